@@ -1,0 +1,173 @@
+// Package config reads and checks the gateway's configuration.
+//
+// A Config is complete and immutable: defaults are filled in, names are
+// resolved and files are read, so nothing that uses one can fail on it.
+package config
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"time"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Config is a checked configuration.
+type Config struct {
+	Name           string // of this gateway, in its records
+	Listen         string
+	TLS            *tls.Certificate // nil serves plain HTTP
+	AllowAnonymous bool
+	Admin          Admin
+	DataDir        string
+	Timezone       *time.Location
+	Log            Log
+	Timeouts       Timeouts
+	Limits         Limits
+
+	Models  []*Model          // by name
+	Classes map[string]*Class // the built-in ones included
+	Teams   []*Team           // by name; with none, any key is team "default"
+
+	// Files lists every file that was read, so that a change to one can reload.
+	Files []string
+	// Warnings are about settings that work but probably not as was meant.
+	Warnings []string
+}
+
+// Admin configures the admin port.
+type Admin struct {
+	Listen         string
+	TLS            *tls.Certificate
+	AllowAnonymous bool
+	Tokens         []Token
+}
+
+// Role is what an admin token may do.
+type Role string
+
+// A viewer reads; an operator also changes things.
+const (
+	Operator Role = "operator"
+	Viewer   Role = "viewer"
+)
+
+// Digest is the SHA-256 of a secret. Keys and tokens are kept only in this form.
+type Digest = [sha256.Size]byte
+
+// Token opens the admin port.
+type Token struct {
+	Name   string
+	Role   Role
+	Digest Digest
+}
+
+// Log configures the structured log.
+type Log struct {
+	Level slog.Level
+	JSON  bool
+}
+
+// Timeouts bound each kind of wait. None bounds a stream that keeps moving.
+type Timeouts struct {
+	Connect    time.Duration // to a backend, TLS included
+	FirstToken time.Duration // from dispatch, when streamed
+	Idle       time.Duration // between a backend's events, and for a client to read or send
+	Unstreamed time.Duration // from dispatch to the whole reply
+	Drain      time.Duration // for open requests at shutdown
+}
+
+// Limits bound the memory that clients can take up.
+type Limits struct {
+	Body       int // bytes in one request
+	Queue      int // requests waiting for one model
+	QueueBytes int // bytes in the bodies of those requests
+}
+
+// Model is a name that clients send, and the pool that serves it.
+type Model struct {
+	Name        string
+	Aliases     []string
+	Backends    []*Backend
+	Price       *meter.Price // nil leaves the cost unknown
+	Standardize Standardize
+	DegradeTo   []string // model names, in order of preference
+}
+
+// StandardizeMode says how far the gateway may go in tidying a prompt.
+type StandardizeMode string
+
+// The modes of standardising.
+const (
+	StandardizeOff  StandardizeMode = "off"
+	StandardizeSafe StandardizeMode = "safe"
+)
+
+// Standardize configures what is done to a model's prompts.
+type Standardize struct {
+	Mode StandardizeMode
+}
+
+// Backend is a replica as one model uses it. Backends with the same URL are one
+// replica, and agree in everything but Model and APIKey.
+type Backend struct {
+	URL            URL
+	Name           string
+	Engine         string // vllm, trtllm, sglang, llamacpp or openai; empty is detected
+	Model          string // empty is learned from the backend
+	APIKey         string
+	MaxConcurrency int            // 0 sets no limit
+	ReportsCache   bool           // a null count of cached tokens means none
+	RootCAs        *x509.CertPool // nil trusts the system's
+}
+
+// URL is a backend's address, taken apart. Equal addresses compare equal.
+type URL struct {
+	TLS  bool
+	Host string // as sent in the Host header
+	Addr string // host:port, to dial
+	API  string // the path before /chat/completions, such as /v1
+	Root string // the path before /health and /metrics, usually empty
+}
+
+// String returns the base URL of the backend's API.
+func (u URL) String() string {
+	if u.TLS {
+		return "https://" + u.Host + u.API
+	}
+	return "http://" + u.Host + u.API
+}
+
+// Class is a kind of traffic.
+type Class struct {
+	Name     string
+	Priority int // higher goes first
+	MaxWait  time.Duration
+	Degrade  bool
+	SLO      SLO
+}
+
+// SLO holds a class's objectives. Zero means none.
+type SLO struct {
+	TTFT time.Duration
+	TBT  time.Duration
+}
+
+// Team is a group of callers with one meter.
+type Team struct {
+	Name    string
+	Keys    []Key
+	Classes []string // allowed; the first is the default
+	Models  []string // allowed, by their own names and not aliases; empty allows all
+	Degrade bool
+	Org     string
+	Product string
+}
+
+// Key is one of a team's API keys.
+type Key struct {
+	Name   string // for records: the given name, or a fingerprint
+	Digest Digest
+}

@@ -1,0 +1,109 @@
+package meter
+
+import "time"
+
+// RecordVersion is the format version written in every record.
+const RecordVersion = 1
+
+// Result says how a request ended.
+type Result string
+
+// The ends that a request can come to.
+const (
+	Answered  Result = "answered"
+	Cancelled Result = "cancelled" // the client left
+	Rejected  Result = "rejected"  // a limit, a budget or overload
+	Invalid   Result = "invalid"   // the client's fault
+	Failed    Result = "failed"
+)
+
+// Source says where a token count came from.
+type Source string
+
+// The sources of a count. Only cache use can be Unknown: it is billed as a
+// miss and left out of hit rates.
+const (
+	Reported  Source = "reported"
+	Estimated Source = "estimated"
+	Unknown   Source = "unknown"
+)
+
+// Opt is a value that may not be known. The zero Opt is JSON null.
+type Opt[T any] struct {
+	Value T
+	Known bool
+}
+
+// Some returns a known value.
+func Some[T any](v T) Opt[T] { return Opt[T]{Value: v, Known: true} }
+
+// Tag is one key=value pair of a request's x-sluice-tags.
+type Tag struct{ Key, Value string }
+
+// Tokens counts one request's tokens, the same way for every API dialect.
+type Tokens struct {
+	Prompt       int64
+	Cached       int64 // part of Prompt
+	CacheWrite   int64 // part of the uncached prompt
+	CacheWrite1h int64 // the part of CacheWrite that is kept for an hour
+	Output       int64
+	Reasoning    int64 // part of Output
+}
+
+// Uncached returns the prompt tokens that the engine had to compute.
+func (t Tokens) Uncached() int64 { return t.Prompt - t.Cached }
+
+// Record is the cost record of one request; docs/records.md describes its
+// JSON form. It holds no prompt or answer text. Empty strings are written as
+// null.
+type Record struct {
+	ID      string
+	Time    time.Time // of arrival
+	TraceID string
+	Gateway string
+
+	Org     string
+	Product string
+	Team    string
+	Key     string // a name or fingerprint, never the secret
+	Class   string
+	Task    string
+	User    string
+	Tags    []Tag
+
+	Endpoint       string // the route, such as /v1/chat/completions
+	Stream         bool
+	ModelRequested string
+	Model          string // the one that served
+	Backend        string
+	Attempts       int
+	ResponseID     string // of a stored response, which later calls may name
+
+	Result       Result
+	Status       int
+	Error        string // a code such as backend_error, never a message
+	FinishReason string
+
+	Standardized []string
+	Degraded     []string
+	Template     string
+	Holdout      bool
+
+	Tokens      Tokens
+	UsageSource Source
+	CacheSource Source
+	MissCause   string
+
+	// Queue, TTFT and Total run from arrival. All are written in milliseconds.
+	Queue     time.Duration
+	TTFT      Opt[time.Duration]
+	Total     time.Duration
+	TBTMean   Opt[time.Duration]
+	TBTP95    Opt[time.Duration]
+	TBTMax    Opt[time.Duration]
+	WithinSLO Opt[bool]
+
+	Price   Opt[Rates] // of the tier that applied
+	Cost    Opt[Cost]  // unknown for a model with no price
+	GPUCost Opt[USD]
+}
