@@ -1,0 +1,120 @@
+package meter
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// A fixed-point number is an int64 that counts units of 10^-places. Money and
+// milliseconds pass to and from text this way, so no float ever holds them.
+
+const maxFixedLen = len("-9223372036.854775808")
+
+var (
+	errNotDecimal = errors.New("not a decimal number")
+	errTooLarge   = errors.New("too large")
+	errTooFine    = errors.New("too finely divided")
+)
+
+var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9}
+
+// appendFixed appends the shortest decimal text that is exactly units.
+func appendFixed(b []byte, units int64, places int) []byte {
+	magnitude := uint64(units)
+	if units < 0 {
+		b, magnitude = append(b, '-'), -magnitude
+	}
+	one := powersOfTen[places]
+	b = strconv.AppendUint(b, magnitude/one, 10)
+	fraction := magnitude % one
+	if fraction == 0 {
+		return b
+	}
+	// Adding one keeps the fraction's leading zeros, and its digit makes room
+	// for the point.
+	point := len(b)
+	b = strconv.AppendUint(b, one+fraction, 10)
+	b[point] = '.'
+	for b[len(b)-1] == '0' {
+		b = b[:len(b)-1]
+	}
+	return b
+}
+
+// parseExact is parseFixed for a number that must not need rounding.
+func parseExact(text string, places int) (int64, error) {
+	units, exact, err := parseFixed(text, places)
+	if err == nil && !exact {
+		return 0, errTooFine
+	}
+	return units, err
+}
+
+// parseFixed reads decimal text, rounding halves away from zero.
+func parseFixed(text string, places int) (units int64, exact bool, err error) {
+	text, negative := strings.CutPrefix(text, "-")
+	if !negative {
+		text = strings.TrimPrefix(text, "+")
+	}
+	whole, text := cutDigits(text)
+	var fraction string
+	if rest, ok := strings.CutPrefix(text, "."); ok {
+		fraction, text = cutDigits(rest)
+	}
+	exponent, ok := parseExponent(text)
+	if !ok || len(whole)+len(fraction) == 0 {
+		return 0, false, errNotDecimal
+	}
+
+	kept := len(whole) + exponent + places // digits worth a unit or more
+	exact = true
+	roundUp := false
+	for i := range max(kept, len(whole)+len(fraction)) {
+		var digit int64
+		if i < len(whole) {
+			digit = int64(whole[i] - '0')
+		} else if i-len(whole) < len(fraction) {
+			digit = int64(fraction[i-len(whole)] - '0')
+		}
+		switch {
+		case i >= kept:
+			exact = exact && digit == 0
+			roundUp = roundUp || i == kept && digit >= 5
+		case units > (math.MaxInt64-digit)/10:
+			return 0, false, errTooLarge
+		default:
+			units = units*10 + digit
+		}
+	}
+	if roundUp && units < math.MaxInt64 {
+		units++
+	}
+	if negative {
+		units = -units
+	}
+	return units, exact, nil
+}
+
+func cutDigits(text string) (digits, rest string) {
+	n := 0
+	for n < len(text) && '0' <= text[n] && text[n] <= '9' {
+		n++
+	}
+	return text[:n], text[n:]
+}
+
+// parseExponent reads what follows a number's digits: nothing, or such as e-7.
+func parseExponent(text string) (exponent int, ok bool) {
+	if text == "" {
+		return 0, true
+	}
+	if text[0] != 'e' && text[0] != 'E' {
+		return 0, false
+	}
+	// Out of range, ParseInt gives the nearest int16, which is just as far
+	// beyond any int64.
+	n, err := strconv.ParseInt(text[1:], 10, 16)
+	return int(n), !errors.Is(err, strconv.ErrSyntax)
+}
