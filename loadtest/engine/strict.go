@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// schema lists the fields that an object may have. A field's own schema applies
+// to the object that it holds, or to each in a list; nil allows anything.
+type schema map[string]schema
+
+func fields(names string, nested schema) schema {
+	s := schema{}
+	for name := range strings.FieldsSeq(names) {
+		s[name] = nil
+	}
+	maps.Copy(s, nested)
+	return s
+}
+
+const trtSamplingFields = `model stream n max_tokens temperature top_p top_k top_p_min min_p seed stop user
+	frequency_penalty presence_penalty repetition_penalty length_penalty logit_bias logprobs response_format
+	best_of use_beam_search early_stopping stop_token_ids include_stop_str_in_output ignore_eos min_tokens
+	skip_special_tokens spaces_between_special_tokens truncate_prompt_tokens add_special_tokens echo
+	lora_request disaggregated_params cache_salt priority `
+
+// What a recent TensorRT-LLM accepts.
+var (
+	trtStreamOptions    = fields("include_usage continuous_usage_stats", nil)
+	trtCompletionSchema = fields(trtSamplingFields+"prompt suffix", schema{"stream_options": trtStreamOptions})
+	trtChatSchema       = fields(trtSamplingFields+`messages max_completion_tokens top_logprobs tool_choice
+		reasoning_effort add_generation_prompt documents chat_template chat_template_kwargs`, schema{
+		"stream_options": trtStreamOptions,
+		"tools":          fields("type", schema{"function": fields("name description parameters strict", nil)}),
+	})
+	trtResponsesSchema = fields(`model stream input instructions max_output_tokens max_tool_calls tools tool_choice
+		parallel_tool_calls previous_response_id store background include metadata prompt reasoning service_tier
+		temperature top_p top_logprobs text truncation user`, nil)
+)
+
+// checkStrictly refuses what TensorRT-LLM would refuse in a well-formed body.
+func checkStrictly(body []byte, s schema) error {
+	if err := s.check(body, "'body'"); err != nil {
+		return err
+	}
+	var req struct {
+		MaxTokens           *int    `json:"max_tokens"`
+		MaxCompletionTokens *int    `json:"max_completion_tokens"`
+		Priority            float64 `json:"priority"`
+	}
+	switch err := json.Unmarshal(body, &req); {
+	case err != nil:
+		return schemaErrorf("JSON decode error: %v", err)
+	case req.MaxTokens != nil && req.MaxCompletionTokens != nil:
+		return extraField("'body', 'max_tokens'") // the two are one field, so the second is extra
+	case req.Priority < 0 || req.Priority > 1:
+		return schemaErrorf("[{'type': 'value_error', 'loc': ('body', 'priority'), 'msg': 'Input should be from 0 to 1'}]")
+	default:
+		return nil
+	}
+}
+
+func (s schema) check(value json.RawMessage, path string) error {
+	if s == nil {
+		return nil
+	}
+	for _, object := range objectsIn(value) {
+		for _, name := range slices.Sorted(maps.Keys(object)) {
+			inner, known := s[name]
+			at := path + ", '" + name + "'"
+			if !known {
+				return extraField(at)
+			}
+			if err := inner.check(object[name], at); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// objectsIn returns the object, or the list of objects, that a value holds.
+func objectsIn(value json.RawMessage) []map[string]json.RawMessage {
+	objects := make([]map[string]json.RawMessage, 1)
+	if json.Unmarshal(value, &objects[0]) != nil && json.Unmarshal(value, &objects) != nil {
+		return nil
+	}
+	return objects
+}
+
+func extraField(path string) error {
+	return schemaErrorf("[{'type': 'extra_forbidden', 'loc': (%s), 'msg': 'Extra inputs are not permitted'}]", path)
+}
