@@ -1,0 +1,152 @@
+package config
+
+import (
+	"cmp"
+	"crypto/x509"
+	"slices"
+)
+
+// backendUse is one model's mention of a replica.
+type backendUse struct {
+	*Backend
+	at    value
+	given map[string]value // the replica's settings that this mention gives, by key
+}
+
+func readBackends(model *section, m *Model) []*backendUse {
+	const remedy = `add one, such as backends: ["http://127.0.0.1:8000"]`
+	v := model.require("backends", remedy)
+	if v.empty() {
+		v.errorf("is empty; %s", remedy)
+		return nil
+	}
+	var uses []*backendUse
+	for _, item := range v.items() {
+		use, ok := readBackend(item)
+		switch {
+		case !ok:
+		case m.uses(use.URL):
+			item.errorf("has the same URL as an earlier backend of this model; list each replica once")
+		default:
+			m.Backends = append(m.Backends, use.Backend)
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// readBackend reads a mapping or a bare URL. It fails only if the URL is wrong.
+func readBackend(v value) (*backendUse, bool) {
+	u := &backendUse{Backend: &Backend{}, at: v, given: map[string]value{}}
+	if v.is(scalar) {
+		return u, convert(v, &u.URL, parseURL)
+	}
+	s := v.section()
+	ok := convert(s.require("url", "add one, such as url: http://gpu-1:8000"), &u.URL, parseURL)
+	s.key("model").name(&u.Model)
+
+	shared := func(key string, read func(value) bool) {
+		if v := s.key(key); read(v) {
+			u.given[key] = v
+		}
+	}
+	shared("name", func(v value) bool { return v.name(&u.Name) })
+	shared("engine", func(v value) bool { return choose(v, &u.Engine, "vllm", "trtllm", "sglang", "llamacpp", "openai") })
+	shared("api_key", func(v value) bool { return v.secretText(&u.APIKey) })
+	shared("max_concurrency", func(v value) bool { return v.integer(&u.MaxConcurrency, 1) })
+	shared("reports_cache", func(v value) bool { return v.boolean(&u.ReportsCache) })
+	shared("ca_file", func(v value) bool { return v.certPool(&u.RootCAs) })
+	if ca, has := u.given["ca_file"]; has && ok && !u.URL.TLS {
+		ca.warnf("has no effect on an http:// URL; use https://, or remove it")
+	}
+	return u, ok
+}
+
+func (v value) certPool(dst **x509.CertPool) bool {
+	var pem string
+	if !v.fileText(&pem) {
+		return false
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(pem)) {
+		v.errorf("holds no certificate; give a PEM file of the authorities to trust")
+		return false
+	}
+	*dst = pool
+	return true
+}
+
+// joinReplicas makes the backends that share a URL agree, and names them all.
+func joinReplicas(uses []*backendUse) {
+	slices.SortStableFunc(uses, func(a, b *backendUse) int { return cmp.Compare(a.at.line, b.at.line) })
+	replicas := map[URL][]*backendUse{}
+	named := map[string]*backendUse{}
+	var backends []*Backend
+	for _, u := range uses {
+		replicas[u.URL] = append(replicas[u.URL], u)
+		backends = append(backends, u.Backend)
+		if v, ok := u.given["name"]; ok {
+			first := cmp.Or(named[u.Name], u)
+			if named[u.Name] = first; first.URL != u.URL {
+				v.errorf("is already the name of another URL, on line %d; give each replica its own", first.given["name"].line)
+			}
+		}
+	}
+	for _, u := range uses {
+		if r := replicas[u.URL]; r[0] == u {
+			share(r, "name", func(b *Backend) *string { return &b.Name }, equal)
+			share(r, "engine", func(b *Backend) *string { return &b.Engine }, equal)
+			share(r, "max_concurrency", func(b *Backend) *int { return &b.MaxConcurrency }, equal)
+			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
+			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
+			// Models may have keys of their own, if each says which.
+			if slices.ContainsFunc(r, func(u *backendUse) bool { return u.APIKey == "" }) {
+				share(r, "api_key", func(b *Backend) *string { return &b.APIKey }, equal)
+			}
+		}
+	}
+	nameBackends(backends)
+}
+
+func equal[T comparable](a, b T) bool { return a == b }
+
+// share copies a setting from the first mention of a replica that gives it to
+// the others, and reports those that give it otherwise.
+func share[T any](uses []*backendUse, key string, field func(*Backend) *T, same func(a, b T) bool) {
+	i := slices.IndexFunc(uses, func(u *backendUse) bool { return u.given[key].given() })
+	if i < 0 {
+		return
+	}
+	first := uses[i]
+	remedy := "a URL is one replica, so set it once"
+	if key == "api_key" {
+		remedy = "set it once, or for every model that uses the URL"
+	}
+	for _, u := range uses {
+		if v, ok := u.given[key]; ok && !same(*field(u.Backend), *field(first.Backend)) {
+			v.errorf("differs from line %d, which has the same URL; %s", first.given[key].line, remedy)
+		}
+		*field(u.Backend) = *field(first.Backend)
+	}
+}
+
+// nameBackends gives each unnamed backend the shortest form of its URL that
+// tells it from every other replica.
+func nameBackends(backends []*Backend) {
+	forms := []func(URL) string{
+		func(u URL) string { return u.Addr },
+		func(u URL) string { return u.Addr + u.Root },
+	}
+	for _, form := range forms {
+		for _, b := range backends {
+			name := form(b.URL)
+			clashes := func(o *Backend) bool { return o.URL != b.URL && cmp.Or(o.Name, form(o.URL)) == name }
+			if b.Name == "" && !slices.ContainsFunc(backends, clashes) {
+				b.Name = name
+			}
+		}
+	}
+	for _, b := range backends {
+		b.Name = cmp.Or(b.Name, b.URL.String())
+	}
+}

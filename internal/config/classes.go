@@ -1,0 +1,66 @@
+package config
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+func builtinClasses() map[string]*Class {
+	return map[string]*Class{
+		"interactive": {
+			Name: "interactive", Priority: 100, MaxWait: 5 * time.Second, Degrade: true,
+			SLO: SLO{TTFT: time.Second, TBT: 100 * time.Millisecond},
+		},
+		"standard": {
+			Name: "standard", Priority: 50, MaxWait: 30 * time.Second, Degrade: true,
+			SLO: SLO{TTFT: 5 * time.Second, TBT: 200 * time.Millisecond},
+		},
+		"batch": {Name: "batch", Priority: 10, MaxWait: 5 * time.Minute},
+	}
+}
+
+// readClasses changes the built-in classes first, so that a new class starts
+// from standard as the file has it.
+func readClasses(v value, classes map[string]*Class) {
+	var added []entry
+	for _, e := range v.entries() {
+		if c, builtin := classes[e.name]; builtin {
+			readClass(e.section(), c)
+		} else {
+			added = append(added, e)
+		}
+	}
+	for _, e := range added {
+		c := *classes["standard"]
+		c.Name = e.name
+		readClass(e.section(), &c)
+		classes[c.Name] = &c
+	}
+}
+
+func readClass(s *section, c *Class) {
+	s.key("priority").integer(&c.Priority, 0)
+	s.key("max_wait").duration(&c.MaxWait)
+	s.key("degrade").boolean(&c.Degrade)
+
+	v := s.key("slo")
+	if v.is(scalar) && strings.EqualFold(v.node.text, "none") {
+		c.SLO = SLO{}
+		return
+	}
+	slo := v.section()
+	convert(slo.key("ttft"), &c.SLO.TTFT, parseObjective)
+	convert(slo.key("tbt"), &c.SLO.TBT, parseObjective)
+}
+
+func parseObjective(s string) (time.Duration, error) {
+	if strings.EqualFold(s, "none") {
+		return 0, nil
+	}
+	d, err := parseDuration(s)
+	if err == nil && d == 0 {
+		err = errors.New("is zero, which nothing could meet; write none for no objective")
+	}
+	return d, err
+}

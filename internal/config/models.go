@@ -1,0 +1,106 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+func newModel(name string) *Model {
+	return &Model{Name: name, Standardize: Standardize{Mode: StandardizeSafe}}
+}
+
+func (m *Model) uses(u URL) bool {
+	return slices.ContainsFunc(m.Backends, func(b *Backend) bool { return b.URL == u })
+}
+
+// directory maps each name that may be used for a thing to the thing's own name.
+type directory map[string]string
+
+// resolve reads a list of names and returns their own names, without repeats.
+// Noun says what they are names of.
+func (d directory) resolve(v value, noun string) []string {
+	var resolved []string
+	for _, item := range v.items() {
+		var name string
+		if !item.name(&name) {
+			continue
+		}
+		if own, ok := d[name]; !ok {
+			item.errorf("names the unknown %s %q; %s", noun, item.node.text, suggest(name, slices.Sorted(maps.Keys(d))))
+		} else if !slices.Contains(resolved, own) {
+			resolved = append(resolved, own)
+		}
+	}
+	return resolved
+}
+
+func readModels(top *section) ([]*Model, directory) {
+	const remedy = `add one, such as models: {my-model: {backends: ["http://127.0.0.1:8000"]}}`
+	v := top.require("models", remedy)
+	if v.empty() {
+		v.errorf("is empty; %s", remedy)
+		return nil, nil
+	}
+	entries := v.entries()
+	names := directory{}
+	for _, e := range entries {
+		names[e.name] = e.name
+	}
+
+	// Every alias must be known before degrade_to can be resolved.
+	models := make([]*Model, len(entries))
+	sections := make([]*section, len(entries))
+	for i, e := range entries {
+		models[i], sections[i] = newModel(e.name), e.section()
+		readAliases(sections[i].key("aliases"), models[i], names)
+	}
+
+	prices := readPriceBook(top.key("price_file"))
+	var uses []*backendUse
+	for i, m := range models {
+		s := sections[i]
+		uses = append(uses, readBackends(s, m)...)
+		m.Price = prices.read(s.key("price"))
+		readStandardize(s.key("standardize"), &m.Standardize)
+		degradeTo := s.key("degrade_to")
+		if m.DegradeTo = names.resolve(degradeTo, "model"); slices.Contains(m.DegradeTo, m.Name) {
+			degradeTo.errorf("names the model itself; name a cheaper or less busy one")
+		}
+	}
+	joinReplicas(uses)
+	return models, names
+}
+
+func readAliases(v value, m *Model, names directory) {
+	for _, item := range v.items() {
+		var alias string
+		if !item.name(&alias) {
+			continue
+		}
+		switch owner, taken := names[alias]; {
+		case strings.ContainsAny(alias, ", "):
+			item.errorf("has a comma or a space; write several aliases as a list, like [a, b]")
+		case taken:
+			item.errorf("is already a name of model %q; remove it or choose another", owner)
+		default:
+			names[alias] = m.Name
+			m.Aliases = append(m.Aliases, alias)
+		}
+	}
+}
+
+func readStandardize(v value, st *Standardize) {
+	mode := v
+	if !v.is(scalar) {
+		mode = v.section().key("mode")
+	}
+	// A tool that rewrites YAML 1.1 turns off into false.
+	if mode.is(scalar) {
+		if on, err := parseBool(mode.node.text); err == nil && !on {
+			st.Mode = StandardizeOff
+			return
+		}
+	}
+	choose(mode, &st.Mode, StandardizeOff, StandardizeSafe)
+}

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+)
+
+func readStorage(top *section, o Overrides) (dataDir string, zone *time.Location) {
+	dataDir, zone = top.r.resolve(defaultDataDir), time.UTC
+	if v := top.key("data_dir"); o.DataDir == "" {
+		v.filePath(&dataDir)
+	} else {
+		dataDir = o.DataDir
+	}
+	convert(top.key("timezone"), &zone, parseZone)
+	return dataDir, zone
+}
+
+func parseZone(s string) (*time.Location, error) {
+	if strings.EqualFold(s, "UTC") {
+		return time.UTC, nil
+	}
+	zone, err := time.LoadLocation(s)
+	if err != nil {
+		return nil, errors.New("is not a known time zone; use an IANA name such as UTC, Europe/London or Asia/Tokyo")
+	}
+	return zone, nil
+}
+
+func readLog(s *section, l *Log) {
+	levels := map[string]slog.Level{
+		"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
+	}
+	var level, format string
+	if choose(s.key("level"), &level, "debug", "info", "warn", "error") {
+		l.Level = levels[level]
+	}
+	choose(s.key("format"), &format, "text", "json")
+	l.JSON = format == "json"
+}
+
+func readTimeouts(s *section, t *Timeouts) {
+	s.key("connect").timeout(&t.Connect)
+	s.key("first_token").timeout(&t.FirstToken)
+	s.key("idle").timeout(&t.Idle)
+	s.key("unstreamed").timeout(&t.Unstreamed)
+	s.key("drain").duration(&t.Drain)
+}
+
+func readLimits(s *section, l *Limits) {
+	s.key("body").size(&l.Body)
+	s.key("queue").integer(&l.Queue, 1)
+	s.key("queue_bytes").size(&l.QueueBytes)
+	if l.Body > l.QueueBytes {
+		s.warnf("lets in a body larger than queue_bytes, which could never wait; raise queue_bytes")
+	}
+}

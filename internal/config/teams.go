@@ -1,0 +1,63 @@
+package config
+
+func readTeams(v value, models directory, classes map[string]*Class, keys keyring) []*Team {
+	classNames := directory{}
+	for name := range classes {
+		classNames[name] = name
+	}
+	var teams []*Team
+	for _, e := range v.entries() {
+		s := e.section()
+		t := &Team{Name: e.name, Classes: []string{"standard", "batch"}, Degrade: true}
+		t.Keys = readKeys(s.key("keys").hidden(), keys)
+		readAllowed(s.key("classes"), &t.Classes, classNames, "class", "standard and batch")
+		readAllowed(s.key("models"), &t.Models, models, "model", "every model")
+		s.key("degrade").boolean(&t.Degrade)
+		s.key("org").name(&t.Org)
+		s.key("product").name(&t.Product)
+		if len(t.Keys) == 0 {
+			e.warnf("has no keys, so nobody can call as this team; add keys")
+		}
+		teams = append(teams, t)
+	}
+	return teams
+}
+
+// readAllowed reads a list of what a team may use. An empty one is refused,
+// since it reads as "nothing" and leaving it out allows the default.
+func readAllowed(v value, dst *[]string, names directory, noun, byDefault string) {
+	if v.empty() {
+		v.errorf("is empty; name at least one %s, or remove the key to allow %s", noun, byDefault)
+	} else if v.given() {
+		*dst = names.resolve(v, noun)
+	}
+}
+
+func readKeys(v value, ring keyring) []Key {
+	var keys []Key
+	for _, item := range v.items() {
+		secret, name := item, value{}
+		if item.is(mapping) {
+			s := item.section()
+			name, secret = s.key("name"), s.require("key", `add key: "${VAR}"`)
+		}
+		keys = append(keys, ring.add(secret, name))
+	}
+	return keys
+}
+
+func readTokens(v value, ring keyring) []Token {
+	var tokens []Token
+	for _, item := range v.items() {
+		if item.is(scalar) || item.is(null) {
+			item.errorf(`is not a whole token; write it like {name: oncall, role: operator, token: "${VAR}"}`)
+			continue
+		}
+		s := item.section()
+		key := ring.add(s.require("token", `add token: "${VAR}"`), s.key("name"))
+		t := Token{Name: key.Name, Digest: key.Digest}
+		choose(s.require("role", "add role: operator or role: viewer"), &t.Role, Operator, Viewer)
+		tokens = append(tokens, t)
+	}
+	return tokens
+}

@@ -1,0 +1,85 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	versionSegment = regexp.MustCompile(`/v\d\d?((alpha|beta)\d*)?(/|$)`)
+	routeSuffix    = regexp.MustCompile(`/(completions|embeddings|responses|messages|rerank|models)$`)
+	hostName       = regexp.MustCompile(`^[\w.-]+$`)
+)
+
+// ParseURL reads a backend's address, with or without /v1, a trailing slash or
+// the route that a curl example ends in. Its errors don't quote the address,
+// which may hold a password.
+func ParseURL(s string) (URL, error) {
+	u, err := parseURL(s)
+	if err != nil {
+		return URL{}, fmt.Errorf("the URL %w", err)
+	}
+	return u, nil
+}
+
+func parseURL(s string) (URL, error) {
+	s = strings.TrimSpace(s)
+	hasScheme := strings.Contains(s, "://")
+	if !hasScheme {
+		s = "http://" + s
+	}
+	u, err := url.Parse(s)
+	switch {
+	case strings.Contains(s, "@") && (err != nil || u.User != nil):
+		return URL{}, errors.New("holds credentials; remove them, and give the backend an api_key in the configuration file")
+	case err != nil || !validHost(u.Hostname()):
+		return URL{}, errors.New("is malformed; write it like http://gpu-1:8000")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return URL{}, errors.New("has an unsupported scheme; start it with http:// or https://")
+	case u.RawQuery != "" || u.Fragment != "":
+		return URL{}, errors.New("has a query or a fragment; remove everything from the ? or # on")
+	case !hasScheme && u.Port() == "":
+		// Guessing http here could send a provider's key in the clear.
+		return URL{}, errors.New("has no scheme; start it with http:// or https://")
+	}
+
+	secure := u.Scheme == "https" || !hasScheme && u.Port() == "443"
+	usualPort := "80"
+	if secure {
+		usualPort = "443"
+	}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), usualPort), 10, 16)
+	if err != nil || port == 0 {
+		return URL{}, errors.New("has a bad port; use one from 1 to 65535")
+	}
+	addr := net.JoinHostPort(strings.ToLower(u.Hostname()), strconv.FormatUint(port, 10))
+	api := apiPath(u.EscapedPath())
+	return URL{
+		TLS:  secure,
+		Host: strings.TrimSuffix(addr, ":"+usualPort),
+		Addr: addr,
+		API:  api,
+		Root: strings.TrimSuffix(api, "/v1"),
+	}, nil
+}
+
+func validHost(host string) bool { return hostName.MatchString(host) || net.ParseIP(host) != nil }
+
+// apiPath returns the path that comes before /chat/completions.
+func apiPath(p string) string {
+	p = strings.TrimSuffix(path.Clean("/"+p), "/")
+	if api, ok := strings.CutSuffix(p, "/chat/completions"); ok {
+		return api
+	}
+	if versionSegment.MatchString(p) {
+		return routeSuffix.ReplaceAllString(p, "")
+	}
+	return p + "/v1"
+}
