@@ -8,21 +8,8 @@ import (
 	"strings"
 )
 
-var (
-	// variable matches the escape $${, a well-formed ${VAR}, or any other ${.
-	variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
-	braced   = regexp.MustCompile(`\$\{([^{}\n"']*)\}`)
-	unmasker = strings.NewReplacer("\uFDD0", "{", "\uFDD1", "}")
-)
-
-// maskVariables hides the braces of each ${VAR} from the parser, to which they
-// would be syntax inside [ ] and { }. Their stand-ins are two of the code
-// points that Unicode sets aside for a program's internal use.
-func maskVariables(text string) string {
-	return braced.ReplaceAllString(text, "$$\uFDD0${1}\uFDD1")
-}
-
-func unmaskVariables(text string) string { return unmasker.Replace(text) }
+// variable matches the escape $${, a well-formed ${VAR}, or any other ${.
+var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
 
 // expand replaces each ${VAR} in one scalar. It runs after parsing and does not
 // look at what it inserts, so a variable's value is never syntax.

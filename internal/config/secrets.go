@@ -50,7 +50,7 @@ func digestOf(secret string) (Digest, error) {
 	sum, err := hex.DecodeString(digits)
 	switch {
 	case err != nil || len(sum) != sha256.Size:
-		return Digest{}, errors.New(`is not a SHA-256 digest; put the 64 hex digits from printf %s "$KEY" | sha256sum after sha256:`)
+		return Digest{}, errors.New(`is not a SHA-256 digest; follow sha256: with the 64 hex digits from printf %s "$KEY" | sha256sum`)
 	case Digest(sum) == sha256.Sum256(nil), Digest(sum) == sha256.Sum256([]byte("\n")):
 		return Digest{}, errors.New("is the digest of an empty key; hash the key again, with its variable set")
 	}

@@ -65,6 +65,11 @@ func (s *section) checkKeys() {
 		if slices.Contains(s.known, name) || s.path == "" && strings.HasPrefix(name, "x-") {
 			continue
 		}
+		if key, _, glued := strings.Cut(name, ":"); glued && slices.Contains(s.known, key) {
+			s.r.errorf(p.key.line, "%s in %s runs into its value; put a space after the colon", key, where)
+			misspelt = append(misspelt, key)
+			continue
+		}
 		quoted := ""
 		if best, alike := nearest(name, s.known); alike {
 			quoted = fmt.Sprintf(" %q", name)

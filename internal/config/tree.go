@@ -48,7 +48,7 @@ func (r *reader) parse(data []byte) (root value, ok bool) {
 	if len(r.problems) > 0 {
 		return value{}, false
 	}
-	file, err := parser.ParseBytes([]byte(maskVariables(text)), 0, parser.AllowDuplicateMapKey())
+	file, err := parser.ParseBytes([]byte(mask(text)), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		r.syntaxError(err, text)
 		return value{}, false
@@ -122,7 +122,7 @@ func (b treeBuilder) build(n ast.Node) *node {
 		}
 		return b.refuse(n, "YAML tags are not supported; use ${VAR} for the environment, or quote a value that starts with !")
 	case *ast.LiteralNode:
-		return &node{kind: scalar, line: lineOf(n), text: unmaskVariables(n.Value.Value)}
+		return &node{kind: scalar, line: lineOf(n), text: unmask(n.Value.Value)}
 	case ast.ScalarNode:
 		return b.scalar(n)
 	default:
@@ -143,7 +143,7 @@ func (b treeBuilder) scalar(n ast.Node) *node {
 	case strings.ContainsRune(t.Value, '\uFFFD'):
 		return b.refuse(n, "this line is not UTF-8; save the file as UTF-8")
 	}
-	return &node{kind: scalar, line: lineOf(n), text: unmaskVariables(t.Value)}
+	return &node{kind: scalar, line: lineOf(n), text: unmask(t.Value)}
 }
 
 func (b treeBuilder) mapping(n *ast.MappingNode) *node {

@@ -14,8 +14,8 @@ import (
 )
 
 // value is a place in the file. Each method that takes a destination stores the
-// value there and returns true. If the value is absent, or is wrong and has been
-// reported, it leaves the destination's default alone and returns false.
+// value there. If the value is absent, or is wrong and has been reported, it
+// leaves the destination's default alone, and its result, if any, is false.
 type value struct {
 	r      *reader
 	node   *node // nil when left out
@@ -87,10 +87,6 @@ func convert[T any](v value, dst *T, parse func(string) (T, error)) bool {
 	return true
 }
 
-func (v value) text(dst *string) bool {
-	return convert(v, dst, func(s string) (string, error) { return s, nil })
-}
-
 // name reads text that may end up in an HTTP header or a log line.
 func (v value) name(dst *string) bool {
 	return convert(v, dst, func(s string) (string, error) { return s, checkName(s) })
@@ -128,11 +124,11 @@ func (v value) integer(dst *int, least int) bool {
 	})
 }
 
-func (v value) duration(dst *time.Duration) bool { return convert(v, dst, parseDuration) }
+func (v value) duration(dst *time.Duration) { convert(v, dst, parseDuration) }
 
 // timeout reads a duration for which zero would mean failing at once.
-func (v value) timeout(dst *time.Duration) bool {
-	return convert(v, dst, func(s string) (time.Duration, error) {
+func (v value) timeout(dst *time.Duration) {
+	convert(v, dst, func(s string) (time.Duration, error) {
 		d, err := parseDuration(s)
 		if err == nil && d == 0 {
 			err = errors.New("is zero, which would fail every request; write a long time instead, such as 24h")
@@ -141,7 +137,7 @@ func (v value) timeout(dst *time.Duration) bool {
 	})
 }
 
-func (v value) size(dst *int) bool { return convert(v, dst, parseSize) }
+func (v value) size(dst *int) { convert(v, dst, parseSize) }
 
 // choose reads one of a few words, in any case.
 func choose[T ~string](v value, dst *T, choices ...T) bool {
