@@ -35,6 +35,7 @@ func TestMistakes(t *testing.T) {
 		{"name: !env A" + oneModel, "1: YAML tags are not supported"},
 		{"log: {<<: a}" + oneModel, "1: << can merge only mappings"},
 		{"log:\n  level: info\n format: json", "3: not valid YAML (value is not allowed in this context); check the indentation"},
+		{"```yaml" + oneModel + "```", "1: not valid YAML ('`' is a reserved character); remove the Markdown fences"},
 		{oneModel + "---\nname: a", "4: a second YAML document starts here"},
 
 		{"name: ${SLUICE_TEST_UNSET}" + oneModel, "1: name uses ${SLUICE_TEST_UNSET}, which is not set"},

@@ -81,7 +81,7 @@ func nearest(name string, candidates []string) (best string, alike bool) {
 			best, least = c, d
 		}
 	}
-	return best, best != "" && least <= max(len(name), len(best)+1)/3+1 && least < len(best)-1
+	return best, best != "" && least <= max(2, len(name)/3, len(best)/3) && least < len(best)-1
 }
 
 // suggest returns the remedy for a name that is not among candidates.
@@ -94,6 +94,8 @@ func suggest(name string, candidates []string) string {
 		return fmt.Sprintf("did you mean %q?", best)
 	case len(candidates) > 20:
 		return fmt.Sprintf("the nearest is %q", best)
+	case len(candidates) > 2:
+		return fmt.Sprintf("use %s (the nearest is %q)", oneOf(candidates), best)
 	default:
 		return "use " + oneOf(candidates)
 	}

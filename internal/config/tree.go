@@ -77,8 +77,15 @@ func (r *reader) syntaxError(err error, text string) {
 		what, _, _ = strings.Cut(e.GetMessage(), `"`)
 		what = strings.TrimRight(what, ": ")
 	}
+	var source string
+	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		source = lines[line-1]
+	}
 	remedy := "check the indentation and brackets here and just above, and quote a value that has special characters"
-	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) && strings.ContainsAny(lines[line-1], curlyQuotes) {
+	switch {
+	case strings.HasPrefix(source, "```"):
+		remedy = "remove the Markdown fences around the configuration"
+	case strings.ContainsAny(source, curlyQuotes):
 		remedy = `replace the typographic quotes with straight ones (")`
 	}
 	r.errorf(line, "not valid YAML (%s); %s", what, remedy)
