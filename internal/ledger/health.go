@@ -1,0 +1,86 @@
+package ledger
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+)
+
+const (
+	watchInterval = 200 * time.Millisecond
+	alarmInterval = 10 * time.Second
+)
+
+// Health is the state of a [Store]. Its counts of losses run from Open.
+type Health struct {
+	// Durable says that records are safe on disk when Append returns. A
+	// ledger that is behind does not change that.
+	Durable  bool     `json:"durable"`
+	Problems []string `json:"problems"`       // what is wrong now
+	Backlog  int64    `json:"backlog"`        // records in the journal, not yet in the ledger
+	Held     int64    `json:"held_in_memory"` // records that wait for the disk
+	Dropped  int64    `json:"dropped"`        // records that could not be kept
+	Corrupt  int64    `json:"corrupt_lines"`  // damaged journal lines passed over
+}
+
+// Health returns the store's present state. It never waits for the disk.
+func (s *Store) Health() Health {
+	journal := s.journal.Health()
+	h := Health{
+		Durable:  journal.Fault == nil,
+		Problems: []string{},
+		Backlog:  journal.Backlog,
+		Held:     journal.Held,
+		Dropped:  journal.Dropped,
+		Corrupt:  journal.Corrupt,
+	}
+	if journal.Fault != nil {
+		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ingestErr != nil {
+		h.Problems = append(h.Problems, "records are not reaching the ledger: "+s.ingestErr.Error())
+	}
+	return h
+}
+
+func (s *Store) watch(stopping <-chan struct{}) {
+	tick := time.NewTicker(watchInterval)
+	defer tick.Stop()
+	alarm := alarm{log: s.log}
+	for {
+		select {
+		case now := <-tick.C:
+			alarm.observe(s.Health(), now)
+		case <-stopping:
+			return
+		}
+	}
+}
+
+// alarm logs trouble at most once in alarmInterval, and its end once.
+type alarm struct {
+	log    *slog.Logger
+	logged Health
+	at     time.Time
+}
+
+func (a *alarm) observe(h Health, now time.Time) {
+	problems := h.Problems
+	if h.Dropped > a.logged.Dropped {
+		problems = append(problems, "records have been dropped")
+	}
+	if h.Corrupt > a.logged.Corrupt {
+		problems = append(problems, "damaged journal lines were passed over")
+	}
+	switch {
+	case len(problems) > 0 && now.Sub(a.at) >= alarmInterval:
+		a.log.Error("trouble keeping cost records", "problem", strings.Join(problems, "; "), "durable", h.Durable,
+			"backlog", h.Backlog, "held_in_memory", h.Held, "dropped", h.Dropped, "corrupt_lines", h.Corrupt)
+		a.logged, a.at = h, now
+	case len(problems) == 0 && len(a.logged.Problems) > 0:
+		a.log.Info("the journal and the ledger are working again")
+		a.logged = h
+	}
+}

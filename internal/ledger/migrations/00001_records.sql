@@ -1,0 +1,43 @@
+-- +goose Up
+
+-- A record is kept whole as its JSON, so a new field needs no migration. The
+-- other columns are only what queries select by: each costs every request.
+CREATE TABLE records (
+    seq         INTEGER PRIMARY KEY, -- order of entry
+    id          TEXT NOT NULL UNIQUE,
+    time        INTEGER NOT NULL,    -- arrival, in Unix nanoseconds
+    team        TEXT NOT NULL,
+    model       TEXT NOT NULL,
+    response_id TEXT,
+    json        TEXT NOT NULL
+);
+CREATE INDEX records_by_time ON records (time);
+CREATE INDEX records_by_response_id ON records (response_id) WHERE response_id IS NOT NULL;
+
+-- Sums of the records that arrived in each quarter of an hour. Money is in
+-- units of 10^-9 dollar.
+CREATE TABLE sums (
+    start               INTEGER NOT NULL, -- Unix nanoseconds
+    team                TEXT NOT NULL,
+    model               TEXT NOT NULL,
+    backend             TEXT NOT NULL,
+    key                 TEXT NOT NULL,
+    class               TEXT NOT NULL,
+    endpoint            TEXT NOT NULL,
+    org                 TEXT NOT NULL,
+    product             TEXT NOT NULL,
+    requests            INTEGER NOT NULL,
+    answers             INTEGER NOT NULL,
+    unpriced_requests   INTEGER NOT NULL,
+    prompt_tokens       INTEGER NOT NULL,
+    known_prompt_tokens INTEGER NOT NULL, -- of requests whose cache use is known
+    cached_tokens       INTEGER NOT NULL,
+    output_tokens       INTEGER NOT NULL,
+    cost                INTEGER NOT NULL,
+    saved               INTEGER NOT NULL,
+    PRIMARY KEY (start, team, model, backend, key, class, endpoint, org, product)
+) WITHOUT ROWID;
+
+CREATE TABLE backends_reporting_hits (
+    backend TEXT PRIMARY KEY
+) WITHOUT ROWID;

@@ -1,0 +1,169 @@
+// Package ledger keeps cost records in a data directory, and reads them back.
+//
+// A request only appends to the journal. A background loop moves the journal
+// into SQLite in batches, together with the sums that reports read, so a slow
+// or locked database builds a backlog and delays nobody. The price is that a
+// record becomes readable a moment after its request has ended.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+const (
+	// ingestInterval trades how soon a record can be read against how many
+	// share the cost of a commit and of updating their sums.
+	ingestInterval = 500 * time.Millisecond
+
+	// writerPatience is short because the loop soon tries again.
+	writerPatience = 250 * time.Millisecond
+
+	// closeGrace is what Close allows for syncing the journal once its context
+	// has ended.
+	closeGrace = 2 * time.Second
+)
+
+// Store is a gateway's journal and ledger. It is safe for concurrent use.
+type Store struct {
+	lock    *flock.Flock
+	journal *meter.Journal
+	writer  *writer
+	reader  *Reader
+	log     *slog.Logger
+
+	stop     func()             // asks run to drain once more and shut down
+	abort    context.CancelFunc // makes it give up on the ledger
+	done     chan struct{}
+	closeErr error // set before done is closed
+
+	mu        sync.Mutex
+	ingestErr error
+}
+
+// Open claims dataDir, making it if need be, and starts to move its journal
+// into its ledger. A ledger that can't be written just now is no error.
+func Open(dataDir string, log *slog.Logger) (_ *Store, err error) {
+	if err := os.MkdirAll(dataDir, 0o750); err != nil {
+		return nil, fmt.Errorf("make the data directory: %w", err)
+	}
+	s := &Store{log: log, done: make(chan struct{})}
+	if s.lock, err = lockDataDir(dataDir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.release())
+		}
+	}()
+
+	ctx, abort := context.WithCancel(context.Background())
+	s.abort = abort
+	db, err := openWriter(dataDir, writerPatience)
+	if err != nil {
+		return nil, ledgerError(dataDir, err)
+	}
+	s.writer = &writer{db: db}
+	if s.ingestErr = s.writer.prepare(ctx); isPermanent(s.ingestErr) {
+		return nil, ledgerError(dataDir, s.ingestErr)
+	}
+	if s.reader, err = newReader(dataDir); err != nil {
+		return nil, ledgerError(dataDir, err)
+	}
+	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName)); err != nil {
+		return nil, err
+	}
+
+	stopping := make(chan struct{})
+	s.stop = sync.OnceFunc(func() { close(stopping) })
+	go s.run(ctx, stopping)
+	return s, nil
+}
+
+func ledgerError(dataDir string, err error) error {
+	return fmt.Errorf("open the ledger %s: %w", filepath.Join(dataDir, databaseName), err)
+}
+
+// Append journals a record and keeps no reference to it. It never fails: what
+// goes wrong shows in [Store.Health] and in the log.
+func (s *Store) Append(r *meter.Record) { s.journal.Append(r) }
+
+// Reader returns the store's reader, which closes with it.
+func (s *Store) Reader() *Reader { return s.reader }
+
+// Close moves the journal into the ledger and releases the data directory.
+// What the ledger refuses, or has not taken when ctx ends, stays in the journal
+// for the next start; that is no error.
+func (s *Store) Close(ctx context.Context) error {
+	s.stop()
+	select {
+	case <-s.done:
+		return s.closeErr
+	case <-ctx.Done():
+	}
+	s.abort()
+	select {
+	case <-s.done:
+		return s.closeErr
+	case <-time.After(closeGrace):
+		return fmt.Errorf("close the ledger: the disk has stalled with %d records in memory: %w", s.Health().Held, ctx.Err())
+	}
+}
+
+func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
+	defer close(s.done)
+	// The watch has its own goroutine, so that a stalled disk can't silence it.
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watch(stopping) })
+
+	tick := time.NewTicker(ingestInterval)
+	defer tick.Stop()
+	for running := true; running; {
+		s.ingest(ctx)
+		select {
+		case <-tick.C:
+		case <-stopping:
+			running = false
+		}
+	}
+	s.ingest(ctx)
+	watching.Wait()
+
+	err := s.journal.Close()
+	if backlog := s.journal.Health().Backlog; backlog > 0 {
+		s.log.Warn("records stay in the journal until the next start", "backlog", backlog)
+	}
+	s.closeErr = errors.Join(err, s.release())
+}
+
+func (s *Store) ingest(ctx context.Context) {
+	err := s.writer.prepare(ctx)
+	if err == nil {
+		err = s.journal.Drain(s.writer.sink(ctx))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ingestErr = err
+}
+
+// release closes whatever of the database has been opened, and then unlocks.
+func (s *Store) release() (err error) {
+	s.abort()
+	if s.reader != nil {
+		err = s.reader.Close()
+	}
+	if s.writer != nil {
+		err = errors.Join(err, s.writer.db.Close())
+	}
+	return errors.Join(err, s.lock.Unlock())
+}

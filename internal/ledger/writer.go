@@ -1,0 +1,150 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"iter"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// The statements say OR IGNORE and OR FAIL because a statement that can abort
+// halfway makes SQLite copy each page that it touches, to undo it with. Here
+// any error rolls back the whole transaction anyway.
+const (
+	insertRecord = `INSERT OR IGNORE INTO records (id, time, team, model, response_id, json)
+		VALUES (?, ?, ?, ?, nullif(?, ''), CAST(? AS TEXT))`
+
+	insertReporter = `INSERT OR IGNORE INTO backends_reporting_hits VALUES (?)`
+
+	// SQLite turns an integer that overflows into a float; the casts stop it
+	// at the largest integer instead.
+	addSums = `INSERT OR FAIL INTO sums (start, team, model, backend, key, class, endpoint, org, product, ` + sumColumns + `)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET
+			requests            = requests + excluded.requests,
+			answers             = answers + excluded.answers,
+			unpriced_requests   = unpriced_requests + excluded.unpriced_requests,
+			prompt_tokens       = prompt_tokens + excluded.prompt_tokens,
+			known_prompt_tokens = known_prompt_tokens + excluded.known_prompt_tokens,
+			cached_tokens       = cached_tokens + excluded.cached_tokens,
+			output_tokens       = output_tokens + excluded.output_tokens,
+			cost                = CAST(cost + excluded.cost AS INTEGER),
+			saved               = CAST(saved + excluded.saved AS INTEGER)`
+)
+
+// writer puts batches of records into the ledger.
+type writer struct {
+	db       *sql.DB
+	migrated bool
+}
+
+// prepare migrates the schema, until that has once succeeded.
+func (w *writer) prepare(ctx context.Context) error {
+	if w.migrated {
+		return nil
+	}
+	err := migrate(ctx, w.db)
+	w.migrated = err == nil
+	return err
+}
+
+func (w *writer) sink(ctx context.Context) meter.Sink {
+	return func(batch iter.Seq2[*meter.Record, []byte]) error { return w.store(ctx, batch) }
+}
+
+// store adds the records that the ledger lacks, and their sums, in one transaction.
+func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte]) error {
+	tx, err := w.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer rollback(tx)
+
+	// The end of ctx rolls the transaction back. Giving it to each statement
+	// too would cost a goroutine for every row.
+	ctx = context.WithoutCancel(ctx)
+	added, err := insertRecords(ctx, tx, batch)
+	if err != nil {
+		return err
+	}
+	if err := added.write(ctx, tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// rollback ends a transaction that was not committed. It has no error to
+// report that the caller does not know of.
+func rollback(tx *sql.Tx) { _ = tx.Rollback() }
+
+func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Record, []byte]) (tally, error) {
+	added := tally{sums: map[bucket]*Sums{}, reporters: map[string]bool{}}
+	insert, err := tx.PrepareContext(ctx, insertRecord)
+	if err != nil {
+		return added, err
+	}
+	defer insert.Close()
+	for r, encoded := range batch {
+		result, err := insert.ExecContext(ctx, r.ID, nanos(r.Time), r.Team, r.Model, r.ResponseID, encoded)
+		if err != nil {
+			return added, err
+		}
+		rows, err := result.RowsAffected()
+		if err != nil {
+			return added, err
+		}
+		if rows > 0 {
+			added.count(r)
+		}
+	}
+	return added, nil
+}
+
+// tally is what a batch's new records add to the other tables.
+type tally struct {
+	sums      map[bucket]*Sums
+	reporters map[string]bool
+}
+
+// bucket is the key of a row of sums.
+type bucket struct {
+	start  int64
+	labels Labels
+}
+
+func (t tally) count(r *meter.Record) {
+	key := bucket{bucketStart(nanos(r.Time)), labelsOf(r)}
+	sums := t.sums[key]
+	if sums == nil {
+		sums = new(Sums)
+		t.sums[key] = sums
+	}
+	sums.Add(sumsOf(r))
+	if r.CacheSource == meter.Reported && r.Tokens.Cached > 0 && r.Backend != "" {
+		t.reporters[r.Backend] = true
+	}
+}
+
+func (t tally) write(ctx context.Context, tx *sql.Tx) error {
+	add, err := tx.PrepareContext(ctx, addSums)
+	if err != nil {
+		return err
+	}
+	defer add.Close()
+	for key, s := range t.sums {
+		l := key.labels
+		_, err := add.ExecContext(ctx, key.start, l[Team], l[Model], l[Backend], l[Key], l[Class], l[Endpoint], l[Org], l[Product],
+			s.Requests, s.Answers, s.Unpriced, s.PromptTokens, s.KnownPromptTokens, s.CachedTokens, s.OutputTokens,
+			int64(s.Cost), int64(s.Saved))
+		if err != nil {
+			return err
+		}
+	}
+	for backend := range t.reporters {
+		if _, err := tx.ExecContext(ctx, insertReporter, backend); err != nil {
+			return err
+		}
+	}
+	return nil
+}

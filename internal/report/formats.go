@@ -1,0 +1,143 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Write writes the table as "table", "json" or "csv". For any other format it
+// writes nothing and returns a [RequestError].
+func (t *Table) Write(w io.Writer, format string) error {
+	switch format {
+	case "table":
+		return t.writeText(w)
+	case "json":
+		return t.writeJSON(w)
+	case "csv":
+		return t.writeCSV(w)
+	}
+	return unknown("format", format, []string{"table", "json", "csv"})
+}
+
+func (t *Table) writeText(w io.Writer) error {
+	lines := [][]string{t.columns}
+	for _, row := range t.rows {
+		line := make([]string, len(row))
+		for i, c := range row {
+			line[i] = cmp.Or(printable(c), "-")
+		}
+		lines = append(lines, line)
+	}
+	total := make([]string, len(t.total))
+	for i := t.labels; i < len(total); i++ {
+		total[i] = cmp.Or(string(t.total[i]), "-")
+	}
+	total[0] = cmp.Or(total[0], "total")
+	lines = append(lines, total)
+
+	widths := make([]int, len(t.columns))
+	for _, line := range lines {
+		for i, text := range line {
+			widths[i] = max(widths[i], utf8.RuneCountInString(text))
+		}
+	}
+	out := bufio.NewWriter(w)
+	for _, line := range lines {
+		padded := make([]string, len(line))
+		for i, text := range line {
+			if i < t.labels {
+				padded[i] = fmt.Sprintf("%-*s", widths[i], text)
+			} else {
+				padded[i] = fmt.Sprintf("%*s", widths[i], text)
+			}
+		}
+		fmt.Fprintln(out, strings.Join(padded, "  "))
+	}
+	return out.Flush()
+}
+
+// writeJSON is by hand to keep the columns in order and the numbers exact.
+func (t *Table) writeJSON(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprint(out, `{"data":[`)
+	for i, row := range t.rows {
+		if i > 0 {
+			fmt.Fprint(out, ",")
+		}
+		fmt.Fprint(out, t.jsonObject(row))
+	}
+	fmt.Fprintf(out, "],\"total\":%s}\n", t.jsonObject(t.total))
+	return out.Flush()
+}
+
+func (t *Table) jsonObject(row []cell) string {
+	members := make([]string, len(row))
+	for i, c := range row {
+		value := cmp.Or(string(c), "null")
+		if i < t.labels && c != null {
+			value = jsonString(value)
+		}
+		members[i] = jsonString(t.columns[i]) + ":" + value
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+// jsonString escapes all that a terminal might act on; encoding/json lets some
+// of it through.
+func jsonString(text string) string {
+	b := []byte{'"'}
+	for _, r := range text {
+		switch {
+		case r == '"', r == '\\':
+			b = append(b, '\\', byte(r))
+		case unicode.IsGraphic(r):
+			b = utf8.AppendRune(b, r)
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				b = fmt.Appendf(b, `\u%04x`, unit)
+			}
+		}
+	}
+	return string(append(b, '"'))
+}
+
+// writeCSV leaves out the total, which a spreadsheet would add to the rows.
+func (t *Table) writeCSV(w io.Writer) error {
+	lines := [][]string{t.columns}
+	for _, row := range t.rows {
+		line := make([]string, len(row))
+		for i, c := range row {
+			line[i] = printable(c)
+			if i < t.labels && looksLikeFormula(line[i]) {
+				line[i] = "'" + line[i]
+			}
+		}
+		lines = append(lines, line)
+	}
+	return csv.NewWriter(w).WriteAll(lines)
+}
+
+func looksLikeFormula(text string) bool {
+	return strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0
+}
+
+// printable spells out the characters that a terminal might act on.
+func printable(c cell) string {
+	var b strings.Builder
+	for _, r := range c {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}

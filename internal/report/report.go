@@ -1,0 +1,59 @@
+// Package report turns the ledger's sums into tables for people and programs.
+//
+// A report is a function in a file of its own, named in reports. It adds sums
+// and divides last, and shows what is not known as null, never as 0.
+package report
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table, error){
+	"usage": usage,
+}
+
+// Request says what a report covers.
+type Request struct {
+	By       []string       // columns to group by; empty for the report's default
+	From, To time.Time      // To is exclusive; a zero time sets no limit
+	Zone     *time.Location // of hours, days and longer periods; nil is UTC
+}
+
+// RequestError is a mistake in what the caller asked for. Its message says
+// what would be right.
+type RequestError struct{ message string }
+
+func (e *RequestError) Error() string { return e.message }
+
+func mistake(format string, args ...any) error {
+	return &RequestError{fmt.Sprintf(format, args...)}
+}
+
+func unknown(kind, name string, valid []string) error {
+	return mistake("unknown %s %q: choose from %s", kind, name, strings.Join(valid, ", "))
+}
+
+// Names returns the names of the reports, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(reports)) }
+
+// Run makes the named report.
+func Run(ctx context.Context, reader *ledger.Reader, name string, req Request) (*Table, error) {
+	run, ok := reports[name]
+	if !ok {
+		return nil, unknown("report", name, Names())
+	}
+	if !req.To.IsZero() && req.From.After(req.To) {
+		return nil, mistake("from (%s) is after to (%s)", req.From.Format(time.RFC3339Nano), req.To.Format(time.RFC3339Nano))
+	}
+	if req.Zone == nil {
+		req.Zone = time.UTC
+	}
+	return run(ctx, reader, req)
+}

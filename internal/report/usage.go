@@ -1,0 +1,52 @@
+package report
+
+import (
+	"context"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+var usageMeasures = []measure{
+	{"requests", func(s ledger.Sums) cell { return count(s.Requests) }},
+	{"answers", func(s ledger.Sums) cell { return count(s.Answers) }},
+	{"prompt_tokens", func(s ledger.Sums) cell { return count(s.PromptTokens) }},
+	{"cached_tokens", func(s ledger.Sums) cell { return count(s.CachedTokens) }},
+	{"uncached_tokens", func(s ledger.Sums) cell { return count(s.PromptTokens - s.CachedTokens) }},
+	{"output_tokens", func(s ledger.Sums) cell { return count(s.OutputTokens) }},
+	{"token_hit_rate", func(s ledger.Sums) cell { return ratio(s.CachedTokens, s.KnownPromptTokens) }},
+	{"cost_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Cost) }},
+	{"saved_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Saved) }},
+	{"cost_per_answer_usd", costPerAnswer},
+	{"unpriced_requests", func(s ledger.Sums) cell { return count(s.Unpriced) }},
+}
+
+// usage reports what was used and what it cost.
+func usage(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+	by, err := parseGrouping(req.By, "team", "model")
+	if err != nil {
+		return nil, err
+	}
+	groups, err := by.groups(ctx, reader, req)
+	if err != nil {
+		return nil, err
+	}
+	return tabulate(by, groups, usageMeasures), nil
+}
+
+// ifPriced hides an amount that would make unpriced requests look free. A
+// refusal that cost 0 does not make the rest of its row priced.
+func ifPriced(s ledger.Sums, amount meter.USD) cell {
+	if s.Unpriced > 0 && s.Cost == 0 {
+		return null
+	}
+	return money(amount)
+}
+
+func costPerAnswer(s ledger.Sums) cell {
+	if s.Answers == 0 {
+		return null
+	}
+	answers := meter.USD(s.Answers)
+	return ifPriced(s, (s.Cost+answers/2)/answers)
+}

@@ -1,0 +1,129 @@
+package meter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"slices"
+)
+
+// Sink stores a batch of records, each given with its JSON; both are valid
+// only until the next. It returns nil only once all of them are durable. A
+// record can come more than once, and is known by its ID.
+type Sink func(batch iter.Seq2[*Record, []byte]) error
+
+// Drain gives the sink, in batches, what was appended before the call and has
+// not been drained yet. It stops at the sink's first error. Only one Drain may
+// run at a time.
+func (j *Journal) Drain(sink Sink) error {
+	// Memory comes first: it is the least safe, and needs no working disk.
+	if err := j.drainHeld(sink); err != nil {
+		return err
+	}
+	var unreadable error
+	for _, seg := range j.snapshot() {
+		j.mu.Lock()
+		from, to, records := seg.drained, seg.size, seg.records
+		j.mu.Unlock()
+		if from == to {
+			continue
+		}
+
+		data, err := seg.read(make([]byte, to-from), from)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			unreadable = fmt.Errorf("read journal: %w", err)
+			continue
+		}
+		intact, corrupt, err := deliver(data, sink)
+		if err != nil {
+			return err
+		}
+
+		j.mu.Lock()
+		j.corrupt += corrupt
+		cut := int64(len(data)) < to-from
+		if cut {
+			j.dropped += max(0, records-seg.drainedRecords-intact-corrupt)
+		}
+		seg.drained, seg.drainedRecords = to, records
+		active := !seg.sealed
+		j.mu.Unlock()
+		if cut && active {
+			j.abandonActive(fmt.Errorf("%s was removed or cut short", seg.path))
+		}
+	}
+	return unreadable
+}
+
+func (j *Journal) drainHeld(sink Sink) error {
+	j.mu.Lock()
+	goal := j.held.first + len(j.held.lines)
+	j.mu.Unlock()
+	for {
+		j.mu.Lock()
+		reached := j.held.first >= goal
+		lines, end := j.held.oldest()
+		j.mu.Unlock()
+		if reached {
+			return nil
+		}
+
+		_, corrupt, err := deliver(slices.Concat(lines...), sink)
+		if err != nil {
+			return err
+		}
+		j.mu.Lock()
+		j.corrupt += corrupt
+		j.held.release(end)
+		j.mu.Unlock()
+	}
+}
+
+// ReplayJournal gives the sink every intact record in the journal in dir. It
+// changes nothing there, so it is safe even if a [Journal] opens meanwhile.
+func ReplayJournal(dir string, sink Sink) error {
+	segments, err := findSegments(dir)
+	if err != nil {
+		return fmt.Errorf("read journal: %w", err)
+	}
+	for _, seg := range segments {
+		data, err := os.ReadFile(seg.path)
+		// A segment that has gone was drained by its Journal.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("read journal: %w", err)
+		}
+		if _, _, err := deliver(data, sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deliver gives the sink the intact lines of data as one batch.
+func deliver(data []byte, sink Sink) (intact, corrupt int64, err error) {
+	if len(data) == 0 {
+		return 0, 0, nil
+	}
+	err = sink(func(yield func(*Record, []byte) bool) {
+		intact, corrupt = 0, 0
+		var r Record
+		for line := range bytes.SplitSeq(data, []byte("\n")) {
+			if len(line) == 0 {
+				continue
+			}
+			encoded, ok := checkLine(line)
+			if !ok || r.UnmarshalJSON(encoded) != nil || r.ID == "" {
+				corrupt++
+				continue
+			}
+			intact++
+			if !yield(&r, encoded) {
+				return
+			}
+		}
+	})
+	return intact, corrupt, err
+}

@@ -1,0 +1,147 @@
+package meter
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// A segment holds one line for each record: the CRC-32C of its JSON in eight
+// hex digits, a space, the JSON and a newline. Empty lines mean nothing.
+const (
+	segmentSuffix = ".v1.journal"
+	linePrefix    = "00000000 "
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func appendLine(b []byte, r *Record) []byte {
+	start := len(b)
+	b = r.AppendJSON(append(b, linePrefix...))
+	prefix := checksumPrefix(b[start+len(linePrefix):])
+	copy(b[start:], prefix[:])
+	return append(b, '\n')
+}
+
+// checkLine returns the JSON of a line that is intact.
+func checkLine(line []byte) (data []byte, ok bool) {
+	if len(line) < len(linePrefix) {
+		return nil, false
+	}
+	data = line[len(linePrefix):]
+	prefix := checksumPrefix(data)
+	return data, bytes.HasPrefix(line, prefix[:])
+}
+
+func checksumPrefix(data []byte) (prefix [len(linePrefix)]byte) {
+	var sum [crc32.Size]byte
+	binary.BigEndian.PutUint32(sum[:], crc32.Checksum(data, castagnoli))
+	n := hex.Encode(prefix[:], sum[:])
+	prefix[n] = ' '
+	return prefix
+}
+
+// segment is one file of a journal.
+type segment struct {
+	number uint64
+	path   string
+
+	// The pen's holder writes to file until the segment is sealed. Upkeep
+	// alone syncs it, and then closes it and sets it to nil.
+	file   segmentFile
+	synced int64
+
+	// Guarded by the journal's mutex.
+	sealed                  bool  // nothing more will be written
+	size, records           int64 // written
+	drained, drainedRecords int64 // the part of those that the ledger holds
+}
+
+func newSegment(dir string, number uint64) *segment {
+	return &segment{number: number, path: filepath.Join(dir, fmt.Sprintf("%016d%s", number, segmentSuffix))}
+}
+
+// findSegments returns the segments in dir, oldest first and sealed.
+func findSegments(dir string) ([]*segment, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var segments []*segment
+	for _, entry := range entries {
+		digits, ok := strings.CutSuffix(entry.Name(), segmentSuffix)
+		if number, err := strconv.ParseUint(digits, 10, 64); ok && err == nil {
+			segments = append(segments, &segment{number: number, path: filepath.Join(dir, entry.Name()), sealed: true})
+		}
+	}
+	return segments, nil
+}
+
+// measure takes the size of a segment that an earlier process wrote.
+func (s *segment) measure() error {
+	data, err := os.ReadFile(s.path)
+	s.size = int64(len(data))
+	for line := range bytes.Lines(data) {
+		if len(line) > len(linePrefix) {
+			s.records++
+		}
+	}
+	return err
+}
+
+// read fills buf from an offset, or as much of it as the file has.
+func (s *segment) read(buf []byte, offset int64) ([]byte, error) {
+	f, err := os.Open(s.path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	n, err := f.ReadAt(buf, offset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buf[:n], err
+}
+
+// segmentFile is the seam at which tests make the disk fail.
+type segmentFile interface {
+	io.WriteCloser
+	Sync() error
+}
+
+func createSegmentFile(path string) (segmentFile, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o640)
+	if err != nil {
+		return nil, err
+	}
+	return &newFile{File: f}, nil
+}
+
+// newFile is a file whose name is not durable until its first Sync.
+type newFile struct {
+	*os.File
+	nameSynced bool
+}
+
+func (f *newFile) Sync() error {
+	if !f.nameSynced {
+		f.nameSynced = true
+		if dir, err := os.Open(filepath.Dir(f.Name())); err == nil {
+			_ = dir.Sync() // Windows and some file systems can't sync a directory
+			dir.Close()
+		}
+	}
+	return f.File.Sync()
+}

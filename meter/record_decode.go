@@ -1,0 +1,181 @@
+package meter
+
+import (
+	"fmt"
+	"time"
+)
+
+// UnmarshalJSON replaces the record with the one in data. It ignores fields
+// that it does not know, and refuses a later format version.
+func (r *Record) UnmarshalJSON(data []byte) error {
+	in := jsonReader{rest: string(data)}
+	if !in.null() {
+		*r = Record{}
+		for key := range in.members {
+			r.decodeField(&in, key)
+		}
+	}
+	if err := in.end(); err != nil {
+		return fmt.Errorf("decode record: %w", err)
+	}
+	return nil
+}
+
+func (r *Record) decodeField(in *jsonReader, key string) {
+	switch key {
+	case "v":
+		if v := in.integer(); v > RecordVersion {
+			in.fail(fmt.Errorf("format version %d is newer than this program's %d", v, RecordVersion))
+		}
+	case "id":
+		r.ID = in.text()
+	case "time":
+		arrival, err := time.Parse(time.RFC3339, in.text())
+		in.fail(err)
+		r.Time = arrival.UTC()
+	case "trace_id":
+		r.TraceID = in.text()
+	case "gateway":
+		r.Gateway = in.text()
+
+	case "org":
+		r.Org = in.text()
+	case "product":
+		r.Product = in.text()
+	case "team":
+		r.Team = in.text()
+	case "key":
+		r.Key = in.text()
+	case "class":
+		r.Class = in.text()
+	case "task":
+		r.Task = in.text()
+	case "user":
+		r.User = in.text()
+	case "tags":
+		for name := range in.members {
+			r.Tags = append(r.Tags, Tag{Key: name, Value: in.text()})
+		}
+
+	case "endpoint":
+		r.Endpoint = in.text()
+	case "stream":
+		r.Stream = in.boolean().Value
+	case "model_requested":
+		r.ModelRequested = in.text()
+	case "model":
+		r.Model = in.text()
+	case "backend":
+		r.Backend = in.text()
+	case "attempts":
+		r.Attempts = int(in.integer())
+	case "response_id":
+		r.ResponseID = in.text()
+
+	case "result":
+		r.Result = Result(in.text())
+	case "status":
+		r.Status = int(in.integer())
+	case "error":
+		r.Error = in.text()
+	case "finish_reason":
+		r.FinishReason = in.text()
+
+	case "standardized":
+		r.Standardized = in.list()
+	case "degraded":
+		r.Degraded = in.list()
+	case "template":
+		r.Template = in.text()
+	case "holdout":
+		r.Holdout = in.boolean().Value
+
+	case "prompt_tokens":
+		r.Tokens.Prompt = in.integer()
+	case "cached_tokens":
+		r.Tokens.Cached = in.integer()
+	case "cache_write_tokens":
+		r.Tokens.CacheWrite = in.integer()
+	case "cache_write_1h_tokens":
+		r.Tokens.CacheWrite1h = in.integer()
+	case "output_tokens":
+		r.Tokens.Output = in.integer()
+	case "reasoning_tokens":
+		r.Tokens.Reasoning = in.integer()
+	case "usage_source":
+		r.UsageSource = Source(in.text())
+	case "cache_source":
+		r.CacheSource = Source(in.text())
+	case "miss_cause":
+		r.MissCause = in.text()
+
+	case "queue_ms":
+		r.Queue = decodeMillis(in).Value
+	case "ttft_ms":
+		r.TTFT = decodeMillis(in)
+	case "total_ms":
+		r.Total = decodeMillis(in).Value
+	case "tbt_mean_ms":
+		r.TBTMean = decodeMillis(in)
+	case "tbt_p95_ms":
+		r.TBTP95 = decodeMillis(in)
+	case "tbt_max_ms":
+		r.TBTMax = decodeMillis(in)
+	case "within_slo":
+		r.WithinSLO = in.boolean()
+
+	case "price":
+		r.Price = decodeRates(in)
+	case "cached_cost_usd":
+		r.Cost.Value.Cached = decodeUSD(in).Value
+	case "uncached_cost_usd":
+		r.Cost.Value.Uncached = decodeUSD(in).Value
+	case "output_cost_usd":
+		r.Cost.Value.Output = decodeUSD(in).Value
+	case "cost_usd": // its value follows from the parts
+		r.Cost.Known = decodeUSD(in).Known
+	case "saved_usd":
+		r.Cost.Value.Saved = decodeUSD(in).Value
+	case "gpu_cost_usd":
+		r.GPUCost = decodeUSD(in)
+
+	case "uncached_tokens": // follows from the others; skip would be slower
+		in.integer()
+	default:
+		in.skip()
+	}
+}
+
+func decodeMillis(in *jsonReader) Opt[time.Duration] {
+	nanos, known := in.fixed(millisPlaces)
+	return Opt[time.Duration]{time.Duration(nanos), known}
+}
+
+func decodeUSD(in *jsonReader) Opt[USD] {
+	units, known := in.fixed(usdPlaces)
+	return Opt[USD]{USD(units), known}
+}
+
+func decodeRates(in *jsonReader) Opt[Rates] {
+	if in.null() {
+		return Opt[Rates]{}
+	}
+	var rates Rates
+	for key := range in.members {
+		switch key {
+		case "input":
+			rates.Input = decodeUSD(in).Value
+		case "cached_input":
+			rates.CachedInput = decodeUSD(in).Value
+		case "cache_write":
+			rates.CacheWrite = decodeUSD(in).Value
+		case "cache_write_1h":
+			rates.CacheWrite1h = decodeUSD(in).Value
+		case "output":
+			rates.Output = decodeUSD(in).Value
+		default:
+			in.skip()
+		}
+	}
+	return Some(rates)
+}
