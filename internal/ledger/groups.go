@@ -61,7 +61,9 @@ func (r *Reader) groups(ctx context.Context, g Grouping) ([]Group, error) {
 		if g.Period != nil {
 			var end time.Time
 			start, end = g.Period(time.Unix(0, rest.from))
-			period.to = min(end.UnixNano(), rest.to)
+			if period.to = min(end.UnixNano(), rest.to); period.to <= period.from {
+				return nil, fmt.Errorf("the period that starts at %v ends too soon, at %v", start, end)
+			}
 		}
 		sum := summation{tx: tx, by: g.By, sums: map[Labels]Sums{}}
 		if err := sum.addSpan(ctx, period); err != nil {
@@ -112,14 +114,14 @@ func (s summation) addBuckets(ctx context.Context, buckets span) error {
 		&sums.Requests, &sums.Answers, &sums.Unpriced, &sums.PromptTokens, &sums.KnownPromptTokens,
 		&sums.CachedTokens, &sums.OutputTokens, &sums.Cost, &sums.Saved,
 	}
-	var names string
+	var names strings.Builder
 	for _, d := range s.by {
-		names += ", " + d.String()
+		names.WriteString(", " + d.String())
 		into = append(into, &labels[d])
 	}
 	// Grouping by NULL gives no row, not a row of nulls, when nothing matches.
-	query := `SELECT sum(` + strings.ReplaceAll(sumColumns, ", ", "), sum(") + `)` + names +
-		` FROM sums WHERE start >= ? AND start < ? GROUP BY NULL` + names
+	query := `SELECT sum(` + strings.ReplaceAll(sumColumns, ", ", "), sum(") + `)` + names.String() +
+		` FROM sums WHERE start >= ? AND start < ? GROUP BY NULL` + names.String()
 	rows, err := s.tx.QueryContext(ctx, query, buckets.from, buckets.to)
 	if err != nil {
 		return err

@@ -56,9 +56,8 @@ func hourStart(t time.Time) time.Time {
 // hourBounds goes by the clock on the wall, and ends an hour early where the
 // clocks change, which in places they do by half an hour.
 func hourBounds(t time.Time) (start, end time.Time) {
-	_, seconds := t.Zone()
-	offset := time.Duration(seconds) * time.Second
-	start = t.Add(offset).Truncate(time.Hour).Add(-offset)
+	wall := wallClock(t)
+	start = t.Add(wall.Truncate(time.Hour).Sub(wall))
 	end = start.Add(time.Hour)
 	since, until := t.ZoneBounds()
 	if start.Before(since) {
@@ -96,13 +95,20 @@ func months(t time.Time, first, n time.Month) (start, end time.Time) {
 // clocks change.
 func startOfDay(year int, month time.Month, day int, zone *time.Location) time.Time {
 	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
-	since, until := t.ZoneBounds()
-	if t.Hour() == 23 { // skipped, and t is still in the day before
-		return until
+	midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+	if wallClock(t).Before(midnight) { // skipped, and t is still in the day before
+		_, change := t.ZoneBounds()
+		return change
 	}
-	if before := since.Add(-time.Nanosecond); !since.IsZero() && before.YearDay() == t.YearDay() && before.Year() == t.Year() {
-		// Repeated, and t is the second time round.
-		return before.Add(-time.Duration(before.Hour())*time.Hour - time.Duration(before.Minute())*time.Minute).Truncate(time.Minute)
+	before := t.Add(-time.Nanosecond)
+	if past := wallClock(before).Sub(midnight); past >= 0 { // repeated, and t is the second
+		return before.Add(-past)
 	}
 	return t
+}
+
+// wallClock returns the time in UTC that reads the same as t does in its zone.
+func wallClock(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
 }

@@ -1,0 +1,54 @@
+//go:build unix
+
+package ledger
+
+import (
+	"fmt"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkStore measures a record's whole way, from Append until the ledger
+// has it. The figure to read is the process's CPU time, cpu-ns/op.
+func BenchmarkStore(b *testing.B) {
+	for _, teams := range []int{10, 1000} {
+		b.Run(fmt.Sprint(teams, " teams"), func(b *testing.B) {
+			price, err := meter.BuiltinPrices().Lookup("deepseek-v3")
+			check(b, err)
+			tokens := meter.Tokens{Prompt: 1000, Cached: 800, Output: 100}
+			rates, cost := price.Charge(tokens)
+			r := meter.Record{
+				Gateway: "gw-1", Key: "sha256:1f2e3d4c", Class: "standard", Endpoint: "/v1/chat/completions",
+				ModelRequested: "big", Model: "big", Attempts: 1, Result: meter.Answered, Status: 200, FinishReason: "stop",
+				Tokens: tokens, UsageSource: meter.Reported, CacheSource: meter.Reported,
+				Queue: 12_345, Total: 1_234_567_891, WithinSLO: meter.Some(true), Price: meter.Some(rates), Cost: meter.Some(cost),
+			}
+			backends := []string{"gpu-1", "gpu-2", "gpu-3", "gpu-4"}
+			s, err := Open(b.TempDir(), quiet)
+			check(b, err)
+
+			before := cpuTime(b)
+			for i := 0; b.Loop(); i++ {
+				r.ID = "req_01KJMB7Y2T8Q4V6X" + strconv.Itoa(1e9+i)
+				r.Time = noon.Add(time.Duration(i) * 100 * time.Microsecond)
+				r.Team, r.Backend = strconv.Itoa(i%teams), backends[i/teams%len(backends)]
+				s.Append(&r)
+			}
+			check(b, s.Close(b.Context()))
+			b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
+			if h := s.Health(); h.Backlog+h.Dropped+h.Corrupt > 0 {
+				b.Errorf("health: %+v", h)
+			}
+		})
+	}
+}
