@@ -1,0 +1,56 @@
+// Sluice-load runs simulated inference engines, and measures the gateway's overhead.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Engine engineCommand `cmd:"" help:"Run simulated inference engines that speak as vLLM or TensorRT-LLM."`
+	Bench  benchCommand  `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
+}
+
+// console is where a command writes: results to out, and the rest to log.
+type console struct {
+	out io.Writer
+	log *slog.Logger
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	parser := kong.Must(&commands{},
+		kong.Name("sluice-load"),
+		kong.Description("Simulated engines and benchmarks for the Sluice gateway."),
+		kong.Writers(stdout, stderr),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(stderr, "sluice-load: %v\nRun sluice-load --help for usage.\n", err)
+		return exitUsage
+	}
+	if err := command.Run(console{stdout, slog.New(slog.NewTextHandler(stderr, nil))}); err != nil {
+		fmt.Fprintf(stderr, "sluice-load: %v\n", err)
+		return exitFailure
+	}
+	return 0
+}

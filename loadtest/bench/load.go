@@ -1,0 +1,101 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
+)
+
+// replyTimeout is how long a reply may take beyond the length of a round.
+const replyTimeout = 30 * time.Second
+
+// workload is a scenario that is ready to send.
+type workload struct {
+	scenario
+
+	duration time.Duration
+	bodies   [][]byte
+	reply    []byte // what every request must get, byte for byte
+	units    int    // of measurement in a request: its chunks, or 1
+	sent     atomic.Int64
+}
+
+// send runs one round against a proxy, and returns the number of requests.
+// A connection carries one stream that lasts the round, or else one request
+// after another.
+func (w *workload) send(ctx context.Context, address string) (int, error) {
+	client := &fasthttp.HostClient{
+		Addr:                      address,
+		MaxConns:                  w.connections,
+		ReadTimeout:               2*w.duration + replyTimeout,
+		WriteTimeout:              replyTimeout,
+		MaxIdemponentCallAttempts: 1, // a retry would hide a failure
+	}
+	defer client.CloseIdleConnections()
+
+	before, end := w.sent.Load(), time.Now().Add(w.duration)
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range w.connections {
+		group.Go(func() error {
+			c := newCaller(client)
+			if w.stream {
+				// Streams out of step with each other keep chunks from arriving in bursts.
+				time.Sleep(chunkInterval * time.Duration(i) / time.Duration(w.connections))
+			}
+			for ctx.Err() == nil {
+				if err := w.call(c); err != nil || w.stream || time.Now().After(end) {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	err := group.Wait()
+	return int(w.sent.Load() - before), err
+}
+
+// caller holds what one connection reuses from request to request.
+type caller struct {
+	client   *fasthttp.HostClient
+	request  fasthttp.Request
+	response fasthttp.Response
+}
+
+func newCaller(client *fasthttp.HostClient) *caller {
+	c := &caller{client: client}
+	c.request.SetRequestURI("http://" + client.Addr + chatPath)
+	c.request.Header.SetMethod(fasthttp.MethodPost)
+	c.request.Header.SetContentType("application/json")
+	c.request.Header.Set(fasthttp.HeaderAuthorization, "Bearer "+apiKey)
+	return c
+}
+
+// call sends a prompt that was never sent before, and checks the reply.
+func (w *workload) call(c *caller) error {
+	serial := w.sent.Add(1)
+	head, tail, _ := bytes.Cut(w.bodies[serial%applications], []byte(serialMark))
+	c.request.SetBody(head)
+	c.request.AppendBodyString(fmt.Sprintf("%0*d", len(serialMark), serial))
+	c.request.AppendBody(tail)
+
+	if err := c.client.Do(&c.request, &c.response); err != nil {
+		return fmt.Errorf("send a request: %w", err)
+	}
+	status, got := c.response.StatusCode(), c.response.Body()
+	if status != fasthttp.StatusOK {
+		return fmt.Errorf("a reply has status %d: %.300q", status, got)
+	}
+	if !bytes.Equal(got, w.reply) {
+		at := 0
+		for at < min(len(got), len(w.reply)) && got[at] == w.reply[at] {
+			at++
+		}
+		return fmt.Errorf("a reply differs from the backend's at byte %d: got %.200q, want %.200q", at, got[at:], w.reply[at:])
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
+const sluiceConfig = `listen: %q
+admin:
+  listen: %q
+data_dir: %q
+teams:
+  bench:
+    keys: [%q]
+models:
+  %s:
+    price: {input: 0.27, cached_input: 0.07, output: 1.10}
+    backends:
+`
+
+func startSluice(ctx context.Context, program string, at site) (*proxy, error) {
+	addresses, err := freeAddresses(ctx, 2)
+	if err != nil {
+		return nil, err
+	}
+	p := &proxy{name: "sluice", address: addresses[0], admin: &admin{url: "http://" + addresses[1], patience: ledgerPatience}}
+
+	file := filepath.Join(at.dir, "sluice.yaml")
+	config := fmt.Appendf(nil, sluiceConfig, p.address, addresses[1], filepath.Join(at.dir, "sluice-data"), apiKey, model)
+	for _, backend := range at.backends {
+		config = fmt.Appendf(config, "      - url: http://%s\n", backend)
+	}
+	if err := os.WriteFile(file, config, 0o600); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(program, "serve", "--config", file)
+	cmd.Env = append(os.Environ(), "GOMAXPROCS=1")
+	if err := p.start(ctx, cmd, at, p.admin.url+"/readyz"); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+const (
+	// ledgerPoll is long because answering costs the CPU time that is being measured.
+	ledgerPoll     = 500 * time.Millisecond
+	ledgerPatience = time.Minute
+)
+
+// admin is a client of Sluice's admin port.
+type admin struct {
+	url      string
+	patience time.Duration // for the ledger to catch up
+	sent     int
+}
+
+// awaitRecords waits until the ledger has a record for each of n more requests.
+// Writing them is part of what those requests cost.
+func (a *admin) awaitRecords(ctx context.Context, n int) error {
+	a.sent += n
+	giveUp := time.Now().Add(a.patience)
+	for {
+		select {
+		case <-time.After(ledgerPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		switch recorded, err := a.recorded(ctx); {
+		case err != nil:
+			return fmt.Errorf("read the usage report: %w", err)
+		case recorded == a.sent:
+			return nil
+		case recorded > a.sent || time.Now().After(giveUp):
+			return fmt.Errorf("the ledger has %d records for %d requests", recorded, a.sent)
+		}
+	}
+}
+
+func (a *admin) recorded(ctx context.Context) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	body, err := get(ctx, a.url+"/api/v1/reports/usage")
+	if err != nil {
+		return 0, err
+	}
+	var report struct {
+		Total struct {
+			Requests int `json:"requests"`
+		} `json:"total"`
+	}
+	err = json.Unmarshal(body, &report)
+	return report.Total.Requests, err
+}
+
+func (a *admin) saveProfile(ctx context.Context, file string, length time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, length+replyTimeout)
+	defer cancel()
+	profile, err := get(ctx, fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", a.url, math.Ceil(length.Seconds())))
+	if err != nil {
+		return fmt.Errorf("take a profile: %w", err)
+	}
+	return os.WriteFile(file, profile, 0o600)
+}
