@@ -35,7 +35,7 @@ func readListener(s *section, guard value, defaultAddr string, override flag) li
 	anonymous.boolean(&l.allowAnonymous)
 	open := !guard.given() || guard.empty()
 	switch {
-	case open && !l.allowAnonymous && l.addr != "" && !isLoopback(l.addr):
+	case open && !l.allowAnonymous && l.addr != "" && !IsLoopback(l.addr):
 		l.from.errorf("can be reached from other machines, and with no %s anyone could use it; add %[1]s, listen on 127.0.0.1, or set %s: true",
 			guard.path, anonymous.path)
 	case guard.empty():
@@ -53,7 +53,7 @@ func checkOpenListener(f flag, allow, guard string) error {
 	if err != nil {
 		return fmt.Errorf("%s %w", f.name, err)
 	}
-	if !isLoopback(addr) {
+	if !IsLoopback(addr) {
 		return fmt.Errorf("%s %s can be reached from other machines, and anyone could use it; use --config with a file that has %s or %s: true",
 			f.name, addr, guard, allow)
 	}
@@ -97,8 +97,9 @@ func splitListen(addr string) (host string, port int) {
 	return host, port
 }
 
-// isLoopback looks up no names: what one resolves to can change after the check.
-func isLoopback(addr string) bool {
+// IsLoopback reports whether only this machine can reach an address. It looks up
+// no names: what one resolves to can change after the check.
+func IsLoopback(addr string) bool {
 	host, _ := splitListen(addr)
 	return net.ParseIP(host).IsLoopback()
 }

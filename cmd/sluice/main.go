@@ -1,0 +1,88 @@
+// Sluice is an OpenAI-compatible inference gateway that routes by prefix cache
+// and writes a cost record for every answer.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/internal/version"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Run the gateway in front of simulated engines, with traffic."`
+	Serve   serveCommand   `cmd:"" help:"Run the gateway."`
+	Check   checkCommand   `cmd:"" help:"Check a configuration file, and optionally its backends."`
+	Status  statusCommand  `cmd:"" help:"Show a running gateway's pools, queues, levels and ledger."`
+	Degrade degradeCommand `cmd:"" help:"Move a model's traffic to its degrade_to, or back."`
+	Records recordsCommand `cmd:"" help:"Print cost records as JSON Lines."`
+	Report  reportCommand  `cmd:"" help:"Print a report from the ledger."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// console is where a command writes: results to out, and the rest to log.
+type console struct{ out, log io.Writer }
+
+// usageError is a mistake in the command line that its parser can't see.
+type usageError struct{ error }
+
+var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	parser := kong.Must(&commands{},
+		kong.Name("sluice"),
+		kong.Description("An OpenAI-compatible inference gateway. To see it work, run: sluice demo"),
+		kong.Writers(stdout, stderr),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Vars{"reports": strings.Join(report.Names(), ",")},
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		err = usageError{err}
+	} else {
+		err = command.Run(console{stdout, stderr})
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(stderr, "sluice: %v\n", err)
+	if _, misused := errors.AsType[usageError](err); misused {
+		fmt.Fprintln(stderr, "Run sluice --help for usage.")
+		return exitUsage
+	}
+	if refused, ok := errors.AsType[*admin.ReplyError](err); ok && refused.Status == http.StatusBadRequest {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run(c console) error {
+	_, err := fmt.Fprintf(c.out, "sluice %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// adminFlags say how to reach a running gateway.
+type adminFlags struct {
+	Admin string `env:"SLUICE_ADMIN" placeholder:"URL" help:"The gateway's admin port (http://127.0.0.1:4101)."`
+	Token string `env:"SLUICE_TOKEN" help:"An admin token."`
+}
+
+func (f *adminFlags) client() *admin.Client {
+	return admin.NewClient(cmp.Or(f.Admin, "http://127.0.0.1:4101"), f.Token)
+}
+
+// ledgerFlags say how to reach a ledger: through a gateway, or on disk.
+type ledgerFlags struct {
+	Gateway  adminFlags `embed:""`
+	DataDir  string     `placeholder:"DIR" help:"Read this data directory, with or without a running gateway."`
+	Config   string     `placeholder:"FILE" help:"Read the data directory and the time zone that this configuration names."`
+	Timezone string     `placeholder:"ZONE" help:"With --data-dir or --config: the zone of dates and days (UTC, or the configuration's)."`
+}
+
+// open returns a client of the ledger, and the function that closes it.
+func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
+	if f.DataDir == "" && f.Config == "" {
+		if f.Timezone != "" {
+			return nil, nil, usageError{errors.New("--timezone goes with --data-dir or --config; a gateway uses its own")}
+		}
+		client = f.Gateway.client()
+		return client, client.Close, nil
+	}
+	dataDir, zone := "", time.UTC
+	if f.Config != "" {
+		if dataDir, zone, err = config.LoadStorage(f.Config); err != nil {
+			return nil, nil, err
+		}
+	}
+	if f.Timezone != "" {
+		if zone, err = time.LoadLocation(f.Timezone); err != nil {
+			return nil, nil, usageError{fmt.Errorf("--timezone: %w; write a name such as Asia/Tokyo", err)}
+		}
+	}
+	reader, err := ledger.OpenReader(cmp.Or(f.DataDir, dataDir))
+	if err != nil {
+		return nil, nil, err
+	}
+	return admin.NewLocalClient(reader, zone), func() { reader.Close() }, nil
+}
+
+// periodFlags bound what is read from a ledger.
+type periodFlags struct {
+	From string `placeholder:"T" help:"The first moment to include: a date, or an RFC 3339 time."`
+	To   string `placeholder:"T" help:"The first moment to leave out."`
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+const (
+	followEvery = 250 * time.Millisecond
+	// followLead is how many earlier records --follow begins with, as tail does.
+	followLead = 10
+)
+
+type recordsCommand struct {
+	Team   string      `help:"Only this team's."`
+	Model  string      `help:"Only this model's."`
+	Period periodFlags `embed:""`
+	Limit  int         `xor:"end" placeholder:"N" help:"Only the newest N."`
+	Follow bool        `xor:"end" short:"f" help:"Print the last ten, or all since --from, oldest first, and then each new one."`
+	Ledger ledgerFlags `embed:""`
+}
+
+func (r *recordsCommand) Run(ctx context.Context, c console) error {
+	if r.Limit < 0 {
+		return usageError{errors.New("--limit can't be negative")}
+	}
+	client, done, err := r.Ledger.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	out := bufio.NewWriter(c.out)
+	if !r.Follow {
+		return r.printNewest(ctx, client, out)
+	}
+	if err := r.follow(ctx, client, out); ctx.Err() == nil {
+		return err
+	}
+	return nil // an interrupt is how following ends
+}
+
+func (r *recordsCommand) query(cursor string, limit int) url.Values {
+	return url.Values{
+		"team": {r.Team}, "model": {r.Model}, "from": {r.Period.From}, "to": {r.Period.To},
+		"cursor": {cursor}, "limit": {strconv.Itoa(limit)},
+	}
+}
+
+func (r *recordsCommand) printNewest(ctx context.Context, client *admin.Client, out *bufio.Writer) error {
+	for cursor, printed := "", 0; ; {
+		limit := ledger.MaxLimit
+		if r.Limit > 0 {
+			limit = min(limit, r.Limit-printed)
+		}
+		page, err := client.Records(ctx, r.query(cursor, limit))
+		if err != nil {
+			return err
+		}
+		cursor, printed = page.Next, printed+len(page.Data)
+		if err := printLines(out, page.Data); err != nil || cursor == "" || printed == r.Limit {
+			return err
+		}
+	}
+}
+
+func (r *recordsCommand) follow(ctx context.Context, client *admin.Client, out *bufio.Writer) error {
+	var cursor string
+	var lead []json.RawMessage
+	if r.Period.From == "" {
+		// The end is marked first, so that a record which comes meanwhile is not missed.
+		end, err := client.Tail(ctx, r.query(admin.CursorEnd, 1))
+		if err != nil {
+			return err
+		}
+		newest, err := client.Records(ctx, r.query("", followLead))
+		if err != nil {
+			return err
+		}
+		cursor, lead = end.Next, newest.Data
+		slices.Reverse(lead)
+		if err := printLines(out, lead); err != nil {
+			return err
+		}
+	}
+	for {
+		page, err := client.Tail(ctx, r.query(cursor, ledger.MaxLimit))
+		if err != nil {
+			return err
+		}
+		caughtUp := len(page.Data) < ledger.MaxLimit
+		unseen := slices.DeleteFunc(page.Data, func(record json.RawMessage) bool {
+			return slices.ContainsFunc(lead, func(seen json.RawMessage) bool { return slices.Equal(seen, record) })
+		})
+		if err := printLines(out, unseen); err != nil {
+			return err
+		}
+		if cursor = page.Next; caughtUp {
+			time.Sleep(followEvery)
+		}
+	}
+}
+
+func printLines(out *bufio.Writer, records []json.RawMessage) error {
+	for _, record := range records {
+		_, _ = out.Write(append(record, '\n')) // Flush returns the first error
+	}
+	return out.Flush()
+}

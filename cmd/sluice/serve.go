@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/demo"
+	"github.com/sluice-gateway/sluice/internal/server"
+)
+
+// placeFlags have the fields of config.Overrides.
+type placeFlags struct {
+	Listen      string `placeholder:"ADDRESS" help:"The application port (127.0.0.1:4100)."`
+	AdminListen string `placeholder:"ADDRESS" help:"The admin port (127.0.0.1:4101)."`
+	DataDir     string `placeholder:"DIR" help:"Where the journal and the ledger are kept (sluice-data; for the demo, a temporary folder)."`
+}
+
+type serveCommand struct {
+	Config  string     `xor:"source" placeholder:"FILE" help:"The configuration file."`
+	Backend []string   `xor:"source" sep:"none" placeholder:"URL" help:"A backend, in place of a file. Repeat it for more; those with the same model form a pool."`
+	Place   placeFlags `embed:""`
+}
+
+func (s *serveCommand) Run(ctx context.Context, c console) error {
+	source, err := s.source()
+	if err != nil {
+		return err
+	}
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	defer signal.Stop(reloads)
+	// A log whose reader has gone must not end the gateway.
+	signal.Ignore(syscall.SIGPIPE)
+
+	gateway, err := server.Start(source, c.log)
+	if err != nil {
+		return err
+	}
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-reloads:
+			_ = gateway.Reload() // which has logged it
+		case err = <-gateway.Failed():
+		case <-ctx.Done():
+		}
+	}
+	// A second signal cuts the drain short.
+	patience, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	defer stop()
+	return errors.Join(err, gateway.Stop(patience))
+}
+
+func (s *serveCommand) source() (server.Source, error) {
+	if s.Config != "" {
+		return &server.FileSource{Path: s.Config, Overrides: config.Overrides(s.Place)}, nil
+	}
+	if len(s.Backend) == 0 {
+		return nil, usageError{errors.New("serve needs --config FILE or --backend URL; to try it without a backend, run: sluice demo")}
+	}
+	source := &server.BackendSource{Overrides: config.Overrides(s.Place)}
+	for _, text := range s.Backend {
+		url, err := config.ParseURL(text)
+		if err != nil {
+			return nil, usageError{fmt.Errorf("--backend: %w", err)}
+		}
+		source.URLs = append(source.URLs, url)
+	}
+	return source, nil
+}
+
+type demoCommand struct {
+	Duration string     `placeholder:"D" help:"How long to run, such as 30s (until Ctrl-C)."`
+	Place    placeFlags `embed:""`
+}
+
+func (d *demoCommand) Run(ctx context.Context, c console) error {
+	if d.Duration != "" {
+		length, err := config.ParseDuration(d.Duration)
+		if err != nil {
+			return usageError{fmt.Errorf("--duration: %w", err)}
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, length)
+		defer cancel()
+	}
+	return demo.Run(ctx, config.Overrides(d.Place), c.out, c.log)
+}

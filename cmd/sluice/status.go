@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+type statusCommand struct {
+	Format  string     `enum:"table,json" default:"table" help:"table or json."`
+	Gateway adminFlags `embed:""`
+}
+
+func (s *statusCommand) Run(ctx context.Context, c console) error {
+	client := s.Gateway.client()
+	defer client.Close()
+	state, err := client.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Format == "json" {
+		return json.NewEncoder(c.out).Encode(state)
+	}
+	fmt.Fprintf(c.out, "%s is %s: Sluice %s, up %s\n", state.Gateway, state.State, state.Version, time.Since(state.Started).Round(time.Second))
+	printLedger(c.out, state.Ledger)
+	if state.ReloadError != "" {
+		fmt.Fprintf(c.out, "THE LAST RELOAD WAS REFUSED, and the old configuration is running:\n  %s\n", strings.ReplaceAll(state.ReloadError, "\n", "\n  "))
+	}
+	for _, model := range state.Models {
+		fmt.Fprintf(c.out, "\n%s; %d queued\n", describeLevel(model), model.Queued)
+		printBackends(c.out, model.Backends)
+	}
+	return nil
+}
+
+func printLedger(w io.Writer, health ledger.Health) {
+	durability := "records are durable"
+	if !health.Durable {
+		durability = "RECORDS ARE NOT DURABLE"
+	}
+	fmt.Fprintf(w, "ledger: %s; %d in the journal, %d in memory, %d dropped, %d damaged lines\n",
+		durability, health.Backlog, health.Held, health.Dropped, health.Corrupt)
+	for _, problem := range health.Problems {
+		fmt.Fprintf(w, "  PROBLEM: %s\n", printable(problem))
+	}
+}
+
+func printBackends(w io.Writer, backends []status.Backend) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  backend\tengine\tmodel\thealth\tbreaker\tin flight\tpending tokens")
+	for _, b := range backends {
+		health, load := "up", strconv.Itoa(b.InFlight)
+		if !b.Healthy {
+			health = "DOWN"
+		}
+		if b.MaxConcurrency > 0 {
+			load += "/" + strconv.Itoa(b.MaxConcurrency)
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\n", b.Name, b.Engine, printable(b.Model), health, b.Breaker, load, b.PendingTokens)
+	}
+	table.Flush()
+	for _, b := range backends {
+		for _, problem := range b.Problems {
+			fmt.Fprintf(w, "  %s: %s\n", b.Name, printable(problem))
+		}
+	}
+}
+
+func describeLevel(m status.Model) string {
+	text := m.Name + " is at level " + m.Level
+	if m.Level == string(policy.Auto) {
+		return text
+	}
+	text += ": eligible requests go to " + strings.Join(m.DegradeTo, ", then ")
+	if m.Until.IsZero() {
+		text += " until it is set back to auto"
+	} else {
+		text += " until " + m.Until.Format(time.RFC3339)
+	}
+	if m.Reason != "" {
+		return fmt.Sprintf("%s (%s: %s)", text, m.By, printable(m.Reason))
+	}
+	return fmt.Sprintf("%s (%s)", text, m.By)
+}
+
+// printable keeps somebody else's text from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+type degradeCommand struct {
+	Model   string     `arg:"" help:"The model whose traffic to move."`
+	Level   string     `arg:"" enum:"auto,downshift" help:"downshift sends eligible requests to the model's degrade_to; auto ends that."`
+	For     string     `placeholder:"D" help:"How long it lasts, such as 30m (until it is changed)."`
+	Reason  string     `placeholder:"TEXT" help:"Why, for status and the log."`
+	Gateway adminFlags `embed:""`
+}
+
+func (d *degradeCommand) Run(ctx context.Context, c console) error {
+	client := d.Gateway.client()
+	defer client.Close()
+	model, err := client.Degrade(ctx, admin.DegradeRequest{Model: d.Model, Level: d.Level, For: d.For, Reason: d.Reason})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(c.out, describeLevel(model))
+	return err
+}

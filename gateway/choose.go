@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// promptFacts is what the meter needs of a prompt after its body has gone.
+type promptFacts struct {
+	bytes, media int
+	// whole is set when the body held all of the prompt, and all as text, so
+	// that its bytes and its tokens can be compared.
+	whole bool
+}
+
+// findModel looks up the model that the request names, and makes out its ticket.
+func (x *exchange) findModel() *wire.Error {
+	request := &x.draft.request
+	var err *wire.Error
+	if x.asked, err = x.modelNamed(request.Model); err != nil {
+		return err
+	}
+	x.record.Model = x.asked.Name
+	x.ticket = ticket{
+		place:    policy.Place{Priority: x.class.Priority, Arrival: x.record.Time, Bytes: request.Size()},
+		deadline: x.record.Time.Add(x.class.MaxWait),
+		prompt:   &x.fingerprint,
+		streamed: request.Stream,
+		movable: len(x.asked.degradeTo) > 0 && x.class.Degrade && x.caller.Team.Degrade &&
+			x.api.Generates && !request.Stored() && !request.Continues() && !x.optedOut(headerDegrade),
+	}
+	if id := request.PreviousResponse(); id != "" {
+		return x.followResponse(id)
+	}
+	return nil
+}
+
+func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
+	m := x.cfg.models[name]
+	switch {
+	case len(x.cfg.models) == 0:
+		return nil, wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
+			"No backend has listed its models yet. Try again shortly.").After(lookEvery)
+	case m == nil:
+		return nil, wire.Errorf(http.StatusNotFound, wire.CodeModelNotFound,
+			"There is no model %.100q. GET /v1/models lists those that you can use.", name).About("model")
+	case !x.caller.MayUseModel(m.Name):
+		return nil, wire.Errorf(http.StatusForbidden, wire.CodeModelNotAllowed,
+			"Team %s may not use the model %q. GET /v1/models lists those that it can.", x.caller.Team.Name, name).About("model")
+	}
+	return m, nil
+}
+
+// chooseModel returns the model that the client named, unless an operator has
+// ordered a downshift or none of its replicas works, and a smaller one can take
+// the request now.
+func (x *exchange) chooseModel(past *failures) *model {
+	if !x.ticket.movable {
+		return x.asked
+	}
+	d := &x.g.dispatcher
+	ordered := x.g.switchboard.InForce(x.asked.Name, time.Now()).Level == policy.Downshift
+	if !ordered && d.any(x.asked.pool, func(m *member) bool {
+		return m.replica.load.Usable() && (x.ticket.accepts(m) || !past.blamesBackend())
+	}) {
+		return x.asked
+	}
+	request := &x.draft.request
+	bytes, media := request.Prompt.Size()
+	for _, smaller := range x.asked.degradeTo {
+		if !x.caller.MayUseModel(smaller.Name) {
+			continue
+		}
+		tokens := int(float64(bytes)*smaller.pool.estimator.PromptTokensPerByte()) + media*meter.TokensPerMedia + int(request.MaxTokens)
+		if d.any(smaller.pool, func(m *member) bool {
+			return m.replica.load.HasRoom() && x.ticket.accepts(m) && (m.model.ContextLen == 0 || tokens <= m.model.ContextLen)
+		}) {
+			return smaller
+		}
+	}
+	return x.asked
+}
+
+// prepare standardises and fingerprints the request for a model.
+func (x *exchange) prepare(m *model) {
+	if m == x.model {
+		return
+	}
+	if x.model != nil {
+		x.rescan()
+	}
+	x.model, x.ticket.pool = m, m.pool
+	x.record.Model, x.record.Degraded = m.Name, nil
+	if m != x.asked {
+		x.record.Degraded = []string{string(policy.Downshift)}
+	}
+	x.standardize(false)
+
+	request := &x.draft.request
+	x.fingerprint.Take(request, m.Name, cache.TokenRates{PerByte: m.pool.estimator.PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
+	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
+	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
+}
+
+// rescan goes back to the body as the client sent it.
+func (x *exchange) rescan() {
+	_ = x.draft.request.Scan(x.api, x.draft.body) // it has scanned before
+}
+
+func (x *exchange) standardize(hosted bool) {
+	x.hosted, x.record.Standardized = hosted, nil
+	if x.model.Standardize.Mode != config.StandardizeOff && !x.optedOut(headerStandardize) {
+		x.record.Standardized = x.g.standardizer.Standardize(&x.draft.request, hosted, nil)
+	}
+}

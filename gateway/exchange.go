@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// exchange is one request, from its first byte to its record. It belongs to the
+// goroutine of the client's connection.
+type exchange struct {
+	g      *Gateway
+	cfg    *snapshot
+	http   *fasthttp.RequestCtx
+	client *clientConn
+	api    *wire.API // nil on the routes that carry no prompt
+
+	caller *policy.Caller
+	class  *config.Class
+	asked  *model // what the client named
+	model  *model // what the request is now made ready for
+
+	draft  *draft // the body; nil before it is read, and once no retry can need it
+	prompt promptFacts
+	ticket ticket
+	seat   seat
+	served seat // the last one, kept for the record
+	reply  wire.Reply
+	record meter.Record
+
+	bodyRead  bool
+	hosted    bool // the request is standardised for a hosted provider
+	streaming bool // the client has a status, and events follow
+	finished  bool
+
+	*exchangeRoom
+}
+
+// exchangeRoom is the memory that is worth keeping from one exchange to the next.
+type exchangeRoom struct {
+	call        upstream.Call
+	fingerprint cache.Fingerprint
+	timing      meter.Timing
+}
+
+var exchanges = sync.Pool{New: func() any { return &exchange{exchangeRoom: new(exchangeRoom)} }}
+
+// serve is the whole path of a request that carries a prompt. A streamed answer
+// goes on in stream.WriteTo.
+func (x *exchange) serve() *wire.Error {
+	if err := x.readHeaders(); err != nil {
+		return err
+	}
+	if err := x.readRequest(); err != nil {
+		return err
+	}
+	if err := x.findModel(); err != nil {
+		return err
+	}
+	x.client.watch()
+
+	var failures failures
+	for {
+		x.prepare(x.chooseModel(&failures)) // standardise and fingerprint
+		switch err := x.admit(); {          // wait, and pick a replica
+		case errors.Is(err, errReconsider):
+			continue
+		case err != nil:
+			return x.refusal(err, &failures)
+		}
+		fault := x.relay() // on success, this records and settles
+		if fault == nil {
+			return nil
+		}
+		if err := x.giveUp(fault, &failures); err != nil {
+			return err
+		}
+	}
+}
+
+func (g *Gateway) newExchange(ctx *fasthttp.RequestCtx) *exchange {
+	x := exchanges.Get().(*exchange)
+	x.g, x.cfg, x.http, x.client = g, g.snapshot.Load(), ctx, ctx.Conn().(*clientConn)
+	x.client.writeLimit.setAfter(x.cfg.Timeouts.Idle)
+	arrival := ctx.Time()
+	x.record = meter.Record{ID: newRequestID(arrival), Time: arrival, Gateway: x.cfg.Name}
+	ctx.Response.Header.Set(headerRequestID, x.record.ID)
+	return x
+}
+
+// newRequestID returns an id that sorts by time, which keeps the ledger's index compact.
+func newRequestID(now time.Time) string {
+	var id ulid.ULID
+	_ = id.SetTime(ulid.Timestamp(now)) // fails only after the year 10000
+	binary.LittleEndian.PutUint16(id[6:], uint16(rand.Uint32()))
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	text := [4 + ulid.EncodedSize]byte{'r', 'e', 'q', '_'}
+	_ = id.MarshalTextTo(text[4:]) // fails only on a wrong length
+	return string(text[:])
+}
+
+// elapsed returns the time since the request's arrival.
+func (x *exchange) elapsed() time.Duration { return time.Since(x.record.Time) }
+
+// interrupted returns the error of a request that is over through no doing of
+// its backend, or nil.
+func (x *exchange) interrupted() *wire.Error {
+	switch cause := context.Cause(x.client.ctx); {
+	case cause == nil:
+		return nil
+	case errors.Is(cause, errShutdown):
+		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeShuttingDown,
+			"The gateway shut down before the answer was complete. Send the request again.").After(time.Second)
+	case errors.Is(cause, errClientStalled):
+		return wire.Errorf(wire.StatusClientLeft, wire.CodeClientStalled, "The client stopped reading.")
+	}
+	return wire.Errorf(wire.StatusClientLeft, wire.CodeClientLeft, "The client closed its side of the connection.")
+}
+
+// survive turns a panic into the error of this one request.
+func (x *exchange) survive(panicked any) *wire.Error {
+	x.g.log.Error("panic in a request", "id", x.record.ID, "panic", fmt.Sprint(panicked), "stack", string(debug.Stack()))
+	return wire.Errorf(http.StatusInternalServerError, wire.CodeInternal,
+		"The gateway failed on this request. Give the operator the x-request-id.")
+}
+
+// close lets go of everything that the exchange holds. Nothing may use it afterwards.
+func (x *exchange) close() {
+	x.call.Close()
+	x.dropDraft()
+	x.client.unwatch()
+	if !x.bodyRead {
+		x.lingerOverBody()
+	}
+	x.timing.Reset()
+	*x = exchange{exchangeRoom: x.exchangeRoom}
+	exchanges.Put(x)
+}

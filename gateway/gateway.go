@@ -1,0 +1,123 @@
+// Package gateway is the application port. It owns a request from its first
+// byte to its record, and is the only package that carries traffic to backends.
+//
+// One goroutine takes a request the whole way; exchange.serve reads as that
+// path. Three things hold on every branch of it:
+//
+//   - Nothing reaches the client until a backend has given the first event of
+//     an answer, so until then another replica can be tried unseen.
+//   - The record is written before the client has the end of the answer.
+//   - A client that leaves closes the connection to the backend, which is what
+//     stops an engine's work.
+//
+// Configuration is an immutable snapshot, which a request keeps to its end.
+// Health, load, queues and what the replicas have cached live outside it, in
+// the dispatcher, and so outlast a reload.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+const (
+	// headerLimit is also the read buffer of each open connection.
+	headerLimit = 16 << 10
+	// keepAlive is longer than load balancers keep idle connections, so that they close first.
+	keepAlive = 11 * time.Minute
+	// farewell is how long a request that shutdown has cut gets to say so.
+	farewell = time.Second
+)
+
+var errShutdown = errors.New("the gateway is shutting down")
+
+// Gateway serves the application port.
+type Gateway struct {
+	log      *slog.Logger
+	store    *ledger.Store
+	server   *fasthttp.Server
+	snapshot atomic.Pointer[snapshot]
+
+	dispatcher   dispatcher
+	standardizer cache.Standardizer
+	switchboard  policy.Switchboard
+	responses    *responseIndex
+	hangups      *hangupWatcher // nil where the system has none
+
+	// life ends when the requests that are still open must stop.
+	life    context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	configuring sync.Mutex
+	replicas    map[config.URL]*replica
+	pools       map[string]*pool
+}
+
+// New returns a Gateway that has had a first look at each of its backends.
+// Shutdown must be called on it.
+func New(cfg *config.Config, store *ledger.Store, log *slog.Logger) *Gateway {
+	g := &Gateway{log: log, store: store, responses: newResponseIndex(store.Reader())}
+	g.life, g.end = context.WithCancelCause(context.Background())
+	g.hangups = newHangupWatcher()
+	g.server = &fasthttp.Server{
+		Handler:      g.handle,
+		ErrorHandler: refuseMalformed,
+		Logger:       serverLog{log},
+		// The handler reads the body, so that it can check the key first.
+		StreamRequestBody:            true,
+		DisablePreParseMultipartForm: true,
+		SecureErrorLogMessage:        true,
+		NoDefaultServerHeader:        true,
+		NoDefaultContentType:         true,
+		CloseOnShutdown:              true,
+		ReadBufferSize:               headerLimit,
+		ReadTimeout:                  cfg.Timeouts.Idle,
+		IdleTimeout:                  keepAlive,
+	}
+	g.Configure(cfg)
+	return g
+}
+
+// Serve answers the connections of a TCP listener until Shutdown.
+func (g *Gateway) Serve(listener net.Listener) error {
+	return g.server.Serve(&clientListener{Listener: listener, gateway: g})
+}
+
+// Shutdown stops taking requests and waits for the open ones. When ctx ends it
+// cuts those that are left, each with an error and a record, and says so.
+func (g *Gateway) Shutdown(ctx context.Context) error {
+	drainErr := g.server.ShutdownWithContext(ctx)
+	g.end(errShutdown)
+	if drainErr != nil {
+		last, cancel := context.WithTimeout(context.Background(), usageWait+2*farewell)
+		defer cancel()
+		for g.server.GetOpenConnectionsCount() > 0 && last.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		drainErr = fmt.Errorf("cut the requests that were still open: %w", drainErr)
+	}
+	g.workers.Wait()
+	g.hangups.close()
+	return drainErr
+}
+
+// serverLog takes fasthttp's own messages, which are about single connections.
+type serverLog struct{ log *slog.Logger }
+
+func (l serverLog) Printf(format string, args ...any) {
+	l.log.Debug("connection error", "detail", fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,103 @@
+package gateway
+
+import (
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// hangupWatcher reports clients that close their connections. One epoll set and
+// one goroutine serve them all, so a request pays nothing for being watched.
+// It consumes no input, and so works under TLS and with pipelining.
+type hangupWatcher struct {
+	epoll *os.File
+	raw   syscall.RawConn
+	done  chan struct{}
+
+	mu       sync.Mutex
+	lastID   int32
+	onHangup map[int32]func()
+}
+
+// newHangupWatcher returns nil if the system will not give an epoll set.
+func newHangupWatcher() *hangupWatcher {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil
+	}
+	// Non-blocking, so that Go's own poller does the waiting and no thread is held.
+	_ = unix.SetNonblock(fd, true)
+	w := &hangupWatcher{epoll: os.NewFile(uintptr(fd), "hangups"), done: make(chan struct{}), onHangup: map[int32]func(){}}
+	w.raw, _ = w.epoll.SyscallConn() // fails only for a nil file
+	go w.run()
+	return w
+}
+
+func (w *hangupWatcher) run() {
+	defer close(w.done)
+	events := make([]unix.EpollEvent, 128)
+	_ = w.raw.Read(func(fd uintptr) (stop bool) { // returns when the file is closed
+		for {
+			n, err := unix.EpollWait(int(fd), events, 0)
+			if n <= 0 && err != unix.EINTR { //nolint:errorlint // a bare errno
+				return false
+			}
+			for _, event := range events[:max(n, 0)] {
+				w.mu.Lock()
+				hungUp := w.onHangup[event.Fd]
+				w.mu.Unlock()
+				if hungUp != nil {
+					hungUp()
+				}
+			}
+		}
+	})
+}
+
+// watch calls hungUp when the socket's peer closes it. It returns the function
+// to call when the socket is closed, or nil if it can't watch this one.
+func (w *hangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
+	withFD, ok := socket.(syscall.Conn)
+	if w == nil || !ok {
+		return nil
+	}
+	raw, err := withFD.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	// An id stands for the socket, since its descriptor's number will be reused.
+	w.mu.Lock()
+	for w.lastID++; w.onHangup[w.lastID] != nil; w.lastID++ {
+	}
+	id := w.lastID
+	w.onHangup[id] = hungUp
+	w.mu.Unlock()
+	forget = func() { // closing the socket takes it out of the epoll set
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.onHangup, id)
+	}
+
+	added := false
+	_ = w.raw.Control(func(epoll uintptr) {
+		_ = raw.Control(func(fd uintptr) {
+			event := unix.EpollEvent{Events: unix.EPOLLRDHUP | unix.EPOLLONESHOT, Fd: id}
+			added = unix.EpollCtl(int(epoll), unix.EPOLL_CTL_ADD, int(fd), &event) == nil
+		})
+	})
+	if !added {
+		forget()
+		return nil
+	}
+	return forget
+}
+
+func (w *hangupWatcher) close() {
+	if w != nil {
+		_ = w.epoll.Close()
+		<-w.done
+	}
+}

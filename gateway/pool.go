@@ -1,0 +1,102 @@
+package gateway
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/router"
+)
+
+// assumedCacheTokens is the size of the prefix cache that each replica is taken to have.
+const assumedCacheTokens = 1_000_000
+
+// pool is the live state of one model.
+type pool struct {
+	name      string
+	estimator meter.Estimator
+
+	// The dispatcher's lock guards the rest.
+	members  []*member
+	queue    policy.Queue[*ticket]
+	seatTime time.Duration // how long a request holds its seat, as a moving mean
+}
+
+// replica is the live state of one address, which several pools may share.
+type replica struct {
+	client   *upstream.Client
+	settings atomic.Pointer[config.Backend]
+	lookSoon chan struct{} // asks for a health check ahead of time
+	stop     func()        // ends the health checks
+
+	reportsHits atomic.Bool // it has reported a cache hit, so its silence means a miss
+	hinted      atomic.Bool // the log has said that it reports none
+
+	// The dispatcher's lock guards the rest.
+	load    *router.Replica
+	index   *cache.Index
+	pools   []*pool
+	catalog engine.Catalog
+	problem string // what its last health check found
+}
+
+func newReplica(backend *config.Backend, log *slog.Logger) *replica {
+	r := &replica{
+		client:   upstream.NewClient(backend.URL, backend.RootCAs),
+		lookSoon: make(chan struct{}, 1),
+		index:    cache.NewIndex(assumedCacheTokens),
+	}
+	r.settings.Store(backend)
+	r.load = router.NewReplica(backend.URL.String(), func(state string) {
+		// The dispatcher's lock is held, and a log can block.
+		go log.Warn("breaker changed state", "backend", r.name(), "state", state)
+	})
+	return r
+}
+
+func (r *replica) name() string { return r.settings.Load().Name }
+
+func (r *replica) reconfigure(backend *config.Backend) {
+	old := r.settings.Swap(backend)
+	if !old.RootCAs.Equal(backend.RootCAs) {
+		r.client.Trust(backend.RootCAs)
+	}
+	r.askForLook()
+}
+
+func (r *replica) askForLook() {
+	select {
+	case r.lookSoon <- struct{}{}:
+	default:
+	}
+}
+
+// member is a replica as one pool uses it. It never changes: when the
+// configuration or the backend's list of models does, the pool gets a new one.
+type member struct {
+	*config.Backend
+	pool        *pool
+	replica     *replica
+	kind        *engine.Kind
+	model       engine.Model // as the backend names it
+	quotedModel jsonscan.Value
+	listed      bool
+}
+
+// newMember needs the dispatcher's lock.
+func newMember(p *pool, r *replica, backend *config.Backend) *member {
+	m := &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog)}
+	m.model, m.listed = r.catalog.Resolve(p.name, backend.Model)
+	m.quotedModel = jsonscan.Quote(m.model.ID)
+	return m
+}
+
+// reportsCache reports whether a missing count of cached tokens means none.
+func (m *member) reportsCache() bool { return m.ReportsCache || m.replica.reportsHits.Load() }

@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/router"
+)
+
+// finish frees the seat and writes the record, once. A nil err is an answer. It
+// must come before the client is given the end of its reply.
+func (x *exchange) finish(err *wire.Error) {
+	if x.finished {
+		return
+	}
+	x.finished = true
+	r := &x.record
+	r.Total = x.elapsed()
+	if err == nil {
+		x.leave(router.Worked, 0)
+	} else {
+		x.call.Close()
+		x.leave(router.NoVerdict, 0)
+	}
+	if x.caller == nil || x.api == nil || !x.api.Metered {
+		return
+	}
+
+	r.Result, r.Status = resultOf(err), x.http.Response.StatusCode()
+	if err != nil {
+		r.Error = err.Code
+		if !x.streaming {
+			r.Status = err.Status
+		}
+	}
+	// An engine has worked for the request if it answered, began to, or was still at it.
+	if x.served.member != nil && x.call.Sent() {
+		r.FinishReason = x.reply.FinishReason
+		x.countTokens()
+		x.timing.Fill(r)
+	}
+	x.charge()
+	if x.class != nil {
+		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT)
+	}
+	x.g.store.Append(r)
+	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
+		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
+			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)
+	}
+}
+
+func resultOf(err *wire.Error) meter.Result {
+	switch {
+	case err == nil:
+		return meter.Answered
+	case err.Status == wire.StatusClientLeft:
+		return meter.Cancelled
+	case err.Code == wire.CodeOverloaded || err.Status == http.StatusTooManyRequests:
+		return meter.Rejected
+	case err.Status < http.StatusInternalServerError:
+		return meter.Invalid
+	}
+	return meter.Failed
+}
+
+// countTokens takes the engine's counts, and estimates only what it left out.
+func (x *exchange) countTokens() {
+	r, reply, estimator := &x.record, &x.reply, &x.model.pool.estimator
+	usage := reply.Usage()
+	r.Tokens = meter.Tokens{
+		Prompt: usage.Prompt.N, Cached: usage.Cached.N, CacheWrite: usage.CacheWrite, CacheWrite1h: usage.CacheWrite1h,
+		Output: usage.Output.N, Reasoning: usage.Reasoning,
+	}
+	r.UsageSource = meter.Reported
+	if !usage.Prompt.Known {
+		r.Tokens.Prompt, r.UsageSource = int64(x.fingerprint.Tokens()), meter.Estimated
+	} else if x.prompt.whole {
+		estimator.LearnPrompt(x.prompt.bytes, usage.Prompt.N)
+	}
+	if usage.Output.Known && reply.Finished() {
+		estimator.LearnOutput(reply.OutputBytes, reply.TokenEvents, usage.Output.N)
+	} else {
+		// A running total, if there is one, may be from long before the stream broke.
+		r.UsageSource = meter.Estimated
+		if r.Tokens.Output < int64(reply.TokenEvents) || !usage.Output.Known {
+			r.Tokens.Output = estimator.Output(reply.OutputBytes, reply.TokenEvents)
+		}
+	}
+	x.countCached(usage)
+	r.Tokens = r.Tokens.Clamped()
+}
+
+func (x *exchange) countCached(usage wire.Usage) {
+	r, on := &x.record, x.served
+	switch {
+	case usage.Cached.Known:
+		r.CacheSource = meter.Reported
+		if usage.Cached.N > 0 {
+			on.replica.reportsHits.Store(true)
+		}
+	case r.UsageSource == meter.Reported && (on.reportsCache() || !x.api.Generates):
+		r.CacheSource = meter.Reported // older engines leave the count out when it is zero
+	case r.UsageSource == meter.Estimated && (on.reportsCache() || r.Result != meter.Answered):
+		r.CacheSource = meter.Estimated
+		r.Tokens.Cached = int64(float64(r.Tokens.Prompt) * float64(on.cached) / float64(max(x.fingerprint.Tokens(), 1)))
+	default:
+		r.CacheSource = meter.Unknown
+		// Only a prompt that should have hit shows that the engine keeps quiet.
+		const telling = 256
+		if on.cached >= telling && !on.replica.hinted.Swap(true) {
+			x.g.log.Warn("backend does not report cached tokens, so its prompts are billed as misses", "backend", on.Name, "remedy", on.kind.CacheHint)
+		}
+	}
+}
+
+// charge prices the record's tokens at the model that served them.
+func (x *exchange) charge() {
+	r, m := &x.record, x.model
+	if m == nil {
+		m = x.asked
+	}
+	switch {
+	case m == nil:
+		r.Cost = meter.Some(meter.Cost{}) // no model, and so no backend
+	case m.Price != nil:
+		rates, cost := m.Price.Charge(r.Tokens)
+		r.Price, r.Cost = meter.Some(rates), meter.Some(cost)
+	}
+}

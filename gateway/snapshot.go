@@ -1,0 +1,113 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// snapshot is one configuration, made ready for requests. It never changes.
+type snapshot struct {
+	*config.Config
+	loaded    time.Time
+	directory *policy.Directory
+	models    map[string]*model // by name and by alias
+	tls       *tls.Config       // nil for plain HTTP
+}
+
+// model joins a model's configuration to its live pool.
+type model struct {
+	*config.Model
+	pool       *pool
+	quotedName jsonscan.Value
+	degradeTo  []*model
+}
+
+// Configure puts a configuration into force, once it has had a first look at
+// any new backends. Open requests finish under the one that they began with.
+func (g *Gateway) Configure(cfg *config.Config) {
+	g.configuring.Lock()
+	defer g.configuring.Unlock()
+
+	replicas := g.startReplicas(cfg)
+	next := &snapshot{Config: cfg, loaded: time.Now(), directory: policy.NewDirectory(cfg), models: map[string]*model{}}
+	if cfg.TLS != nil {
+		next.tls = &tls.Config{Certificates: []tls.Certificate{*cfg.TLS}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
+	}
+	pools := map[string]*pool{}
+	for _, m := range cfg.Models {
+		p := g.pools[m.Name]
+		if p == nil {
+			p = &pool{name: m.Name}
+		}
+		pools[m.Name] = p
+		served := &model{Model: m, pool: p, quotedName: jsonscan.Quote(m.Name)}
+		for _, name := range append([]string{m.Name}, m.Aliases...) {
+			next.models[name] = served
+		}
+	}
+	for _, m := range cfg.Models {
+		served := next.models[m.Name]
+		for _, name := range m.DegradeTo {
+			served.degradeTo = append(served.degradeTo, next.models[name])
+		}
+		g.dispatcher.configure(served.pool, m.Backends, replicas, cfg.Limits)
+	}
+	g.snapshot.Store(next)
+
+	for name, p := range g.pools {
+		if pools[name] == nil {
+			g.dispatcher.retire(p)
+		}
+	}
+	for url, r := range g.replicas {
+		if replicas[url] == nil {
+			r.stop()
+		}
+	}
+	g.replicas, g.pools = replicas, pools
+}
+
+// startReplicas returns the replicas of a configuration: the running ones that
+// it keeps, and new ones that have had their first health check.
+func (g *Gateway) startReplicas(cfg *config.Config) map[config.URL]*replica {
+	replicas := map[config.URL]*replica{}
+	reportingHits := sync.OnceValue(g.backendsReportingHits)
+	var looks sync.WaitGroup
+	for _, m := range cfg.Models {
+		for _, backend := range m.Backends {
+			if replicas[backend.URL] != nil {
+				continue
+			}
+			r := g.replicas[backend.URL]
+			if r != nil {
+				r.reconfigure(backend)
+			} else {
+				r = newReplica(backend, g.log)
+				r.reportsHits.Store(slices.Contains(reportingHits(), backend.Name))
+				looks.Go(func() { g.startHealthChecks(r) })
+			}
+			replicas[backend.URL] = r
+		}
+	}
+	looks.Wait()
+	return replicas
+}
+
+// backendsReportingHits recalls which backends have ever reported a cache hit.
+// Without an answer, each is known again at its next hit.
+func (g *Gateway) backendsReportingHits() []string {
+	ctx, cancel := context.WithTimeout(g.life, ledgerWait)
+	defer cancel()
+	names, err := g.store.Reader().BackendsReportingHits(ctx)
+	if err != nil {
+		g.log.Warn("can't read which backends report cache hits", "error", err)
+	}
+	return names
+}

@@ -1,0 +1,240 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/sse"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+const (
+	// usageWait is how long usage may take to follow the last finish reason.
+	usageWait = 5 * time.Second
+	// closeWait is how long a backend may take to end its reply after the last
+	// event. Reading that end is what lets the connection be used again.
+	closeWait = 100 * time.Millisecond
+	// Events that arrive together leave together, up to this many bytes.
+	largestWrite = 32 << 10
+)
+
+// stream relays a backend's events. fasthttp calls WriteTo on the connection's
+// goroutine once the handler has returned, and CloseWithError after it.
+type stream struct {
+	x         *exchange
+	events    *sse.Reader
+	client    io.Writer // nil until the handler has returned
+	unsent    []byte
+	silence   slidingDeadline
+	hideUsage bool // the gateway asked for usage, and the client did not
+	stored    bool
+	winding   bool // the answer is whole, and the deadline no longer slides
+	ended     bool // the last event is with the client, or next in line
+	atEOF     bool
+}
+
+// openStream waits for the backend's first event, and only then commits to it.
+// Headers alone prove nothing: vLLM sends them before it has looked at the request.
+func (x *exchange) openStream() *wire.Fault {
+	request := &x.draft.request
+	s := &stream{
+		x: x, events: sse.NewReader(&x.call), silence: slidingDeadline{after: x.cfg.Timeouts.Idle},
+		hideUsage: !request.WantUsage, stored: request.Stored(),
+	}
+	if fault := s.awaitFirstEvent(); fault != nil {
+		return fault
+	}
+	x.dropDraft()
+	x.announce()
+	header := &x.http.Response.Header
+	header.SetContentType("text/event-stream; charset=utf-8")
+	header.Set("Cache-Control", "no-cache")
+	header.Set("X-Accel-Buffering", "no")
+	if x.seat.kind.ClosesAfterStream {
+		x.call.Spoil()
+	}
+	x.http.SetBodyStream(s, -1)
+	x.streaming = true
+	return nil
+}
+
+func (s *stream) awaitFirstEvent() *wire.Fault {
+	for {
+		switch kind, fault := s.relayEvent(); {
+		case fault != nil:
+			return fault
+		case kind == wire.EventEnd && s.x.api.UsageOptIn:
+			return wire.Broken("ended its stream without an answer")
+		case kind != wire.EventComment && kind != wire.EventUsageOnly:
+			return nil
+		case len(s.unsent) > largestWrite:
+			s.unsent = s.unsent[:0] // keep-alives that the client has not missed
+		}
+	}
+}
+
+// WriteTo relays the rest of the stream. It returns no error even if the stream
+// breaks, since the client is better told by an event that its SDK will raise.
+func (s *stream) WriteTo(client io.Writer) (int64, error) {
+	x := s.x
+	s.client = client
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			s.fail(x.survive(panicked))
+		}
+	}()
+	for !s.ended {
+		if _, fault := s.relayEvent(); fault != nil {
+			s.broke(fault)
+			return 0, nil
+		}
+	}
+	x.finish(nil)
+	s.flush()
+	s.readToEnd()
+	return 0, nil
+}
+
+// broke ends a stream whose backend has failed, or whose client has left.
+func (s *stream) broke(fault *wire.Fault) {
+	x := s.x
+	if x.reply.Finished() && fault.Cause != nil {
+		// The answer is whole. At most its usage was lost, and will be estimated.
+		x.finish(nil)
+		s.flush()
+		return
+	}
+	err := x.interrupted()
+	if err == nil {
+		x.leaveAfter(fault)
+		err = fault.StreamError()
+	}
+	s.fail(err)
+}
+
+func (s *stream) fail(err *wire.Error) {
+	s.x.finish(err)
+	s.unsent = append(s.unsent, s.x.reply.ErrorEvent(err)...)
+	s.flush()
+}
+
+// readToEnd passes on whatever trails the last event.
+func (s *stream) readToEnd() {
+	s.x.call.SetDeadline(time.Now().Add(closeWait))
+	for {
+		event, err := s.nextEvent()
+		if err != nil {
+			s.flush()
+			return
+		}
+		s.unsent = append(s.unsent, event.Raw...)
+	}
+}
+
+// relayEvent meters the next event and lines it up for the client.
+func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
+	x := s.x
+	raw, err := s.nextEvent()
+	if err != nil {
+		return 0, x.transportFault(err)
+	}
+	event := x.reply.ReadEvent(raw)
+	switch event.Kind {
+	case wire.EventError:
+		return 0, x.reply.Fault
+	case wire.EventToken:
+		first := !x.timing.Started()
+		x.timing.Token(x.elapsed())
+		if first {
+			x.g.dispatcher.firstToken(x.seat)
+		}
+	case wire.EventEnd:
+		s.ended = true
+	}
+	if x.reply.Finished() && !s.winding {
+		// The engine has done all its work, so its usage is worth waiting for
+		// even if the client is not.
+		s.winding = true
+		x.call.Detach()
+		x.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.after)))
+	}
+	if s.stored && x.reply.ID != "" {
+		x.rememberResponse(true) // before the client can learn the id
+		s.stored = false
+	}
+	if event.Kind != wire.EventUsageOnly || !s.hideUsage {
+		s.lineUp(raw.Raw, event)
+	}
+	return event.Kind, nil
+}
+
+func (s *stream) lineUp(raw []byte, event wire.Event) {
+	if name := event.Model; name.Len() > 0 {
+		s.unsent = append(append(s.unsent, raw[:name.Start]...), s.x.model.quotedName...)
+		raw = raw[name.End:]
+	}
+	s.unsent = append(s.unsent, raw...)
+}
+
+// nextEvent returns the backend's next event. Before it waits for one, the
+// client gets all that is lined up.
+func (s *stream) nextEvent() (sse.Event, error) {
+	call := &s.x.call
+	for {
+		if event, ok := s.events.Next(); ok {
+			return event, nil
+		}
+		if !call.Buffered() || len(s.unsent) >= largestWrite {
+			s.flush()
+		}
+		if s.x.timing.Started() && !s.winding {
+			if deadline, moved := s.silence.slide(); moved {
+				call.SetDeadline(deadline)
+			}
+		}
+		if err := s.events.Fill(); err != nil {
+			return s.lastEvent(err)
+		}
+	}
+}
+
+// lastEvent returns a final event that lacks only its blank line, else err.
+func (s *stream) lastEvent(err error) (sse.Event, error) {
+	rest := s.events.Rest()
+	whole := bytes.HasSuffix(rest.Raw, []byte("\n")) || string(rest.Data) == "[DONE]"
+	if err != io.EOF || s.atEOF || rest.Data == nil || !whole { //nolint:errorlint // only a clean end counts
+		return sse.Event{}, err
+	}
+	s.atEOF = true
+	rest.Raw = append(bytes.TrimRight(rest.Raw, "\r\n"), "\n\n"...)
+	return rest, nil
+}
+
+// flush needs no error: a write that fails ends the client's context, which
+// closes the call, and so the next read.
+func (s *stream) flush() {
+	if s.client != nil && len(s.unsent) > 0 {
+		_, _ = s.client.Write(s.unsent)
+		s.unsent = s.unsent[:0]
+	}
+}
+
+// CloseWithError ends the exchange, whether or not WriteTo ran.
+func (s *stream) CloseWithError(error) error {
+	if x := s.x; x != nil {
+		s.x = nil
+		if !x.finished {
+			x.client.cancel(errClientLeft) // the headers could not be written
+			x.finish(x.interrupted())
+		}
+		x.close()
+	}
+	return nil
+}
+
+// SupportsBodyWriteTo has fasthttp call WriteTo, where each write is flushed.
+func (*stream) SupportsBodyWriteTo() bool { return true }
+
+func (*stream) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,0 +1,148 @@
+// Package admin is the admin port's API, and a client of it.
+//
+// It reads the ledger and asks the gateway for its state, and so is never in
+// the way of a request.
+package admin
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// Process is the running gateway, as the admin API sees it.
+type Process interface {
+	Config() *config.Config
+	State() status.State
+	Status() status.Status
+	Degrade(model string, order policy.Order) (status.Model, error)
+	Reload() error
+}
+
+// handler serves one route. Who is the name of the caller's token.
+type handler func(w http.ResponseWriter, r *http.Request, who string) error
+
+// router puts each route behind the admin tokens.
+type router struct {
+	mux    *http.ServeMux
+	config func() *config.Config
+}
+
+// New returns the admin port's handler.
+func New(process Process, reader *ledger.Reader) http.Handler {
+	routes := newRouter(process.Config, reader)
+	operations{process}.addTo(routes)
+
+	profiles := http.NewServeMux()
+	profiles.HandleFunc("/debug/pprof/", pprof.Index)
+	profiles.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	routes.handle("GET /debug/pprof/", config.Operator, func(w http.ResponseWriter, r *http.Request, _ string) error {
+		profiles.ServeHTTP(w, r)
+		return nil
+	})
+	// Without tokens, nothing else would stop a web page from posting to a loopback port.
+	return http.NewCrossOriginProtection().Handler(routes)
+}
+
+// newRouter returns a router with the routes that need only the ledger.
+func newRouter(current func() *config.Config, reader *ledger.Reader) *router {
+	routes := &router{mux: http.NewServeMux(), config: current}
+	books{reader, current}.addTo(routes)
+	return routes
+}
+
+func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if _, pattern := rt.mux.Handler(r); pattern == "" {
+		writeError(w, rt.noRoute(w, r))
+		return
+	}
+	rt.mux.ServeHTTP(w, r)
+}
+
+// noRoute gives in the API's own shape what ServeMux would say in plain text.
+func (rt *router) noRoute(w http.ResponseWriter, r *http.Request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := rt.mux.Handler(&http.Request{Method: method, Host: r.Host, URL: r.URL}); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		return wire.Errorf(http.StatusNotFound, wire.CodeNotFound,
+			"There is no route %.200q on the admin port. Its routes are /healthz, /readyz and those under /api/v1.", r.URL.Path)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return wire.Errorf(http.StatusMethodNotAllowed, wire.CodeMethodNotAllowed, "This route takes only %s.", strings.Join(allowed, ", "))
+}
+
+func (rt *router) handle(pattern string, needs config.Role, serve handler) {
+	rt.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		who, err := authorize(rt.config().Admin.Tokens, r, needs)
+		if err == nil {
+			err = serve(w, r, who)
+		}
+		if err != nil {
+			writeError(w, err)
+		}
+	})
+}
+
+func authorize(tokens []config.Token, r *http.Request, needs config.Role) (who string, err error) {
+	if len(tokens) == 0 {
+		return "anonymous", nil
+	}
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	digest := sha256.Sum256([]byte(strings.TrimSpace(secret)))
+	for _, token := range tokens {
+		if token.Digest != digest || !strings.EqualFold(scheme, "Bearer") {
+			continue
+		}
+		if needs == config.Operator && token.Role != config.Operator {
+			return "", wire.Errorf(http.StatusForbidden, "operator_only", "The token %q is a viewer's. This needs an operator's.", token.Name)
+		}
+		return token.Name, nil
+	}
+	return "", wire.Errorf(http.StatusUnauthorized, "invalid_token",
+		`The admin token is missing or wrong. Send it as "Authorization: Bearer TOKEN", or give it to the command line in SLUICE_TOKEN.`)
+}
+
+func writeError(w http.ResponseWriter, cause error) {
+	err, ok := errors.AsType[*wire.Error](cause)
+	if _, mistaken := errors.AsType[*report.RequestError](cause); mistaken || errors.Is(cause, ledger.ErrBadCursor) {
+		err = badRequest("", "%v", cause)
+	} else if !ok {
+		err = wire.Errorf(http.StatusInternalServerError, wire.CodeInternal, "%v", cause)
+	}
+	if err.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(err.Status)
+	fmt.Fprintf(w, "%s\n", err.Body(false))
+}
+
+func badRequest(param, format string, args ...any) *wire.Error {
+	return wire.BadRequest(wire.CodeInvalidRequest, param, format, args...)
+}
+
+func writeJSON(w http.ResponseWriter, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(text, '\n')) // a caller that has left needs no error
+	return nil
+}

@@ -1,0 +1,140 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/status"
+)
+
+// Client calls the admin API.
+type Client struct {
+	base  string
+	token string
+	http  *http.Client
+}
+
+// ReplyError is an error that the API gave.
+type ReplyError struct {
+	Status  int
+	Message string
+}
+
+func (e *ReplyError) Error() string { return e.Message }
+
+// NewClient returns a Client of the admin port at base, whose scheme may be left out.
+func NewClient(base, token string) *Client {
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.ResponseHeaderTimeout = 5 * time.Minute
+	return &Client{base: strings.TrimSuffix(base, "/"), token: strings.TrimSpace(token), http: &http.Client{Transport: transport}}
+}
+
+// NewLocalClient returns a Client that reads a ledger directly. It runs the
+// API's own handlers, so it gives the same replies as a gateway would.
+func NewLocalClient(reader *ledger.Reader, zone *time.Location) *Client {
+	cfg := &config.Config{Timezone: zone}
+	routes := newRouter(func() *config.Config { return cfg }, reader)
+	return &Client{base: "http://ledger", http: &http.Client{Transport: inProcess{routes}}}
+}
+
+// Close closes the Client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Status returns the gateway's state.
+func (c *Client) Status(ctx context.Context) (status.Status, error) {
+	return call[status.Status](ctx, c, http.MethodGet, "/api/v1/status", nil)
+}
+
+// Degrade sets a model's level, and returns its new state.
+func (c *Client) Degrade(ctx context.Context, request DegradeRequest) (status.Model, error) {
+	body, _ := json.Marshal(request) // strings always encode
+	return call[status.Model](ctx, c, http.MethodPut, "/api/v1/degrade", body)
+}
+
+// Page is some records as the gateway wrote them, with any fields that are
+// newer than this program.
+type Page struct {
+	Data []json.RawMessage `json:"data"`
+	Next string            `json:"next"`
+}
+
+// Records returns a page of records, newest first.
+func (c *Client) Records(ctx context.Context, query url.Values) (Page, error) {
+	return call[Page](ctx, c, http.MethodGet, "/api/v1/records?"+query.Encode(), nil)
+}
+
+// Tail returns a page of records in the order that they entered the ledger.
+func (c *Client) Tail(ctx context.Context, query url.Values) (Page, error) {
+	return call[Page](ctx, c, http.MethodGet, "/api/v1/tail?"+query.Encode(), nil)
+}
+
+// Report returns a report in the format that the query names.
+func (c *Client) Report(ctx context.Context, name string, query url.Values) ([]byte, error) {
+	return c.do(ctx, http.MethodGet, "/api/v1/reports/"+url.PathEscape(name)+"?"+query.Encode(), nil)
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body []byte) (reply T, err error) {
+	text, err := c.do(ctx, method, path, body)
+	if err == nil && json.Unmarshal(text, &reply) != nil {
+		err = fmt.Errorf("%s does not answer as a Sluice admin port does; check --admin", c.base)
+	}
+	return reply, err
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no gateway answers at %s (%w); start one, or name its admin port with --admin", request.URL.Host, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode == http.StatusOK {
+		return text, err
+	}
+	if response.Header.Get("X-Request-Id") != "" && response.StatusCode == http.StatusNotFound {
+		return nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
+	}
+	var reply struct{ Error struct{ Message string } }
+	if json.Unmarshal(text, &reply) != nil || reply.Error.Message == "" {
+		return nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
+	}
+	return nil, &ReplyError{response.StatusCode, reply.Error.Message}
+}
+
+// inProcess hands requests straight to a handler.
+type inProcess struct{ handler http.Handler }
+
+func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := &recordedReply{header: http.Header{}, status: http.StatusOK}
+	p.handler.ServeHTTP(reply, r)
+	return &http.Response{StatusCode: reply.status, Header: reply.header, Body: io.NopCloser(reply)}, nil
+}
+
+type recordedReply struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (r *recordedReply) Header() http.Header    { return r.header }
+func (r *recordedReply) WriteHeader(status int) { r.status = status }

@@ -1,0 +1,89 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// operations are the routes that watch and steer the running gateway.
+type operations struct{ process Process }
+
+func (o operations) addTo(routes *router) {
+	routes.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.mux.HandleFunc("GET /readyz", o.ready)
+	routes.handle("GET /api/v1/status", config.Viewer, o.status)
+	routes.handle("PUT /api/v1/degrade", config.Operator, o.degrade)
+	routes.handle("POST /api/v1/reload", config.Operator, o.reload)
+}
+
+func (o operations) ready(w http.ResponseWriter, _ *http.Request) {
+	state := o.process.State()
+	if state != status.Ready {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	fmt.Fprintln(w, state)
+}
+
+func (o operations) status(w http.ResponseWriter, _ *http.Request, _ string) error {
+	return writeJSON(w, o.process.Status())
+}
+
+// DegradeRequest is the body of PUT /api/v1/degrade.
+type DegradeRequest struct {
+	Model  string `json:"model"`
+	Level  string `json:"level"`
+	For    string `json:"for,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (o operations) degrade(w http.ResponseWriter, r *http.Request, who string) error {
+	var request DegradeRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	order := policy.Order{Level: policy.Level(request.Level), Since: time.Now().UTC(), By: who, Reason: request.Reason}
+	if order.Level != policy.Auto && order.Level != policy.Downshift {
+		return badRequest("level", "There is no level %.50q. The levels are auto and downshift.", request.Level)
+	}
+	if request.For != "" {
+		length, err := config.ParseDuration(request.For)
+		if err != nil || length <= 0 {
+			return badRequest("for", "%.50q is not a length of time. Write one such as 90s, 30m or 2d.", request.For)
+		}
+		order.Until = order.Since.Add(length)
+	}
+	model, err := o.process.Degrade(request.Model, order)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, model)
+}
+
+func (o operations) reload(w http.ResponseWriter, _ *http.Request, _ string) error {
+	if err := o.process.Reload(); err != nil {
+		return wire.Errorf(http.StatusUnprocessableEntity, "invalid_configuration", "The old configuration is still running.\n%v", err)
+	}
+	return writeJSON(w, o.process.Status())
+}
+
+// readJSON refuses unknown fields: a misspelt "for" would make an order last for ever.
+func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
+	const largest = 16 << 10
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, largest))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if wrongType, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return badRequest(wrongType.Field, "The body has a %s where it needs a %s.", wrongType.Value, wrongType.Type.Kind())
+	} else if err != nil {
+		return badRequest("", "The body is not the JSON that this route takes: %v.", err)
+	}
+	return nil
+}

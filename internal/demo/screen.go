@@ -1,0 +1,113 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"text/tabwriter"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/server"
+)
+
+const (
+	firstMeters = 3 * time.Second
+	// The meters come seldom after that, so that the commands above them stay in view.
+	metersEvery = 15 * time.Second
+	// A record is in the ledger within this time of its request's end.
+	ledgerLag = 2 * time.Second
+)
+
+// screen is what the demo shows. It reads the meters through the admin API, as anyone can.
+type screen struct {
+	out     io.Writer
+	gateway *server.Server
+	stage   *stage
+	admin   *admin.Client
+	started time.Time
+}
+
+func newScreen(out io.Writer, gateway *server.Server, stage *stage) *screen {
+	return &screen{out, gateway, stage, admin.NewClient(gateway.AdminURL, stage.Token), time.Now()}
+}
+
+func (s *screen) close() { s.admin.Close() }
+
+func (s *screen) welcome() {
+	fmt.Fprintf(s.out, "This is the real Sluice gateway. Its engines are SIMULATED: %d replicas of a big model and %d of a\n"+
+		"small one, which take a realistic time to say nonsense. The traffic and the prices are made up too.\n\n",
+		len(s.stage.Big), len(s.stage.Small))
+	for _, t := range s.stage.Teams {
+		fmt.Fprintf(s.out, "  %-10s %s\n", t.Name, t.about)
+	}
+	fmt.Fprintf(s.out, "\nSend a request of your own:\n\n"+
+		`curl -i %s/v1/chat/completions -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' `+
+		`-d '{"model": "big", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 16}'`+"\n\n",
+		s.gateway.URL, s.stage.Teams[0].Key)
+
+	reach := " --admin " + s.gateway.AdminURL
+	if s.stage.Token != "" {
+		reach += " --token " + s.stage.Token
+	}
+	fmt.Fprintf(s.out, "Look inside and steer (in a checkout, sluice is `go run ./cmd/sluice`):\n\n")
+	for _, command := range []string{"status", "records --follow", "report usage --by team,model", "degrade big downshift --for 30s"} {
+		fmt.Fprintf(s.out, "  sluice %s%s\n", command, reach)
+	}
+	fmt.Fprintf(s.out, "\nCtrl-C ends the demo.\n")
+}
+
+// showMeters prints the meters now and then, until ctx ends.
+func (s *screen) showMeters(ctx context.Context) error {
+	for wait := firstMeters; ; wait = metersEvery {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		}
+		if err := s.printMeters(); err != nil {
+			return err
+		}
+	}
+}
+
+// showLastMeters prints the meters once the ledger has every record.
+func (s *screen) showLastMeters() error {
+	for start := time.Now(); s.gateway.Status().Ledger.Backlog > 0 && time.Since(start) < ledgerLag; {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return s.printMeters()
+}
+
+func (s *screen) printMeters() error {
+	query := url.Values{"by": {"team"}, "from": {s.started.Format(time.RFC3339Nano)}}
+	text, err := s.admin.Report(context.Background(), "usage", query)
+	if err != nil {
+		return err
+	}
+	var usage struct {
+		Data []struct {
+			Team      string      `json:"team"`
+			Answers   int64       `json:"answers"`
+			Prompt    int64       `json:"prompt_tokens"`
+			Output    int64       `json:"output_tokens"`
+			HitRate   float64     `json:"token_hit_rate"`
+			Cost      json.Number `json:"cost_usd"`
+			Saved     json.Number `json:"saved_usd"`
+			PerAnswer json.Number `json:"cost_per_answer_usd"`
+		}
+	}
+	if err := json.Unmarshal(text, &usage); err != nil {
+		return err
+	}
+	fmt.Fprintf(s.out, "\nEach team's meter after %s (simulated engines):\n", time.Since(s.started).Round(time.Second))
+	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  team\tanswers\tprompt tokens\tfrom cache\toutput tokens\tcost $\tsaved $\t$ per answer")
+	for _, row := range usage.Data {
+		fmt.Fprintf(table, "  %s\t%d\t%d\t%.0f%%\t%d\t%s\t%s\t%s\n",
+			row.Team, row.Answers, row.Prompt, 100*row.HitRate, row.Output, row.Cost, row.Saved, row.PerAnswer)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/upstream"
+)
+
+// Catalog is what a backend says of itself in its list of models.
+type Catalog struct {
+	Kind   *Kind
+	Models []Model
+}
+
+// Model is one model that a backend serves.
+type Model struct {
+	ID         string
+	ContextLen int // 0 if the backend does not say
+}
+
+// StatusError is a probe's unwelcome HTTP status.
+type StatusError struct {
+	Path   string
+	Status int
+}
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("GET %s answered %d %s", e.Path, e.Status, http.StatusText(e.Status))
+	if e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden {
+		text += "; check the backend's api_key"
+	}
+	return text
+}
+
+// ErrNoModelList is returned by a server that answers, but not with a list of models.
+var ErrNoModelList = errors.New("its /models route does not give a list of models; check the backend's url")
+
+// Alive reports whether a probe that ended in err still shows a working server.
+// Not every backend has the probed routes, nor lets every key use them.
+func Alive(err error) bool {
+	status, refused := errors.AsType[*StatusError](err)
+	return err == nil || errors.Is(err, ErrNoModelList) || refused && status.Status < http.StatusInternalServerError
+}
+
+// List asks a backend for its models.
+func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog, error) {
+	body, err := get(ctx, client, client.URL().API+"/models", apiKey)
+	if err != nil {
+		return Catalog{}, err
+	}
+	var list struct {
+		Data []struct {
+			ID          string `json:"id"`
+			OwnedBy     string `json:"owned_by"`
+			MaxModelLen int    `json:"max_model_len"`
+			Meta        struct {
+				Context int `json:"n_ctx"`
+			} `json:"meta"`
+		} `json:"data"`
+	}
+	// A field of an unexpected type spoils only itself.
+	if err := json.Unmarshal(body, &list); err != nil && len(list.Data) == 0 || list.Data == nil {
+		return Catalog{}, ErrNoModelList
+	}
+	catalog := Catalog{Kind: OpenAI}
+	for _, entry := range list.Data {
+		if entry.ID != "" {
+			catalog.Models = append(catalog.Models, Model{entry.ID, cmp.Or(entry.MaxModelLen, entry.Meta.Context)})
+		}
+		for _, kind := range kinds {
+			if !kind.Hosted && kind.ownedBy == entry.OwnedBy {
+				catalog.Kind = kind
+			}
+		}
+	}
+	return catalog, nil
+}
+
+// Health asks a backend's health route whether the engine is running.
+func (k *Kind) Health(ctx context.Context, client *upstream.Client, apiKey string) error {
+	_, err := get(ctx, client, client.URL().Root+k.HealthPath, apiKey)
+	return err
+}
+
+func get(ctx context.Context, client *upstream.Client, path, apiKey string) ([]byte, error) {
+	status, body, err := client.Get(ctx, path, apiKey)
+	if err == nil && status != http.StatusOK {
+		err = &StatusError{path, status}
+	}
+	return body, err
+}
+
+// IDs returns the names of the models, sorted.
+func (c Catalog) IDs() []string {
+	var ids []string
+	for _, model := range c.Models {
+		ids = append(ids, model.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Resolve returns the backend's model for one that clients call name: the
+// configured one, else the one of that name, else its only one. Listed is false
+// if the backend has a list and the model is not on it.
+func (c Catalog) Resolve(name, configured string) (model Model, listed bool) {
+	wanted := cmp.Or(configured, name)
+	for _, model := range c.Models {
+		if model.ID == wanted {
+			return model, true
+		}
+	}
+	if configured == "" && len(c.Models) == 1 {
+		return c.Models[0], true
+	}
+	return Model{ID: wanted}, len(c.Models) == 0
+}

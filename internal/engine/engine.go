@@ -1,0 +1,110 @@
+// Package engine holds what differs between the kinds of backend: how each is
+// recognised and probed, and which fields it may be given.
+package engine
+
+import (
+	"cmp"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+// Kind is one kind of inference server.
+type Kind struct {
+	Name string
+	// Hosted marks somebody else's service, which has no health route or metrics.
+	Hosted bool
+	// HealthPath is under the backend's root. Without one, listing the models serves.
+	HealthPath string
+	// CacheHint says how to make the engine report its cached tokens.
+	CacheHint string
+	// ClosesAfterStream marks an engine that advertises keep-alive and then hangs up.
+	ClosesAfterStream bool
+
+	ownedBy string // what its model list says
+	// strict engines answer a field that they don't know with 400.
+	strict bool
+	// runningUsage engines repeat usage in every chunk unless told not to.
+	runningUsage bool
+}
+
+// The kinds of backend.
+var (
+	VLLM = &Kind{
+		Name: "vllm", ownedBy: "vllm", HealthPath: "/health",
+		CacheHint: "start vLLM with --enable-prompt-tokens-details",
+	}
+	TensorRT = &Kind{
+		Name: "trtllm", ownedBy: "tensorrt_llm", HealthPath: "/health", strict: true, runningUsage: true,
+		CacheHint: "upgrade TensorRT-LLM to a version that reports prompt_tokens_details",
+	}
+	// SGLang's /health runs a generation, which would wait behind real work.
+	SGLang = &Kind{
+		Name: "sglang", ownedBy: "sglang",
+		CacheHint: "start SGLang with --enable-cache-report",
+	}
+	LlamaCPP = &Kind{
+		Name: "llamacpp", ownedBy: "llamacpp", HealthPath: "/health", ClosesAfterStream: true,
+		CacheHint: "upgrade llama.cpp to a version that reports timings.cache_n",
+	}
+	// OpenAI is any hosted provider, and any server that is not recognised.
+	OpenAI = &Kind{
+		Name: "openai", Hosted: true,
+		CacheHint: "ask the provider whether it can report cached tokens",
+	}
+
+	kinds = []*Kind{VLLM, TensorRT, SGLang, LlamaCPP, OpenAI}
+)
+
+// KindOf returns the kind that is configured by name, else the one that the
+// catalog shows, else the one that assumes least.
+func KindOf(configured string, catalog Catalog) *Kind {
+	for _, kind := range kinds {
+		if kind.Name == configured {
+			return kind
+		}
+	}
+	return cmp.Or(catalog.Kind, OpenAI)
+}
+
+// Adapt makes the edits that a request needs to be metered on this engine.
+func (k *Kind) Adapt(out *wire.Outgoing) {
+	request := out.Request()
+	if request.Stream && request.API.UsageOptIn && !request.WantUsage {
+		out.Set(wire.FieldStreamOptions, k.withUsage(request.Value(wire.FieldStreamOptions)))
+	}
+	if k.strict {
+		out.Remove(wire.FieldServiceTier) // it was meant for the gateway, as a class
+	}
+	if request.API.Stores && !k.Hosted {
+		out.Remove(wire.FieldRequestID) // it would name the response, and could replace another team's
+	}
+}
+
+var (
+	usageOnly      = jsonscan.Value(`{"include_usage":true}`)
+	finalUsageOnly = jsonscan.Value(`{"include_usage":true,"continuous_usage_stats":false}`)
+)
+
+// withUsage returns the client's stream_options with usage turned on.
+func (k *Kind) withUsage(options jsonscan.Value) jsonscan.Value {
+	ours := usageOnly
+	if k.runningUsage {
+		ours = finalUsageOnly
+	}
+	if options.Kind() == jsonscan.Null {
+		return ours
+	}
+	merged := []byte("{")
+	s := jsonscan.New(options)
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "include_usage":
+			continue
+		case "continuous_usage_stats":
+			ours = usageOnly
+		}
+		merged = append(append(merged, options[members.Start:s.Span().End]...), ',')
+	}
+	return append(merged, ours[1:]...)
+}

@@ -1,0 +1,107 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/upstream"
+)
+
+const (
+	listTimeout = 3 * time.Second
+	// Backends are asked often until each has answered, and then now and again.
+	askSilentEvery = time.Second
+	askAllEvery    = 10 * time.Second
+)
+
+// BackendSource makes a configuration from the models that some backends list.
+// A backend that is not up yet joins when it is; one that goes down keeps its
+// models, so that clients are told that it is down and not that they are gone.
+type BackendSource struct {
+	URLs      []config.URL
+	Overrides config.Overrides
+
+	mu       sync.Mutex
+	listings map[config.URL]listing
+}
+
+type listing struct {
+	models []string
+	err    error // why there are none
+}
+
+// Load implements Source.
+func (b *BackendSource) Load() (*config.Config, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ask(context.Background())
+	pools := map[string][]config.URL{}
+	var warnings []string
+	for _, url := range b.URLs {
+		listed := b.listings[url]
+		for _, model := range listed.models {
+			if !slices.Contains(pools[model], url) {
+				pools[model] = append(pools[model], url)
+			}
+		}
+		if listed.err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s has listed no models (%v); it joins when it does", url, listed.err))
+		}
+	}
+	cfg, err := config.ForBackends(pools, b.Overrides)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Warnings = append(cfg.Warnings, warnings...)
+	return cfg, nil
+}
+
+// Changed implements Source.
+func (b *BackendSource) Changed(ctx context.Context) bool {
+	for wait := askSilentEvery; pause(ctx, wait); {
+		b.mu.Lock()
+		changed := b.ask(ctx)
+		wait = askAllEvery
+		if slices.ContainsFunc(b.URLs, func(url config.URL) bool { return len(b.listings[url].models) == 0 }) {
+			wait = askSilentEvery
+		}
+		b.mu.Unlock()
+		if changed {
+			return true
+		}
+	}
+	return false
+}
+
+// ask lists every backend's models, and reports whether any list is new.
+func (b *BackendSource) ask(ctx context.Context) (changed bool) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	answers := make([]listing, len(b.URLs))
+	var asking sync.WaitGroup
+	for i, url := range b.URLs {
+		asking.Go(func() {
+			client := upstream.NewClient(url, nil)
+			defer client.Close()
+			catalog, err := engine.List(ctx, client, "")
+			answers[i] = listing{catalog.IDs(), err}
+		})
+	}
+	asking.Wait()
+
+	if b.listings == nil {
+		b.listings = map[config.URL]listing{}
+	}
+	for i, url := range b.URLs {
+		if known := b.listings[url]; answers[i].err == nil || len(known.models) == 0 {
+			changed = changed || !slices.Equal(known.models, answers[i].models)
+			b.listings[url] = answers[i]
+		}
+	}
+	return changed
+}

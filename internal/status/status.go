@@ -1,0 +1,65 @@
+// Package status holds the shapes in which a running gateway describes itself
+// to the admin API and the command line.
+package status
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// State is where a gateway is in its life. Only a Ready one should be sent requests.
+type State string
+
+// The states, in their order.
+const (
+	Starting State = "starting"
+	Ready    State = "ready"
+	Draining State = "draining"
+)
+
+// Status is the reply to GET /api/v1/status.
+type Status struct {
+	Gateway string    `json:"gateway"`
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	State   State     `json:"state"`
+	// ReloadError says why the last reload was refused, until one succeeds.
+	ReloadError string        `json:"reload_error,omitempty"`
+	Models      []Model       `json:"models"`
+	Ledger      ledger.Health `json:"ledger"`
+}
+
+// Model is a pool and its queue.
+type Model struct {
+	Name      string    `json:"name"`
+	Aliases   []string  `json:"aliases"`
+	DegradeTo []string  `json:"degrade_to"`
+	Queued    int       `json:"queued"`
+	Backends  []Backend `json:"backends"`
+	Degradation
+}
+
+// Degradation is a model's level, and who set it if anyone did.
+type Degradation struct {
+	Level  string    `json:"level"`
+	Since  time.Time `json:"since,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+}
+
+// Backend is a replica as one model uses it. Its load is over all its models.
+type Backend struct {
+	Name           string   `json:"name"`
+	URL            string   `json:"url"`
+	Engine         string   `json:"engine"`
+	Model          string   `json:"model"`
+	Healthy        bool     `json:"healthy"`
+	Breaker        string   `json:"breaker"`
+	InFlight       int      `json:"in_flight"`
+	MaxConcurrency int      `json:"max_concurrency,omitempty"`
+	PendingTokens  int      `json:"pending_tokens"`
+	ReportsCache   bool     `json:"reports_cache"`
+	Problems       []string `json:"problems"`
+}

@@ -1,0 +1,214 @@
+package upstream
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// ErrTooLarge is returned by ReadAll for a body over its limit.
+var ErrTooLarge = errors.New("reply too large")
+
+// Call is one request and its reply. After Close it can be prepared again.
+type Call struct {
+	// Header may be added to between Prepare and Send.
+	Header fasthttp.RequestHeader
+
+	client *Client
+	conn   *conn
+	reply  fasthttp.Response
+	body   io.Reader
+	unbind func() bool // from the context; nil once that is done
+
+	sent, gzipped, drained, spoiled bool
+}
+
+// Prepare starts a request. Path is sent as it is.
+func (c *Call) Prepare(client *Client, method, path, apiKey string) {
+	c.client = client
+	c.sent, c.gzipped, c.drained, c.spoiled = false, false, false, false
+	c.Header.Reset()
+	c.Header.SetMethod(method)
+	c.Header.SetRequestURI(path)
+	c.Header.SetHost(client.url.Host)
+	c.Header.SetUserAgent("sluice")
+	c.Header.SetNoDefaultContentType(true)
+	if apiKey != "" {
+		c.Header.Set("Authorization", "Bearer "+apiKey)
+	}
+}
+
+// Send sends the request with the pieces of its JSON body, and waits until
+// deadline for the reply's headers. When ctx ends, so does the connection.
+func (c *Call) Send(ctx context.Context, body [][]byte, connectTimeout time.Duration, deadline time.Time) error {
+	if len(body) > 0 {
+		size := 0
+		for _, piece := range body {
+			size += len(piece)
+		}
+		c.Header.SetContentType("application/json")
+		c.Header.SetContentLength(size)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if kept := c.client.takeIdle(); kept != nil {
+		err := c.sendOn(ctx, kept, body, deadline)
+		if err == nil {
+			return c.readHeaders()
+		}
+		if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		// The backend closed the connection just as it was reused. That is no
+		// fault of anyone's, and a new connection settles whether it is still there.
+		c.Close()
+		c.sent = false
+	}
+	fresh, err := c.client.dial(ctx, connectTimeout)
+	if err != nil {
+		return err
+	}
+	if err := c.sendOn(ctx, fresh, body, deadline); err != nil {
+		return err
+	}
+	return c.readHeaders()
+}
+
+// writers are large enough to send most requests in one system call.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
+
+// sendOn writes the request and waits for the first byte of the reply.
+func (c *Call) sendOn(ctx context.Context, on *conn, body [][]byte, deadline time.Time) error {
+	c.conn, c.unbind = on, context.AfterFunc(ctx, on.abort)
+	if err := on.SetDeadline(deadline); err != nil {
+		return err
+	}
+	w := writers.Get().(*bufio.Writer)
+	w.Reset(on.Conn)
+	_ = c.Header.Write(w) // Flush returns the first error
+	for _, piece := range body {
+		_, _ = w.Write(piece)
+	}
+	c.sent = w.Flush() == nil
+	w.Reset(nil)
+	writers.Put(w)
+
+	// A server that refuses a body may answer and hang up without reading it,
+	// so there can be a reply even after a failed write.
+	_, err := on.reader.Peek(1)
+	return err
+}
+
+func (c *Call) readHeaders() error {
+	c.reply.StreamBody = true
+	if err := c.reply.Read(c.conn.reader); err != nil {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return os.ErrDeadlineExceeded
+		}
+		return errors.New("malformed HTTP reply") // fasthttp's error would quote it
+	}
+	if c.reply.BodyStream() == nil {
+		c.drained = true
+	}
+	c.body = (*framedBody)(c)
+	switch encoding := strings.ToLower(string(c.reply.Header.ContentEncoding())); encoding {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		unzipped, err := gzip.NewReader(c.body)
+		if err != nil {
+			return err
+		}
+		c.body, c.gzipped = unzipped, true
+	default:
+		return fmt.Errorf("reply in the unasked-for encoding %.20q", encoding)
+	}
+	return nil
+}
+
+// framedBody reads the body as it is on the wire, and notes its proper end.
+type framedBody Call
+
+func (b *framedBody) Read(p []byte) (int, error) {
+	if b.drained {
+		return 0, io.EOF
+	}
+	n, err := b.reply.BodyStream().Read(p)
+	b.drained = err == io.EOF //nolint:errorlint // a cut body can give an error that wraps EOF
+	return n, err
+}
+
+// Sent reports whether the backend was given the whole request.
+func (c *Call) Sent() bool { return c.sent }
+
+// Reply returns the reply's headers.
+func (c *Call) Reply() *fasthttp.ResponseHeader { return &c.reply.Header }
+
+// Read reads the reply's body, uncompressed. It returns what has arrived
+// without waiting to fill p.
+func (c *Call) Read(p []byte) (int, error) { return c.body.Read(p) }
+
+// Buffered reports whether Read has something to return without waiting.
+func (c *Call) Buffered() bool { return !c.gzipped && c.conn.reader.Buffered() > 0 }
+
+// ReadAll appends the rest of the body to dst, up to limit bytes.
+func (c *Call) ReadAll(dst []byte, limit int) ([]byte, error) {
+	const firstGuess = 1 << 20
+	dst = slices.Grow(dst, min(max(c.reply.Header.ContentLength()+1, 512), firstGuess))
+	for {
+		n, err := c.Read(dst[len(dst):cap(dst)])
+		dst = dst[:len(dst)+n]
+		switch {
+		case err == io.EOF: //nolint:errorlint // as in framedBody
+			return dst, nil
+		case err != nil:
+			return dst, err
+		case len(dst) > limit:
+			return dst, ErrTooLarge
+		case len(dst) == cap(dst):
+			dst = slices.Grow(dst, len(dst))
+		}
+	}
+}
+
+// SetDeadline moves the time by which reads must return.
+func (c *Call) SetDeadline(deadline time.Time) {
+	_ = c.conn.SetReadDeadline(deadline) // on a closed connection the next read fails anyway
+}
+
+// Detach lets the call go on when its context ends.
+func (c *Call) Detach() {
+	if c.unbind != nil {
+		c.spoiled = !c.unbind() || c.spoiled
+		c.unbind = nil
+	}
+}
+
+// Spoil keeps the connection from being used again.
+func (c *Call) Spoil() { c.spoiled = true }
+
+// Close ends the call. The connection is kept only if the reply was read to its
+// end; closing it is what stops the backend's work.
+func (c *Call) Close() {
+	if c.conn == nil {
+		return
+	}
+	c.Detach()
+	if c.sent && c.drained && !c.spoiled && !c.reply.ConnectionClose() && c.conn.reader.Buffered() == 0 {
+		c.client.putIdle(c.conn)
+	} else {
+		c.conn.abort()
+	}
+	c.reply.Reset()
+	c.conn, c.body, c.spoiled = nil, nil, false
+}

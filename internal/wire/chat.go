@@ -1,0 +1,119 @@
+package wire
+
+import (
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// Chat is OpenAI's Chat Completions API.
+var Chat = &API{
+	Path: "/v1/chat/completions", Metered: true, Generates: true, UsageOptIn: true,
+	prompt: FieldMessages, maxTokens: []Field{FieldMaxCompletionTokens, FieldMaxTokens},
+	readBody: readChat, readEvent: readChat, errorEvent: chatErrorEvent,
+}
+
+// Completions is OpenAI's older API, whose replies have the same outline.
+var Completions = &API{
+	Path: "/v1/completions", Metered: true, Generates: true, UsageOptIn: true,
+	prompt: FieldPrompt, maxTokens: []Field{FieldMaxTokens},
+	readBody: readChat, readEvent: readChat, errorEvent: chatErrorEvent,
+}
+
+// choices tells when the last of a reply's choices has finished.
+type choices struct {
+	perPrompt, expected, finished int
+
+	// The sums over the choices whose own usage has come.
+	accounted              int
+	prompt, cached, output int64
+}
+
+// readChat reads a chunk or a whole reply.
+func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
+	var hasChoices, hasUsage, hasTimings bool
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "model":
+			event.Model = s.Span()
+		case "choices":
+			for items := s.Array(); items.Next(); {
+				hasChoices = true
+				r.readChoice(s)
+			}
+		case "usage":
+			hasUsage = r.usage.read(s)
+		case "timings":
+			hasTimings = true
+			r.usage.timings.read(s)
+		default:
+			if signalsError(members.Key, s) {
+				event.Kind = EventError
+			}
+		}
+	}
+	if hasUsage && hasTimings && r.choices.accounted < r.choices.finished {
+		r.addChoiceUsage()
+	}
+	switch {
+	case r.Fault != nil:
+		event.Kind = EventError
+	case event.Kind != EventError && hasUsage && !hasChoices:
+		event.Kind = EventUsageOnly
+	}
+	return event
+}
+
+// addChoiceUsage turns the usage just read into a running total. llama.cpp, the
+// engine that sends timings, accounts for each choice of a stream apart.
+func (r *Reply) addChoiceUsage() {
+	sums, usage := &r.choices, &r.usage
+	if sums.accounted%sums.perPrompt == 0 { // a prompt counts once, however many choices it has
+		sums.prompt += usage.prompt.N
+		sums.cached += usage.cached.N
+	}
+	sums.output += usage.output.N
+	sums.accounted++
+	usage.prompt.N, usage.cached.N, usage.output.N = sums.prompt, sums.cached, sums.output
+}
+
+func (r *Reply) readChoice(s *jsonscan.Scanner) {
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "delta", "message":
+			r.readDelta(s)
+		case "text":
+			r.output(s)
+		case "finish_reason":
+			switch reason := s.Value().Text(); reason {
+			case "":
+			case "abort", "error":
+				r.Fault = Broken("aborted the answer")
+			default:
+				r.finish(reason)
+				r.choices.finished++
+				r.finished = r.choices.finished >= r.choices.expected
+			}
+		}
+	}
+}
+
+// readDelta counts the output in a message, a delta or a tool call within one.
+func (r *Reply) readDelta(s *jsonscan.Scanner) {
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "content", "reasoning", "reasoning_content", "refusal", "name", "arguments", "input", "transcript":
+			r.output(s)
+		case "function", "function_call", "custom", "audio":
+			r.readDelta(s)
+		case "tool_calls":
+			for calls := s.Array(); calls.Next(); {
+				r.readDelta(s)
+			}
+		}
+	}
+}
+
+func chatErrorEvent(_ *Reply, err *Error) []byte {
+	return slices.Concat([]byte("data: "), err.Body(false), []byte("\n\n"))
+}

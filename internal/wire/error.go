@@ -1,0 +1,130 @@
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// The codes of the gateway's errors, which also stand in records.
+const (
+	CodeInvalidJSON      = "invalid_json"
+	CodeInvalidRequest   = "invalid_request"
+	CodeContextLength    = "context_length_exceeded"
+	CodeInvalidKey       = "invalid_api_key"
+	CodeModelNotAllowed  = "model_not_allowed"
+	CodeClassNotAllowed  = "class_not_allowed"
+	CodeModelNotFound    = "model_not_found"
+	CodeResponseNotFound = "response_not_found"
+	CodeNotFound         = "not_found"
+	CodeMethodNotAllowed = "method_not_allowed"
+	CodeRequestTimeout   = "request_timeout"
+	CodeTooLarge         = "request_too_large"
+	CodeClientLeft       = "client_closed_request"
+	CodeClientStalled    = "client_stopped_reading"
+	CodeInternal         = "internal_error"
+	CodeBackendError     = "backend_error"
+	CodeOverloaded       = "overloaded"
+	CodeNoBackend        = "no_backend"
+	CodeShuttingDown     = "shutting_down"
+	CodeBackendTimeout   = "backend_timeout"
+)
+
+// StatusClientLeft is nginx's status for a request that nobody was left to hear the end of.
+const StatusClientLeft = 499
+
+// Error is an error as a client gets it. Its message says what to do, and may
+// repeat the client's own text, so it is never logged.
+type Error struct {
+	Status     int
+	Code       string
+	Param      string
+	Message    string
+	RetryAfter time.Duration // 0 leaves the wait to the client
+	Permanent  bool          // tells SDKs not to retry a status that they would
+}
+
+// Errorf returns an Error with a formatted message.
+func Errorf(status int, code, format string, args ...any) *Error {
+	return &Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// BadRequest returns a 400 about the parameter param, which may be empty.
+func BadRequest(code, param, format string, args ...any) *Error {
+	return Errorf(http.StatusBadRequest, code, format, args...).About(param)
+}
+
+// About names the parameter at fault.
+func (e *Error) About(param string) *Error {
+	e.Param = param
+	return e
+}
+
+// After tells the client when to try again.
+func (e *Error) After(wait time.Duration) *Error {
+	e.RetryAfter = wait
+	return e
+}
+
+func (e *Error) Error() string { return e.Code }
+
+type errorDetail struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    *string `json:"code"`
+}
+
+// Body returns the error in OpenAI's shape, or in Anthropic's.
+func (e *Error) Body(anthropic bool) []byte {
+	body := struct {
+		Type  string      `json:"type,omitempty"`
+		Error errorDetail `json:"error"`
+	}{Error: e.detail(anthropic)}
+	if anthropic {
+		body.Type = "error"
+	}
+	text, _ := json.Marshal(body) // strings always encode
+	return text
+}
+
+func (e *Error) detail(anthropic bool) errorDetail {
+	detail := errorDetail{Message: e.Message, Type: openAIType(e.Status), Code: &e.Code}
+	if anthropic {
+		detail.Type = anthropicType(e.Status)
+	}
+	if e.Param != "" {
+		detail.Param = &e.Param
+	}
+	return detail
+}
+
+func openAIType(status int) string {
+	switch {
+	case status == http.StatusTooManyRequests:
+		return "rate_limit_error"
+	case status >= http.StatusInternalServerError:
+		return "server_error"
+	}
+	return "invalid_request_error"
+}
+
+var anthropicTypes = map[int]string{
+	http.StatusBadRequest:            "invalid_request_error",
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	http.StatusInternalServerError:   "api_error",
+	http.StatusServiceUnavailable:    "overloaded_error",
+	http.StatusGatewayTimeout:        "timeout_error",
+}
+
+func anthropicType(status int) string {
+	if name, ok := anthropicTypes[status]; ok {
+		return name
+	}
+	return anthropicTypes[status/100*100]
+}

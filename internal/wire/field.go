@@ -1,0 +1,77 @@
+package wire
+
+// Field is a top-level member of a request that the gateway reads or edits.
+type Field uint8
+
+// The known fields. None may appear twice in a body, since the gateway and the
+// engine could then act on different values.
+const (
+	noField Field = iota
+	FieldBackground
+	FieldCacheSalt
+	FieldChatTemplateKwargs
+	FieldConversation
+	FieldDocuments
+	FieldInput
+	FieldInstructions
+	FieldMaxCompletionTokens
+	FieldMaxOutputTokens
+	FieldMaxTokens
+	FieldMessages
+	FieldModel
+	FieldN
+	FieldPreviousResponseID
+	FieldPrompt
+	FieldQuery
+	FieldReasoningEffort
+	FieldRequestID
+	FieldSafetyIdentifier
+	FieldServiceTier
+	FieldStore
+	FieldStream
+	FieldStreamOptions
+	FieldSystem
+	FieldTools
+	FieldUser
+	fieldCount
+)
+
+var fieldNames = [fieldCount]string{
+	FieldBackground:          "background",
+	FieldCacheSalt:           "cache_salt",
+	FieldChatTemplateKwargs:  "chat_template_kwargs",
+	FieldConversation:        "conversation",
+	FieldDocuments:           "documents",
+	FieldInput:               "input",
+	FieldInstructions:        "instructions",
+	FieldMaxCompletionTokens: "max_completion_tokens",
+	FieldMaxOutputTokens:     "max_output_tokens",
+	FieldMaxTokens:           "max_tokens",
+	FieldMessages:            "messages",
+	FieldModel:               "model",
+	FieldN:                   "n",
+	FieldPreviousResponseID:  "previous_response_id",
+	FieldPrompt:              "prompt",
+	FieldQuery:               "query",
+	FieldReasoningEffort:     "reasoning_effort",
+	FieldRequestID:           "request_id",
+	FieldSafetyIdentifier:    "safety_identifier",
+	FieldServiceTier:         "service_tier",
+	FieldStore:               "store",
+	FieldStream:              "stream",
+	FieldStreamOptions:       "stream_options",
+	FieldSystem:              "system",
+	FieldTools:               "tools",
+	FieldUser:                "user",
+}
+
+var fieldsByName = func() map[string]Field {
+	byName := make(map[string]Field, fieldCount)
+	for field := noField + 1; field < fieldCount; field++ {
+		byName[fieldNames[field]] = field
+	}
+	return byName
+}()
+
+// String returns the field's key.
+func (f Field) String() string { return fieldNames[f] }

@@ -1,0 +1,216 @@
+package wire
+
+import (
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// A body can hold millions of tiny items, so only so many are told apart.
+const (
+	maxMessages = 4096
+	maxTools    = 2048
+)
+
+// Prompt is what reaches the model, in the same form for every API.
+type Prompt struct {
+	// Messages starts with the system text, wherever the API keeps it. A plain
+	// string or a list of texts is one user message, and so is all that follows
+	// the first 4,096.
+	Messages []Message
+	Tools    []Tool
+	// MoreTools is set when Tools is only the start of a very long list.
+	MoreTools bool
+
+	texts int // in a list of texts
+}
+
+// Role is who speaks in a message.
+type Role uint8
+
+// The roles. RoleSystem includes the developer role.
+const (
+	RoleOther Role = iota
+	RoleSystem
+	RoleUser
+	RoleAssistant
+	RoleTool
+)
+
+// Message is one turn of a conversation.
+type Message struct {
+	Role    Role
+	Content jsonscan.Value // a string or a list of parts, as edited so far
+	// Before and After are the message's text on either side of Content, if it
+	// has more members than a role and content.
+	Before, After []byte
+	// Media counts the images, sounds and files in Content, and MediaBytes the
+	// room they take, which says little about their tokens.
+	Media, MediaBytes int
+
+	at jsonscan.Span // of the content, in the body
+}
+
+// TextBytes returns the length of the message without its media.
+func (m *Message) TextBytes() int {
+	return len(m.Before) + len(m.Content) + len(m.After) - m.MediaBytes
+}
+
+// Tool is one tool definition.
+type Tool struct {
+	Text jsonscan.Value
+	// Name, Description and Schema are spans of Text.
+	Name, Description, Schema jsonscan.Span
+	// Breakpoint is set by cache_control, which gives the tool's place a meaning.
+	Breakpoint bool
+
+	at jsonscan.Span // in the body
+}
+
+// Size returns the prompt's bytes of text and its count of media.
+func (p *Prompt) Size() (textBytes, media int) {
+	for i := range p.Messages {
+		textBytes += p.Messages[i].TextBytes()
+		media += p.Messages[i].Media
+	}
+	for i := range p.Tools {
+		textBytes += len(p.Tools[i].Text)
+	}
+	return textBytes, media
+}
+
+func (p *Prompt) emptied() Prompt {
+	clear(p.Messages)
+	clear(p.Tools)
+	return Prompt{Messages: p.Messages[:0], Tools: p.Tools[:0]}
+}
+
+func (p *Prompt) scanSystem(s *jsonscan.Scanner, body []byte) {
+	system := Message{Role: RoleSystem}
+	system.scanContent(s, body)
+	if system.Content.Kind() != jsonscan.Null {
+		p.Messages = slices.Insert(p.Messages, 0, system)
+	}
+}
+
+func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
+	if s.Kind() != jsonscan.Array {
+		text := Message{Role: RoleUser}
+		text.scanContent(s, body)
+		p.Messages = append(p.Messages, text)
+		return
+	}
+	restAt := 0
+	for items := s.Array(); items.Next(); {
+		if restAt == 0 && s.Kind() == jsonscan.Object && len(p.Messages) < maxMessages {
+			p.Messages = append(p.Messages, scanMessage(s, body))
+			continue
+		}
+		if restAt == 0 {
+			restAt = items.Start
+		}
+		if s.Kind() != jsonscan.Number { // a list of numbers is one text, as token ids
+			p.texts++
+		}
+	}
+	if restAt > 0 {
+		p.Messages = append(p.Messages, Message{Role: RoleUser, Before: body[restAt:s.Pos()]})
+	}
+}
+
+func scanMessage(s *jsonscan.Scanner, body []byte) Message {
+	var m Message
+	start, plain := s.Pos(), true
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "role":
+			m.Role = roleNamed(s.Value().Bytes())
+		case "content":
+			m.scanContent(s, body)
+		default:
+			plain = plain && s.Kind() == jsonscan.Null
+		}
+	}
+	switch {
+	case m.at.Len() == 0:
+		m.Before = body[start:s.Pos()]
+	case !plain:
+		m.Before, m.After = body[start:m.at.Start], body[m.at.End:s.Pos()]
+	}
+	return m
+}
+
+func roleNamed(name []byte) Role {
+	switch string(name) {
+	case "system", "developer":
+		return RoleSystem
+	case "user":
+		return RoleUser
+	case "assistant":
+		return RoleAssistant
+	case "tool", "function":
+		return RoleTool
+	}
+	return RoleOther
+}
+
+func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
+	start := s.Pos()
+	m.Media, m.MediaBytes = 0, 0
+	m.scanParts(s)
+	m.at = jsonscan.Span{Start: start, End: s.Pos()}
+	m.Content = m.at.In(body)
+}
+
+func (m *Message) scanParts(s *jsonscan.Scanner) {
+	for parts := s.Array(); parts.Next(); {
+		isMedia, before := false, m.MediaBytes
+		for members := s.Object(); members.Next(); {
+			switch string(members.Key) {
+			case "image_url", "video_url", "audio_url", "input_audio", "file", "file_data", "file_url", "file_id":
+				isMedia = isMedia || s.Kind() != jsonscan.Null
+			case "source":
+				isMedia = isMedia || s.Kind() == jsonscan.Object
+			case "content": // a tool result holds parts of its own
+				m.scanParts(s)
+			}
+		}
+		if isMedia {
+			m.Media++
+			m.MediaBytes = before + s.Pos() - parts.Start
+		}
+	}
+}
+
+func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte) {
+	for items := s.Array(); items.Next(); {
+		if len(p.Tools) == maxTools {
+			p.MoreTools = true
+			continue
+		}
+		var tool Tool
+		tool.scan(s, items.Start)
+		tool.at = jsonscan.Span{Start: items.Start, End: s.Pos()}
+		tool.Text = tool.at.In(body)
+		p.Tools = append(p.Tools, tool)
+	}
+}
+
+// scan reads a definition in any API's form: flat, or wrapped in a member named
+// for its type.
+func (t *Tool) scan(s *jsonscan.Scanner, origin int) {
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "function", "custom":
+			t.scan(s, origin)
+		case "name":
+			t.Name = s.Span().Shift(-origin)
+		case "description":
+			t.Description = s.Span().Shift(-origin)
+		case "parameters", "input_schema":
+			t.Schema = s.Span().Shift(-origin)
+		case "cache_control":
+			t.Breakpoint = s.Kind() != jsonscan.Null
+		}
+	}
+}

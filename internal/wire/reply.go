@@ -1,0 +1,149 @@
+package wire
+
+import (
+	"bytes"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/sse"
+)
+
+// EventKind says what an event means to the gateway.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	EventOther     EventKind = iota
+	EventComment             // keeps the connection alive, and is not data
+	EventToken               // carries text, reasoning or a tool call
+	EventUsageOnly           // is there only because usage was asked for
+	EventEnd                 // tells the client that the answer is complete
+	EventError               // Reply.Fault says what went wrong
+)
+
+// Event is what the gateway needs to know of one event, or of a whole reply.
+type Event struct {
+	Kind  EventKind
+	Model jsonscan.Span // of the model's name, in the bytes to pass on
+}
+
+// Reply follows one backend's reply to a request.
+type Reply struct {
+	ID           string // of a stored response
+	FinishReason string // in the chat API's words, whatever the dialect
+	TokenEvents  int
+	OutputBytes  int
+	Fault        *Fault
+
+	api      *API
+	usage    usageFields
+	choices  choices
+	finished bool
+	sequence int64 // the next sequence number of a Responses stream
+
+	// scanner is kept here because one passed to a dialect would be allocated per event.
+	scanner jsonscan.Scanner
+}
+
+// NewReply returns a Reply that has seen nothing yet.
+func NewReply(r *Request) Reply {
+	reply := Reply{api: r.API, choices: choices{perPrompt: r.N, expected: r.N}}
+	if r.API == Completions {
+		reply.choices.expected *= max(r.Prompt.texts, 1)
+	}
+	return reply
+}
+
+// Finished reports whether the model has said all that it will. Only usage and
+// the closing event can follow.
+func (r *Reply) Finished() bool { return r.finished }
+
+// Usage returns the counts that the backend has reported so far.
+func (r *Reply) Usage() Usage { return r.usage.resolve(r.api) }
+
+// ReadBody reads a reply that is not streamed.
+func (r *Reply) ReadBody(body []byte) Event {
+	event := r.read(body, r.api.readBody)
+	if event.Kind != EventError {
+		event.Kind, r.finished = EventEnd, true
+	}
+	return event
+}
+
+// ReadEvent reads a stream's next event.
+func (r *Reply) ReadEvent(raw sse.Event) Event {
+	data := bytes.TrimSpace(raw.Data)
+	switch {
+	case len(data) == 0:
+		return Event{Kind: EventComment}
+	case string(raw.Name) == "error":
+		r.Fault = ParseFault(0, data)
+		return Event{Kind: EventError}
+	case string(data) == "[DONE]":
+		// Only the chat dialect ends this way. Elsewhere it may trail the real end.
+		if !r.api.UsageOptIn && !r.finished {
+			r.Fault = Broken("ended its stream before the answer was complete")
+			return Event{Kind: EventError}
+		}
+		r.finished = true
+		return Event{Kind: EventEnd}
+	}
+	before := r.OutputBytes
+	event := r.read(raw.Data, r.api.readEvent)
+	if event.Kind == EventOther && r.OutputBytes > before {
+		event.Kind = EventToken
+		r.TokenEvents++
+	}
+	if event.Model.Len() > 0 {
+		event.Model = event.Model.Shift(raw.DataAt)
+	}
+	return event
+}
+
+func (r *Reply) read(text []byte, dialect func(*Reply, *jsonscan.Scanner) Event) Event {
+	s := &r.scanner
+	*s = jsonscan.New(text)
+	isObject := s.Kind() == jsonscan.Object
+	event := dialect(r, s)
+	malformed := s.End() != nil || !isObject && r.api.Generates
+	*s = jsonscan.Scanner{}
+	switch {
+	case malformed:
+		r.Fault = Broken("sent something that is not a JSON object")
+		return Event{Kind: EventError}
+	case event.Kind == EventError && r.Fault == nil:
+		r.Fault = ParseFault(0, text)
+	}
+	return event
+}
+
+// ErrorEvent returns err as the last event of the stream, in a form that makes
+// the API's SDKs raise it.
+func (r *Reply) ErrorEvent(err *Error) []byte { return r.api.errorEvent(r, err) }
+
+// output counts the next value as generated text.
+func (r *Reply) output(s *jsonscan.Scanner) {
+	switch value := s.Value(); value.Kind() {
+	case jsonscan.String, jsonscan.Array, jsonscan.Object:
+		r.OutputBytes += max(len(value)-2, 0)
+	}
+}
+
+// finish notes why the model stopped. Of several choices, the first one that
+// was cut short speaks for all.
+func (r *Reply) finish(reason string) {
+	if r.FinishReason == "" || r.FinishReason == "stop" {
+		const longest = 64
+		r.FinishReason = reason[:min(len(reason), longest)]
+	}
+}
+
+// signalsError reports whether a member of a reply's top level marks it as an error.
+func signalsError(key []byte, s *jsonscan.Scanner) bool {
+	switch string(key) {
+	case "error":
+		return s.Kind() != jsonscan.Null
+	case "object", "type":
+		return string(s.Value()) == `"error"`
+	}
+	return false
+}

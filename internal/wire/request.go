@@ -1,0 +1,187 @@
+package wire
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// Request is a scanned request body and the edits made to it so far. It points
+// into the body, which must not change while the Request is in use.
+type Request struct {
+	API       *API
+	Model     string
+	Stream    bool
+	WantUsage bool  // the client asked for a stream's usage
+	MaxTokens int64 // 0 if the request sets no limit
+	N         int   // choices for each prompt
+	Prompt    Prompt
+
+	body    []byte
+	members [fieldCount]member
+	end     int // of the last member
+	edits   []edit
+}
+
+// member locates a top-level member and the commas around it.
+type member struct {
+	value            jsonscan.Span
+	start            int
+	prevEnd, nextKey int
+}
+
+var byteOrderMark = []byte("\uFEFF")
+
+// Scan reads body as a request to api, replacing all that r held.
+func (r *Request) Scan(api *API, body []byte) *Error {
+	r.Reset()
+	r.API, r.body = api, bytes.TrimPrefix(body, byteOrderMark)
+	if len(bytes.TrimSpace(r.body)) == 0 {
+		return BadRequest(CodeInvalidJSON, "", "The request body is empty. Send a JSON object.")
+	}
+	if !utf8.Valid(r.body) {
+		return BadRequest(CodeInvalidJSON, "", "The request body is not valid UTF-8. Encode it as UTF-8.")
+	}
+	if err := r.scanMembers(); err != nil {
+		return err
+	}
+	return r.readParameters()
+}
+
+// Reset lets go of the body and keeps the room that scanning it took.
+func (r *Request) Reset() {
+	clear(r.edits)
+	*r = Request{edits: r.edits[:0], Prompt: r.Prompt.emptied()}
+}
+
+func (r *Request) scanMembers() *Error {
+	s := jsonscan.New(r.body)
+	isObject := s.Kind() == jsonscan.Object
+	previous := noField
+	for members := s.Object(); members.Next(); {
+		r.members[previous].nextKey = members.Start
+		field, start := fieldsByName[string(members.Key)], s.Pos()
+		switch {
+		case field == noField:
+			s.Span()
+		case r.members[field].value.Len() > 0:
+			return BadRequest(CodeInvalidRequest, field.String(), "The body has %q twice. Send it once.", field)
+		case field == r.API.system:
+			r.Prompt.scanSystem(&s, r.body)
+		case field == r.API.prompt:
+			r.Prompt.scanConversation(&s, r.body)
+		case field == FieldTools:
+			r.Prompt.scanTools(&s, r.body)
+		default:
+			s.Span()
+		}
+		if field != noField {
+			r.members[field] = member{value: jsonscan.Span{Start: start, End: s.Pos()}, start: members.Start, prevEnd: r.end}
+		}
+		previous, r.end = field, s.Pos()
+	}
+	if err := s.End(); err != nil {
+		return BadRequest(CodeInvalidJSON, "", "The request body is not valid JSON: %v.", err)
+	}
+	if !isObject {
+		return BadRequest(CodeInvalidJSON, "", "The request body must be a JSON object.")
+	}
+	return nil
+}
+
+// readParameters checks the types of the fields that decide how a request is
+// routed and billed. Engines take "true" for true and "5" for 5; the gateway
+// refuses such values rather than guess what a given engine will make of them.
+func (r *Request) readParameters() *Error {
+	if r.Model = r.Value(FieldModel).Text(); r.Model == "" {
+		return BadRequest(CodeInvalidRequest, "model", `The body needs "model", a string. GET /v1/models lists the models.`)
+	}
+	for _, field := range [...]Field{FieldStream, FieldStore, FieldBackground} {
+		if kind := r.Value(field).Kind(); kind != jsonscan.Bool && kind != jsonscan.Null {
+			return BadRequest(CodeInvalidRequest, field.String(), "%q must be true or false.", field)
+		}
+	}
+	r.Stream = r.API.Generates && r.Value(FieldStream).IsTrue()
+	if r.API.Stores && r.Value(FieldBackground).IsTrue() {
+		return BadRequest(CodeInvalidRequest, "background",
+			`A background response can't be metered, so the gateway does not take one. Send "stream": true instead.`)
+	}
+	if kind := r.Value(FieldPreviousResponseID).Kind(); kind != jsonscan.String && kind != jsonscan.Null {
+		return BadRequest(CodeInvalidRequest, "previous_response_id", `"previous_response_id" must be a string.`)
+	}
+	for _, field := range r.API.maxTokens {
+		limit, err := r.wholeNumber(field)
+		if err != nil {
+			return err
+		}
+		if r.MaxTokens == 0 {
+			r.MaxTokens = max(limit, 0)
+		}
+	}
+	n, err := r.wholeNumber(FieldN)
+	if err != nil {
+		return err
+	}
+	const mostChoices = 1 << 16
+	r.N = int(min(max(n, 1), mostChoices))
+	return r.readStreamOptions()
+}
+
+func (r *Request) wholeNumber(field Field) (int64, *Error) {
+	value := r.Value(field)
+	n, ok := value.Int()
+	if !ok && value.Kind() != jsonscan.Null {
+		return 0, BadRequest(CodeInvalidRequest, field.String(), "%q must be a whole number.", field)
+	}
+	return n, nil
+}
+
+func (r *Request) readStreamOptions() *Error {
+	options := r.Value(FieldStreamOptions)
+	switch options.Kind() {
+	case jsonscan.Null:
+		return nil
+	case jsonscan.Object:
+		s := jsonscan.New(options)
+		for members := s.Object(); members.Next(); {
+			if string(members.Key) == "include_usage" {
+				r.WantUsage = s.Value().IsTrue()
+			}
+		}
+		return nil
+	}
+	return BadRequest(CodeInvalidRequest, "stream_options", `"stream_options" must be an object.`)
+}
+
+// Value returns a field's value as the client sent it.
+func (r *Request) Value(field Field) jsonscan.Value { return r.members[field].value.In(r.body) }
+
+// Size returns the length of the body as the client sent it.
+func (r *Request) Size() int { return len(r.body) }
+
+// User returns the end user that the request names, if it names one.
+func (r *Request) User() string {
+	if user := r.Value(FieldUser).Text(); user != "" {
+		return user
+	}
+	return r.Value(FieldSafetyIdentifier).Text()
+}
+
+// PreviousResponse returns the id of the stored response that the request
+// continues, or "".
+func (r *Request) PreviousResponse() string {
+	if !r.API.Stores {
+		return ""
+	}
+	return r.Value(FieldPreviousResponseID).Text()
+}
+
+// Stored reports whether the backend is to keep the reply, which it does unless
+// told not to.
+func (r *Request) Stored() bool { return r.API.Stores && !r.Value(FieldStore).IsFalse() }
+
+// Continues reports whether the start of the prompt is kept by the backend.
+func (r *Request) Continues() bool {
+	return r.API.Stores && (r.Value(FieldPreviousResponseID).Kind() != jsonscan.Null || r.Value(FieldConversation).Kind() != jsonscan.Null)
+}

@@ -1,0 +1,133 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// Responses is OpenAI's Responses API.
+var Responses = &API{
+	Path: "/v1/responses", Metered: true, Generates: true, Stores: true,
+	system: FieldInstructions, prompt: FieldInput, maxTokens: []Field{FieldMaxOutputTokens},
+	readBody: readResponse, readEvent: readResponseEvent, errorEvent: responseErrorEvent,
+}
+
+func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
+	var kind []byte
+	failed, outputBytes := false, r.OutputBytes
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "type":
+			kind = s.Value().Bytes()
+		case "delta":
+			outputBytes += len(s.Value().Escaped())
+		case "sequence_number":
+			n, _ := s.Value().Int()
+			r.sequence = n + 1
+		case "response":
+			event = readResponse(r, s)
+		case "error":
+			failed = s.Kind() != jsonscan.Null
+		}
+	}
+	// The closing events repeat the output, which the deltas have counted.
+	r.OutputBytes = outputBytes
+	switch {
+	case failed || string(kind) == "error" || string(kind) == "response.failed":
+		event.Kind = EventError
+	case event.Kind == EventError:
+	case string(kind) == "response.completed" || string(kind) == "response.incomplete":
+		r.finish("stop")
+		event.Kind, r.finished = EventEnd, true
+	}
+	return event
+}
+
+// readResponse reads a response object, on its own or inside an event.
+func readResponse(r *Reply, s *jsonscan.Scanner) (event Event) {
+	var status []byte
+	reason := "stop"
+	for members := s.Object(); members.Next(); {
+		switch string(members.Key) {
+		case "id":
+			if id := s.Value().Bytes(); r.ID == "" && ValidResponseID(id) {
+				r.ID = string(id)
+			}
+		case "model":
+			event.Model = s.Span()
+		case "status":
+			status = s.Value().Bytes()
+		case "usage":
+			r.usage.read(s)
+		case "output":
+			if r.readOutputItems(s) && reason == "stop" {
+				reason = "tool_calls"
+			}
+		case "incomplete_details":
+			if details := s.Value(); bytes.Contains(details, []byte("content_filter")) {
+				reason = "content_filter"
+			}
+		default:
+			if signalsError(members.Key, s) {
+				event.Kind = EventError
+			}
+		}
+	}
+	switch {
+	case string(status) == "failed" || string(status) == "cancelled":
+		event.Kind = EventError
+	case string(status) == "incomplete" && reason != "content_filter":
+		r.finish("length")
+	case string(status) == "incomplete" || string(status) == "completed":
+		r.finish(reason)
+	}
+	return event
+}
+
+// readOutputItems counts the text in a list of items, and reports whether one
+// of them calls a tool.
+func (r *Reply) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
+	for items := s.Array(); items.Next(); {
+		for members := s.Object(); members.Next(); {
+			switch string(members.Key) {
+			case "text", "refusal", "arguments", "input":
+				r.output(s)
+			case "content", "summary":
+				r.readOutputItems(s)
+			case "call_id":
+				callsTool = true
+			}
+		}
+	}
+	return callsTool
+}
+
+// ValidResponseID reports whether id can stand in a path as it is.
+func ValidResponseID(id []byte) bool {
+	for i, c := range id {
+		alphanumeric := c-'0' < 10 || (c|0x20)-'a' < 26
+		if !alphanumeric && (i == 0 || c != '_' && c != '-' && c != '.' && c != '=' && c != ':') {
+			return false
+		}
+	}
+	const longest = 1024
+	return len(id) > 0 && len(id) <= longest
+}
+
+// responseErrorEvent gives the error twice: flat, as the API describes the
+// event, and nested, which is what makes the SDKs raise it.
+func responseErrorEvent(r *Reply, err *Error) []byte {
+	detail := err.detail(false)
+	data, _ := json.Marshal(struct {
+		Type     string      `json:"type"`
+		Code     *string     `json:"code"`
+		Message  string      `json:"message"`
+		Param    *string     `json:"param"`
+		Sequence int64       `json:"sequence_number"`
+		Error    errorDetail `json:"error"`
+	}{"error", detail.Code, detail.Message, detail.Param, r.sequence, detail})
+	return slices.Concat([]byte("event: error\ndata: "), data, []byte("\n\n"))
+}

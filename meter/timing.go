@@ -1,0 +1,93 @@
+package meter
+
+import (
+	"slices"
+	"time"
+)
+
+// mostGaps bounds the memory of a long stream. Past it, the 95th percentile is
+// taken from an even sample of the gaps.
+const mostGaps = 1024
+
+// Timing follows the token-bearing events of one stream. The zero value is ready.
+type Timing struct {
+	first, last, longest time.Duration
+	events               int
+	gaps                 []float32 // in nanoseconds
+	thinning             int       // one gap in 2^thinning is kept
+}
+
+// Reset forgets the stream, and keeps the room that it took.
+func (t *Timing) Reset() { *t = Timing{gaps: t.gaps[:0]} }
+
+// Started reports whether the first token has come.
+func (t *Timing) Started() bool { return t.events > 0 }
+
+// Token notes a token-bearing event, at a time since the request's arrival.
+func (t *Timing) Token(at time.Duration) {
+	if t.events == 0 {
+		t.first = at
+	} else {
+		t.addGap(at - t.last)
+	}
+	t.last = at
+	t.events++
+}
+
+func (t *Timing) addGap(gap time.Duration) {
+	t.longest = max(t.longest, gap)
+	if t.events%(1<<t.thinning) != 0 {
+		return
+	}
+	if len(t.gaps) == mostGaps {
+		for i := range mostGaps / 2 {
+			t.gaps[i] = t.gaps[2*i+1]
+		}
+		t.gaps = t.gaps[:mostGaps/2]
+		t.thinning++
+	}
+	t.gaps = append(t.gaps, float32(gap))
+}
+
+// Fill sets the record's TTFT and TBT. The record's output tokens must be set:
+// an event can carry several tokens, so the mean is over tokens and not events.
+func (t *Timing) Fill(r *Record) {
+	if t.events == 0 {
+		return
+	}
+	r.TTFT = Some(t.first)
+	if r.Tokens.Output > 1 {
+		r.TBTMean = Some((t.last - t.first) / time.Duration(r.Tokens.Output-1))
+	}
+	if len(t.gaps) > 0 {
+		slices.Sort(t.gaps)
+		nearestRank := (len(t.gaps)*95+99)/100 - 1
+		r.TBTP95, r.TBTMax = Some(min(time.Duration(t.gaps[nearestRank]), t.longest)), Some(t.longest)
+	}
+}
+
+// JudgeSLO sets WithinSLO against a class's objectives, of which a zero one
+// does not apply. The record's result and times must be set.
+func (r *Record) JudgeSLO(ttft, tbt time.Duration) {
+	if ttft == 0 && tbt == 0 {
+		return
+	}
+	within := func(took, objective time.Duration) bool { return objective == 0 || took <= objective }
+	switch r.Result {
+	case Answered:
+		switch {
+		case r.Stream && r.TTFT.Known:
+			r.WithinSLO = Some(within(r.TTFT.Value, ttft) && within(r.TBTMean.Value, tbt))
+		case ttft > 0 && (tbt > 0 || r.Tokens.Output <= 1):
+			// With half of the objectives, a total time would prove nothing.
+			r.WithinSLO = Some(float64(r.Total) <= float64(ttft)+float64(tbt)*float64(r.Tokens.Output))
+		}
+	case Cancelled:
+		if !r.TTFT.Known && !within(r.Total, ttft) {
+			r.WithinSLO = Some(false)
+		}
+	case Rejected, Failed:
+		r.WithinSLO = Some(false)
+	case Invalid:
+	}
+}

@@ -1,0 +1,8 @@
+// Package policy decides who may run, when, and on what.
+//
+// A Directory turns a key into a team. A Queue orders the requests that wait
+// for a pool; they wait in the gateway because an engine's own queue can't be
+// reordered or refused. A Switchboard holds the operators' orders to degrade.
+//
+// The package takes the time as an argument and starts no goroutines.
+package policy

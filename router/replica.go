@@ -1,0 +1,115 @@
+package router
+
+import (
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/sony/gobreaker/v2"
+)
+
+const (
+	// The breaker opens after so many failures in a row, and lets one request
+	// through after the pause.
+	breakerFailures = 5
+	breakerPause    = 5 * time.Second
+
+	// A replica that does not answer probes is down after so many in a row.
+	silentProbes = 3
+
+	// Until a replica's streams have shown its own speed.
+	assumedPrefillRate = 10_000 // tokens a second
+)
+
+// Replica is the live state of one engine. It starts down, until its first probe.
+type Replica struct {
+	// Limit is the most requests that may be in flight; 0 is no limit.
+	Limit int
+
+	id uint64
+
+	up     bool
+	silent int // probes in a row that timed out, with no other sign of life
+
+	breaker   *gobreaker.TwoStepCircuitBreaker[struct{}]
+	state     gobreaker.State
+	trial     *Lease // the one request that a half-open breaker lets through
+	busyUntil time.Time
+
+	inFlight    int
+	pending     int      // uncached tokens that have not yet given a first token
+	unstreamed  []*Lease // by the time that their prefill should end
+	prefillRate float64
+}
+
+// NewReplica returns the state of the replica at address. It calls onBreaker
+// with each new state of its breaker.
+func NewReplica(address string, onBreaker func(state string)) *Replica {
+	r := &Replica{id: xxhash.Sum64String(address), prefillRate: assumedPrefillRate}
+	// No Interval: gobreaker drops results that are slower than one, and answers can take minutes.
+	r.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:     breakerPause,
+		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= breakerFailures },
+		IsExcluded:  func(err error) bool { return err == errNoVerdict }, //nolint:errorlint // never wrapped
+		OnStateChange: func(_ string, _, to gobreaker.State) {
+			r.state = to
+			onBreaker(to.String())
+		},
+	})
+	return r
+}
+
+// Probe is the result of a health check.
+type Probe uint8
+
+// The results of a health check.
+const (
+	ProbeAlive  Probe = iota
+	ProbeDead         // it refused the connection, or said that it is unwell
+	ProbeSilent       // it did not answer in time, as an engine under load may not
+)
+
+// Probed takes in the result of a health check.
+func (r *Replica) Probed(result Probe) {
+	if result == ProbeSilent {
+		r.silent++
+		r.up = r.up && r.silent < silentProbes
+		return
+	}
+	r.up, r.silent = result == ProbeAlive, 0
+}
+
+// Up reports whether the replica passes its health checks.
+func (r *Replica) Up() bool { return r.up }
+
+// Breaker returns the breaker's state: closed, open or half-open.
+func (r *Replica) Breaker() string { return r.breakerState().String() }
+
+func (r *Replica) breakerState() gobreaker.State {
+	if r.state == gobreaker.StateOpen {
+		return r.breaker.State() // which notices that the pause is over
+	}
+	return r.state
+}
+
+// Usable reports whether the replica is worth waiting for.
+func (r *Replica) Usable() bool { return r.up && r.breakerState() != gobreaker.StateOpen }
+
+// HasRoom reports whether the replica can take a request now.
+func (r *Replica) HasRoom() bool {
+	return r.Usable() && r.trial == nil && (r.Limit == 0 || r.inFlight < r.Limit)
+}
+
+// InFlight returns the number of leases that have not been released.
+func (r *Replica) InFlight() int { return r.inFlight }
+
+// Pending returns the uncached tokens that the replica has yet to get through.
+func (r *Replica) Pending(now time.Time) int {
+	for len(r.unstreamed) > 0 && (r.unstreamed[0].pending == 0 || !now.Before(r.unstreamed[0].prefilledBy)) {
+		r.unstreamed[0].prefilled()
+		r.unstreamed[0], r.unstreamed = nil, r.unstreamed[1:]
+	}
+	return r.pending
+}
+
+// BackOff makes the replica the last resort until the given time.
+func (r *Replica) BackOff(until time.Time) { r.busyUntil = until }
