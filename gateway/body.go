@@ -77,7 +77,7 @@ func (x *exchange) readBody() *wire.Error {
 		switch {
 		case len(body) > limit:
 			return errTooLarge(limit)
-		case err == io.EOF && len(body) >= declared: //nolint:errorlint // a cut body can give an error that wraps EOF
+		case err == io.EOF && len(body) >= declared: // a cut body can give an error that wraps EOF
 			source = nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return errSlowRequest()

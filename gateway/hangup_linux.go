@@ -18,7 +18,7 @@ type hangupWatcher struct {
 	done  chan struct{}
 
 	mu       sync.Mutex
-	lastID   int32
+	nextID   int32
 	onHangup map[int32]func()
 }
 
@@ -42,7 +42,7 @@ func (w *hangupWatcher) run() {
 	_ = w.raw.Read(func(fd uintptr) (stop bool) { // returns when the file is closed
 		for {
 			n, err := unix.EpollWait(int(fd), events, 0)
-			if n <= 0 && err != unix.EINTR { //nolint:errorlint // a bare errno
+			if n <= 0 && err != unix.EINTR {
 				return false
 			}
 			for _, event := range events[:max(n, 0)] {
@@ -70,9 +70,11 @@ func (w *hangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
 	}
 	// An id stands for the socket, since its descriptor's number will be reused.
 	w.mu.Lock()
-	for w.lastID++; w.onHangup[w.lastID] != nil; w.lastID++ {
+	for w.onHangup[w.nextID] != nil {
+		w.nextID++
 	}
-	id := w.lastID
+	id := w.nextID
+	w.nextID++
 	w.onHangup[id] = hungUp
 	w.mu.Unlock()
 	forget = func() { // closing the socket takes it out of the epoll set

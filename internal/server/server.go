@@ -153,7 +153,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	s.draining.Store(true)
 	s.stopWatching()
 	s.reloading.Lock()
-	s.reloading.Unlock() //nolint:staticcheck,gocritic // waits for a reload under way; later ones see the drain
+	s.reloading.Unlock() //nolint:staticcheck // waits for a reload under way; later ones see the drain
 
 	drain := s.Config().Timeouts.Drain
 	s.log.Info("draining", "for_at_most", drain)

@@ -144,7 +144,7 @@ func (b *framedBody) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := b.reply.BodyStream().Read(p)
-	b.drained = err == io.EOF //nolint:errorlint // a cut body can give an error that wraps EOF
+	b.drained = err == io.EOF // a cut body can give an error that wraps EOF
 	return n, err
 }
 

@@ -1,0 +1,78 @@
+package gatewaytest
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/sluice-gateway/sluice/loadtest/engine"
+)
+
+// Backend is a server that keeps the inference requests that it gets.
+type Backend struct {
+	*httptest.Server
+
+	mu   sync.Mutex
+	seen []Seen
+}
+
+// Seen is a request as a Backend got it.
+type Seen struct {
+	Method, Path string
+	Header       http.Header
+	Body         string
+}
+
+// Scripted starts a healthy backend that lists one model, "m", under an
+// engine's owned_by, and leaves every other request to answer.
+func Scripted(t testing.TB, ownedBy string, answer http.HandlerFunc) *Backend {
+	return Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/v1/models":
+			fmt.Fprintf(w, `{"object":"list","data":[{"id":"m","owned_by":%q}]}`, ownedBy)
+		case !isProbe(r):
+			answer(w, r)
+		}
+	}))
+}
+
+// Simulated starts a simulated engine.
+func Simulated(t testing.TB, cfg engine.Config) (*Backend, *engine.Engine) {
+	simulated := engine.New(cfg)
+	backend := Serve(t, simulated)
+	t.Cleanup(simulated.Close) // before the server closes, which waits for stalled handlers
+	return backend, simulated
+}
+
+// Serve starts a backend that leaves every request to handler.
+func Serve(t testing.TB, handler http.Handler) *Backend {
+	b := new(Backend)
+	b.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !isProbe(r) {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			b.mu.Lock()
+			b.seen = append(b.seen, Seen{r.Method, r.URL.RequestURI(), r.Header.Clone(), string(body)})
+			b.mu.Unlock()
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(b.Close)
+	return b
+}
+
+func isProbe(r *http.Request) bool {
+	return slices.Contains([]string{"/v1/models", "/health", "/metrics", "/prometheus/metrics"}, r.URL.Path)
+}
+
+// Requests returns the requests so far, other than the gateway's probes.
+func (b *Backend) Requests() []Seen {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.seen)
+}
