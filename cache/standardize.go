@@ -40,16 +40,16 @@ func (s *Standardizer) standardizeTools(r *wire.Request, steps []string) []strin
 	if r.Prompt.MoreTools {
 		return steps
 	}
-	hasBreakpoint := slices.ContainsFunc(tools, func(t wire.Tool) bool { return t.Breakpoint })
-	if !hasBreakpoint && !slices.IsSortedFunc(tools, byName) {
-		slices.SortStableFunc(tools, byName)
-		steps = append(steps, stepToolOrder)
-	}
 	reordered := false
 	for i := range tools {
 		if text := s.tools.ordered(&tools[i]); text != nil {
 			tools[i].Text, reordered = text, true
 		}
+	}
+	hasBreakpoint := slices.ContainsFunc(tools, func(t wire.Tool) bool { return t.Breakpoint })
+	if !hasBreakpoint && !slices.IsSortedFunc(tools, byName) {
+		slices.SortStableFunc(tools, byName)
+		steps = append(steps, stepToolOrder)
 	}
 	if reordered {
 		steps = append(steps, stepSchemaOrder)

@@ -1,82 +1,49 @@
 package meter
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
-// jsonReader takes values from the front of JSON text. Every record is decoded
-// once on its way into the ledger, so this avoids reflection, and leaves to
-// encoding/json only what is rare: escapes and unknown values.
+// jsonReader reads the typed values of a record. Every record is decoded once
+// on its way into the ledger, so this avoids reflection, and cuts its strings
+// from one copy of the text.
 //
-// Null reads as the zero value. So does everything after the first error,
-// which end returns.
+// Null reads as the zero value. The first error is kept for end.
 type jsonReader struct {
-	rest string
-	err  error
+	jsonscan.Scanner
+	source string
+	err    error
 }
 
-// fail stops the reading, unless err is nil.
-func (in *jsonReader) fail(err error) {
-	if err != nil && in.err == nil {
-		in.rest, in.err = "", err
+func newJSONReader(data []byte) jsonReader {
+	return jsonReader{Scanner: jsonscan.New(data), source: string(data)}
+}
+
+func (in *jsonReader) fail(err error) { in.err = cmp.Or(in.err, err) }
+
+func (in *jsonReader) end() error { return cmp.Or(in.End(), in.err) }
+
+// has reports whether the next value is of the wanted kind. If not, it reads
+// the value, which must be null.
+func (in *jsonReader) has(kind jsonscan.Kind, wanted string) bool {
+	if in.Kind() == kind {
+		return true
 	}
-}
-
-func (in *jsonReader) want(what string) {
-	in.fail(fmt.Errorf("want %s at %.20q", what, in.rest))
-}
-
-func (in *jsonReader) end() error {
-	if in.peek(); in.rest != "" {
-		in.want("the end")
+	if other := in.Value(); other.Kind() != jsonscan.Null {
+		in.fail(fmt.Errorf("want %s at %.20q", wanted, other))
 	}
-	return in.err
+	return false
 }
-
-// peek passes over space and returns the next byte, or 0 at the end.
-func (in *jsonReader) peek() byte {
-	for ; in.rest != ""; in.rest = in.rest[1:] {
-		if c := in.rest[0]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			return c
-		}
-	}
-	return 0
-}
-
-func (in *jsonReader) accept(c byte) bool {
-	if in.peek() != c {
-		return false
-	}
-	in.rest = in.rest[1:]
-	return true
-}
-
-func (in *jsonReader) expect(c byte) {
-	if !in.accept(c) {
-		in.want(string(rune(c)))
-	}
-}
-
-func (in *jsonReader) literal(word string) (found bool) {
-	in.rest, found = strings.CutPrefix(in.rest, word)
-	return found
-}
-
-func (in *jsonReader) null() bool { return in.peek() == 'n' && in.literal("null") }
 
 func (in *jsonReader) boolean() Opt[bool] {
-	switch {
-	case in.null():
-	case in.literal("true"):
-		return Some(true)
-	case in.literal("false"):
-		return Some(false)
-	default:
-		in.want("true or false")
+	if !in.has(jsonscan.Bool, "true or false") {
+		return Opt[bool]{}
 	}
-	return Opt[bool]{}
+	return Some(in.Value().IsTrue())
 }
 
 func (in *jsonReader) integer() int64 {
@@ -86,86 +53,41 @@ func (in *jsonReader) integer() int64 {
 
 // fixed reads a number, rounded to the given decimal places.
 func (in *jsonReader) fixed(places int) (units int64, known bool) {
-	if in.null() {
+	if !in.has(jsonscan.Number, "a number") {
 		return 0, false
 	}
-	n := 0
-	for n < len(in.rest) && isNumeric(in.rest[n]) {
-		n++
-	}
-	units, _, err := parseFixed(in.rest[:n], places)
+	at := in.Span()
+	units, _, err := parseFixed(in.source[at.Start:at.End], places)
 	if err != nil {
-		in.want("a number in range")
-		return 0, false
+		in.fail(fmt.Errorf("want a number in range at %.20q", in.source[at.Start:at.End]))
 	}
-	in.rest = in.rest[n:]
-	return units, true
-}
-
-func isNumeric(c byte) bool {
-	return '0' <= c && c <= '9' || c == '.' || c == '-' || c == '+' || c == 'e' || c == 'E'
+	return units, err == nil
 }
 
 func (in *jsonReader) text() string {
-	if in.null() {
+	if !in.has(jsonscan.String, "a string") {
 		return ""
 	}
-	return in.quoted()
-}
-
-func (in *jsonReader) quoted() string {
-	if in.peek() != '"' {
-		in.want("a string")
-		return ""
+	start := in.Pos()
+	value := in.Value()
+	if plain := in.source[start:][:len(value)]; len(plain) > 0 && !strings.Contains(plain, `\`) {
+		return plain[1 : len(plain)-1]
 	}
-	rest, n := in.rest, 1
-	for n < len(rest) && isPlain(rest[n]) {
-		n++
-	}
-	if n < len(rest) && rest[n] == '"' {
-		in.rest = rest[n+1:]
-		return rest[1:n]
-	}
-	return decodeSlowly[string](in)
+	return value.Text()
 }
 
 func (in *jsonReader) list() (items []string) {
-	if in.null() {
-		return nil
+	if in.has(jsonscan.Array, "a list") {
+		for elements := in.Array(); elements.Next(); {
+			items = append(items, in.text())
+		}
 	}
-	if in.expect('['); in.accept(']') {
-		return nil
-	}
-	for more := true; more; more = in.accept(',') {
-		items = append(items, in.text())
-	}
-	in.expect(']')
 	return items
 }
 
-// members yields the keys of an object. The loop's body reads each value.
-func (in *jsonReader) members(yield func(key string) bool) {
-	if in.null() {
-		return
+func (in *jsonReader) members() jsonscan.Items {
+	if !in.has(jsonscan.Object, "an object") {
+		return jsonscan.Items{}
 	}
-	if in.expect('{'); in.accept('}') {
-		return
-	}
-	for more := true; more; more = in.accept(',') {
-		key := in.quoted()
-		if in.expect(':'); in.err != nil || !yield(key) {
-			return
-		}
-	}
-	in.expect('}')
-}
-
-func (in *jsonReader) skip() { decodeSlowly[json.RawMessage](in) }
-
-func decodeSlowly[T any](in *jsonReader) (value T) {
-	dec := json.NewDecoder(strings.NewReader(in.rest))
-	err := dec.Decode(&value)
-	in.rest = in.rest[dec.InputOffset():]
-	in.fail(err)
-	return value
+	return in.Object()
 }

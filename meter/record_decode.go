@@ -3,17 +3,19 @@ package meter
 import (
 	"fmt"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
 // UnmarshalJSON replaces the record with the one in data. It ignores fields
 // that it does not know, and refuses a later format version.
 func (r *Record) UnmarshalJSON(data []byte) error {
-	in := jsonReader{rest: string(data)}
-	if !in.null() {
+	in := newJSONReader(data)
+	if in.Kind() != jsonscan.Null {
 		*r = Record{}
-		for key := range in.members {
-			r.decodeField(&in, key)
-		}
+	}
+	for members := in.members(); members.Next(); {
+		r.decodeField(&in, members.Key)
 	}
 	if err := in.end(); err != nil {
 		return fmt.Errorf("decode record: %w", err)
@@ -21,8 +23,8 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func (r *Record) decodeField(in *jsonReader, key string) {
-	switch key {
+func (r *Record) decodeField(in *jsonReader, key []byte) {
+	switch string(key) {
 	case "v":
 		if v := in.integer(); v > RecordVersion {
 			in.fail(fmt.Errorf("format version %d is newer than this program's %d", v, RecordVersion))
@@ -53,8 +55,8 @@ func (r *Record) decodeField(in *jsonReader, key string) {
 	case "user":
 		r.User = in.text()
 	case "tags":
-		for name := range in.members {
-			r.Tags = append(r.Tags, Tag{Key: name, Value: in.text()})
+		for tags := in.members(); tags.Next(); {
+			r.Tags = append(r.Tags, Tag{Key: string(tags.Key), Value: in.text()})
 		}
 
 	case "endpoint":
@@ -138,11 +140,6 @@ func (r *Record) decodeField(in *jsonReader, key string) {
 		r.Cost.Value.Saved = decodeUSD(in).Value
 	case "gpu_cost_usd":
 		r.GPUCost = decodeUSD(in)
-
-	case "uncached_tokens": // follows from the others; skip would be slower
-		in.integer()
-	default:
-		in.skip()
 	}
 }
 
@@ -157,12 +154,10 @@ func decodeUSD(in *jsonReader) Opt[USD] {
 }
 
 func decodeRates(in *jsonReader) Opt[Rates] {
-	if in.null() {
-		return Opt[Rates]{}
-	}
+	known := in.Kind() != jsonscan.Null
 	var rates Rates
-	for key := range in.members {
-		switch key {
+	for members := in.members(); members.Next(); {
+		switch string(members.Key) {
 		case "input":
 			rates.Input = decodeUSD(in).Value
 		case "cached_input":
@@ -173,9 +168,7 @@ func decodeRates(in *jsonReader) Opt[Rates] {
 			rates.CacheWrite1h = decodeUSD(in).Value
 		case "output":
 			rates.Output = decodeUSD(in).Value
-		default:
-			in.skip()
 		}
 	}
-	return Some(rates)
+	return Opt[Rates]{rates, known}
 }

@@ -1,0 +1,137 @@
+package router
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var epoch = time.Unix(0, 0)
+
+func upReplica(name string) *Replica {
+	r := NewReplica(name, func(string) {})
+	r.Probed(ProbeAlive)
+	return r
+}
+
+// loaded returns a replica with requests in flight and tokens to prefill.
+func loaded(name string, inFlight, pending int) *Replica {
+	r := upReplica(name)
+	for range inFlight {
+		r.Lease(epoch, pending/inFlight, true)
+	}
+	return r
+}
+
+func TestPick(t *testing.T) {
+	const tokens = 4000
+	paused := loaded("a", 0, 0)
+	paused.BackOff(epoch.Add(time.Second))
+	for name, c := range map[string]struct{ loser, winner Candidate }{
+		"the less loaded":                 {Candidate{loaded("a", 3, 0), 0}, Candidate{loaded("b", 2, 0), 0}},
+		"less prefill to wait for":        {Candidate{loaded("a", 2, 20_000), 0}, Candidate{loaded("b", 4, 0), 0}},
+		"the holder, though it is busier": {Candidate{loaded("a", 0, 0), 0}, Candidate{loaded("b", 16, 0), 3000}},
+		"not a holder that is swamped":    {Candidate{loaded("a", 17, 0), 3000}, Candidate{loaded("b", 0, 0), 0}},
+		"not one that asked for a pause":  {Candidate{paused, tokens}, Candidate{loaded("b", 50, 0), 0}},
+	} {
+		if Pick(epoch, []Candidate{c.loser, c.winner}, tokens, 1) != 1 || Pick(epoch, []Candidate{c.winner, c.loser}, tokens, 1) != 0 {
+			t.Errorf("%s did not win", name)
+		}
+	}
+}
+
+func TestTiesAreSpreadAndStable(t *testing.T) {
+	var candidates []Candidate
+	for i := range 4 {
+		candidates = append(candidates, Candidate{Replica: upReplica("gpu-" + strconv.Itoa(i))})
+	}
+	var wins [4]int
+	for key := range uint64(4000) {
+		winner := Pick(epoch, candidates, 100, key)
+		wins[winner]++
+		if winner > 0 && Pick(epoch, candidates[1:], 100, key) != winner-1 {
+			t.Fatalf("key %d moved when another replica left", key)
+		}
+	}
+	if slices.Min(wins[:]) < 900 {
+		t.Errorf("wins: %v", wins)
+	}
+}
+
+func TestPendingTokens(t *testing.T) {
+	r := upReplica("a")
+	stream, whole := r.Lease(epoch, 500, true), r.Lease(epoch, 9500, false)
+	expect := func(after time.Duration, want int) {
+		t.Helper()
+		if got := r.Pending(epoch.Add(after)); got != want {
+			t.Errorf("after %v: %d pending, want %d", after, got, want)
+		}
+	}
+	expect(0, 10_000)
+	stream.FirstToken(epoch)
+	expect(999*time.Millisecond, 9500)
+	expect(time.Second, 0) // no first token is seen, but it should have come
+	stream.Release(Worked)
+	whole.Release(Worked)
+	expect(time.Second, 0)
+	if r.InFlight() != 0 {
+		t.Errorf("%d in flight", r.InFlight())
+	}
+}
+
+func TestBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := upReplica("a")
+		end := func(times int, verdict Verdict) {
+			for range times {
+				r.Lease(time.Now(), 0, true).Release(verdict)
+			}
+		}
+		expect := func(state string, room bool) {
+			t.Helper()
+			if r.Breaker() != state || r.HasRoom() != room {
+				t.Fatalf("breaker %s, room %v; want %s, %v", r.Breaker(), r.HasRoom(), state, room)
+			}
+		}
+		end(breakerFailures-1, Failed)
+		end(1, Worked)
+		end(breakerFailures-1, Failed)
+		end(30, NoVerdict)
+		expect("closed", true)
+		end(1, Failed)
+		expect("open", false)
+
+		time.Sleep(breakerPause + 1)
+		expect("half-open", true)
+		end(1, NoVerdict) // a trial whose client left must not block the next
+		expect("half-open", true)
+		end(1, Failed)
+		expect("open", false)
+
+		time.Sleep(breakerPause + 1)
+		expect("half-open", true)
+		trial := r.Lease(time.Now(), 0, true)
+		expect("half-open", false)
+		trial.FirstToken(time.Now())
+		expect("closed", true)
+	})
+}
+
+func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
+	r := upReplica("a")
+	for range 10 {
+		r.Probed(ProbeSilent)
+		r.Lease(epoch, 0, true).Release(Worked)
+	}
+	if !r.Up() {
+		t.Fatal("down while it answers requests")
+	}
+	for range silentProbes {
+		r.Probed(ProbeSilent)
+	}
+	if r.Up() {
+		t.Fatal("up while it answers nothing")
+	}
+}
