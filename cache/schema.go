@@ -4,12 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"sync"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
-	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 // keywordOrder is the order in which people mostly write a schema, so that most
@@ -115,57 +111,4 @@ func (o *schemaSorter) reorder(places []keyword) {
 		o.scratch = append(o.scratch, k.at.In(o.sorted)...)
 	}
 	copy(o.sorted[places[0].at.Start:], o.scratch)
-}
-
-// toolMemoBytes bounds the memo. It holds some ten thousand ordinary tools.
-const toolMemoBytes = 16 << 20
-
-// toolMemo remembers each tool's ordered form, since agents send the same
-// tools on every call and hashing one is many times quicker than sorting it.
-type toolMemo struct {
-	mu    sync.RWMutex
-	tools map[uint64]memoEntry
-	bytes int
-}
-
-type memoEntry struct{ given, ordered []byte }
-
-// ordered returns the tool's text with its schema in order, or nil if it is in
-// order already. The spans of the tool hold for the new text too.
-func (m *toolMemo) ordered(tool *wire.Tool) []byte {
-	if tool.Schema.Len() == 0 {
-		return nil
-	}
-	hash := xxhash.Sum64(tool.Text)
-	m.mu.RLock()
-	entry := m.tools[hash]
-	m.mu.RUnlock()
-	// Collisions can be crafted, and must not put one team's tool in another's prompt.
-	if bytes.Equal(entry.given, tool.Text) {
-		return entry.ordered
-	}
-
-	entry = memoEntry{given: slices.Clone(tool.Text), ordered: slices.Clone(tool.Text)}
-	sortKeywords(tool.Schema.In(entry.ordered))
-	if bytes.Equal(entry.given, entry.ordered) {
-		entry.ordered = nil
-	}
-	m.remember(hash, entry)
-	return entry.ordered
-}
-
-func (m *toolMemo) remember(hash uint64, entry memoEntry) {
-	const overhead = 80
-	size := len(entry.given) + len(entry.ordered) + overhead
-	if size > toolMemoBytes/64 {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	// Starting over is cheap, as the tools in use come straight back.
-	if m.tools == nil || m.bytes+size > toolMemoBytes {
-		m.tools, m.bytes = map[uint64]memoEntry{}, 0
-	}
-	m.tools[hash] = entry
-	m.bytes += size
 }

@@ -176,8 +176,8 @@ func TestToolMemoIsBounded(t *testing.T) {
 		s.Standardize(scan(t, wire.Messages, fmt.Sprintf(`{"model":"m","tools":[{"input_schema":{"title":"%s","type":%d}}]}`, padding, i)), false, nil)
 	}
 	held := 0
-	for _, entry := range s.tools.tools {
-		held += len(entry.given) + len(entry.ordered)
+	for _, ordered := range s.tools.tools {
+		held += len(ordered)
 	}
 	if held == 0 || held > toolMemoBytes {
 		t.Errorf("the memo holds %d bytes", held)

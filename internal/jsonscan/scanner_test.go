@@ -105,3 +105,21 @@ func TestInt(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkSkip(b *testing.B) {
+	line := strings.Repeat("a line of ordinary prose ", 4) + `\n`
+	property := `"city": {"type": "string", "description": "The name of the city", "enum": ["a", "b"], "default": 10}, `
+	for name, text := range map[string]string{
+		"prose":  `"` + strings.Repeat(line, 320) + `"`,
+		"schema": `{` + strings.Repeat(property, 320) + `"end": {}}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			body := []byte(text)
+			b.SetBytes(int64(len(body)))
+			for b.Loop() {
+				s := New(body)
+				s.Span()
+			}
+		})
+	}
+}
