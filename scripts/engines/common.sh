@@ -3,17 +3,19 @@
 
 engines_dir=${ENGINES_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/inference-engines}
 
+is_installed() { [[ -e $1/ready ]]; }
+
 # must_install DIR succeeds when DIR holds no finished install. It locks DIR
 # until install_done, since several test packages may ask for an engine at once.
 must_install() {
-  [[ -e $1/ready ]] && return 1
+  is_installed "$1" && return 1
   if ! command -v micromamba >/dev/null; then
     echo "${0##*/}: micromamba is needed to install the engine in $1, and is not on PATH;" \
       "see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
     exit 1
   fi
   mkdir -p "$1" && exec 9>"$1/lock" && flock 9 || exit
-  if [[ -e $1/ready ]]; then
+  if is_installed "$1"; then
     exec 9>&-
     return 1
   fi

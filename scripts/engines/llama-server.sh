@@ -4,6 +4,7 @@
 #
 # Usage: llama-server.sh [PORT [llama-server flags...]]
 #        llama-server.sh install
+#        llama-server.sh installed    succeeds if it is, and installs nothing
 # ENGINES_DIR sets the install prefix.
 set -euo pipefail
 
@@ -13,6 +14,10 @@ source "$here/common.sh"
 dir=$engines_dir/llama.cpp
 port=${1:-18010}
 
+if [[ ${1:-} == installed ]]; then
+  is_installed "$dir"
+  exit
+fi
 if must_install "$dir"; then
   micromamba create -q -y -p "$dir/env" -c conda-forge \
     'llama.cpp=9222=cpu*' python=3.11 gguf tokenizers
