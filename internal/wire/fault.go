@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,7 +53,7 @@ func ParseFault(status int, body []byte) *Fault {
 		}
 	}
 	f := &Fault{
-		Status:  cmp.Or(status, said.status, statusOfType[said.kind], statusOfType[said.code], http.StatusInternalServerError),
+		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], http.StatusInternalServerError),
 		What:    "reported an error",
 		message: scrub(said.message), code: said.code, param: said.param,
 	}
@@ -83,17 +84,17 @@ func (e *backendError) read(s *jsonscan.Scanner) {
 		case "error", "detail", "response":
 			e.read(s)
 		case "message", "msg":
-			e.message = s.Value().Text()
+			e.message = cmp.Or(s.Value().Text(), e.message)
 		case "type":
-			if kind := s.Value().Text(); kind != "error" {
+			if kind := s.Value().Text(); kind != "error" && kind != "response.failed" { // those name the event
 				e.kind = cmp.Or(e.kind, kind)
 			}
 		case "param":
 			e.param = s.Value().Text()
 		case "code":
 			code := s.Value()
-			if n, _ := code.Int(); n >= 400 && n < 600 {
-				e.status = int(n)
+			if n, _ := strconv.Atoi(strings.Trim(string(code), `"`)); n >= 400 && n < 600 {
+				e.status = n
 			} else if codePattern.Match(code.Bytes()) {
 				e.code = code.Text()
 			}
@@ -112,6 +113,9 @@ var statusOfType = map[string]int{
 	"invalid_prompt":        http.StatusBadRequest,
 	"BadRequestError":       http.StatusBadRequest,
 	CodeContextLength:       http.StatusBadRequest,
+	CodeInvalidKey:          http.StatusUnauthorized,
+	"authentication_error":  http.StatusUnauthorized,
+	"permission_error":      http.StatusForbidden,
 	"not_found_error":       http.StatusNotFound,
 	"rate_limit_error":      http.StatusTooManyRequests,
 	"rate_limit_exceeded":   http.StatusTooManyRequests,
@@ -196,9 +200,11 @@ func (f *Fault) StreamError() *Error {
 	return late.ClientError()
 }
 
+const fileName = `[\pL\pM\pN_.@+~-]+`
+
 var (
 	tracebackLine = regexp.MustCompile(`(?m)^[ \t]*File "[^"\n]*", line \d+.*\n?`)
-	filePath      = regexp.MustCompile(`(^|[\s"'(\[=,` + "`" + `]|file://|: ?)((?:~?(?:/[\w.@+~-]+){2,}|[A-Za-z]:(?:\\+[\w.@+~-]+)+))`)
+	filePath      = regexp.MustCompile(`(^|[\s"'(\[{<=,;` + "`" + `]|file://|: ?)((?:~|\.\.?)?(?:/` + fileName + `){2,}|[A-Za-z]:(?:\\+` + fileName + `)+)`)
 )
 
 // scrub takes the engine's file paths out of its message, and bounds its length.

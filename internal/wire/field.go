@@ -1,5 +1,7 @@
 package wire
 
+import "bytes"
+
 // Field is a top-level member of a request that the gateway reads or edits.
 type Field uint8
 
@@ -72,6 +74,21 @@ var fieldsByName = func() map[string]Field {
 	}
 	return byName
 }()
+
+// lookalike returns the field that key is but for its case, among those that
+// decide what a request may use and how it is billed. An engine written in Go
+// ignores case, and so would act on a value that the gateway had passed over.
+func lookalike(key []byte) Field {
+	for _, field := range [...]Field{
+		FieldModel, FieldStream, FieldStreamOptions, FieldPreviousResponseID,
+		FieldMaxTokens, FieldMaxCompletionTokens, FieldMaxOutputTokens,
+	} {
+		if bytes.EqualFold(key, []byte(fieldNames[field])) {
+			return field
+		}
+	}
+	return noField
+}
 
 // String returns the field's key.
 func (f Field) String() string { return fieldNames[f] }

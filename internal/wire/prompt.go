@@ -44,7 +44,7 @@ type Message struct {
 	// Before and After are the message's text on either side of Content, if it
 	// has more members than a role and content.
 	Before, After []byte
-	// Media counts the images, sounds and files in Content, and MediaBytes the
+	// Media counts the images, sounds and files in the message, and MediaBytes the
 	// room they take, which says little about their tokens.
 	Media, MediaBytes int
 
@@ -119,7 +119,7 @@ func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
 }
 
 func scanMessage(s *jsonscan.Scanner, body []byte) Message {
-	var m Message
+	var m, output Message
 	start, plain := s.Pos(), true
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
@@ -127,10 +127,14 @@ func scanMessage(s *jsonscan.Scanner, body []byte) Message {
 			m.Role = roleNamed(s.Value().Bytes())
 		case "content":
 			m.scanContent(s, body)
+		case "output": // a tool's result in the Responses API, which can be a screenshot
+			plain = plain && s.Kind() == jsonscan.Null
+			output.scanParts(s)
 		default:
 			plain = plain && s.Kind() == jsonscan.Null
 		}
 	}
+	m.Media, m.MediaBytes = m.Media+output.Media, m.MediaBytes+output.MediaBytes
 	switch {
 	case m.at.Len() == 0:
 		m.Before = body[start:s.Pos()]

@@ -69,10 +69,17 @@ func (r *Reply) ReadBody(body []byte) Event {
 	return event
 }
 
+// errorField is where older llama.cpp puts an error, in place of "data:". The
+// SDKs pass over it, and would take the [DONE] that follows for success.
+var errorField = []byte("error:")
+
 // ReadEvent reads a stream's next event.
 func (r *Reply) ReadEvent(raw sse.Event) Event {
 	data := bytes.TrimSpace(raw.Data)
 	switch {
+	case len(data) == 0 && bytes.HasPrefix(raw.Raw, errorField):
+		r.Fault = ParseFault(0, raw.Raw[len(errorField):])
+		return Event{Kind: EventError}
 	case len(data) == 0:
 		return Event{Kind: EventComment}
 	case string(raw.Name) == "error":

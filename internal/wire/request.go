@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
@@ -64,6 +65,9 @@ func (r *Request) scanMembers() *Error {
 		field, start := fieldsByName[string(members.Key)], s.Pos()
 		switch {
 		case field == noField:
+			if meant := lookalike(members.Key); meant != noField {
+				return BadRequest(CodeInvalidRequest, meant.String(), "The body has %q, which some engines take for %q. Write it in lower case.", members.Key, meant)
+			}
 			s.Span()
 		case r.members[field].value.Len() > 0:
 			return BadRequest(CodeInvalidRequest, field.String(), "The body has %q twice. Send it once.", field)
@@ -110,12 +114,12 @@ func (r *Request) readParameters() *Error {
 	if kind := r.Value(FieldPreviousResponseID).Kind(); kind != jsonscan.String && kind != jsonscan.Null {
 		return BadRequest(CodeInvalidRequest, "previous_response_id", `"previous_response_id" must be a string.`)
 	}
-	for _, field := range r.API.maxTokens {
+	for _, field := range slices.Backward(r.API.maxTokens) {
 		limit, err := r.wholeNumber(field)
 		if err != nil {
 			return err
 		}
-		if r.MaxTokens == 0 {
+		if r.Value(field).Kind() != jsonscan.Null {
 			r.MaxTokens = max(limit, 0)
 		}
 	}

@@ -98,7 +98,7 @@ func (r *Reply) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
 			case "content", "summary":
 				r.readOutputItems(s)
 			case "call_id":
-				callsTool = true
+				callsTool = callsTool || s.Kind() == jsonscan.String
 			}
 		}
 	}
