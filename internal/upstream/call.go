@@ -65,15 +65,18 @@ func (c *Call) Send(ctx context.Context, body [][]byte, connectTimeout time.Dura
 	if kept := c.client.takeIdle(); kept != nil {
 		err := c.sendOn(ctx, kept, body, deadline)
 		if err == nil {
-			return c.readHeaders()
-		}
-		if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			// Some proxies send a 408 as they close an idle connection.
+			if err := c.readHeaders(); err != nil || c.reply.StatusCode() != fasthttp.StatusRequestTimeout {
+				return err
+			}
+			c.Spoil()
+		} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 		// The backend closed the connection just as it was reused. That is no
 		// fault of anyone's, and a new connection settles whether it is still there.
 		c.Close()
-		c.sent = false
+		c.sent, c.gzipped, c.drained = false, false, false
 	}
 	fresh, err := c.client.dial(ctx, connectTimeout)
 	if err != nil {

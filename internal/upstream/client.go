@@ -42,7 +42,8 @@ type Client struct {
 type conn struct {
 	net.Conn
 	reader    *bufio.Reader
-	abort     func() // closes the socket, under any TLS, whose own Close can block
+	abort     func()      // closes the socket, under any TLS, whose own Close can block
+	trust     *tls.Config // what the backend's certificate was checked against
 	idleSince time.Time
 }
 
@@ -62,7 +63,7 @@ func NewClient(url config.URL, roots *x509.CertPool) *Client {
 // URL returns the backend's address.
 func (c *Client) URL() config.URL { return c.url }
 
-// Trust sets the authorities for connections made from now on.
+// Trust sets the authorities. No connection made under others is used again.
 func (c *Client) Trust(roots *x509.CertPool) {
 	host, _, _ := net.SplitHostPort(c.url.Addr)
 	c.mu.Lock()
@@ -71,6 +72,10 @@ func (c *Client) Trust(roots *x509.CertPool) {
 		ServerName: host, RootCAs: roots, MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"http/1.1"}, ClientSessionCache: tls.NewLRUClientSessionCache(0),
 	}
+	for _, idle := range c.idle {
+		idle.abort()
+	}
+	c.idle = nil
 }
 
 func (c *Client) dial(ctx context.Context, timeout time.Duration) (*conn, error) {
@@ -83,8 +88,9 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration) (*conn, error)
 	made, bufferSize := &conn{Conn: tcp, abort: func() { _ = tcp.Close() }}, plainReadBuffer
 	if c.url.TLS {
 		c.mu.Lock()
-		secured := tls.Client(tcp, c.tls)
+		made.trust = c.tls
 		c.mu.Unlock()
+		secured := tls.Client(tcp, made.trust)
 		if err := secured.HandshakeContext(ctx); err != nil {
 			made.abort()
 			return nil, &DialError{err}
@@ -112,7 +118,7 @@ func (c *Client) putIdle(idle *conn) {
 	idle.idleSince = time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed || c.url.TLS && idle.trust != c.tls {
 		idle.abort()
 		return
 	}
