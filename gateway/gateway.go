@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,9 @@ const (
 )
 
 var errShutdown = errors.New("the gateway is shutting down")
+
+// watchHangups is a variable so that tests can do without, as other systems must.
+var watchHangups = newHangupWatcher
 
 // Gateway serves the application port.
 type Gateway struct {
@@ -72,7 +76,7 @@ type Gateway struct {
 func New(cfg *config.Config, store *ledger.Store, log *slog.Logger) *Gateway {
 	g := &Gateway{log: log, store: store, responses: newResponseIndex(store.Reader())}
 	g.life, g.end = context.WithCancelCause(context.Background())
-	g.hangups = newHangupWatcher()
+	g.hangups = watchHangups()
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
 		ErrorHandler: refuseMalformed,
@@ -118,6 +122,13 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 // serverLog takes fasthttp's own messages, which are about single connections.
 type serverLog struct{ log *slog.Logger }
 
+// Printf cuts an error off where it starts to quote the request, which can hold
+// a key. SecureErrorLogMessage leaves some such quotations in.
 func (l serverLog) Printf(format string, args ...any) {
+	for i, arg := range args {
+		if err, ok := arg.(error); ok {
+			args[i], _, _ = strings.Cut(err.Error(), `"`)
+		}
+	}
 	l.log.Debug("connection error", "detail", fmt.Sprintf(format, args...))
 }

@@ -26,11 +26,14 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 		if panicked := recover(); panicked != nil {
 			x.refuse(x.survive(panicked))
 		}
-		// A stream outlives its handler, and closes the exchange itself.
-		if !x.streaming {
+		// A chunked stream outlives its handler, and closes the exchange itself.
+		if !ctx.IsBodyStream() {
 			x.close()
 		}
 	}()
+	if !ctx.Request.Header.IsHTTP11() {
+		ctx.SetConnectionClose() // sendUnchunked must not overtake an earlier reply
+	}
 	if err := x.route(); err != nil {
 		x.refuse(err)
 	}

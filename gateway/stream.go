@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net"
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/sse"
@@ -55,9 +57,24 @@ func (x *exchange) openStream() *wire.Fault {
 	if x.seat.kind.ClosesAfterStream {
 		x.call.Spoil()
 	}
-	x.http.SetBodyStream(s, -1)
 	x.streaming = true
+	if x.http.Request.Header.IsHTTP11() {
+		x.http.SetBodyStream(s, -1)
+	} else {
+		s.sendUnchunked()
+	}
 	return nil
+}
+
+// sendUnchunked relays the stream to an HTTP/1.0 client, such as nginx by
+// default, to which fasthttp would send chunks. It runs in the handler, since a
+// drain does not wait for a hijacked connection; the hijack only closes it.
+func (s *stream) sendUnchunked() {
+	ctx := s.x.http
+	ctx.HijackSetNoResponse(true)
+	ctx.Hijack(func(net.Conn) {})
+	s.unsent = slices.Concat(ctx.Response.Header.Header(), s.unsent)
+	_, _ = s.WriteTo(s.x.client)
 }
 
 func (s *stream) awaitFirstEvent() *wire.Fault {
