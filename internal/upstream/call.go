@@ -27,6 +27,7 @@ type Call struct {
 	client *Client
 	conn   *conn
 	reply  fasthttp.Response
+	chunks chunkedBody // zero unless the reply is chunked
 	body   io.Reader
 	unbind func() bool // from the context; nil once that is done
 
@@ -121,8 +122,9 @@ func (c *Call) readHeaders() error {
 		}
 		return errors.New("malformed HTTP reply") // fasthttp's error would quote it
 	}
-	if c.reply.BodyStream() == nil {
-		c.drained = true
+	c.chunks, c.drained = chunkedBody{}, c.reply.BodyStream() == nil
+	if !c.drained && c.reply.Header.ContentLength() == -1 {
+		c.chunks.from = c.conn.reader
 	}
 	c.body = (*framedBody)(c)
 	switch encoding := strings.ToLower(string(c.reply.Header.ContentEncoding())); encoding {
@@ -146,7 +148,11 @@ func (b *framedBody) Read(p []byte) (int, error) {
 	if b.drained {
 		return 0, io.EOF
 	}
-	n, err := b.reply.BodyStream().Read(p)
+	var from io.Reader = &b.chunks
+	if b.chunks.from == nil {
+		from = b.reply.BodyStream()
+	}
+	n, err := from.Read(p)
 	b.drained = err == io.EOF // a cut body can give an error that wraps EOF
 	return n, err
 }
@@ -162,7 +168,12 @@ func (c *Call) Reply() *fasthttp.ResponseHeader { return &c.reply.Header }
 func (c *Call) Read(p []byte) (int, error) { return c.body.Read(p) }
 
 // Buffered reports whether Read has something to return without waiting.
-func (c *Call) Buffered() bool { return !c.gzipped && c.conn.reader.Buffered() > 0 }
+func (c *Call) Buffered() bool {
+	if c.chunks.from != nil {
+		return !c.gzipped && c.chunks.ready()
+	}
+	return !c.gzipped && c.conn.reader.Buffered() > 0
+}
 
 // ReadAll appends the rest of the body to dst, up to limit bytes.
 func (c *Call) ReadAll(dst []byte, limit int) ([]byte, error) {
@@ -172,12 +183,12 @@ func (c *Call) ReadAll(dst []byte, limit int) ([]byte, error) {
 		n, err := c.Read(dst[len(dst):cap(dst)])
 		dst = dst[:len(dst)+n]
 		switch {
+		case len(dst) > limit:
+			return dst, ErrTooLarge
 		case err == io.EOF: //nolint:errorlint // as in framedBody
 			return dst, nil
 		case err != nil:
 			return dst, err
-		case len(dst) > limit:
-			return dst, ErrTooLarge
 		case len(dst) == cap(dst):
 			dst = slices.Grow(dst, len(dst))
 		}
@@ -213,5 +224,5 @@ func (c *Call) Close() {
 		c.conn.abort()
 	}
 	c.reply.Reset()
-	c.conn, c.body, c.spoiled = nil, nil, false
+	c.conn, c.body, c.chunks, c.spoiled = nil, nil, chunkedBody{}, false
 }
