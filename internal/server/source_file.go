@@ -14,6 +14,10 @@ import (
 // swaps of Kubernetes, where a watch on the file is lost.
 const pollEvery = 250 * time.Millisecond
 
+// A wrong configuration is read again at every so many polls, since what it lacks
+// may be a file that no good one has named, and that is therefore not polled.
+const retryEvery = 8
+
 // FileSource is a configuration file, with the files that it names.
 type FileSource struct {
 	Path      string
@@ -21,6 +25,7 @@ type FileSource struct {
 
 	mu     sync.Mutex
 	loaded stamps // as they were for the last Load
+	failed bool   // the last Load did
 }
 
 // stamps holds each file's information, or nil for one that can't be found.
@@ -37,7 +42,7 @@ func (f *FileSource) Load() (*config.Config, error) {
 	before := f.loaded.retaken()
 	f.loaded = before
 	cfg, err := config.Load(f.Path, f.Overrides)
-	if err != nil {
+	if f.failed = err != nil; f.failed {
 		return nil, err
 	}
 	f.loaded = stamps{}
@@ -55,13 +60,18 @@ func (f *FileSource) Load() (*config.Config, error) {
 // half of a file can be a valid configuration too.
 func (f *FileSource) Changed(ctx context.Context) bool {
 	var last stamps
-	for pause(ctx, pollEvery) {
+	for polls := 1; pause(ctx, pollEvery); polls++ {
 		f.mu.Lock()
-		loaded := f.loaded
+		loaded, failed := f.loaded, f.failed
 		f.mu.Unlock()
 		now := loaded.retaken()
 		if !now.equal(loaded) && now.equal(last) {
 			return true
+		}
+		if failed && polls%retryEvery == 0 && now.equal(loaded) {
+			if _, err := config.Load(f.Path, f.Overrides); err == nil {
+				return true
+			}
 		}
 		last = now
 	}
