@@ -69,6 +69,9 @@ func (o operations) degrade(w http.ResponseWriter, r *http.Request, who string) 
 
 func (o operations) reload(w http.ResponseWriter, _ *http.Request, _ string) error {
 	if err := o.process.Reload(); err != nil {
+		if state := o.process.State(); state != status.Ready {
+			return wire.Errorf(http.StatusServiceUnavailable, "not_ready", "The gateway is %s, and can reload only when it is ready.", state)
+		}
 		return wire.Errorf(http.StatusUnprocessableEntity, "invalid_configuration", "The old configuration is still running.\n%v", err)
 	}
 	return writeJSON(w, o.process.Status())
