@@ -88,5 +88,7 @@ func (d *demoCommand) Run(ctx context.Context, c console) error {
 		ctx, cancel = context.WithTimeout(ctx, length)
 		defer cancel()
 	}
+	// If the output's reader goes, the demo must still live to remove its data.
+	signal.Ignore(syscall.SIGPIPE)
 	return demo.Run(ctx, config.Overrides(d.Place), c.out, c.log)
 }

@@ -34,8 +34,8 @@ func Run(ctx context.Context, overrides config.Overrides, out, log io.Writer) (e
 		}
 		defer os.RemoveAll(overrides.DataDir)
 	}
-	overrides.Listen = cmp.Or(overrides.Listen, usualOrFree("127.0.0.1:4100"))
-	overrides.AdminListen = cmp.Or(overrides.AdminListen, usualOrFree("127.0.0.1:4101"))
+	overrides.Listen = chooseAddress(overrides.Listen, "127.0.0.1:4100")
+	overrides.AdminListen = chooseAddress(overrides.AdminListen, "127.0.0.1:4101")
 
 	stage := &stage{overrides: overrides, Teams: newTeams()}
 	defer stage.stopEngines()
@@ -59,17 +59,22 @@ func Run(ctx context.Context, overrides config.Overrides, out, log io.Writer) (e
 	screen := newScreen(out, gateway, stage)
 	defer screen.close()
 	screen.welcome()
+	ctx, stopTraffic := context.WithCancel(ctx)
 	var traffic sync.WaitGroup
 	for _, team := range stage.Teams {
 		traffic.Go(func() { team.send(ctx, gateway.URL) })
 	}
 	err = screen.showMeters(ctx)
+	stopTraffic()
 	traffic.Wait()
 	return cmp.Or(err, screen.showLastMeters())
 }
 
-// usualOrFree returns the usual address, or any free port if something has it.
-func usualOrFree(usual string) string {
+// chooseAddress returns the given address, else the usual one, else any free port.
+func chooseAddress(given, usual string) string {
+	if given != "" {
+		return given
+	}
 	listener, err := net.Listen("tcp", usual)
 	if err != nil {
 		return "127.0.0.1:0"
