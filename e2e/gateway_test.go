@@ -132,13 +132,17 @@ func (g *gateway) status() string {
 	return sluice(g.t, "status", "--admin", g.adminURL)
 }
 
+func (g *gateway) state() (state status.Status) {
+	g.t.Helper()
+	if _, body := get(g.adminURL + "/api/v1/status"); json.Unmarshal([]byte(body), &state) != nil {
+		g.t.Fatalf("the status is %s", body)
+	}
+	return state
+}
+
 func (g *gateway) waitForStatus(what string, isSo func(status.Status) bool) {
 	g.t.Helper()
-	eventually(g.t, what, func() bool {
-		var state status.Status
-		_, body := get(g.adminURL + "/api/v1/status")
-		return json.Unmarshal([]byte(body), &state) == nil && isSo(state)
-	})
+	eventually(g.t, what, func() bool { return isSo(g.state()) })
 }
 
 // get returns status 0 if there is no reply.
@@ -171,7 +175,7 @@ func finish(response *http.Response) (id string, err error) {
 }
 
 func (g *gateway) ask(model string, stream bool) (id string, err error) {
-	response, err := g.open(model, stream, 8) //nolint:bodyclose // finish closes it
+	response, err := g.open(model, stream, 8)
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -304,6 +305,7 @@ func (s *sdkSuite) cancellation(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			ended := make(chan error, 1)
+			var chunks atomic.Int64
 			go func() {
 				chat, endless := chatOf(greeting, tokens), option.WithJSONSet("ignore_eos", true)
 				if !streamed {
@@ -314,11 +316,13 @@ func (s *sdkSuite) cancellation(t *testing.T) {
 				stream := s.sdk.Chat.Completions.NewStreaming(ctx, chat, mark, endless)
 				defer stream.Close()
 				for stream.Next() {
-					continue
+					chunks.Add(1)
 				}
 				ended <- stream.Err()
 			}()
-			eventually(t, "the engine is answering", func() bool { return e.metric(t, e.tokensMade) > before+20 })
+			eventually(t, "the engine is answering", func() bool {
+				return e.metric(t, e.tokensMade) > before+20 && (!streamed || chunks.Load() > 2)
+			})
 			cancel()
 			if err := <-ended; !errors.Is(err, context.Canceled) {
 				t.Fatalf("the call ended with %v", err)
