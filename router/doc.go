@@ -8,5 +8,6 @@
 //
 // The rule is LMetric (arXiv 2603.15202), the product of a replica's prefill
 // work and its batch size, with one addition: a charge for computing tokens
-// that another replica already holds.
+// that another replica already holds. A replica that is swamped gets no credit
+// for what it holds, so one popular prompt can't pile a burst onto it.
 package router

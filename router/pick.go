@@ -23,8 +23,9 @@ type Candidate struct {
 // so many tokens. Equal ones are told apart by a rendezvous hash of the key, so
 // that gateways which share nothing still agree.
 func Pick(now time.Time, candidates []Candidate, tokens int, key uint64) int {
-	holder := candidates[0]
+	holder, lightest := candidates[0], candidates[0].Replica.inFlight
 	for _, c := range candidates[1:] {
+		lightest = min(lightest, c.Replica.inFlight)
 		if c.Cached > holder.Cached || c.Cached == holder.Cached && c.Replica.inFlight < holder.Replica.inFlight {
 			holder = c
 		}
@@ -33,6 +34,10 @@ func Pick(now time.Time, candidates []Candidate, tokens int, key uint64) int {
 	for i, c := range candidates {
 		r := c.Replica
 		work := r.Pending(now) + tokens - c.Cached + recomputeCharge*(bestHeld(candidates, holder, r)-c.Cached)
+		if r.inFlight > swampedAbove(lightest) {
+			// Otherwise a warm replica's work is so near zero that no batch outweighs it.
+			work += c.Cached
+		}
 		s := score{busy: now.Before(r.busyUntil), cost: max(1, work) * (r.inFlight + 1), tie: rendezvous(key, r.id)}
 		if i == 0 || s.below(lowest) {
 			chosen, lowest = i, s
@@ -41,10 +46,12 @@ func Pick(now time.Time, candidates []Candidate, tokens int, key uint64) int {
 	return chosen
 }
 
+func swampedAbove(otherLoad int) int { return swampedFactor*otherLoad + swampedMargin }
+
 // bestHeld returns the most that any replica holds of the prompt, leaving out
 // those that are swamped in comparison with r.
 func bestHeld(candidates []Candidate, holder Candidate, r *Replica) int {
-	limit := swampedFactor*r.inFlight + swampedMargin
+	limit := swampedAbove(r.inFlight)
 	if holder.Replica.inFlight <= limit {
 		return holder.Cached
 	}

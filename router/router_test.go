@@ -60,6 +60,26 @@ func TestTiesAreSpreadAndStable(t *testing.T) {
 	}
 }
 
+func TestABurstDoesNotPileOntoTheWarmReplica(t *testing.T) {
+	const calls, question = 200, 8
+	for _, system := range []int{900, 8000} {
+		for _, streamed := range []bool{true, false} {
+			for _, gap := range []time.Duration{0, time.Millisecond, 10 * time.Millisecond} {
+				candidates := []Candidate{{upReplica("warm"), system}, {upReplica("cold"), 0}}
+				for i := range calls {
+					now := epoch.Add(time.Duration(i) * gap)
+					c := &candidates[Pick(now, candidates, system+question, uint64(i))]
+					c.Replica.Lease(now, system+question-c.Cached, streamed)
+					c.Cached = system
+				}
+				if warm := candidates[0].Replica.InFlight(); warm < calls/2 || warm > calls*3/4 {
+					t.Errorf("%d tokens, streamed %v, %v apart: the warm replica has %d of %d", system, streamed, gap, warm, calls)
+				}
+			}
+		}
+	}
+}
+
 func TestPendingTokens(t *testing.T) {
 	r := upReplica("a")
 	stream, whole := r.Lease(epoch, 500, true), r.Lease(epoch, 9500, false)
