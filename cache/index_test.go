@@ -110,7 +110,7 @@ func TestIndexIsAnLRUThatDropsTailsFirst(t *testing.T) {
 				t.Fatalf("%s matches %d tokens, want %d, of %v", text, got, want, held)
 			}
 			index.Add(blocks)
-			held = append(prefixes, slices.DeleteFunc(held, func(p string) bool { return strings.HasPrefix(text, p) })...)
+			held = slices.Concat(prefixes, slices.DeleteFunc(held, func(p string) bool { return strings.HasPrefix(text, p) }))
 			held = held[:min(len(held), room)]
 		}
 	})
