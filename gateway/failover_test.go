@@ -214,3 +214,19 @@ func TestAKeptConnectionThatClosesIsRetriedUnseenAndBilledOnce(t *testing.T) {
 		equal(t, "cost", costOf(r), usualCost)
 	}
 }
+
+func TestOneModelsWrongKeyLeavesTheOthersOnItsReplicaAlone(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer right" {
+			saying(401, "wrong key")(w, r)
+			return
+		}
+		answering(w, r)
+	})
+	g := start(t, `models: {a: {backends: [{url: %[1]q, api_key: wrong}]}, b: {backends: [{url: %[1]q, api_key: right}]}}`, backend.URL)
+	for range 10 {
+		refused(t, g.Post(chatPath, chat("a", "hi")), 502, "backend_error")
+	}
+	answered(t, g.Post(chatPath, chat("b", "hi")))
+}

@@ -15,6 +15,8 @@ const (
 	mostDeliveries = 3
 	// busyPause is the pause for a busy replica that does not name one.
 	busyPause = time.Second
+	// credentialsPause keeps requests off a replica that refuses their key, while there are others.
+	credentialsPause = 5 * time.Second
 )
 
 // failures is what has gone wrong with a request so far.
@@ -24,7 +26,9 @@ type failures struct {
 }
 
 // blamesBackend reports whether the last failure was a replica's own.
-func (f *failures) blamesBackend() bool { return f.last != nil && verdictOn(f.last) == router.Failed }
+func (f *failures) blamesBackend() bool {
+	return f.last != nil && (verdictOn(f.last) == router.Failed || f.last.Blame == wire.BlameCredentials)
+}
 
 func verdictOn(fault *wire.Fault) router.Verdict {
 	switch fault.Blame {
@@ -62,10 +66,13 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 func (x *exchange) leaveAfter(fault *wire.Fault) {
 	x.call.Close()
 	verdict, pause := verdictOn(fault), time.Duration(0)
-	if fault.Blame == wire.BlameBusy {
+	switch fault.Blame {
+	case wire.BlameBusy:
 		pause = cmp.Or(fault.RetryAfter, busyPause)
+	case wire.BlameCredentials:
+		pause = credentialsPause
 	}
-	if verdict == router.Failed {
+	if verdict == router.Failed || fault.Blame == wire.BlameCredentials {
 		x.g.log.Warn("backend failed", "id", x.record.ID, "backend", x.seat.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
 	}
 	if verdict == router.Failed || fault.Blame == wire.BlameUnsupported {

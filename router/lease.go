@@ -28,6 +28,7 @@ var (
 type Lease struct {
 	replica     *Replica
 	report      func(error) // to the breaker; nil once that is done
+	probes      int         // that it has outlasted, as a trial
 	started     time.Time
 	pending     int
 	ahead       int // tokens to get through before the first token, its own included

@@ -13,6 +13,9 @@ const (
 	breakerFailures = 5
 	breakerPause    = 5 * time.Second
 
+	// That request has passed once it has outlasted so many good probes.
+	trialProbes = 3
+
 	// A replica that does not answer probes is down after so many in a row.
 	silentProbes = 3
 
@@ -76,6 +79,12 @@ func (r *Replica) Probed(result Probe) {
 		return
 	}
 	r.up, r.silent = result == ProbeAlive, 0
+	// A long answer shows no sign of life unless it is streamed, and must not keep the replica shut.
+	if trial := r.trial; trial != nil && r.up {
+		if trial.probes++; trial.probes == trialProbes {
+			trial.judge(Worked)
+		}
+	}
 }
 
 // Up reports whether the replica passes its health checks.

@@ -155,3 +155,26 @@ func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
 		t.Fatal("up while it answers nothing")
 	}
 }
+
+func TestALongTrialDoesNotKeepAReplicaShut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := upReplica("a")
+		for range breakerFailures {
+			r.Lease(epoch, 1, false).Release(Failed)
+		}
+		time.Sleep(breakerPause + time.Second)
+		if !r.HasRoom() {
+			t.Fatal("no trial after the pause")
+		}
+		r.Lease(epoch, 1, false)
+		for range trialProbes {
+			if r.HasRoom() {
+				t.Fatal("a second request joined the trial")
+			}
+			r.Probed(ProbeAlive)
+		}
+		if !r.HasRoom() || r.Breaker() != "closed" {
+			t.Errorf("the breaker is %s", r.Breaker())
+		}
+	})
+}

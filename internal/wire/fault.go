@@ -23,6 +23,7 @@ const (
 	BlameUnsupported              // the replica lacks the route or the model; another may have it
 	BlameTimeout                  // counts against the replica
 	BlameUnreachable              // counts against the replica, which never saw the request
+	BlameCredentials              // the replica is well, and may take another model's key
 )
 
 // Fault is something that went wrong at a backend.
@@ -130,6 +131,14 @@ var engineFaults = []string{
 	"CUDA out of memory", "CUDA error", "Request id ",
 }
 
+// requestFaults are the openings of errors that llama.cpp labels 500 though they
+// are the client's. Counting them would let one client open a breaker.
+var requestFaults = []string{
+	"[json.exception.", "Failed to parse messages", "Failed to parse tool", "Unknown reasoning format",
+	"image input is not supported", "audio input is not supported", "Failed to load image", "Failed to download image",
+	"------------\nWhile executing", "Jinja Exception", // a chat template that refuses the conversation
+}
+
 var tooLong = regexp.MustCompile(`maximum context length|exceeds the available context|longer than the (maximum )?model|prompt is too long|should not exceed max_(seq_len|num_tokens|input_len)`)
 
 func (f *Fault) judge() {
@@ -138,13 +147,13 @@ func (f *Fault) judge() {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden ||
 		status == http.StatusPaymentRequired || f.code == "insufficient_quota":
 		// The message is about the operator's account, and may quote its key.
-		f.What, f.message = "refused the gateway's credentials or account, which the operator must check", ""
+		f.Blame, f.What, f.message = BlameCredentials, "refused the gateway's credentials or account, which the operator must check", ""
 	case slices.ContainsFunc(engineFaults, opensWith) || status == http.StatusRequestTimeout:
 	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || status == statusAnthropicOverloaded:
 		f.Blame, f.What = BlameBusy, "is busy"
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented:
 		f.Blame, f.What = BlameUnsupported, "does not serve this route or model"
-	case opensWith("[json.exception."): // llama.cpp answers a body that it can't read with 500
+	case slices.ContainsFunc(requestFaults, opensWith):
 		f.Blame, f.Status = BlameRequest, http.StatusBadRequest
 	case status >= 400 && status < 500:
 		f.Blame = BlameRequest

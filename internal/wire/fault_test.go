@@ -19,6 +19,7 @@ func TestFaults(t *testing.T) {
 		request  = verdict{BlameRequest, 400, CodeInvalidRequest}
 		overlong = verdict{BlameRequest, 400, CodeContextLength}
 		backend  = verdict{BlameBackend, 502, CodeBackendError}
+		key      = verdict{BlameCredentials, 502, CodeBackendError}
 		busy     = verdict{BlameBusy, 503, CodeOverloaded}
 	)
 	for _, c := range []struct {
@@ -42,12 +43,16 @@ func TestFaults(t *testing.T) {
 		{400, `{"type":"error","error":{"type":"invalid_request_error","message":"prompt is too long"}}`, overlong, ""},
 		{400, `{"error":{"message":"1 validation error: {'input': 'CUDA out of memory'}"}}`, request, ""},
 		{500, `{"error":{"message":"[json.exception.type_error.302] x"}}`, request, ""},
+		{500, `{"error":{"code":500,"message":"Failed to parse tool call arguments as JSON: x"}}`, request, "arguments"},
+		{500, `{"error":{"code":500,"message":"Failed to parse messages: Missing 'role' in message"}}`, request, "role"},
+		{500, `{"error":{"code":500,"message":"image input is not supported - hint: x"}}`, request, "image"},
+		{500, `{"error":{"code":500,"message":"\n------------\nWhile executing CallExpression: roles must alternate"}}`, request, "alternate"},
 
 		{400, `{"error":{"message":"EngineCore encountered an issue."}}`, backend, "EngineCore"},
 		{400, `{"message":"CUDA out of memory"}`, backend, ""},
-		{401, `{"error":{"message":"Incorrect key SECRET"}}`, backend, "credentials"},
-		{403, `SECRET`, backend, "credentials"},
-		{429, `{"error":{"message":"SECRET","code":"insufficient_quota"}}`, backend, "account"},
+		{401, `{"error":{"message":"Incorrect key SECRET"}}`, key, "credentials"},
+		{403, `SECRET`, key, "credentials"},
+		{429, `{"error":{"message":"SECRET","code":"insufficient_quota"}}`, key, "account"},
 		{302, `SECRET`, backend, "redirect"},
 		{408, ``, backend, ""},
 		{500, `{"error":{"message":"at /srv/SECRET/x.py","code":400}}`, backend, "at [path]"},
@@ -61,8 +66,8 @@ func TestFaults(t *testing.T) {
 		{0, `{"error":{"code":400}}`, request, ""},
 		{0, `{"error":{"code":"503"}}`, busy, ""},
 		{0, `{"type":"error","error":{"type":"overloaded_error"}}`, busy, ""},
-		{0, `{"type":"error","error":{"type":"authentication_error","message":"SECRET"}}`, backend, "credentials"},
-		{0, `{"error":{"type":"invalid_request_error","code":"invalid_api_key","message":"SECRET"}}`, backend, "credentials"},
+		{0, `{"type":"error","error":{"type":"authentication_error","message":"SECRET"}}`, key, "credentials"},
+		{0, `{"error":{"type":"invalid_request_error","code":"invalid_api_key","message":"SECRET"}}`, key, "credentials"},
 		{0, `{"type":"error","code":"context_length_exceeded"}`, overlong, ""},
 		{0, `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded"}}}`, busy, ""},
 		{0, `{"type":"response.failed","response":{"error":{"type":"invalid_request_error"}}}`, request, ""},
