@@ -14,6 +14,7 @@ import (
 // promptFacts is what the meter needs of a prompt after its body has gone.
 type promptFacts struct {
 	bytes, media int
+	maxTokens    int64
 	// whole is set when the body held all of the prompt, and all as text, so
 	// that its bytes and its tokens can be compared.
 	whole bool
@@ -61,6 +62,7 @@ func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
 // ordered a downshift or none of its replicas works, and a smaller one can take
 // the request now.
 func (x *exchange) chooseModel(past *failures) *model {
+	x.ticket.standBy = x.ticket.standBy[:0]
 	if !x.ticket.movable {
 		return x.asked
 	}
@@ -78,10 +80,14 @@ func (x *exchange) chooseModel(past *failures) *model {
 			continue
 		}
 		tokens := int(float64(bytes)*smaller.pool.estimator.PromptTokensPerByte()) + media*meter.TokensPerMedia + int(request.MaxTokens)
-		if d.any(smaller.pool, func(m *member) bool {
-			return m.replica.load.HasRoom() && x.ticket.accepts(m) && (m.model.ContextLen == 0 || tokens <= m.model.ContextLen)
-		}) {
+		fits := func(m *member) bool {
+			return x.ticket.accepts(m) && (m.model.ContextLen == 0 || tokens <= m.model.ContextLen)
+		}
+		if d.any(smaller.pool, func(m *member) bool { return m.replica.load.HasRoom() && fits(m) }) {
 			return smaller
+		}
+		if d.any(smaller.pool, fits) {
+			x.ticket.standBy = append(x.ticket.standBy, smaller.pool)
 		}
 	}
 	return x.asked
@@ -105,6 +111,7 @@ func (x *exchange) prepare(m *model) {
 	request := &x.draft.request
 	x.fingerprint.Take(request, m.Name, cache.TokenRates{PerByte: m.pool.estimator.PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
 	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
+	x.prompt.maxTokens = request.MaxTokens
 	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
 }
 

@@ -27,7 +27,8 @@ var (
 //
 // A request waits only while no replica that it could use has room.
 type dispatcher struct {
-	mu sync.Mutex
+	mu    sync.Mutex
+	pools []*pool
 	// Scratch space for one pick.
 	candidates []router.Candidate
 	members    []*member
@@ -41,6 +42,7 @@ type ticket struct {
 	prompt   *cache.Fingerprint
 	streamed bool
 	movable  bool      // it may go to a smaller model
+	standBy  []*pool   // smaller models that it would have gone to if they had had room
 	home     string    // the only backend that will do, if there is one
 	tried    []*member // which will not do again
 
@@ -180,10 +182,24 @@ func (d *dispatcher) fillLocked(r *replica) {
 			}
 		}
 		if next == nil {
+			d.callStandByLocked(r)
 			return
 		}
 		next.pool.queue.Remove(next)
 		next.answer <- admission{seat: d.seatLocked(next)}
+	}
+}
+
+// callStandByLocked offers a replica's spare room to the first request that waits for a larger model only for want of it.
+func (d *dispatcher) callStandByLocked(r *replica) {
+	for _, p := range d.pools {
+		for t := range p.queue.All() {
+			if slices.ContainsFunc(t.standBy, func(smaller *pool) bool { return slices.Contains(r.pools, smaller) }) {
+				p.queue.Remove(t)
+				t.answer <- admission{err: errReconsider}
+				return
+			}
+		}
 	}
 }
 
@@ -242,6 +258,9 @@ func (d *dispatcher) configure(p *pool, backends []*config.Backend, replicas map
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p.leaveReplicasLocked()
+	if !slices.Contains(d.pools, p) {
+		d.pools = append(d.pools, p)
+	}
 	p.queue.MaxLen, p.queue.MaxBytes = limits.Queue, limits.QueueBytes
 	for _, backend := range backends {
 		r := replicas[backend.URL]
@@ -260,6 +279,7 @@ func (d *dispatcher) retire(p *pool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p.leaveReplicasLocked()
+	d.pools = slices.DeleteFunc(d.pools, func(other *pool) bool { return other == p })
 	p.dismissLocked(func(*ticket) bool { return true })
 }
 

@@ -107,3 +107,21 @@ func TestAutoDownshiftsOnlyForWantOfAWorkingReplica(t *testing.T) {
 	servedBy(t, "down", g.Post(chatPath, hi), "small")
 	refused(t, g.Post(chatPath, hi, "X-Sluice-Degrade", "never"), 503, "no_backend")
 }
+
+func TestWaitingRequestsFollowADownshiftAsTheSmallModelComesFree(t *testing.T) {
+	t.Parallel()
+	bigHeld, smallHeld := make(gate), make(gate)
+	g := start(t, `
+models:
+  big: {backends: [{url: %q, max_concurrency: 1}], degrade_to: [small]}
+  small: {backends: [{url: %q, max_concurrency: 1}]}`, vllm(t, bigHeld.midStream).URL, vllm(t, inTurn(smallHeld.midStream, answering)).URL)
+	g.stream(chat("big", "hi", streamed))
+	equal(t, "status", g.degrade("big", "downshift").Status, 200)
+	g.stream(chat("big", "hi", streamed))
+	first, second := g.send(chat("big", "hi")), g.send(chat("big", "hi"))
+	g.awaitQueued(2)
+	close(smallHeld)
+	servedBy(t, "first", <-first, "small")
+	servedBy(t, "second", <-second, "small")
+	close(bigHeld)
+}
