@@ -1,9 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"net/http"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -83,6 +86,9 @@ func (x *exchange) countTokens() {
 	}
 	if usage.Output.Known && reply.Finished() {
 		estimator.LearnOutput(reply.OutputBytes, reply.TokenEvents, usage.Output.N)
+		estimator.LearnPace(usage.Output.N, time.Since(x.served.taken))
+	} else if r.Result == meter.Cancelled && !r.Stream && x.api.Generates {
+		r.UsageSource, r.Tokens.Output = meter.Estimated, min(estimator.UnseenOutput(time.Since(x.served.taken)), cmp.Or(x.prompt.maxTokens, math.MaxInt64))
 	} else {
 		// A running total, if there is one, may be from long before the stream broke.
 		r.UsageSource = meter.Estimated

@@ -169,6 +169,11 @@ func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
 		}
 	case wire.EventEnd:
 		s.ended = true
+	case wire.EventComment:
+		// Keep-alives hold off the idle timeout, but a proxy can send them for an engine that has hung.
+		if limit := max(x.cfg.Timeouts.FirstToken, x.cfg.Timeouts.Idle); x.timing.Started() && x.elapsed()-x.timing.Last() > limit {
+			return 0, &wire.Fault{Blame: wire.BlameTimeout, What: "sent only keep-alives for " + limit.String() + " in the middle of the answer"}
+		}
 	}
 	if x.reply.Finished() && !s.winding {
 		// The engine has done all its work, so its usage is worth waiting for

@@ -210,3 +210,17 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 	ended(t, g.Records(1)[0], meter.Cancelled, "client_stopped_reading")
 	<-stopped
 }
+
+func TestKeepAlivesDoNotHoldAHungStreamOpenForEver(t *testing.T) {
+	t.Parallel()
+	g, _ := inFrontOf(t, func(w http.ResponseWriter, r *http.Request) {
+		emit(w, token("Hello"))
+		for r.Context().Err() == nil {
+			emit(w, ": ping\n\n")
+			time.Sleep(20 * time.Millisecond)
+		}
+	}, "timeouts: {first_token: 1s, idle: 1s}")
+	reply := g.Post(chatPath, chat("m", "hi", streamed))
+	lacks(t, "stream", reply.Body, doneEvent)
+	ended(t, g.Record(reply.ID()), meter.Failed, "backend_timeout")
+}

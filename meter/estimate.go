@@ -3,6 +3,7 @@ package meter
 import (
 	"math"
 	"sync"
+	"time"
 )
 
 // TokensPerMedia is the estimate for an image, sound or file, whose bytes say
@@ -14,6 +15,7 @@ const TokensPerMedia = 800
 type Estimator struct {
 	mu                       sync.Mutex
 	prompt, output, perEvent ratio
+	perMicro, perAnswer      ratio
 }
 
 // ratio is tokens over some measure of size, as two fading sums. Sums let long
@@ -53,6 +55,26 @@ func (e *Estimator) LearnOutput(bytes, events int, tokens int64) {
 	defer e.mu.Unlock()
 	e.output.add(tokens, bytes)
 	e.perEvent.add(tokens, events)
+}
+
+// LearnPace takes in an answer of so many tokens that kept its replica so long.
+func (e *Estimator) LearnPace(tokens int64, took time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.perMicro.add(tokens, int(took.Microseconds()))
+	e.perAnswer.add(tokens, 1)
+}
+
+// UnseenOutput estimates what an engine made in the time before a reply that was
+// not streamed was given up. It is never more than a usual answer, since the
+// engine may as well have hung.
+func (e *Estimator) UnseenOutput(took time.Duration) int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.perMicro.size == 0 {
+		return 0
+	}
+	return int64(math.Round(min(float64(took.Microseconds())*e.perMicro.tokens/e.perMicro.size, e.perAnswer.tokens/e.perAnswer.size)))
 }
 
 // PromptTokensPerByte returns the rate at which prompt text becomes tokens.

@@ -3,6 +3,7 @@ package meter
 import (
 	"math"
 	"testing"
+	"time"
 )
 
 func TestEstimatorLearnsAModelsRate(t *testing.T) {
@@ -38,5 +39,16 @@ func TestEstimatorOfOutput(t *testing.T) {
 		if c.got != c.want {
 			t.Errorf("%s: got %d, want %d", name, c.got, c.want)
 		}
+	}
+}
+
+func TestUnseenOutputFollowsThePaceUpToAUsualAnswer(t *testing.T) {
+	var e Estimator
+	if got := e.UnseenOutput(time.Minute); got != 0 {
+		t.Errorf("%d tokens before any answer", got)
+	}
+	e.LearnPace(200, 4*time.Second)
+	if soon, late := e.UnseenOutput(time.Second), e.UnseenOutput(time.Minute); soon != 50 || late != 200 {
+		t.Errorf("%d tokens after a second, and %d after a minute", soon, late)
 	}
 }

@@ -23,6 +23,9 @@ func (t *Timing) Reset() { *t = Timing{gaps: t.gaps[:0]} }
 // Started reports whether the first token has come.
 func (t *Timing) Started() bool { return t.events > 0 }
 
+// Last returns the time of the latest token.
+func (t *Timing) Last() time.Duration { return t.last }
+
 // Token notes a token-bearing event, at a time since the request's arrival.
 func (t *Timing) Token(at time.Duration) {
 	if t.events == 0 {

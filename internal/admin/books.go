@@ -107,6 +107,11 @@ func (b books) recordQuery(r *http.Request) (query ledger.Query, err error) {
 		return query, err
 	}
 	query = ledger.Query{Team: params.Get("team"), Model: params.Get("model"), Cursor: params.Get("cursor")}
+	for _, m := range b.config().Models {
+		if slices.Contains(m.Aliases, query.Model) {
+			query.Model = m.Name
+		}
+	}
 	if limit := params.Get("limit"); limit != "" {
 		if query.Limit, err = strconv.Atoi(limit); err != nil || query.Limit < 1 || query.Limit > ledger.MaxLimit {
 			return query, badRequest("limit", "limit must be a number from 1 to %d.", ledger.MaxLimit)

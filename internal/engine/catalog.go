@@ -32,10 +32,15 @@ type StatusError struct {
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("GET %s answered %d %s", e.Path, e.Status, http.StatusText(e.Status))
-	if e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden {
+	if e.WantsKey() {
 		text += "; check the backend's api_key"
 	}
 	return text
+}
+
+// WantsKey reports whether the backend refused the probe's credentials.
+func (e *StatusError) WantsKey() bool {
+	return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
 }
 
 // ErrNoModelList is returned by a server that answers, but not with a list of models.

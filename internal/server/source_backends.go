@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -49,7 +50,9 @@ func (b *BackendSource) Load() (*config.Config, error) {
 				pools[model] = append(pools[model], url)
 			}
 		}
-		if listed.err != nil {
+		if refused, ok := errors.AsType[*engine.StatusError](listed.err); ok && refused.WantsKey() {
+			warnings = append(warnings, fmt.Sprintf("%s asks for a key, which --backend can't give; use --config, with an api_key", url))
+		} else if listed.err != nil {
 			warnings = append(warnings, fmt.Sprintf("%s has listed no models (%v); it joins when it does", url, listed.err))
 		}
 	}
