@@ -2,15 +2,19 @@ package cache
 
 import "sort"
 
-// tokensPerEntry bounds an Index's memory: it has at most one entry for this
-// many tokens of capacity, however short the prompts are.
-const tokensPerEntry = 16
+const (
+	// tokensPerEntry bounds an Index's memory: it has at most one entry for this
+	// many tokens of capacity, however short the prompts are.
+	tokensPerEntry = 16
+	// mostEntries bounds it whatever the capacity, to some 12 MiB.
+	mostEntries = 1 << 18
+)
 
 // Index remembers the blocks that one replica should hold, forgetting the least
 // recently sent as the replica's own cache does. It is not safe for concurrent use.
 //
-// A prompt's later blocks are always forgotten before its earlier ones, so
-// whatever an Index holds of a prompt is a prefix.
+// A prompt's later blocks are forgotten before its earlier ones, so whatever an
+// Index holds of a prompt is a prefix.
 type Index struct {
 	capacity, held int // tokens
 	places         map[uint64]int32
@@ -18,11 +22,17 @@ type Index struct {
 	// has no pointers, so the garbage collector need not walk it.
 	entries []entry
 	free    int32 // a list through next
+
+	// Each counts prompts. Added is the latest, and answered the latest that the
+	// replica is known to have cached. Doubted was missed once, if doubting is set.
+	added, answered, doubted Moment
+	doubting                 bool
 }
 
 type entry struct {
 	hash       uint64
 	tokens     int32
+	added      Moment
 	prev, next int32
 }
 
@@ -35,8 +45,17 @@ func NewIndex(capacity int) *Index {
 
 // Clear forgets everything, as a replica does when it restarts.
 func (x *Index) Clear() {
-	*x = Index{capacity: x.capacity, places: map[uint64]int32{}, entries: make([]entry, 1)}
+	*x = Index{capacity: x.capacity, places: map[uint64]int32{}, entries: make([]entry, 1), added: x.added, answered: x.answered}
 }
+
+// Resize sets the capacity, in tokens.
+func (x *Index) Resize(capacity int) {
+	x.capacity = capacity
+	x.trim()
+}
+
+// Size returns the tokens that the Index holds, and how many it can.
+func (x *Index) Size() (held, capacity int) { return x.held, x.capacity }
 
 // Match returns how many of the prompt's tokens the replica should hold.
 func (x *Index) Match(prompt []Block) int {
@@ -50,20 +69,74 @@ func (x *Index) Match(prompt []Block) int {
 	return prompt[sort.Search(len(prompt), missing)-1].Tokens
 }
 
+// Receipt is what an Index expected of a prompt when it was added.
+type Receipt struct {
+	added  Moment
+	blocks int    // that were held already
+	tokens int    // in those
+	since  Moment // when the last of those was last sent
+	firm   bool   // and it had been answered by now
+}
+
 // Add notes that the prompt has been sent to the replica.
-func (x *Index) Add(prompt []Block) {
+func (x *Index) Add(prompt []Block) Receipt {
+	x.added++
+	receipt := Receipt{added: x.added}
 	after, tokens := int32(0), 0
-	for _, block := range prompt {
+	for i, block := range prompt {
 		at, held := x.places[block.Hash]
 		if held {
 			x.unlink(at)
+			receipt.blocks, receipt.tokens, receipt.since = i+1, block.Tokens, x.entries[at].added
 		} else {
 			at = x.allocate(block.Hash, block.Tokens-tokens)
 		}
+		x.entries[at].added = x.added
 		x.linkAfter(after, at)
 		after, tokens = at, block.Tokens
 	}
-	for x.held > x.capacity {
+	x.trim()
+	receipt.firm = !receipt.since.after(x.answered)
+	return receipt
+}
+
+// Retract forgets what a prompt added, when the replica never got to it.
+func (x *Index) Retract(prompt []Block, receipt Receipt) {
+	for _, block := range prompt[min(receipt.blocks, len(prompt)):] {
+		if at, held := x.places[block.Hash]; held && x.entries[at].added == receipt.added {
+			x.remove(at)
+		}
+	}
+}
+
+// Correct takes in how many of a prompt's tokens the replica did hold, on the
+// scale of their estimate. A replica that has lost a block has lost all that are
+// older, so they go too. That takes two such misses with no hit as old between
+// them, since a chat template can make one by itself.
+func (x *Index) Correct(receipt Receipt, cached int) {
+	if receipt.added.after(x.answered) {
+		x.answered = receipt.added
+	}
+	const telling = 256 // tokens; less is within the error of an estimate
+	switch {
+	case !receipt.firm || receipt.tokens < telling:
+	case cached >= receipt.tokens*2/3:
+		x.doubting = x.doubting && receipt.since.after(x.doubted)
+	case !x.doubting:
+		x.doubting, x.doubted = true, receipt.since
+	default:
+		lost := receipt.since
+		if lost.after(x.doubted) {
+			lost, x.doubted = x.doubted, lost
+		}
+		for oldest := x.entries[0].prev; oldest != 0 && !x.entries[oldest].added.after(lost); oldest = x.entries[0].prev {
+			x.remove(oldest)
+		}
+	}
+}
+
+func (x *Index) trim() {
+	for x.held > x.capacity || len(x.places) > mostEntries {
 		x.remove(x.entries[0].prev)
 	}
 }

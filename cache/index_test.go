@@ -14,7 +14,7 @@ import (
 func fingerprint(t *testing.T, model, members string) *Fingerprint {
 	t.Helper()
 	f := new(Fingerprint)
-	f.Take(scan(t, wire.Chat, `{"model":"m",`+members+`}`), model, TokenRates{PerByte: 1, PerMedia: 1000})
+	f.Take(scan(t, wire.Chat, `{"model":"m",`+members+`}`), Scope{Model: model}, TokenRates{PerByte: 1, PerMedia: 1000})
 	return f
 }
 
@@ -32,24 +32,23 @@ func TestWhatAPromptShares(t *testing.T) {
 	index.Add(first.Blocks)
 
 	for name, c := range map[string]struct {
-		model, members   string
-		shared           int
-		sameConversation bool
+		model, members string
+		shared         int
 	}{
-		"other sampling":          {"m", `"temperature":1,` + chat(system, hi) + "," + strings.TrimSuffix(tools, ","), all, true},
-		"a later turn":            {"m", tools + chat(system, hi, `{"role":"assistant","content":"yes"}`, hi), all, true},
-		"keys in another order":   {"m", `"tools":[{"function":{"parameters":{},"name":"a"}}],` + chat(system, `{"content": "hi", "role": "user"}`), all, true},
-		"another short question":  {"m", tools + chat(system, `{"role":"user","content":"ho"}`), all - 4, false},
-		"another role":            {"m", tools + chat(system, `{"role":"assistant","content":"hi"}`), all - 4, false},
-		"other tools":             {"m", strings.Replace(tools, `"a"`, `"b"`, 1) + chat(system, hi), 2000, false},
-		"a change near the end":   {"m", tools + chat(strings.Replace(system, `s"}`, `x"}`, 1), hi), 7 * shortestBlock, false},
-		"another model":           {"n", tools + chat(system, hi), 0, false},
-		"another salt":            {"m", `"cache_salt":"x",` + tools + chat(system, hi), 0, false},
-		"other template argument": {"m", `"chat_template_kwargs":{"thinking":true},` + tools + chat(system, hi), 0, false},
+		"other sampling":          {"m", `"temperature":1,` + chat(system, hi) + "," + strings.TrimSuffix(tools, ","), all},
+		"a later turn":            {"m", tools + chat(system, hi, `{"role":"assistant","content":"yes"}`, hi), all},
+		"keys in another order":   {"m", `"tools":[{"function":{"parameters":{},"name":"a"}}],` + chat(system, `{"content": "hi", "role": "user"}`), all},
+		"another short question":  {"m", tools + chat(system, `{"role":"user","content":"ho"}`), all - 4},
+		"another role":            {"m", tools + chat(system, `{"role":"assistant","content":"hi"}`), all - 4},
+		"other tools":             {"m", strings.Replace(tools, `"a"`, `"b"`, 1) + chat(system, hi), 2000},
+		"a change near the end":   {"m", tools + chat(strings.Replace(system, `s"}`, `x"}`, 1), hi), 7 * shortestBlock},
+		"another model":           {"n", tools + chat(system, hi), 0},
+		"another salt":            {"m", `"cache_salt":"x",` + tools + chat(system, hi), 0},
+		"other template argument": {"m", `"chat_template_kwargs":{"thinking":true},` + tools + chat(system, hi), 0},
 	} {
 		f := fingerprint(t, c.model, c.members)
-		if got := index.Match(f.Blocks); got != c.shared || (f.Conversation == first.Conversation) != c.sameConversation {
-			t.Errorf("%s: shares %d tokens, want %d; same conversation: %v", name, got, c.shared, f.Conversation == first.Conversation)
+		if got := index.Match(f.Blocks); got != c.shared {
+			t.Errorf("%s: shares %d tokens, want %d", name, got, c.shared)
 		}
 	}
 }
@@ -59,8 +58,8 @@ func TestAnImageIsNotCountedByItsBytes(t *testing.T) {
 		return fingerprint(t, "m", `"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"`+data+`"}}]}]`)
 	}
 	a, b := withImage(strings.Repeat("A", 1<<20)), withImage(strings.Repeat("B", 1<<20))
-	if a.Tokens() != 1002 || a.Conversation == b.Conversation {
-		t.Errorf("%d tokens; told apart: %v", a.Tokens(), a.Conversation != b.Conversation)
+	if a.Tokens() != 1002 || a.Blocks[0] == b.Blocks[0] {
+		t.Errorf("%d tokens; told apart: %v", a.Tokens(), a.Blocks[0] != b.Blocks[0])
 	}
 }
 
@@ -114,4 +113,59 @@ func TestIndexIsAnLRUThatDropsTailsFirst(t *testing.T) {
 			held = held[:min(len(held), room)]
 		}
 	})
+}
+
+// prompt returns the blocks of a prompt of 1,000 tokens that shares nothing with any other.
+func prompt(n uint64) []Block { return []Block{{2 * n, 500}, {2*n + 1, 1000}} }
+
+func heldOf(index *Index, n uint64) (held []int) {
+	for i := range n {
+		held = append(held, index.Match(prompt(i)))
+	}
+	return held
+}
+
+func TestIndexIsCorrectedByTwoMisses(t *testing.T) {
+	index := NewIndex(1 << 20)
+	send := func(n uint64, cached int) { index.Correct(index.Add(prompt(n)), cached) }
+	for n := range uint64(7) {
+		send(n, 0)
+	}
+	send(4, 0)
+	send(1, 1000) // which is older, so the first miss meant nothing
+	send(5, 0)
+	if held := heldOf(index, 7); slices.Contains(held, 0) {
+		t.Fatalf("one miss has changed the index: %v", held)
+	}
+	send(3, 100)
+	if got, want := heldOf(index, 7), []int{0, 1000, 0, 1000, 1000, 1000, 1000}; !slices.Equal(got, want) {
+		t.Errorf("it holds %v, want %v", got, want)
+	}
+}
+
+func TestTwinsThatBothMissCorrectNothing(t *testing.T) {
+	index := NewIndex(1 << 20)
+	index.Correct(index.Add(prompt(0)), 0)
+	for _, receipt := range []Receipt{index.Add(prompt(1)), index.Add(prompt(1)), index.Add(prompt(1))} {
+		index.Correct(receipt, 0)
+	}
+	if got := heldOf(index, 2); !slices.Equal(got, []int{1000, 1000}) {
+		t.Errorf("it holds %v", got)
+	}
+}
+
+func TestRetractingAndResizing(t *testing.T) {
+	index := NewIndex(1 << 20)
+	index.Add(prompt(0)[:1])
+	index.Retract(prompt(0), index.Add(prompt(0)))
+	refused := index.Add(prompt(1))
+	index.Add(prompt(1))
+	index.Retract(prompt(1), refused)
+	if got := heldOf(index, 2); !slices.Equal(got, []int{500, 1000}) {
+		t.Errorf("after retracting it holds %v", got)
+	}
+	index.Resize(500)
+	if got := heldOf(index, 2); !slices.Equal(got, []int{0, 500}) {
+		t.Errorf("after shrinking it holds %v", got)
+	}
 }

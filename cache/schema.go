@@ -37,7 +37,7 @@ func shapeOf(keyword []byte) shape {
 	return data
 }
 
-// keyword is one member of a schema.
+// keyword is one member of a schema, or of its properties.
 type keyword struct {
 	name []byte
 	rank int
@@ -48,25 +48,43 @@ type keyword struct {
 // moves whole members and leaves commas and spaces where they are, so the text
 // keeps its length and every value keeps its spelling.
 type schemaSorter struct {
+	sortProperties bool
+	moved          reordering
+
 	scanner  jsonscan.Scanner
 	sorted   []byte    // starts as a copy of the scanner's text
 	keywords []keyword // of the schemas that are open
 	scratch  []byte
 }
 
-// sortKeywords reorders the schema in place.
-func sortKeywords(text []byte) {
-	sorter := schemaSorter{scanner: jsonscan.New(slices.Clone(text)), sorted: text}
+// reordering says what sorting a schema has moved.
+type reordering uint8
+
+const (
+	movedKeywords reordering = 1 << iota
+	movedProperties
+)
+
+// sortSchema reorders the schema in place.
+func sortSchema(text []byte, sortProperties bool) reordering {
+	sorter := schemaSorter{sortProperties: sortProperties, scanner: jsonscan.New(slices.Clone(text)), sorted: text}
 	sorter.walk(schema)
+	return sorter.moved
 }
 
 func (o *schemaSorter) walk(as shape) {
 	s := &o.scanner
 	switch {
 	case as == schemas:
+		first := len(o.keywords)
 		for members := s.Object(); members.Next(); {
 			o.walk(schema)
+			o.keywords = append(o.keywords, keyword{members.Key, 0, jsonscan.Span{Start: members.Start, End: s.Pos()}})
 		}
+		if o.sortProperties {
+			o.reorder(o.keywords[first:], movedProperties)
+		}
+		o.keywords = o.keywords[:first]
 	case as == schema && s.Kind() == jsonscan.Array:
 		for items := s.Array(); items.Next(); {
 			o.walk(schema)
@@ -77,7 +95,7 @@ func (o *schemaSorter) walk(as shape) {
 			o.walk(shapeOf(members.Key))
 			o.keywords = append(o.keywords, keyword{members.Key, rank(members.Key), jsonscan.Span{Start: members.Start, End: s.Pos()}})
 		}
-		o.reorder(o.keywords[first:])
+		o.reorder(o.keywords[first:], movedKeywords)
 		o.keywords = o.keywords[:first]
 	default:
 		s.Span()
@@ -97,10 +115,11 @@ func byRank(a, b keyword) int {
 	return cmp.Or(cmp.Compare(a.rank, b.rank), bytes.Compare(a.name, b.name))
 }
 
-func (o *schemaSorter) reorder(places []keyword) {
+func (o *schemaSorter) reorder(places []keyword, what reordering) {
 	if slices.IsSortedFunc(places, byRank) {
 		return
 	}
+	o.moved |= what
 	inOrder := slices.Clone(places)
 	slices.SortStableFunc(inOrder, byRank)
 	o.scratch = o.scratch[:0]

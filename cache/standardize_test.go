@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -14,12 +15,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 func TestMain(m *testing.M) {
 	// Every run tries the same cases, unless -rapid.seed says otherwise.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "500")); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())
@@ -44,8 +46,13 @@ var standardizer Standardizer
 
 func safely(t rapid.TB, api *wire.API, body string) (after, steps string) {
 	t.Helper()
+	return standardized(t, api, body, Plan{})
+}
+
+func standardized(t rapid.TB, api *wire.API, body string, plan Plan) (after, steps string) {
+	t.Helper()
 	r := scan(t, api, body)
-	steps = strings.Join(standardizer.Standardize(r, false, nil), ",")
+	steps = strings.Join(standardizer.Standardize(r, &plan), ",")
 	return edited(r), steps
 }
 
@@ -173,13 +180,26 @@ func TestToolMemoIsBounded(t *testing.T) {
 	var s Standardizer
 	padding := strings.Repeat("x", 50_000)
 	for i := range 400 {
-		s.Standardize(scan(t, wire.Messages, fmt.Sprintf(`{"model":"m","tools":[{"input_schema":{"title":"%s","type":%d}}]}`, padding, i)), false, nil)
+		s.Standardize(scan(t, wire.Messages, fmt.Sprintf(`{"model":"m","tools":[{"input_schema":{"title":"%s","type":%d}}]}`, padding, i)), new(Plan))
 	}
 	held := 0
 	for _, ordered := range s.tools.tools {
-		held += len(ordered)
+		held += len(ordered.text)
 	}
 	if held == 0 || held > toolMemoBytes {
 		t.Errorf("the memo holds %d bytes", held)
+	}
+}
+
+func TestSortingProperties(t *testing.T) {
+	const form = `{"model":"m","tools":[{"name":"a","input_schema":{"properties":{%s},"required":["z","a"]}}]}`
+	const a, z = `"a":{"default":{"z":1,"a":2}}`, `"z":{}`
+	before := fmt.Sprintf(form, z+", "+a)
+	if got, steps := safely(t, wire.Messages, before); got != before || steps != "" {
+		t.Errorf("unasked, %s gave %s", steps, got)
+	}
+	got, steps := standardized(t, wire.Messages, before, Plan{Standardize: config.Standardize{SortProperties: true}})
+	if got != fmt.Sprintf(form, a+", "+z) || steps != "sort_properties" {
+		t.Errorf("%s gave %s", steps, got)
 	}
 }

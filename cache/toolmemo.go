@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"bytes"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -20,40 +19,44 @@ var memoSeed = maphash.MakeSeed()
 // tools on every call and hashing one is many times quicker than sorting it.
 type toolMemo struct {
 	mu    sync.RWMutex
-	tools map[toolKey][]byte
+	tools map[toolKey]orderedTool
 	bytes int
 }
 
 type toolKey struct {
-	hash   uint64
-	length int
+	hash           uint64
+	length         int
+	sortProperties bool
 }
 
-// ordered returns the tool's text with its schema in order, or nil if it is in
-// order already. The spans of the tool hold for the new text too.
-func (m *toolMemo) ordered(tool *wire.Tool) []byte {
+// orderedTool is a tool with its schema in order. The spans of the tool hold for it too.
+type orderedTool struct {
+	text  []byte // nil if the tool is in order already
+	moved reordering
+}
+
+func (m *toolMemo) ordered(tool *wire.Tool, sortProperties bool) orderedTool {
 	if tool.Schema.Len() == 0 {
-		return nil
+		return orderedTool{}
 	}
-	key := toolKey{maphash.Bytes(memoSeed, tool.Text), len(tool.Text)}
+	key := toolKey{maphash.Bytes(memoSeed, tool.Text), len(tool.Text), sortProperties}
 	m.mu.RLock()
 	ordered, known := m.tools[key]
 	m.mu.RUnlock()
 	if known {
 		return ordered
 	}
-	ordered = slices.Clone(tool.Text)
-	sortKeywords(tool.Schema.In(ordered))
-	if bytes.Equal(ordered, tool.Text) {
-		ordered = nil
+	text := slices.Clone(tool.Text)
+	if moved := sortSchema(tool.Schema.In(text), sortProperties); moved != 0 {
+		ordered = orderedTool{text, moved}
 	}
 	m.remember(key, ordered)
 	return ordered
 }
 
-func (m *toolMemo) remember(key toolKey, ordered []byte) {
+func (m *toolMemo) remember(key toolKey, ordered orderedTool) {
 	const overhead = 80
-	size := len(ordered) + overhead
+	size := len(ordered.text) + overhead
 	if size > toolMemoBytes/64 {
 		return
 	}
@@ -61,7 +64,7 @@ func (m *toolMemo) remember(key toolKey, ordered []byte) {
 	defer m.mu.Unlock()
 	// Starting over is cheap, as the tools in use come straight back.
 	if m.tools == nil || m.bytes+size > toolMemoBytes {
-		m.tools, m.bytes = map[toolKey][]byte{}, 0
+		m.tools, m.bytes = map[toolKey]orderedTool{}, 0
 	}
 	m.tools[key] = ordered
 	m.bytes += size

@@ -27,6 +27,7 @@ func (x *exchange) admit() (err error) {
 	if err == nil {
 		x.served, x.record.Backend = x.seat, x.seat.Name
 		x.record.Attempts++
+		x.dispatched = x.g.diagnoser.Now()
 	}
 	return err
 }
@@ -72,14 +73,16 @@ func (x *exchange) prepareCall(to *member, method, path string) {
 // outgoingBody makes the edits that this replica's engine needs.
 func (x *exchange) outgoingBody() [][]byte {
 	d, to := x.draft, x.seat.member
-	if x.hosted != to.kind.Hosted && (x.hosted || len(x.record.Standardized) > 0) {
+	if x.plan.Hosted != to.kind.Hosted && (x.plan.Hosted || len(x.record.Standardized) > 0) {
+		x.plan.Hosted = to.kind.Hosted
 		x.rescan()
-		x.standardize(to.kind.Hosted)
+		x.standardize()
 	}
 	d.out.Begin(&d.request)
 	if d.request.Model != to.model.ID {
 		d.out.Set(wire.FieldModel, to.quotedModel)
 	}
+	x.isolate(&d.out, to)
 	to.kind.Adapt(&d.out)
 	d.pieces = d.out.AppendPieces(d.pieces[:0])
 	return d.pieces
@@ -99,6 +102,7 @@ func (x *exchange) relayWhole() *wire.Fault {
 	response.SwapBody(renamed(body, event.Model, x.model))
 	response.SetStatusCode(x.call.Reply().StatusCode())
 	response.Header.SetContentType("application/json")
+	x.observePrompt()
 	x.announce()
 	x.rememberResponse(x.draft.request.Stored())
 	x.call.Close()

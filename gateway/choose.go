@@ -5,20 +5,10 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
-
-// promptFacts is what the meter needs of a prompt after its body has gone.
-type promptFacts struct {
-	bytes, media int
-	maxTokens    int64
-	// whole is set when the body held all of the prompt, and all as text, so
-	// that its bytes and its tokens can be compared.
-	whole bool
-}
 
 // findModel looks up the model that the request names, and makes out its ticket.
 func (x *exchange) findModel() *wire.Error {
@@ -29,10 +19,11 @@ func (x *exchange) findModel() *wire.Error {
 	}
 	x.record.Model = x.asked.Name
 	x.ticket = ticket{
-		place:    policy.Place{Priority: x.class.Priority, Arrival: x.record.Time, Bytes: request.Size()},
-		deadline: x.record.Time.Add(x.class.MaxWait),
-		prompt:   &x.fingerprint,
-		streamed: request.Stream,
+		place:        policy.Place{Priority: x.class.Priority, Arrival: x.record.Time, Bytes: request.Size()},
+		deadline:     x.record.Time.Add(x.class.MaxWait),
+		prompt:       &x.fingerprint,
+		conversation: cache.ConversationOf(request, x.caller.Team.Name, x.record.Task),
+		streamed:     request.Stream,
 		movable: len(x.asked.degradeTo) > 0 && x.class.Degrade && x.caller.Team.Degrade &&
 			x.api.Generates && !request.Stored() && !request.Continues() && !x.optedOut(headerDegrade),
 	}
@@ -81,7 +72,7 @@ func (x *exchange) chooseModel(past *failures) *model {
 		}
 		tokens := int(float64(bytes)*smaller.pool.estimator.PromptTokensPerByte()) + media*meter.TokensPerMedia + int(request.MaxTokens)
 		fits := func(m *member) bool {
-			return x.ticket.accepts(m) && (m.model.ContextLen == 0 || tokens <= m.model.ContextLen)
+			return x.ticket.accepts(m) && (m.contextLocked() == 0 || tokens <= m.contextLocked())
 		}
 		if d.any(smaller.pool, func(m *member) bool { return m.replica.load.HasRoom() && fits(m) }) {
 			return smaller
@@ -91,38 +82,4 @@ func (x *exchange) chooseModel(past *failures) *model {
 		}
 	}
 	return x.asked
-}
-
-// prepare standardises and fingerprints the request for a model.
-func (x *exchange) prepare(m *model) {
-	if m == x.model {
-		return
-	}
-	if x.model != nil {
-		x.rescan()
-	}
-	x.model, x.ticket.pool = m, m.pool
-	x.record.Model, x.record.Degraded = m.Name, nil
-	if m != x.asked {
-		x.record.Degraded = []string{string(policy.Downshift)}
-	}
-	x.standardize(false)
-
-	request := &x.draft.request
-	x.fingerprint.Take(request, m.Name, cache.TokenRates{PerByte: m.pool.estimator.PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
-	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
-	x.prompt.maxTokens = request.MaxTokens
-	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
-}
-
-// rescan goes back to the body as the client sent it.
-func (x *exchange) rescan() {
-	_ = x.draft.request.Scan(x.api, x.draft.body) // it has scanned before
-}
-
-func (x *exchange) standardize(hosted bool) {
-	x.hosted, x.record.Standardized = hosted, nil
-	if x.model.Standardize.Mode != config.StandardizeOff && !x.optedOut(headerStandardize) {
-		x.record.Standardized = x.g.standardizer.Standardize(&x.draft.request, hosted, nil)
-	}
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -36,15 +37,18 @@ type dispatcher struct {
 
 // ticket is a request's application for a seat in a pool.
 type ticket struct {
-	pool     *pool
-	place    policy.Place
-	deadline time.Time // for waiting
-	prompt   *cache.Fingerprint
-	streamed bool
-	movable  bool      // it may go to a smaller model
-	standBy  []*pool   // smaller models that it would have gone to if they had had room
-	home     string    // the only backend that will do, if there is one
-	tried    []*member // which will not do again
+	pool         *pool
+	place        policy.Place
+	deadline     time.Time // for waiting
+	prompt       *cache.Fingerprint
+	conversation cache.Conversation
+	streamed     bool
+	movable      bool      // it may go to a smaller model
+	standBy      []*pool   // smaller models that it would have gone to if they had had room
+	home         string    // the only backend that will do, if there is one
+	tried        []*member // which will not do again
+	// tooShort is the last to have refused the prompt for its length.
+	tooShort *member
 
 	answer chan admission // made when the ticket first waits
 }
@@ -57,7 +61,11 @@ type admission struct {
 // Place implements policy.Waiter.
 func (t *ticket) Place() policy.Place { return t.place }
 
+// accepts needs the dispatcher's lock.
 func (t *ticket) accepts(m *member) bool {
+	if short := t.tooShort; short != nil && short.pool == m.pool && m.contextLocked() != 0 && m.contextLocked() <= short.contextLocked() {
+		return false
+	}
 	return (t.home == "" || t.home == m.Name) &&
 		!slices.ContainsFunc(t.tried, func(tried *member) bool { return tried.pool == m.pool && tried.replica == m.replica })
 }
@@ -65,9 +73,12 @@ func (t *ticket) accepts(m *member) bool {
 // seat is a request's place on a replica. The zero seat is none.
 type seat struct {
 	*member
-	lease  *router.Lease
-	taken  time.Time
-	cached int // the prompt's tokens that the replica should hold, estimated
+	lease   *router.Lease
+	taken   time.Time
+	cached  int // the prompt's tokens that the replica should hold, estimated
+	receipt cache.Receipt
+	// outcome says how the replica's cache works, and what the others held.
+	outcome cache.Outcome
 }
 
 // admit returns a seat for the ticket, waiting for one if it must. The seat must be released.
@@ -120,21 +131,57 @@ func (t *ticket) worthWaitingLocked() bool {
 // seatLocked seats the ticket on the best replica that has room, if one has.
 func (d *dispatcher) seatLocked(t *ticket) seat {
 	d.candidates, d.members = d.candidates[:0], d.members[:0]
+	passedOver := 0
 	for _, m := range t.pool.members {
-		if m.replica.load.HasRoom() && t.accepts(m) {
-			d.candidates = append(d.candidates, router.Candidate{Replica: m.replica.load, Cached: m.replica.index.Match(t.prompt.Blocks)})
+		switch cached := m.replica.index.Match(t.prompt.Blocks); {
+		case m.replica.load.HasRoom() && t.accepts(m):
+			d.candidates = append(d.candidates, router.Candidate{Replica: m.replica.load, Cached: cached})
 			d.members = append(d.members, m)
+		case m.replica.load.Up():
+			passedOver = max(passedOver, cached)
+		default:
+			passedOver = t.prompt.Tokens() // it may have held all of it
 		}
 	}
 	if len(d.members) == 0 {
 		return seat{}
 	}
 	now, tokens := time.Now(), t.prompt.Tokens()
-	best := router.Pick(now, d.candidates, tokens, t.prompt.Conversation)
+	best := router.Pick(now, d.candidates, tokens, uint64(t.conversation))
 	s := seat{member: d.members[best], taken: now, cached: d.candidates[best].Cached}
 	s.lease = s.replica.load.Lease(now, tokens-s.cached, t.streamed)
-	s.replica.index.Add(t.prompt.Blocks)
+	s.receipt = s.replica.index.Add(t.prompt.Blocks)
+	s.outcome.Block, s.outcome.Shortest = s.cacheGrainLocked()
+	s.outcome.Elsewhere = passedOver
+	for i, c := range d.candidates {
+		if i != best {
+			s.outcome.Elsewhere = max(s.outcome.Elsewhere, c.Cached)
+		}
+	}
 	return s
+}
+
+// correct tells a seat's index how much of the prompt's estimated tokens the replica held.
+func (d *dispatcher) correct(s seat, cached int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.replica.index.Correct(s.receipt, cached)
+}
+
+// retract tells a seat's index that the replica never got to the prompt.
+func (d *dispatcher) retract(s seat, prompt *cache.Fingerprint) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.replica.index.Retract(prompt.Blocks, s.receipt)
+}
+
+// refusedAsTooLong notes the context length that a member has stated, if it did,
+// and reports whether another may have a longer one.
+func (d *dispatcher) refusedAsTooLong(t *ticket, by *member, limit int) (worthTrying bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	by.replica.refusedAbove, t.tooShort = cmp.Or(limit, by.replica.refusedAbove), by
+	return t.worthWaitingLocked()
 }
 
 // firstToken notes that a seat's prefill is over.
@@ -265,6 +312,7 @@ func (d *dispatcher) configure(p *pool, backends []*config.Backend, replicas map
 	for _, backend := range backends {
 		r := replicas[backend.URL]
 		r.load.Limit = backend.MaxConcurrency
+		r.sizeIndexLocked()
 		r.pools = append(r.pools, p)
 		p.members = append(p.members, newMember(p, r, backend))
 	}

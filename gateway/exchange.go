@@ -37,6 +37,7 @@ type exchange struct {
 	model  *model // what the request is now made ready for
 
 	draft  *draft // the body; nil before it is read, and once no retry can need it
+	plan   cache.Plan
 	prompt promptFacts
 	ticket ticket
 	seat   seat
@@ -44,10 +45,12 @@ type exchange struct {
 	reply  wire.Reply
 	record meter.Record
 
-	bodyRead  bool
-	hosted    bool // the request is standardised for a hosted provider
-	streaming bool // the client has a status, and events follow
-	finished  bool
+	dispatched cache.Moment
+
+	bodyRead         bool
+	continuesHoldout bool // the stored response that it continues was left unstandardised
+	streaming        bool // the client has a status, and events follow
+	finished         bool
 
 	*exchangeRoom
 }
@@ -71,6 +74,9 @@ func (x *exchange) serve() *wire.Error {
 		return err
 	}
 	if err := x.findModel(); err != nil {
+		return err
+	}
+	if err := x.renderTemplate(); err != nil {
 		return err
 	}
 	x.client.watch()

@@ -57,6 +57,9 @@ type Gateway struct {
 
 	dispatcher   dispatcher
 	standardizer cache.Standardizer
+	learner      cache.Learner
+	diagnoser    *cache.Diagnoser
+	saltSecret   atomic.Pointer[[]byte]
 	switchboard  policy.Switchboard
 	responses    *responseIndex
 	hangups      *hangupWatcher // nil where the system has none
@@ -66,9 +69,10 @@ type Gateway struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	configuring sync.Mutex
-	replicas    map[config.URL]*replica
-	pools       map[string]*pool
+	configuring  sync.Mutex
+	replicas     map[config.URL]*replica
+	pools        map[string]*pool
+	replicasMade uint
 }
 
 // New returns a Gateway that has had a first look at each of its backends.
@@ -77,6 +81,8 @@ func New(cfg *config.Config, store *ledger.Store, log *slog.Logger) *Gateway {
 	g := &Gateway{log: log, store: store, responses: newResponseIndex(store.Reader())}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.hangups = watchHangups()
+	g.diagnoser = cache.NewDiagnoser(&g.learner)
+	g.restore()
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
 		ErrorHandler: refuseMalformed,

@@ -42,6 +42,7 @@ func (g *Gateway) startHealthChecks(r *replica) {
 	r.stop = cancel
 	c := &checkup{replica: r}
 	g.check(ctx, c, true)
+	g.workers.Go(func() { g.scrape(ctx, r) })
 	g.workers.Go(func() {
 		defer r.client.Close()
 		for c.rest(ctx) {
@@ -121,7 +122,10 @@ func (d *dispatcher) checked(r *replica, found finding) (wasUp, isUp bool) {
 	wasUp = r.load.Up()
 	r.load.Probed(found.result)
 	if found.result == router.ProbeDead {
-		r.index.Clear()
+		r.forgetLocked()
+	}
+	if !wasUp && r.load.Up() {
+		nudge(r.scrapeSoon)
 	}
 	if found.catalog != nil || found.result != router.ProbeAlive {
 		r.problem = found.problem

@@ -55,17 +55,25 @@ func (g *Gateway) describe(m *model) status.Model {
 	defer g.dispatcher.mu.Unlock()
 	described.Queued = m.pool.queue.Len()
 	for _, member := range m.pool.members {
-		described.Backends = append(described.Backends, member.describeLocked(now))
+		described.Backends = append(described.Backends, member.describeLocked(m, now))
 	}
 	return described
 }
 
-func (m *member) describeLocked(now time.Time) status.Backend {
+func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 	r := m.replica
 	described := status.Backend{
 		Name: m.Name, URL: m.URL.String(), Engine: m.kind.Name, Model: m.model.ID,
 		Healthy: r.load.Up(), Breaker: r.load.Breaker(), InFlight: r.load.InFlight(), MaxConcurrency: r.load.Limit,
 		PendingTokens: r.load.Pending(now), ReportsCache: m.reportsCache(), Problems: []string{},
+	}
+	described.IndexedTokens, described.KVTokens = r.index.Size()
+	described.ContextLength = m.contextLocked()
+	if e := r.metrics; r.scraped {
+		described.Metrics = &status.EngineMetrics{Running: e.Running, Waiting: e.Waiting, KVTokens: e.KVTokens, KVUsage: e.KVUsage, HitRate: e.HitRate}
+	}
+	if r.metrics.CachingOff {
+		described.Problems = append(described.Problems, "its prefix caching is off; start it with --enable-prefix-caching")
 	}
 	if m.Engine == "" && r.catalog.Kind == nil {
 		described.Engine = "unknown"
@@ -75,6 +83,9 @@ func (m *member) describeLocked(now time.Time) status.Backend {
 	}
 	if !m.listed {
 		described.Problems = append(described.Problems, fmt.Sprintf("it does not list the model %q; set the backend's model", m.model.ID))
+	}
+	if problem := m.kind.IsolationProblem(of.IsolateCache); problem != "" && described.Engine != "unknown" {
+		described.Problems = append(described.Problems, problem)
 	}
 	if r.hinted.Load() && !m.reportsCache() {
 		described.Problems = append(described.Problems, "it reports no cached tokens, so its prompts are billed as misses; "+m.kind.CacheHint)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -15,9 +16,6 @@ import (
 	"github.com/sluice-gateway/sluice/router"
 )
 
-// assumedCacheTokens is the size of the prefix cache that each replica is taken to have.
-const assumedCacheTokens = 1_000_000
-
 // pool is the live state of one model.
 type pool struct {
 	name      string
@@ -31,10 +29,12 @@ type pool struct {
 
 // replica is the live state of one address, which several pools may share.
 type replica struct {
-	client   *upstream.Client
-	settings atomic.Pointer[config.Backend]
-	lookSoon chan struct{} // asks for a health check ahead of time
-	stop     func()        // ends the health checks
+	number     uint // in the order of their making
+	client     *upstream.Client
+	settings   atomic.Pointer[config.Backend]
+	lookSoon   chan struct{} // asks for a health check ahead of time
+	scrapeSoon chan struct{} // and for its metrics
+	stop       func()        // ends both
 
 	reportsHits atomic.Bool // it has reported a cache hit, so its silence means a miss
 	hinted      atomic.Bool // the log has said that it reports none
@@ -45,13 +45,19 @@ type replica struct {
 	pools   []*pool
 	catalog engine.Catalog
 	problem string // what its last health check found
+	metrics engine.Metrics
+	scraped bool
+	// refusedAbove is the context length that it has stated in refusing a prompt, or 0.
+	refusedAbove int
 }
 
-func newReplica(backend *config.Backend, log *slog.Logger) *replica {
+func newReplica(backend *config.Backend, number uint, log *slog.Logger) *replica {
 	r := &replica{
-		client:   upstream.NewClient(backend.URL, backend.RootCAs),
-		lookSoon: make(chan struct{}, 1),
-		index:    cache.NewIndex(assumedCacheTokens),
+		number:     number,
+		client:     upstream.NewClient(backend.URL, backend.RootCAs),
+		lookSoon:   make(chan struct{}, 1),
+		scrapeSoon: make(chan struct{}, 1),
+		index:      cache.NewIndex(assumedCacheTokens),
 	}
 	r.settings.Store(backend)
 	r.load = router.NewReplica(backend.URL.String(), func(state string) {
@@ -71,9 +77,11 @@ func (r *replica) reconfigure(backend *config.Backend) {
 	r.askForLook()
 }
 
-func (r *replica) askForLook() {
+func (r *replica) askForLook() { nudge(r.lookSoon) }
+
+func nudge(soon chan<- struct{}) {
 	select {
-	case r.lookSoon <- struct{}{}:
+	case soon <- struct{}{}:
 	default:
 	}
 }
@@ -100,3 +108,16 @@ func newMember(p *pool, r *replica, backend *config.Backend) *member {
 
 // reportsCache reports whether a missing count of cached tokens means none.
 func (m *member) reportsCache() bool { return m.ReportsCache || m.replica.reportsHits.Load() }
+
+// contextLocked returns the most tokens that the member takes, or 0 if that is not known.
+func (m *member) contextLocked() int { return cmp.Or(m.model.ContextLen, m.replica.refusedAbove) }
+
+// cacheGrainLocked returns the unit of the replica's cache and the least that it
+// caches, in tokens. Each is 0 if there is nothing unusual to say.
+func (m *member) cacheGrainLocked() (block, shortest int) {
+	// A server nearby that is merely not recognised is no provider.
+	if m.kind.Hosted && (m.Engine != "" || m.URL.TLS) {
+		return 128, 1024
+	}
+	return m.replica.metrics.BlockTokens, 0
+}

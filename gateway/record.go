@@ -26,6 +26,9 @@ func (x *exchange) finish(err *wire.Error) {
 		x.leave(router.Worked, 0)
 	} else {
 		x.call.Close()
+		if x.seat.member != nil && r.Stream && !x.streaming {
+			x.g.dispatcher.retract(x.seat, &x.fingerprint) // the client left during prefill, or before it
+		}
 		x.leave(router.NoVerdict, 0)
 	}
 	if x.caller == nil || x.api == nil || !x.api.Metered {
@@ -43,6 +46,7 @@ func (x *exchange) finish(err *wire.Error) {
 	if x.served.member != nil && x.call.Sent() {
 		r.FinishReason = x.reply.FinishReason
 		x.countTokens()
+		x.diagnose()
 		x.timing.Fill(r)
 	}
 	x.charge()
@@ -84,12 +88,13 @@ func (x *exchange) countTokens() {
 	} else if x.prompt.whole {
 		estimator.LearnPrompt(x.prompt.bytes, usage.Prompt.N)
 	}
-	if usage.Output.Known && reply.Finished() {
+	switch {
+	case usage.Output.Known && reply.Finished():
 		estimator.LearnOutput(reply.OutputBytes, reply.TokenEvents, usage.Output.N)
 		estimator.LearnPace(usage.Output.N, time.Since(x.served.taken))
-	} else if r.Result == meter.Cancelled && !r.Stream && x.api.Generates {
+	case r.Result == meter.Cancelled && !r.Stream && x.api.Generates:
 		r.UsageSource, r.Tokens.Output = meter.Estimated, min(estimator.UnseenOutput(time.Since(x.served.taken)), cmp.Or(x.prompt.maxTokens, math.MaxInt64))
-	} else {
+	default:
 		// A running total, if there is one, may be from long before the stream broke.
 		r.UsageSource = meter.Estimated
 		if r.Tokens.Output < int64(reply.TokenEvents) || !usage.Output.Known {
@@ -134,6 +139,7 @@ func (x *exchange) charge() {
 		r.Cost = meter.Some(meter.Cost{}) // no model, and so no backend
 	case m.Price != nil:
 		rates, cost := m.Price.Charge(r.Tokens)
+		cost.Lost = rates.Loss(r.LostTokens)
 		r.Price, r.Cost = meter.Some(rates), meter.Some(cost)
 	}
 }

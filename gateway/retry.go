@@ -44,19 +44,22 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 	if err := x.interrupted(); err != nil {
 		return err
 	}
-	x.ticket.tried = append(x.ticket.tried, x.seat.member)
+	failed := x.seat
+	x.ticket.tried = append(x.ticket.tried, failed.member)
+	x.g.dispatcher.retract(failed, &x.fingerprint)
 	x.leaveAfter(fault)
 	x.served, past.last = seat{}, fault
-	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout {
+	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
 		past.deliveries++
 	}
 	switch {
+	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(&x.ticket, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
 	case fault.Blame == wire.BlameRequest && x.model != x.asked:
 		// The smaller model can't take what the one that was asked for might.
 		x.ticket.movable = false
 	case fault.Blame == wire.BlameRequest,
 		fault.Blame == wire.BlameTimeout && !x.record.Stream, // it would take as long anywhere
-		past.deliveries == mostDeliveries:
+		past.deliveries >= mostDeliveries:
 		return fault.ClientError()
 	}
 	return nil

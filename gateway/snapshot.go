@@ -89,7 +89,8 @@ func (g *Gateway) startReplicas(cfg *config.Config) map[config.URL]*replica {
 			if r != nil {
 				r.reconfigure(backend)
 			} else {
-				r = newReplica(backend, g.log)
+				r = newReplica(backend, g.replicasMade, g.log)
+				g.replicasMade++
 				r.reportsHits.Store(slices.Contains(reportingHits(), backend.Name))
 				looks.Go(func() { g.startHealthChecks(r) })
 			}

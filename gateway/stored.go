@@ -19,7 +19,10 @@ const (
 )
 
 // responseHome is whose a stored response is, and where it is kept.
-type responseHome struct{ team, model, backend string }
+type responseHome struct {
+	team, model, backend string
+	holdout              bool
+}
 
 // responseIndex finds the homes of stored responses: recent ones in memory, and
 // older ones, or those from before a restart, by their records.
@@ -43,7 +46,7 @@ func (x *responseIndex) find(ctx context.Context, id string) (responseHome, erro
 	if err != nil {
 		return responseHome{}, err
 	}
-	home := responseHome{record.Team, record.Model, record.Backend}
+	home := responseHome{record.Team, record.Model, record.Backend, record.Holdout}
 	x.recent.Add(id, home)
 	return home, nil
 }
@@ -52,7 +55,7 @@ func (x *responseIndex) find(ctx context.Context, id string) (responseHome, erro
 // gives out twice stays with its first owner.
 func (x *exchange) rememberResponse(stored bool) {
 	if id := x.reply.ID; stored && id != "" {
-		home := responseHome{x.record.Team, x.model.Name, x.seat.Name}
+		home := responseHome{x.record.Team, x.model.Name, x.seat.Name, x.record.Holdout}
 		if taken, _ := x.g.responses.recent.ContainsOrAdd(id, home); !taken {
 			x.record.ResponseID = id
 		}
@@ -87,7 +90,7 @@ func (x *exchange) followResponse(id string) *wire.Error {
 			"The response was made by the model %q, on a replica that does not serve %q. Send the whole conversation instead.",
 			home.model, x.asked.Name).About("previous_response_id")
 	}
-	x.ticket.home = home.backend
+	x.ticket.home, x.continuesHoldout = home.backend, home.holdout
 	return nil
 }
 

@@ -48,6 +48,7 @@ func (x *exchange) openStream() *wire.Fault {
 	if fault := s.awaitFirstEvent(); fault != nil {
 		return fault
 	}
+	x.observePrompt()
 	x.dropDraft()
 	x.announce()
 	header := &x.http.Response.Header

@@ -49,6 +49,11 @@ func (p *Price) Charge(t Tokens) (Rates, Cost) {
 	return rates, cost
 }
 
+// Loss returns what so many prompt tokens cost more as misses than as hits.
+func (r Rates) Loss(tokens int64) USD {
+	return subtotal{}.plus(tokens, r.Input-r.CachedInput).rounded()
+}
+
 func (p *Price) ratesFor(promptTokens int64) Rates {
 	rates := p.Rates
 	for _, tier := range p.Tiers {

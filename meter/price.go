@@ -32,6 +32,7 @@ type Cost struct {
 	Uncached USD // cache writes included
 	Output   USD
 	Saved    USD // against a prompt that missed the cache altogether
+	Lost     USD // what the record's lost tokens cost beyond hits
 }
 
 // Total returns the sum of the parts.

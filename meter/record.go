@@ -86,13 +86,15 @@ type Record struct {
 
 	Standardized []string
 	Degraded     []string
-	Template     string
+	Template     string // name@version
 	Holdout      bool
 
 	Tokens      Tokens
 	UsageSource Source
 	CacheSource Source
 	MissCause   string
+	MissLine    string // the id of the volatile line, if that is the cause
+	LostTokens  int64  // the uncached tokens that would have hit but for the cause
 
 	// Queue, TTFT and Total run from arrival. All are written in milliseconds.
 	Queue     time.Duration

@@ -110,6 +110,10 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.CacheSource = Source(in.text())
 	case "miss_cause":
 		r.MissCause = in.text()
+	case "miss_line":
+		r.MissLine = in.text()
+	case "lost_tokens":
+		r.LostTokens = in.integer()
 
 	case "queue_ms":
 		r.Queue = decodeMillis(in).Value
@@ -138,6 +142,8 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.Cost.Known = decodeUSD(in).Known
 	case "saved_usd":
 		r.Cost.Value.Saved = decodeUSD(in).Value
+	case "lost_usd":
+		r.Cost.Value.Lost = decodeUSD(in).Value
 	case "gpu_cost_usd":
 		r.GPUCost = decodeUSD(in)
 	}

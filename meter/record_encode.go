@@ -63,6 +63,8 @@ func (r *Record) AppendJSON(b []byte) []byte {
 	b = appendText(b, `,"usage_source":`, string(r.UsageSource))
 	b = appendText(b, `,"cache_source":`, string(r.CacheSource))
 	b = appendText(b, `,"miss_cause":`, r.MissCause)
+	b = appendText(b, `,"miss_line":`, r.MissLine)
+	b = appendInt(b, `,"lost_tokens":`, r.LostTokens)
 
 	b = appendMillis(b, `,"queue_ms":`, Some(r.Queue))
 	b = appendMillis(b, `,"ttft_ms":`, r.TTFT)
@@ -79,6 +81,7 @@ func (r *Record) AppendJSON(b []byte) []byte {
 	b = appendUSD(b, `,"output_cost_usd":`, Opt[USD]{cost.Output, priced})
 	b = appendUSD(b, `,"cost_usd":`, Opt[USD]{cost.Total(), priced})
 	b = appendUSD(b, `,"saved_usd":`, Opt[USD]{cost.Saved, priced})
+	b = appendUSD(b, `,"lost_usd":`, Opt[USD]{cost.Lost, priced})
 	b = appendUSD(b, `,"gpu_cost_usd":`, r.GPUCost)
 	return append(b, '}')
 }

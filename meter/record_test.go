@@ -28,6 +28,7 @@ func fullRecord(tb testing.TB) *Record {
 	tb.Helper()
 	tokens := Tokens{Prompt: 1000, Cached: 800, CacheWrite: 50, CacheWrite1h: 20, Output: 100, Reasoning: 30}
 	rates, cost := builtin(tb, "claude-sonnet-4").Charge(tokens)
+	cost.Lost = rates.Loss(100)
 	return &Record{
 		ID: "req_01KJMB7Y2T8Q4V6X0Z3N5R9C1D", Time: time.Date(2026, 3, 1, 9, 30, 0, 250e6, time.UTC),
 		TraceID: "4bf92f3577b34da6a3ce929d0e0e4736", Gateway: "gw-1",
@@ -35,8 +36,8 @@ func fullRecord(tb testing.TB) *Record {
 		Task: "ticket-7", User: "u-12", Tags: []Tag{{"env", "prod"}, {"flag", ""}},
 		Endpoint: "/v1/responses", Stream: true, ModelRequested: "big", Model: "small", Backend: "gpu-3",
 		Attempts: 2, ResponseID: "resp_1", Result: Answered, Status: 200, FinishReason: "stop",
-		Standardized: []string{"tool_order", "schema_order"}, Degraded: []string{"downshift"}, Template: "triage",
-		Tokens: tokens, UsageSource: Reported, CacheSource: Reported, MissCause: "evicted",
+		Standardized: []string{"tool_order", "schema_order"}, Degraded: []string{"downshift"}, Template: "triage@2",
+		Tokens: tokens, UsageSource: Reported, CacheSource: Reported, MissCause: "volatile_line", MissLine: "5d41402abc", LostTokens: 100,
 		Queue: 1500 * time.Microsecond, TTFT: Some(210 * time.Millisecond), Total: 2190 * time.Millisecond,
 		TBTMean: Some(20 * time.Millisecond), TBTP95: Some(31 * time.Millisecond), TBTMax: Some(48*time.Millisecond + 1),
 		WithinSLO: Some(true), Price: Some(rates), Cost: Some(cost),
@@ -97,11 +98,11 @@ func TestRecordRoundTrip(t *testing.T) {
 			Result: Result(text()), Status: int(int32(number())), Error: text(), FinishReason: text(),
 			Standardized: list(), Degraded: list(), Template: text(), Holdout: yes(),
 			Tokens:      Tokens{number(), number(), number(), number(), number(), number()},
-			UsageSource: Estimated, CacheSource: Reported, MissCause: text(),
+			UsageSource: Estimated, CacheSource: Reported, MissCause: text(), MissLine: text(), LostTokens: number(),
 			Queue: duration(), TTFT: drawOpt(t, duration()), Total: duration(), TBTMean: drawOpt(t, duration()),
 			TBTP95: drawOpt(t, duration()), TBTMax: drawOpt(t, duration()), WithinSLO: drawOpt(t, yes()),
 			Price:   drawOpt(t, Rates{usd(), usd(), usd(), usd(), usd()}),
-			Cost:    drawOpt(t, Cost{usd(), usd(), usd(), usd()}),
+			Cost:    drawOpt(t, Cost{usd(), usd(), usd(), usd(), usd()}),
 			GPUCost: drawOpt(t, usd()),
 		}
 		for _, key := range list() {

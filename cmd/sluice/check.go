@@ -8,12 +8,13 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/probe"
 )
 
 type checkCommand struct {
 	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
-	Probe  bool   `help:"Also try each backend and its prefix cache, with two requests of one token."`
+	Probe  bool   `help:"Also try each backend and its prefix cache, with up to three requests of one token."`
 }
 
 func (k *checkCommand) Run(ctx context.Context, c console) error {
@@ -21,7 +22,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range cfg.Warnings {
+	for _, warning := range append(cfg.Warnings, isolationWarnings(cfg, k.Probe)...) {
 		fmt.Fprintf(c.out, "warning: %s\n", warning)
 	}
 	fmt.Fprintf(c.out, "%s is valid: %s, %s\n", k.Config, english.Plural(len(cfg.Models), "model", ""), english.Plural(len(cfg.Teams), "team", ""))
@@ -31,7 +32,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 	failed := 0
 	for _, model := range cfg.Models {
 		for _, backend := range model.Backends {
-			finding := probe.Backend(ctx, model.Name, backend)
+			finding := probe.Backend(ctx, model, backend)
 			fmt.Fprintf(c.out, "%s: %s on %s: %s\n", finding.Severity, model.Name, backend.Name, printable(finding.Text))
 			if finding.Severity == probe.Failure {
 				failed++
@@ -42,4 +43,20 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 		return errors.New(english.Plural(failed, "backend", "") + " failed")
 	}
 	return nil
+}
+
+// isolationWarnings names the backends whose caches can't be kept apart, as far
+// as the file shows. A probe finds out for itself.
+func isolationWarnings(cfg *config.Config, probing bool) (warnings []string) {
+	for _, model := range cfg.Models {
+		for _, backend := range model.Backends {
+			if probing || backend.Engine == "" {
+				continue
+			}
+			if problem := engine.KindOf(backend.Engine, engine.Catalog{}).IsolationProblem(model.IsolateCache); problem != "" {
+				warnings = append(warnings, fmt.Sprintf("%s on %s: %s", model.Name, backend.Name, problem))
+			}
+		}
+	}
+	return warnings
 }

@@ -32,8 +32,10 @@ type commands struct {
 	Check   checkCommand   `cmd:"" help:"Check a configuration file, and optionally its backends."`
 	Status  statusCommand  `cmd:"" help:"Show a running gateway's pools, queues, levels and ledger."`
 	Degrade degradeCommand `cmd:"" help:"Move a model's traffic to its degrade_to, or back."`
+	Rules   rulesCommand   `cmd:"" help:"List the learned standardising rules, or switch one on or off."`
 	Records recordsCommand `cmd:"" help:"Print cost records as JSON Lines."`
 	Report  reportCommand  `cmd:"" help:"Print a report from the ledger."`
+	Explain explainCommand `cmd:"" help:"Show what standardising does to a request, and why a second one would miss its cache."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

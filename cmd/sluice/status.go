@@ -41,6 +41,10 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 		fmt.Fprintf(c.out, "\n%s; %d queued\n", describeLevel(model), model.Queued)
 		printBackends(c.out, model.Backends)
 	}
+	if len(state.Rules) > 0 {
+		fmt.Fprintln(c.out, "\nlearned rules")
+		printRules(c.out, "  ", state.Rules)
+	}
 	return nil
 }
 
@@ -58,7 +62,7 @@ func printLedger(w io.Writer, health ledger.Health) {
 
 func printBackends(w io.Writer, backends []status.Backend) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  backend\tengine\tmodel\thealth\tbreaker\tin flight\tpending tokens")
+	fmt.Fprintln(table, "  backend\tengine\tmodel\thealth\tbreaker\tin flight\tpending tokens\tcached tokens")
 	for _, b := range backends {
 		health, load := "up", strconv.Itoa(b.InFlight)
 		if !b.Healthy {
@@ -67,7 +71,8 @@ func printBackends(w io.Writer, backends []status.Backend) {
 		if b.MaxConcurrency > 0 {
 			load += "/" + strconv.Itoa(b.MaxConcurrency)
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\n", b.Name, b.Engine, printable(b.Model), health, b.Breaker, load, b.PendingTokens)
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\t%d/%d\n",
+			b.Name, b.Engine, printable(b.Model), health, b.Breaker, load, b.PendingTokens, b.IndexedTokens, b.KVTokens)
 	}
 	table.Flush()
 	for _, b := range backends {

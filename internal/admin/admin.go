@@ -5,6 +5,7 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -26,8 +27,15 @@ type Process interface {
 	Config() *config.Config
 	State() status.State
 	Status() status.Status
-	Degrade(model string, order policy.Order) (status.Model, error)
 	Reload() error
+	// Controls returns an error while the gateway is starting.
+	Controls() (Controls, error)
+}
+
+// Controls steer the application port.
+type Controls interface {
+	Degrade(model string, order policy.Order) (status.Model, error)
+	SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error)
 }
 
 // handler serves one route. Who is the name of the caller's token.

@@ -64,6 +64,17 @@ func (c *Client) Degrade(ctx context.Context, request DegradeRequest) (status.Mo
 	return call[status.Model](ctx, c, http.MethodPut, "/api/v1/degrade", body)
 }
 
+// Rules returns the learned and the suggested rules.
+func (c *Client) Rules(ctx context.Context) (List[status.Rule], error) {
+	return call[List[status.Rule]](ctx, c, http.MethodGet, "/api/v1/rules", nil)
+}
+
+// SwitchRule turns a rule on or off, and returns its new state.
+func (c *Client) SwitchRule(ctx context.Context, id string, on bool) (status.Rule, error) {
+	body, _ := json.Marshal(ruleSwitch{&on}) // booleans always encode
+	return call[status.Rule](ctx, c, http.MethodPut, "/api/v1/rules/"+url.PathEscape(id), body)
+}
+
 // Page is some records as the gateway wrote them, with any fields that are
 // newer than this program.
 type Page struct {

@@ -21,6 +21,8 @@ func (o operations) addTo(routes *router) {
 	routes.mux.HandleFunc("GET /readyz", o.ready)
 	routes.handle("GET /api/v1/status", config.Viewer, o.status)
 	routes.handle("PUT /api/v1/degrade", config.Operator, o.degrade)
+	routes.handle("GET /api/v1/rules", config.Viewer, o.rules)
+	routes.handle("PUT /api/v1/rules/{id}", config.Operator, o.switchRule)
 	routes.handle("POST /api/v1/reload", config.Operator, o.reload)
 }
 
@@ -60,11 +62,48 @@ func (o operations) degrade(w http.ResponseWriter, r *http.Request, who string) 
 		}
 		order.Until = order.Since.Add(length)
 	}
-	model, err := o.process.Degrade(request.Model, order)
+	controls, err := o.process.Controls()
+	if err != nil {
+		return err
+	}
+	model, err := controls.Degrade(request.Model, order)
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, model)
+}
+
+// List is a reply that holds all that there is of something.
+type List[T any] struct {
+	Data []T `json:"data"`
+}
+
+func (o operations) rules(w http.ResponseWriter, _ *http.Request, _ string) error {
+	return writeJSON(w, List[status.Rule]{o.process.Status().Rules})
+}
+
+// ruleSwitch is the body of PUT /api/v1/rules/{id}.
+type ruleSwitch struct {
+	Enabled *bool `json:"enabled"`
+}
+
+func (o operations) switchRule(w http.ResponseWriter, r *http.Request, who string) error {
+	var request ruleSwitch
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	if request.Enabled == nil {
+		return badRequest("enabled", `The body needs "enabled", true or false.`)
+	}
+	controls, err := o.process.Controls()
+	if err != nil {
+		return err
+	}
+	rule, err := controls.SwitchRule(r.Context(), r.PathValue("id"), *request.Enabled, who)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, rule)
 }
 
 func (o operations) reload(w http.ResponseWriter, _ *http.Request, _ string) error {

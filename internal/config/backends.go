@@ -54,6 +54,7 @@ func readBackend(v value) (*backendUse, bool) {
 	shared("engine", func(v value) bool { return choose(v, &u.Engine, "vllm", "trtllm", "sglang", "llamacpp", "openai") })
 	shared("api_key", func(v value) bool { return v.secretText(&u.APIKey) })
 	shared("max_concurrency", func(v value) bool { return v.integer(&u.MaxConcurrency, 1) })
+	shared("kv_tokens", func(v value) bool { return v.integer(&u.KVTokens, 1) })
 	shared("reports_cache", func(v value) bool { return v.boolean(&u.ReportsCache) })
 	shared("ca_file", func(v value) bool { return v.certPool(&u.RootCAs) })
 	if ca, has := u.given["ca_file"]; has && ok && !u.URL.TLS {
@@ -97,6 +98,7 @@ func joinReplicas(uses []*backendUse) {
 			share(r, "name", func(b *Backend) *string { return &b.Name }, equal)
 			share(r, "engine", func(b *Backend) *string { return &b.Engine }, equal)
 			share(r, "max_concurrency", func(b *Backend) *int { return &b.MaxConcurrency }, equal)
+			share(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
 			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
 			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
 			// Models may have keys of their own, if each says which.

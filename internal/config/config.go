@@ -31,6 +31,8 @@ type Config struct {
 	Classes map[string]*Class // the built-in ones included
 	Teams   []*Team           // by name; with none, any key is team "default"
 
+	Templates map[string]*Template
+
 	// Files lists every file that was read, so that a change to one can reload.
 	Files []string
 	// Warnings are about settings that work but probably not as was meant.
@@ -94,21 +96,19 @@ type Model struct {
 	Price       *meter.Price // nil leaves the cost unknown
 	Standardize Standardize
 	DegradeTo   []string // model names, in order of preference
+	// IsolateCache keeps each team from hitting on another's prompts.
+	IsolateCache Isolation
 }
 
-// StandardizeMode says how far the gateway may go in tidying a prompt.
-type StandardizeMode string
+// Isolation says whether teams get a cache_salt each.
+type Isolation uint8
 
-// The modes of standardising.
+// The kinds of isolation.
 const (
-	StandardizeOff  StandardizeMode = "off"
-	StandardizeSafe StandardizeMode = "safe"
+	Shared            Isolation = iota
+	IsolatedByDefault           // there are several teams; only where a salt can do no harm
+	Isolated                    // the operator has asked for it
 )
-
-// Standardize configures what is done to a model's prompts.
-type Standardize struct {
-	Mode StandardizeMode
-}
 
 // Backend is a replica as one model uses it. Backends with the same URL are one
 // replica, and agree in everything but Model and APIKey.
@@ -119,6 +119,7 @@ type Backend struct {
 	Model          string // empty is learned from the backend
 	APIKey         string
 	MaxConcurrency int            // 0 sets no limit
+	KVTokens       int            // the size of its prefix cache; 0 is asked of the engine
 	ReportsCache   bool           // a null count of cached tokens means none
 	RootCAs        *x509.CertPool // nil trusts the system's
 }
@@ -164,6 +165,8 @@ type Team struct {
 	Degrade bool
 	Org     string
 	Product string
+
+	Standardize Standardize
 }
 
 // Key is one of a team's API keys.

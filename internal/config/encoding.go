@@ -8,10 +8,10 @@ import (
 	"unicode/utf16"
 )
 
-// decodeText returns a file's text as UTF-8 with Unix line ends, whichever way
+// DecodeText returns a file's text as UTF-8 with Unix line ends, whichever way
 // an editor or a shell saved it. Bytes that make no sense become U+FFFD, which
 // is harmless in a comment and refused in a value.
-func decodeText(data []byte) string {
+func DecodeText(data []byte) string {
 	var text string
 	switch {
 	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), len(data) > 1 && data[1] == 0:

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 	_ "time/tzdata" // so that timezone works in an image with no zone files
 )
@@ -92,13 +93,15 @@ func readConfig(top *section, o Overrides) *Config {
 	readLimits(top.key("limits").section(), &c.Limits)
 
 	var models directory
-	c.Models, models = readModels(top)
+	teams := top.key("teams")
+	c.Models, models = readModels(top, len(teams.pairs()))
 	readClasses(top.key("classes"), c.Classes)
 
 	keys := keyring{}
 	admin := top.key("admin").section()
-	teams, tokens := top.key("teams"), admin.key("tokens").hidden()
+	tokens := admin.key("tokens").hidden()
 	c.Teams = readTeams(teams, models, c.Classes, keys)
+	c.Templates = readTemplates(top.key("templates"), c.Teams)
 	c.Admin.Tokens = readTokens(tokens, keys)
 
 	appPort := readListener(top, teams, c.Listen, flag{"--listen", o.Listen})
@@ -124,6 +127,39 @@ func LoadStorage(path string) (dataDir string, zone *time.Location, err error) {
 		return "", nil, err
 	}
 	return dataDir, zone, nil
+}
+
+// LoadPrompts reads only what a configuration file says about prompts, and so
+// needs none of its secrets. Its models and teams have little else set.
+func LoadPrompts(path string) (*Config, error) {
+	data, err := readConfigFile(path)
+	if err != nil {
+		return nil, err
+	}
+	r, c := &reader{file: path}, defaults()
+	root, ok := r.parse(data)
+	if !ok {
+		return nil, r.err()
+	}
+	top := root.section()
+	for _, e := range top.key("models").entries() {
+		m, s := newModel(e.name), e.section()
+		readAliases(s.key("aliases"), m, directory{})
+		readStandardize(s.key("standardize"), &m.Standardize)
+		c.Models = append(c.Models, m)
+	}
+	for _, e := range top.key("teams").entries() {
+		t := &Team{Name: e.name}
+		readStandardize(e.section().key("standardize"), &t.Standardize)
+		c.Teams = append(c.Teams, t)
+	}
+	c.Templates = readTemplates(top.key("templates"), c.Teams)
+	for _, s := range r.sections {
+		if strings.Contains(s.path, ".standardize") || strings.HasPrefix(s.path, "templates") {
+			s.checkKeys()
+		}
+	}
+	return c, r.err()
 }
 
 // ForBackends returns the default configuration for the given pools, each under

@@ -14,6 +14,8 @@ func TestMistakes(t *testing.T) {
 	model := func(settings string) string { return "models: {m: {backends: [http://a], " + settings + "}}" }
 	backend := func(settings string) string { return "models: {m: {backends: [{url: http://a, " + settings + "}]}}" }
 	team := func(settings string) string { return "teams: {a: {" + settings + "}}" + oneModel }
+	rule := func(text string) string { return model("standardize: {rules: [\n" + text + "]}") }
+	version := func(text string) string { return "templates: {t: {versions: {1:\n  {" + text + "}}}}" + oneModel }
 	twoModels := func(a, b string) string {
 		return "models:\n  a: {backends: [" + a + "]}\n  b: {backends: [" + b + "]}"
 	}
@@ -51,6 +53,26 @@ func TestMistakes(t *testing.T) {
 		{"allow_anonymous: maybe" + oneModel, "1: allow_anonymous is neither true nor false"},
 		{"classes: {a: {slo: {ttft: 0s}}}" + oneModel, "1: classes.a.slo.ttft is zero"},
 
+		{rule(`{match: '(', action: move}`), "2: models.m.standardize.rules[0].match is not a regular expression (missing closing )"},
+		{rule(`{match: '.*', action: drop}`), "2: models.m.standardize.rules[0].match matches every line"},
+		{rule(`{match: 'a[^\n]*\nb', action: drop}`), "2: models.m.standardize.rules[0].match has a line break"},
+		{rule(`{match: "\bid", action: drop}`), "2: models.m.standardize.rules[0].match has a backspace"},
+		{rule(`{match: a}`), "2: models.m.standardize.rules[0] has no action"},
+		{rule(`{action: move}`), "2: models.m.standardize.rules[0] has no match"},
+		{rule(`{match: a, action: hoist}`), "2: models.m.standardize.rules[0].action is not a known choice"},
+		{rule(`{match: a, action: round}`), "2: models.m.standardize.rules[0] has no step"},
+		{rule(`{match: a, action: round, step: 7h}`), "2: models.m.standardize.rules[0].step does not divide a day"},
+		{rule(`{match: a, action: drop, as: system}`), "2: models.m.standardize.rules[0].as does not go with the action drop"},
+		{rule(`'^Now'`), "2: models.m.standardize.rules[0] is not a whole rule"},
+		{team("keys: [k], standardize: {holdout: 5}"), "1: teams.a.standardize.holdout is not a share from 0 to 1"},
+		{version(`context: a`), "1: templates.t.versions.1 has no text"},
+		{version(`text: "Hi {{name}}"`), "2: templates.t.versions.1.text has the variable {{name}}"},
+		{version(`text: a, context: "{{two words}}"`), "2: templates.t.versions.1.context has a malformed variable"},
+		{version(`text: a, defaults: {name: Ann}`), "2: templates.t.versions.1.defaults.name is not a variable"},
+		{version(`file: gone.txt`), `2: templates.t.versions.1.file names "gone.txt", which cannot be read`},
+		{"templates: {t: {versions: {1: {text: a}, 2: {text: b}}}}" + oneModel, "1: templates.t has no default; name the version for requests that give none: 1 or 2"},
+		{"templates: {t: {default: 3, versions: {1: {text: a}}}}" + oneModel, "1: templates.t.default is not one of the versions"},
+
 		{"listen: 4100" + oneModel, "1: listen is not an address"},
 		{"listen: http://localhost:4100" + oneModel, "1: listen is not an address"},
 		{"listen: localhost:70000" + oneModel, "1: listen has a bad port"},
@@ -75,7 +97,7 @@ func TestMistakes(t *testing.T) {
 		{model("aliases: 'a, b'"), "1: models.m.aliases has a comma or a space"},
 		{model("aliases: a, degrade_to: a"), "1: models.m.degrade_to names the model itself"},
 		{model("aliases: small, degrade_to: [smal]"), `1: models.m.degrade_to[0] names the unknown model "smal"; did you mean "small"?`},
-		{model("standardize: {mode: on}"), "1: models.m.standardize.mode is not a known choice; use off or safe"},
+		{model("standardize: {mode: on}"), "1: models.m.standardize.mode is not a known choice; use off, safe or auto"},
 		{model("price: deepseek-3"), `1: models.m.price names the unknown price "deepseek-3"; use the nearest, "deepseek-v3"`},
 		{model("price: {output: 1}"), "1: models.m.price has no input"},
 		{model("price: {input: -1}"), "1: models.m.price.input is not a price"},

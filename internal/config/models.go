@@ -35,7 +35,7 @@ func (d directory) resolve(v value, noun string) []string {
 	return resolved
 }
 
-func readModels(top *section) ([]*Model, directory) {
+func readModels(top *section, teams int) ([]*Model, directory) {
 	const remedy = `add one, such as models: {my-model: {backends: ["http://127.0.0.1:8000"]}}`
 	v := top.require("models", remedy)
 	if v.empty() {
@@ -63,6 +63,7 @@ func readModels(top *section) ([]*Model, directory) {
 		uses = append(uses, readBackends(s, m)...)
 		m.Price = prices.read(s.key("price"))
 		readStandardize(s.key("standardize"), &m.Standardize)
+		readIsolation(s.key("isolate_cache"), m, teams)
 		degradeTo := s.key("degrade_to")
 		if m.DegradeTo = names.resolve(degradeTo, "model"); slices.Contains(m.DegradeTo, m.Name) {
 			degradeTo.errorf("names the model itself; name a cheaper or less busy one")
@@ -90,17 +91,13 @@ func readAliases(v value, m *Model, names directory) {
 	}
 }
 
-func readStandardize(v value, st *Standardize) {
-	mode := v
-	if !v.is(scalar) {
-		mode = v.section().key("mode")
+func readIsolation(v value, m *Model, teams int) {
+	on := teams > 1
+	given := v.boolean(&on)
+	switch {
+	case on && given:
+		m.IsolateCache = Isolated
+	case on:
+		m.IsolateCache = IsolatedByDefault
 	}
-	// A tool that rewrites YAML 1.1 turns off into false.
-	if mode.is(scalar) {
-		if on, err := parseBool(mode.node.text); err == nil && !on {
-			st.Mode = StandardizeOff
-			return
-		}
-	}
-	choose(mode, &st.Mode, StandardizeOff, StandardizeSafe)
 }

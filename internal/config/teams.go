@@ -15,6 +15,7 @@ func readTeams(v value, models directory, classes map[string]*Class, keys keyrin
 		s.key("degrade").boolean(&t.Degrade)
 		s.key("org").name(&t.Org)
 		s.key("product").name(&t.Product)
+		readStandardize(s.key("standardize"), &t.Standardize)
 		if len(t.Keys) == 0 {
 			e.warnf("has no keys, so nobody can call as this team; add keys")
 		}

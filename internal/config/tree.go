@@ -44,7 +44,7 @@ func (n *node) find(key string) (pair, bool) {
 // parse returns the file's one document. It fails only when the mistakes that
 // it has reported leave nothing to go on with.
 func (r *reader) parse(data []byte) (root value, ok bool) {
-	text := r.tidySpace(decodeText(data))
+	text := r.tidySpace(DecodeText(data))
 	if len(r.problems) > 0 {
 		return value{}, false
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,4 +64,17 @@ func parseSize(s string) (int, error) {
 		return 0, errors.New("is not a size above zero; " + remedy)
 	}
 	return int(n), nil
+}
+
+// parseShare reads a fraction, or a percentage with its sign.
+func parseShare(s string) (float64, error) {
+	number, percent := strings.CutSuffix(s, "%")
+	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if percent {
+		share /= 100
+	}
+	if err != nil || !(share >= 0 && share <= 1) {
+		return 0, errors.New("is not a share from 0 to 1; write it like 0.05 or 5%")
+	}
+	return share, nil
 }

@@ -197,6 +197,6 @@ func (v value) fileText(dst *string) bool {
 	if !slices.Contains(v.r.files, path) {
 		v.r.files = append(v.r.files, path)
 	}
-	*dst = decodeText(data)
+	*dst = DecodeText(data)
 	return true
 }

@@ -4,7 +4,9 @@ package engine
 
 import (
 	"cmp"
+	"time"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -16,12 +18,18 @@ type Kind struct {
 	Hosted bool
 	// HealthPath is under the backend's root. Without one, listing the models serves.
 	HealthPath string
+	// ScrapeEvery is how often its metrics are read, if it has any.
+	ScrapeEvery time.Duration
 	// CacheHint says how to make the engine report its cached tokens.
 	CacheHint string
 	// ClosesAfterStream marks an engine that advertises keep-alive and then hangs up.
 	ClosesAfterStream bool
 
-	ownedBy string // what its model list says
+	// takesSalt engines keep apart the caches of requests with different values of cache_salt.
+	takesSalt bool
+
+	metricsPath string
+	ownedBy     string // what its model list says
 	// strict engines answer a field that they don't know with 400.
 	strict bool
 	// runningUsage engines repeat usage in every chunk unless told not to.
@@ -31,20 +39,25 @@ type Kind struct {
 // The kinds of backend.
 var (
 	VLLM = &Kind{
-		Name: "vllm", ownedBy: "vllm", HealthPath: "/health",
+		Name: "vllm", ownedBy: "vllm", HealthPath: "/health", takesSalt: true,
+		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start vLLM with --enable-prompt-tokens-details",
 	}
 	TensorRT = &Kind{
-		Name: "trtllm", ownedBy: "tensorrt_llm", HealthPath: "/health", strict: true, runningUsage: true,
+		Name: "trtllm", ownedBy: "tensorrt_llm", HealthPath: "/health", strict: true, runningUsage: true, takesSalt: true,
+		metricsPath: "/prometheus/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "upgrade TensorRT-LLM to a version that reports prompt_tokens_details",
 	}
 	// SGLang's /health runs a generation, which would wait behind real work.
 	SGLang = &Kind{
-		Name: "sglang", ownedBy: "sglang",
+		Name: "sglang", ownedBy: "sglang", takesSalt: true,
+		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start SGLang with --enable-cache-report",
 	}
+	// llama.cpp keeps an abandoned request running while its metrics are read several times a second.
 	LlamaCPP = &Kind{
 		Name: "llamacpp", ownedBy: "llamacpp", HealthPath: "/health", ClosesAfterStream: true,
+		metricsPath: "/metrics", ScrapeEvery: 5 * time.Second,
 		CacheHint: "upgrade llama.cpp to a version that reports timings.cache_n",
 	}
 	// OpenAI is any hosted provider, and any server that is not recognised.
@@ -65,6 +78,27 @@ func KindOf(configured string, catalog Catalog) *Kind {
 		}
 	}
 	return cmp.Or(catalog.Kind, OpenAI)
+}
+
+// Salts reports whether a request to this engine gets its team's cache_salt. A
+// client's own salt never passes as it is, or two teams could agree on one. Older
+// TensorRT-LLM refuses the field, so that is given it only when asked.
+func (k *Kind) Salts(isolation config.Isolation, clientHasSalt bool) bool {
+	if isolation == config.Shared {
+		return false
+	}
+	return clientHasSalt || k.takesSalt && (!k.strict || isolation == config.Isolated)
+}
+
+// IsolationProblem says why teams share this engine's cache though they should not, or returns "".
+func (k *Kind) IsolationProblem(isolation config.Isolation) string {
+	switch {
+	case isolation == config.Shared || k.Salts(isolation, false):
+		return ""
+	case k.takesSalt:
+		return "teams share its prefix cache, as older TensorRT-LLM refuses cache_salt; set isolate_cache: true if this version takes it, else false"
+	}
+	return "teams share its prefix cache, as " + k.Name + " ignores cache_salt; give each team its own backend, or set isolate_cache: false"
 }
 
 // Adapt makes the edits that a request needs to be metered on this engine.

@@ -67,7 +67,7 @@ func Serve(t testing.TB, handler http.Handler) *Backend {
 }
 
 func isProbe(r *http.Request) bool {
-	return slices.Contains([]string{"/v1/models", "/health", "/metrics", "/prometheus/metrics"}, r.URL.Path)
+	return slices.Contains([]string{"/v1/models", "/health", "/metrics", "/prometheus/metrics", "/props"}, r.URL.Path)
 }
 
 // Requests returns the requests so far, other than the gateway's probes.

@@ -110,9 +110,9 @@ func (s summation) addSpan(ctx context.Context, all span) error {
 func (s summation) addBuckets(ctx context.Context, buckets span) error {
 	var labels Labels
 	var sums Sums
-	into := []any{
-		&sums.Requests, &sums.Answers, &sums.Unpriced, &sums.PromptTokens, &sums.KnownPromptTokens,
-		&sums.CachedTokens, &sums.OutputTokens, &sums.Cost, &sums.Saved,
+	var into []any
+	for _, field := range sums.fields() {
+		into = append(into, field)
 	}
 	var names strings.Builder
 	for _, d := range s.by {
@@ -120,7 +120,7 @@ func (s summation) addBuckets(ctx context.Context, buckets span) error {
 		into = append(into, &labels[d])
 	}
 	// Grouping by NULL gives no row, not a row of nulls, when nothing matches.
-	query := `SELECT sum(` + strings.ReplaceAll(sumColumns, ", ", "), sum(") + `)` + names.String() +
+	query := `SELECT ` + eachSumColumn("sum(@)") + names.String() +
 		` FROM sums WHERE start >= ? AND start < ? GROUP BY NULL` + names.String()
 	rows, err := s.tx.QueryContext(ctx, query, buckets.from, buckets.to)
 	if err != nil {

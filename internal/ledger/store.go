@@ -42,6 +42,9 @@ type Store struct {
 	reader  *Reader
 	log     *slog.Logger
 
+	unshelved unshelved
+	hurry     chan struct{} // asks run not to wait for its next turn
+
 	stop     func()             // asks run to drain once more and shut down
 	abort    context.CancelFunc // makes it give up on the ledger
 	done     chan struct{}
@@ -57,7 +60,7 @@ func Open(dataDir string, log *slog.Logger) (_ *Store, err error) {
 	if err := os.MkdirAll(dataDir, 0o750); err != nil {
 		return nil, fmt.Errorf("make the data directory: %w", err)
 	}
-	s := &Store{log: log, done: make(chan struct{})}
+	s := &Store{log: log, done: make(chan struct{}), hurry: make(chan struct{}, 1)}
 	if s.lock, err = lockDataDir(dataDir); err != nil {
 		return nil, err
 	}
@@ -132,6 +135,7 @@ func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
 		s.ingest(ctx)
 		select {
 		case <-tick.C:
+		case <-s.hurry:
 		case <-stopping:
 			running = false
 		}
@@ -148,6 +152,9 @@ func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
 
 func (s *Store) ingest(ctx context.Context) {
 	err := s.writer.prepare(ctx)
+	if err == nil {
+		err = s.unshelved.flush(func(changes map[shelfKey]string) error { return s.writer.shelve(ctx, changes) })
+	}
 	if err == nil {
 		err = s.journal.Drain(s.writer.sink(ctx))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"iter"
+	"strings"
 
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -16,22 +17,13 @@ const (
 		VALUES (?, ?, ?, ?, nullif(?, ''), CAST(? AS TEXT))`
 
 	insertReporter = `INSERT OR IGNORE INTO backends_reporting_hits VALUES (?)`
-
-	// SQLite turns an integer that overflows into a float; the casts stop it
-	// at the largest integer instead.
-	addSums = `INSERT OR FAIL INTO sums (start, team, model, backend, key, class, endpoint, org, product, ` + sumColumns + `)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET
-			requests            = requests + excluded.requests,
-			answers             = answers + excluded.answers,
-			unpriced_requests   = unpriced_requests + excluded.unpriced_requests,
-			prompt_tokens       = prompt_tokens + excluded.prompt_tokens,
-			known_prompt_tokens = known_prompt_tokens + excluded.known_prompt_tokens,
-			cached_tokens       = cached_tokens + excluded.cached_tokens,
-			output_tokens       = output_tokens + excluded.output_tokens,
-			cost                = CAST(cost + excluded.cost AS INTEGER),
-			saved               = CAST(saved + excluded.saved AS INTEGER)`
 )
+
+// SQLite turns an integer that overflows into a float; the casts stop it at the
+// largest integer instead.
+var addSums = `INSERT OR FAIL INTO sums (start, ` + strings.Join(dimensionNames[:], ", ") + `, ` + eachSumColumn("@") + `)
+	VALUES (?` + strings.Repeat(", ?", len(dimensionNames)+len(sumColumns)) + `)
+	ON CONFLICT DO UPDATE SET ` + eachSumColumn("@ = CAST(@ + excluded.@ AS INTEGER)")
 
 // writer puts batches of records into the ledger.
 type writer struct {
@@ -132,12 +124,16 @@ func (t tally) write(ctx context.Context, tx *sql.Tx) error {
 		return err
 	}
 	defer add.Close()
-	for key, s := range t.sums {
-		l := key.labels
-		_, err := add.ExecContext(ctx, key.start, l[Team], l[Model], l[Backend], l[Key], l[Class], l[Endpoint], l[Org], l[Product],
-			s.Requests, s.Answers, s.Unpriced, s.PromptTokens, s.KnownPromptTokens, s.CachedTokens, s.OutputTokens,
-			int64(s.Cost), int64(s.Saved))
-		if err != nil {
+	var row []any
+	for key, sums := range t.sums {
+		row = append(row[:0], key.start)
+		for _, label := range key.labels {
+			row = append(row, label)
+		}
+		for _, field := range sums.fields() {
+			row = append(row, *field)
+		}
+		if _, err := add.ExecContext(ctx, row...); err != nil {
 			return err
 		}
 	}

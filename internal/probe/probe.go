@@ -44,10 +44,10 @@ func found(severity Severity, format string, args ...any) Finding {
 	return Finding{severity, fmt.Sprintf(format, args...)}
 }
 
-// Backend tries one backend of the model that clients call name. It sends two
-// requests for one token each, which a hosted provider will charge for.
-func Backend(ctx context.Context, name string, backend *config.Backend) Finding {
-	p := prober{backend: backend, client: upstream.NewClient(backend.URL, backend.RootCAs)}
+// Backend tries one backend of a model. It sends up to three requests for one
+// token each, which a hosted provider will charge for.
+func Backend(ctx context.Context, model *config.Model, backend *config.Backend) Finding {
+	p := prober{backend: backend, isolation: model.IsolateCache, client: upstream.NewClient(backend.URL, backend.RootCAs)}
 	defer p.client.Close()
 
 	listing, cancel := context.WithTimeout(ctx, listTimeout)
@@ -58,19 +58,23 @@ func Backend(ctx context.Context, name string, backend *config.Backend) Finding 
 	}
 	p.kind = engine.KindOf(backend.Engine, catalog)
 	var listed bool
-	if p.model, listed = catalog.Resolve(name, backend.Model); !listed && !p.kind.Hosted {
+	if p.model, listed = catalog.Resolve(model.Name, backend.Model); !listed && !p.kind.Hosted {
 		return found(Failure, "it does not list the model %q; set the backend's model to one of: %s", p.model.ID, strings.Join(catalog.IDs(), ", "))
 	}
 	finding := p.tryCache(ctx, err)
+	if problem := p.kind.IsolationProblem(p.isolation); problem != "" && finding.Severity != Failure {
+		finding = found(Warning, "%s; %s", finding.Text, problem)
+	}
 	finding.Text = fmt.Sprintf("%s serving %s; %s", p.kind.Name, p.model.ID, finding.Text)
 	return finding
 }
 
 type prober struct {
-	backend *config.Backend
-	client  *upstream.Client
-	kind    *engine.Kind
-	model   engine.Model
+	backend   *config.Backend
+	isolation config.Isolation
+	client    *upstream.Client
+	kind      *engine.Kind
+	model     engine.Model
 }
 
 // tryCache sends one new prompt twice. The second should hit the cache.
@@ -83,8 +87,11 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 	var usage wire.Usage
 	for range 2 {
 		var fault *wire.Fault
-		if usage, fault = p.ask(ctx, prompt); fault == nil {
+		if usage, fault = p.ask(ctx, prompt, "first"); fault == nil {
 			continue
+		}
+		if p.kind.Salts(p.isolation, false) && strings.Contains(fault.Describe(), "cache_salt") {
+			return found(Failure, "it refuses cache_salt; upgrade it, or set isolate_cache: false")
 		}
 		// A server that lists the model and refuses a chat may be there for embeddings.
 		if listErr == nil && (fault.Blame == wire.BlameRequest || fault.Blame == wire.BlameUnsupported || fault.Blame == wire.BlameBusy) {
@@ -93,6 +100,8 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 		return found(Failure, "a chat request failed: %s", fault.Describe())
 	}
 	switch {
+	case usage.Cached.N > 0 && p.ignoresSalt(ctx, prompt):
+		return found(Warning, "teams share its prefix cache, as it ignores cache_salt; upgrade it, or set isolate_cache: false")
 	case usage.Cached.N > 0:
 		return found(OK, "a repeated prompt hit the cache for %d of %d tokens", usage.Cached.N, usage.Prompt.N)
 	case usage.Cached.Known:
@@ -101,12 +110,25 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 	return found(Warning, "it reports no cached tokens, so every prompt will be billed as a miss; %s", p.kind.CacheHint)
 }
 
-func (p *prober) ask(ctx context.Context, prompt string) (wire.Usage, *wire.Fault) {
+// ignoresSalt sends a prompt that is cached under another salt, which should miss.
+func (p *prober) ignoresSalt(ctx context.Context, prompt string) bool {
+	if !p.kind.Salts(p.isolation, false) {
+		return false
+	}
+	usage, fault := p.ask(ctx, prompt, "second")
+	return fault == nil && 2*usage.Cached.N > usage.Prompt.N
+}
+
+func (p *prober) ask(ctx context.Context, prompt, salt string) (wire.Usage, *wire.Fault) {
 	limit := wire.FieldMaxTokens
 	if p.kind.Hosted {
 		limit = wire.FieldMaxCompletionTokens // OpenAI's newer models refuse the old name
 	}
-	body := fmt.Appendf(nil, `{"model":%s,"messages":[{"role":"user","content":%s}],"%s":1}`, jsonscan.Quote(p.model.ID), jsonscan.Quote(prompt), limit)
+	body := fmt.Appendf(nil, `{"model":%s,"messages":[{"role":"user","content":%s}],"%s":1`, jsonscan.Quote(p.model.ID), jsonscan.Quote(prompt), limit)
+	if p.kind.Salts(p.isolation, false) {
+		body = fmt.Appendf(body, `,"cache_salt":%q`, salt)
+	}
+	body = append(body, '}')
 	var request wire.Request
 	_ = request.Scan(wire.Chat, body) // it is ours
 

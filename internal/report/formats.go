@@ -28,7 +28,17 @@ func (t *Table) Write(w io.Writer, format string) error {
 }
 
 func (t *Table) writeText(w io.Writer) error {
-	lines := [][]string{t.columns}
+	out := bufio.NewWriter(w)
+	t.align(out)
+	for _, a := range t.annexes {
+		fmt.Fprintf(out, "\n%s:\n", a.name)
+		a.align(out)
+	}
+	return out.Flush()
+}
+
+func (t *Table) align(out *bufio.Writer) {
+	lines := [][]string{t.header()}
 	for _, row := range t.rows {
 		line := make([]string, len(row))
 		for i, c := range row {
@@ -36,12 +46,16 @@ func (t *Table) writeText(w io.Writer) error {
 		}
 		lines = append(lines, line)
 	}
-	total := make([]string, len(t.total))
-	for i := t.labels; i < len(total); i++ {
-		total[i] = cmp.Or(string(t.total[i]), "-")
+	if t.total != nil {
+		total := make([]string, len(t.total))
+		for i, c := range t.columns {
+			if c.kind == numbers {
+				total[i] = cmp.Or(string(t.total[i]), "-")
+			}
+		}
+		total[0] = cmp.Or(total[0], "total")
+		lines = append(lines, total)
 	}
-	total[0] = cmp.Or(total[0], "total")
-	lines = append(lines, total)
 
 	widths := make([]int, len(t.columns))
 	for _, line := range lines {
@@ -49,43 +63,46 @@ func (t *Table) writeText(w io.Writer) error {
 			widths[i] = max(widths[i], utf8.RuneCountInString(text))
 		}
 	}
-	out := bufio.NewWriter(w)
 	for _, line := range lines {
 		padded := make([]string, len(line))
 		for i, text := range line {
-			if i < t.labels {
-				padded[i] = fmt.Sprintf("%-*s", widths[i], text)
-			} else {
+			if t.columns[i].kind == numbers {
 				padded[i] = fmt.Sprintf("%*s", widths[i], text)
+			} else {
+				padded[i] = fmt.Sprintf("%-*s", widths[i], text)
 			}
 		}
-		fmt.Fprintln(out, strings.Join(padded, "  "))
+		fmt.Fprintln(out, strings.TrimRight(strings.Join(padded, "  "), " "))
 	}
-	return out.Flush()
 }
 
 // writeJSON is by hand to keep the columns in order and the numbers exact.
 func (t *Table) writeJSON(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprint(out, `{"data":[`)
-	for i, row := range t.rows {
-		if i > 0 {
-			fmt.Fprint(out, ",")
-		}
-		fmt.Fprint(out, t.jsonObject(row))
+	fmt.Fprintf(out, `{"data":%s,"total":%s`, t.jsonRows(), t.jsonObject(t.total))
+	for _, a := range t.annexes {
+		fmt.Fprintf(out, ",%s:%s", jsonString(a.name), a.jsonRows())
 	}
-	fmt.Fprintf(out, "],\"total\":%s}\n", t.jsonObject(t.total))
+	fmt.Fprintln(out, "}")
 	return out.Flush()
+}
+
+func (t *Table) jsonRows() string {
+	objects := make([]string, len(t.rows))
+	for i, row := range t.rows {
+		objects[i] = t.jsonObject(row)
+	}
+	return "[" + strings.Join(objects, ",") + "]"
 }
 
 func (t *Table) jsonObject(row []cell) string {
 	members := make([]string, len(row))
 	for i, c := range row {
 		value := cmp.Or(string(c), "null")
-		if i < t.labels && c != null {
+		if t.columns[i].kind == texts && c != null {
 			value = jsonString(value)
 		}
-		members[i] = jsonString(t.columns[i]) + ":" + value
+		members[i] = jsonString(t.columns[i].name) + ":" + value
 	}
 	return "{" + strings.Join(members, ",") + "}"
 }
@@ -111,12 +128,12 @@ func jsonString(text string) string {
 
 // writeCSV leaves out the total, which a spreadsheet would add to the rows.
 func (t *Table) writeCSV(w io.Writer) error {
-	lines := [][]string{t.columns}
+	lines := [][]string{t.header()}
 	for _, row := range t.rows {
 		line := make([]string, len(row))
 		for i, c := range row {
 			line[i] = printable(c)
-			if i < t.labels && looksLikeFormula(line[i]) {
+			if t.columns[i].kind == texts && looksLikeFormula(line[i]) {
 				line[i] = "'" + line[i]
 			}
 		}

@@ -52,6 +52,18 @@ func parseGrouping(names []string, fallback ...string) (grouping, error) {
 	return g, nil
 }
 
+// with returns the grouping with one more dimension, at its end if it is new.
+func (g grouping) with(d ledger.Dimension) grouping {
+	if slices.Contains(g.names(), d.String()) {
+		return g
+	}
+	return append(slices.Clip(g), axis{name: d.String(), dimension: d})
+}
+
+func (g grouping) without(dimensions ...ledger.Dimension) grouping {
+	return slices.DeleteFunc(slices.Clone(g), func(a axis) bool { return a.period == nil && slices.Contains(dimensions, a.dimension) })
+}
+
 func (g grouping) names() []string {
 	names := make([]string, len(g))
 	for i, a := range g {

@@ -16,7 +16,8 @@ import (
 )
 
 var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table, error){
-	"usage": usage,
+	"usage":  usage,
+	"misses": misses,
 }
 
 // Request says what a report covers.

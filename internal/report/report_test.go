@@ -82,21 +82,21 @@ func TestUsage(t *testing.T) {
 	reader := ledgerOf(t,
 		meter.Record{Time: now, Team: "b", Model: "local", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Unknown},
 		meter.Record{Time: now, Team: "b", Model: "local", Result: meter.Rejected, Cost: free},
-		meter.Record{Time: now, Team: "a", Model: "big", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Reported, Cost: cost},
+		meter.Record{Time: now, Team: "a", Model: "big", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Reported, Cost: cost, TTFT: meter.Some(2500 * time.Microsecond)},
 		meter.Record{Time: now, Team: "a", Model: "big", Result: meter.Cancelled, Tokens: tokens, CacheSource: meter.Estimated, Cost: cost},
 		meter.Record{Time: now, Team: "a", Result: meter.Invalid, Cost: free},
 	)
 	for format, want := range map[string]string{
-		"csv": `team,model,requests,answers,prompt_tokens,cached_tokens,uncached_tokens,output_tokens,token_hit_rate,cost_usd,saved_usd,cost_per_answer_usd,unpriced_requests
-a,,1,0,0,0,0,0,,0,0,,0
-a,big,2,1,2000,1600,400,200,0.8,0.00044,0.00032,0.00044,0
-b,local,2,1,1000,0,1000,100,,,,,1
+		"csv": `team,model,requests,answers,prompt_tokens,cached_tokens,uncached_tokens,output_tokens,token_hit_rate,ttft_mean_ms,cost_usd,saved_usd,cost_per_answer_usd,unpriced_requests
+a,,1,0,0,0,0,0,,,0,0,,0
+a,big,2,1,2000,1600,400,200,0.8,2.5,0.00044,0.00032,0.00044,0
+b,local,2,1,1000,0,1000,100,,,,,,1
 `,
-		"table": `team   model  requests  answers  prompt_tokens  cached_tokens  uncached_tokens  output_tokens  token_hit_rate  cost_usd  saved_usd  cost_per_answer_usd  unpriced_requests
-a      -             1        0              0              0                0              0               -         0          0                    -                  0
-a      big           2        1           2000           1600              400            200             0.8   0.00044    0.00032              0.00044                  0
-b      local         2        1           1000              0             1000            100               -         -          -                    -                  1
-total                5        2           3000           1600             1400            300             0.8   0.00044    0.00032              0.00022                  1
+		"table": `team   model  requests  answers  prompt_tokens  cached_tokens  uncached_tokens  output_tokens  token_hit_rate  ttft_mean_ms  cost_usd  saved_usd  cost_per_answer_usd  unpriced_requests
+a      -             1        0              0              0                0              0               -             -         0          0                    -                  0
+a      big           2        1           2000           1600              400            200             0.8           2.5   0.00044    0.00032              0.00044                  0
+b      local         2        1           1000              0             1000            100               -             -         -          -                    -                  1
+total                5        2           3000           1600             1400            300             0.8           2.5   0.00044    0.00032              0.00022                  1
 `,
 	} {
 		if got := written(t, reader, Request{}, format); got != want {
@@ -105,7 +105,7 @@ total                5        2           3000           1600             1400  
 	}
 
 	want := `{"data":[],"total":{"key":null,"requests":0,"answers":0,"prompt_tokens":0,"cached_tokens":0,"uncached_tokens":0,` +
-		`"output_tokens":0,"token_hit_rate":null,"cost_usd":0,"saved_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0}}` + "\n"
+		`"output_tokens":0,"token_hit_rate":null,"ttft_mean_ms":null,"cost_usd":0,"saved_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0}}` + "\n"
 	if got := written(t, reader, Request{By: []string{" Key", "", "key"}, To: now}, "json"); got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
@@ -203,8 +203,7 @@ func TestAnyGroupingSumsToTheTotal(t *testing.T) {
 
 func TestTextCannotActOnItsReader(t *testing.T) {
 	table := &Table{
-		columns: []string{"team", "saved_usd"},
-		labels:  1,
+		columns: []column{{"team", texts}, {"saved_usd", numbers}},
 		rows:    [][]cell{{"=1+1", "-0.5"}, {" @x", "1"}, {"a\x1b[2J\n\u009b\"é", "1"}},
 		total:   []cell{null, "1.5"},
 	}
@@ -246,7 +245,7 @@ func TestMistakesSayWhatIsRight(t *testing.T) {
 		return err
 	}
 	for want, err := range map[string]error{
-		`unknown report "use": choose from usage`:          run("use", Request{}),
+		`unknown report "use": choose from misses, usage`:  run("use", Request{}),
 		`unknown column "teams": choose from org, product`: run("usage", Request{By: []string{"teams"}}),
 		`is after to`: run("usage", Request{From: time.Unix(2, 0), To: time.Unix(1, 0)}),
 		`unknown format "xml": choose from table, json, csv`: new(Table).Write(io.Discard, "xml"),

@@ -10,10 +10,44 @@ import (
 
 // Table is a finished report.
 type Table struct {
-	columns []string
-	labels  int // how many columns, from the left, hold text; the rest hold numbers
+	columns []column
 	rows    [][]cell
-	total   []cell
+	total   []cell  // nil if the rows do not add up to anything
+	annexes []annex // further tables, which CSV has no room for
+}
+
+type column struct {
+	name string
+	kind columnKind
+}
+
+type columnKind uint8
+
+const (
+	numbers columnKind = iota
+	texts
+	booleans
+)
+
+type annex struct {
+	name string
+	*Table
+}
+
+func (t *Table) header() []string {
+	names := make([]string, len(t.columns))
+	for i, c := range t.columns {
+		names[i] = c.name
+	}
+	return names
+}
+
+// addNotes adds a column of text, with a cell for each row.
+func (t *Table) addNotes(name string, notes []cell) {
+	t.columns, t.total = append(t.columns, column{name, texts}), append(t.total, null)
+	for i, note := range notes {
+		t.rows[i] = append(t.rows[i], note)
+	}
 }
 
 // cell is a value as it is written. A report has no empty text, so that can
@@ -35,6 +69,14 @@ func ratio(part, whole int64) cell {
 	return cell(strconv.FormatFloat(millionths/1e6, 'f', -1, 64))
 }
 
+// millis returns the mean of n times that come to so many microseconds.
+func millis(micros, n int64) cell {
+	if n == 0 {
+		return null
+	}
+	return ratio(micros/n, 1000)
+}
+
 // measure is a column that is worked out from a row's sums.
 type measure struct {
 	name  string
@@ -49,9 +91,16 @@ func tabulate(by grouping, groups []ledger.Group, measures []measure) *Table {
 		}
 		return cells
 	}
-	t := &Table{columns: by.names(), labels: len(by)}
+	t := new(Table)
+	for _, a := range by {
+		kind := texts
+		if a.period == nil && a.dimension == ledger.Holdout {
+			kind = booleans
+		}
+		t.columns = append(t.columns, column{a.name, kind})
+	}
 	for _, m := range measures {
-		t.columns = append(t.columns, m.name)
+		t.columns = append(t.columns, column{m.name, numbers})
 	}
 	var total ledger.Sums
 	for _, group := range groups {

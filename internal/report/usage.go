@@ -7,17 +7,27 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
+// The measures that several reports show.
+var (
+	requests      = measure{"requests", func(s ledger.Sums) cell { return count(s.Requests) }}
+	tokenHitRate  = measure{"token_hit_rate", func(s ledger.Sums) cell { return ratio(s.CachedTokens, s.KnownPromptTokens) }}
+	meanTTFT      = measure{"ttft_mean_ms", func(s ledger.Sums) cell { return millis(s.TTFTMicros, s.FirstTokens) }}
+	cost          = measure{"cost_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Cost) }}
+	costPerAnswer = measure{"cost_per_answer_usd", perAnswer}
+)
+
 var usageMeasures = []measure{
-	{"requests", func(s ledger.Sums) cell { return count(s.Requests) }},
+	requests,
 	{"answers", func(s ledger.Sums) cell { return count(s.Answers) }},
 	{"prompt_tokens", func(s ledger.Sums) cell { return count(s.PromptTokens) }},
 	{"cached_tokens", func(s ledger.Sums) cell { return count(s.CachedTokens) }},
 	{"uncached_tokens", func(s ledger.Sums) cell { return count(s.PromptTokens - s.CachedTokens) }},
 	{"output_tokens", func(s ledger.Sums) cell { return count(s.OutputTokens) }},
-	{"token_hit_rate", func(s ledger.Sums) cell { return ratio(s.CachedTokens, s.KnownPromptTokens) }},
-	{"cost_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Cost) }},
+	tokenHitRate,
+	meanTTFT,
+	cost,
 	{"saved_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Saved) }},
-	{"cost_per_answer_usd", costPerAnswer},
+	costPerAnswer,
 	{"unpriced_requests", func(s ledger.Sums) cell { return count(s.Unpriced) }},
 }
 
@@ -43,7 +53,7 @@ func ifPriced(s ledger.Sums, amount meter.USD) cell {
 	return money(amount)
 }
 
-func costPerAnswer(s ledger.Sums) cell {
+func perAnswer(s ledger.Sums) cell {
 	if s.Answers == 0 {
 		return null
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/internal/version"
 	"github.com/sluice-gateway/sluice/internal/wire"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 // flushWait is how long the ledger gets to take the last records. What it does
@@ -190,22 +189,22 @@ func (s *Server) State() status.State {
 func (s *Server) Status() status.Status {
 	described := status.Status{
 		Gateway: s.Config().Name, Version: version.String(), Started: s.started, State: s.State(),
-		Models: []status.Model{}, Ledger: s.store.Health(),
+		Models: []status.Model{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
 	}
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused
 	}
 	if g := s.gateway.Load(); g != nil {
-		described.Models = g.Models()
+		described.Models, described.Rules = g.Models(), g.Rules()
 	}
 	return described
 }
 
-// Degrade sets a model's level.
-func (s *Server) Degrade(model string, order policy.Order) (status.Model, error) {
+// Controls returns the application port's controls.
+func (s *Server) Controls() (admin.Controls, error) {
 	g := s.gateway.Load()
 	if g == nil {
-		return status.Model{}, wire.Errorf(http.StatusServiceUnavailable, "starting", "The gateway is still starting. Try again in a moment.")
+		return nil, wire.Errorf(http.StatusServiceUnavailable, "starting", "The gateway is still starting. Try again in a moment.")
 	}
-	return g.Degrade(model, order)
+	return g, nil
 }

@@ -27,6 +27,7 @@ type Status struct {
 	// ReloadError says why the last reload was refused, until one succeeds.
 	ReloadError string        `json:"reload_error,omitempty"`
 	Models      []Model       `json:"models"`
+	Rules       []Rule        `json:"rules"`
 	Ledger      ledger.Health `json:"ledger"`
 }
 
@@ -62,4 +63,32 @@ type Backend struct {
 	PendingTokens  int      `json:"pending_tokens"`
 	ReportsCache   bool     `json:"reports_cache"`
 	Problems       []string `json:"problems"`
+
+	ContextLength int `json:"context_length,omitempty"`
+	// KVTokens is the size that its prefix cache is taken to have, of which
+	// IndexedTokens hold what the gateway has sent.
+	KVTokens      int            `json:"kv_tokens"`
+	IndexedTokens int            `json:"indexed_tokens"`
+	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
+}
+
+// EngineMetrics is what an engine last said of itself. What it leaves out is 0.
+type EngineMetrics struct {
+	Running  int     `json:"running"`
+	Waiting  int     `json:"waiting"`
+	KVTokens int     `json:"kv_tokens"`
+	KVUsage  float64 `json:"kv_usage"`
+	HitRate  float64 `json:"hit_rate"`
+}
+
+// Rule is a line of a team's system prompts that the gateway has learned to move, or suggests moving.
+type Rule struct {
+	ID      string    `json:"id"`
+	Team    string    `json:"team"`
+	State   string    `json:"state"` // on, off or suggested
+	Enabled bool      `json:"enabled"`
+	Pattern string    `json:"pattern"` // the line, with what varies masked
+	Match   string    `json:"match"`   // for a rule in the configuration
+	Since   time.Time `json:"since"`
+	By      string    `json:"by,omitempty"` // who switched it, if anyone did
 }

@@ -8,6 +8,8 @@
 package wire
 
 import (
+	"bytes"
+
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
@@ -22,6 +24,7 @@ type API struct {
 
 	system    Field   // holds the system text, if the conversation does not
 	prompt    Field   // holds the conversation, or the texts to work on
+	textPart  string  // the type of a content part of text, if the prompt is a conversation
 	maxTokens []Field // the output limit's names; the first one present wins
 
 	readBody  func(*Reply, *jsonscan.Scanner) Event
@@ -33,6 +36,9 @@ type API struct {
 // Suffix returns the part of the path that follows a backend's base URL.
 func (a *API) Suffix() string { return a.Path[len("/v1"):] }
 
+// Converses reports whether the API's prompt is a conversation.
+func (a *API) Converses() bool { return a.textPart != "" }
+
 var apis = []*API{Chat, Completions, Responses, Messages, CountTokens, Embeddings, Rerank}
 
 // Route returns the API that is posted to at exactly this path, or nil.
@@ -43,4 +49,22 @@ func Route(path []byte) *API {
 		}
 	}
 	return nil
+}
+
+// Guess returns the generating API that a body is most likely meant for.
+func Guess(body []byte) *API {
+	var r Request
+	_ = r.Scan(Chat, body) // a body that can't be scanned is no better for another
+	has := func(field Field) bool { return r.Value(field).Kind() != jsonscan.Null }
+	switch {
+	case has(FieldMessages) && (has(FieldSystem) || bytes.Contains(r.Value(FieldTools), []byte(`"input_schema"`))):
+		return Messages
+	case has(FieldMessages):
+		return Chat
+	case has(FieldPrompt) && !r.NamesTemplate():
+		return Completions
+	case has(FieldInput) || has(FieldInstructions) || has(FieldPrompt):
+		return Responses
+	}
+	return Chat
 }

@@ -9,7 +9,7 @@ import (
 // Chat is OpenAI's Chat Completions API.
 var Chat = &API{
 	Path: "/v1/chat/completions", Metered: true, Generates: true, UsageOptIn: true,
-	prompt: FieldMessages, maxTokens: []Field{FieldMaxCompletionTokens, FieldMaxTokens},
+	prompt: FieldMessages, textPart: "text", maxTokens: []Field{FieldMaxCompletionTokens, FieldMaxTokens},
 	readBody: readChat, readEvent: readChat, errorEvent: chatErrorEvent,
 }
 

@@ -17,12 +17,7 @@ func (r *Request) replace(at jsonscan.Span, with []byte) {
 	r.edits = append(r.edits, edit{at, with})
 }
 
-// SetContent replaces the content of the prompt's message i, once.
-func (r *Request) SetContent(i int, content jsonscan.Value) {
-	m := &r.Prompt.Messages[i]
-	m.Content = content
-	r.replace(m.at, content)
-}
+func (r *Request) insert(at int, text []byte) { r.replace(jsonscan.Span{Start: at, End: at}, text) }
 
 // ToolsChanged puts the prompt's tools, as they now stand, in the places of
 // those that were scanned. Call it once, after reordering or rewriting them.

@@ -69,7 +69,7 @@ func TestEditsChangeOnlyTheirFields(t *testing.T) {
 
 func TestPromptEditsReachEveryBackend(t *testing.T) {
 	r := scanned(t, Messages, `{"tools":[ {"name":"b"} ,{"name":"a"}],"messages":[{"content": "hi" }],"system":"old","model":"m"}`)
-	r.SetContent(0, jsonscan.Value(`"new"`))
+	r.SetParts(0, [][]byte{[]byte(`"new"`)})
 	slices.Reverse(r.Prompt.Tools)
 	r.ToolsChanged()
 	var out Outgoing

@@ -16,6 +16,7 @@ const (
 	CodeModelNotAllowed  = "model_not_allowed"
 	CodeClassNotAllowed  = "class_not_allowed"
 	CodeModelNotFound    = "model_not_found"
+	CodeTemplateNotFound = "template_not_found"
 	CodeResponseNotFound = "response_not_found"
 	CodeNotFound         = "not_found"
 	CodeMethodNotAllowed = "method_not_allowed"

@@ -33,6 +33,7 @@ type Fault struct {
 	What       string // for the log and the client: completes "the backend …"
 	Cause      error  // for the log alone, as it can hold the backend's address
 	RetryAfter time.Duration
+	TooLong    bool // the request does not fit the replica's context
 
 	// The backend's own words, which may repeat the prompt and are never logged.
 	message, code, param string
@@ -157,12 +158,24 @@ func (f *Fault) judge() {
 		f.Blame, f.Status = BlameRequest, http.StatusBadRequest
 	case status >= 400 && status < 500:
 		f.Blame = BlameRequest
-		if f.code == "" && tooLong.MatchString(f.message) {
-			f.code = CodeContextLength
+		if f.TooLong = f.code == CodeContextLength || tooLong.MatchString(f.message); f.TooLong {
+			f.code = cmp.Or(f.code, CodeContextLength)
 		}
 	case status < 400:
 		f.What, f.message = "answered with a redirect or another unexpected status", ""
 	}
+}
+
+var statedLimit = regexp.MustCompile(`(?:maximum context length is|available context size \(|maximum model length of|context length \(|max_(?:seq_len|num_tokens|input_len) \() ?(\d{2,9})\b`)
+
+// ContextLimit returns the context length that a TooLong fault states, or 0.
+func (f *Fault) ContextLimit() int {
+	stated := statedLimit.FindStringSubmatch(f.message)
+	if stated == nil {
+		return 0
+	}
+	limit, _ := strconv.Atoi(stated[1]) // nine digits at most
+	return limit
 }
 
 func (f *Fault) inWords() string {

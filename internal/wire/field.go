@@ -12,6 +12,7 @@ const (
 	FieldBackground
 	FieldCacheSalt
 	FieldChatTemplateKwargs
+	FieldContinueFinalMessage
 	FieldConversation
 	FieldDocuments
 	FieldInput
@@ -39,32 +40,33 @@ const (
 )
 
 var fieldNames = [fieldCount]string{
-	FieldBackground:          "background",
-	FieldCacheSalt:           "cache_salt",
-	FieldChatTemplateKwargs:  "chat_template_kwargs",
-	FieldConversation:        "conversation",
-	FieldDocuments:           "documents",
-	FieldInput:               "input",
-	FieldInstructions:        "instructions",
-	FieldMaxCompletionTokens: "max_completion_tokens",
-	FieldMaxOutputTokens:     "max_output_tokens",
-	FieldMaxTokens:           "max_tokens",
-	FieldMessages:            "messages",
-	FieldModel:               "model",
-	FieldN:                   "n",
-	FieldPreviousResponseID:  "previous_response_id",
-	FieldPrompt:              "prompt",
-	FieldQuery:               "query",
-	FieldReasoningEffort:     "reasoning_effort",
-	FieldRequestID:           "request_id",
-	FieldSafetyIdentifier:    "safety_identifier",
-	FieldServiceTier:         "service_tier",
-	FieldStore:               "store",
-	FieldStream:              "stream",
-	FieldStreamOptions:       "stream_options",
-	FieldSystem:              "system",
-	FieldTools:               "tools",
-	FieldUser:                "user",
+	FieldBackground:           "background",
+	FieldCacheSalt:            "cache_salt",
+	FieldChatTemplateKwargs:   "chat_template_kwargs",
+	FieldContinueFinalMessage: "continue_final_message",
+	FieldConversation:         "conversation",
+	FieldDocuments:            "documents",
+	FieldInput:                "input",
+	FieldInstructions:         "instructions",
+	FieldMaxCompletionTokens:  "max_completion_tokens",
+	FieldMaxOutputTokens:      "max_output_tokens",
+	FieldMaxTokens:            "max_tokens",
+	FieldMessages:             "messages",
+	FieldModel:                "model",
+	FieldN:                    "n",
+	FieldPreviousResponseID:   "previous_response_id",
+	FieldPrompt:               "prompt",
+	FieldQuery:                "query",
+	FieldReasoningEffort:      "reasoning_effort",
+	FieldRequestID:            "request_id",
+	FieldSafetyIdentifier:     "safety_identifier",
+	FieldServiceTier:          "service_tier",
+	FieldStore:                "store",
+	FieldStream:               "stream",
+	FieldStreamOptions:        "stream_options",
+	FieldSystem:               "system",
+	FieldTools:                "tools",
+	FieldUser:                 "user",
 }
 
 var fieldsByName = func() map[string]Field {

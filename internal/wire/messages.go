@@ -9,14 +9,14 @@ import (
 // Messages is Anthropic's Messages API.
 var Messages = &API{
 	Path: "/v1/messages", Metered: true, Generates: true, Anthropic: true,
-	system: FieldSystem, prompt: FieldMessages, maxTokens: []Field{FieldMaxTokens},
+	system: FieldSystem, prompt: FieldMessages, textPart: "text", maxTokens: []Field{FieldMaxTokens},
 	readBody: readMessage, readEvent: readMessageEvent, errorEvent: messageErrorEvent,
 }
 
 // CountTokens counts the tokens of a Messages request without running it.
 var CountTokens = &API{
 	Path: "/v1/messages/count_tokens", Anthropic: true,
-	system: FieldSystem, prompt: FieldMessages,
+	system: FieldSystem, prompt: FieldMessages, textPart: "text",
 	readBody: readPlain,
 }
 

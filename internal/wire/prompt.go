@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
@@ -21,6 +22,8 @@ type Prompt struct {
 	Tools    []Tool
 	// MoreTools is set when Tools is only the start of a very long list.
 	MoreTools bool
+	// Appended is the escaped text that has been added after the last message's own.
+	Appended []byte
 
 	texts int // in a list of texts
 }
@@ -48,7 +51,8 @@ type Message struct {
 	// room they take, which says little about their tokens.
 	Media, MediaBytes int
 
-	at jsonscan.Span // of the content, in the body
+	at  jsonscan.Span // of the content, in the body
+	end int           // of the message in the body, if it is an object in a list
 }
 
 // TextBytes returns the length of the message without its media.
@@ -76,7 +80,16 @@ func (p *Prompt) Size() (textBytes, media int) {
 	for i := range p.Tools {
 		textBytes += len(p.Tools[i].Text)
 	}
-	return textBytes, media
+	return textBytes + len(p.Appended), media
+}
+
+// System returns the system messages that open the prompt.
+func (p *Prompt) System() []Message {
+	n := 0
+	for n < len(p.Messages) && p.Messages[n].Role == RoleSystem {
+		n++
+	}
+	return p.Messages[:n]
 }
 
 func (p *Prompt) emptied() Prompt {
@@ -119,22 +132,27 @@ func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
 }
 
 func scanMessage(s *jsonscan.Scanner, body []byte) Message {
-	var m, output Message
-	start, plain := s.Pos(), true
+	var m Message
+	start, plain, called := s.Pos(), true, false
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "role":
 			m.Role = roleNamed(s.Value().Bytes())
 		case "content":
 			m.scanContent(s, body)
-		case "output": // a tool's result in the Responses API, which can be a screenshot
-			plain = plain && s.Kind() == jsonscan.Null
-			output.scanParts(s)
+		case "output": // a tool's result, on the Responses API
+			m.Role, plain = RoleTool, false
+			m.scanContent(s, body)
+		case "type":
+			kind := s.Value().Bytes()
+			plain, called = plain && string(kind) == "message", called || bytes.HasSuffix(kind, []byte("_call"))
 		default:
 			plain = plain && s.Kind() == jsonscan.Null
 		}
 	}
-	m.Media, m.MediaBytes = m.Media+output.Media, m.MediaBytes+output.MediaBytes
+	if m.end = s.Pos(); called {
+		m.Role = RoleAssistant // the model's use of a tool, which may hold its result too
+	}
 	switch {
 	case m.at.Len() == 0:
 		m.Before = body[start:s.Pos()]

@@ -11,7 +11,7 @@ import (
 // Responses is OpenAI's Responses API.
 var Responses = &API{
 	Path: "/v1/responses", Metered: true, Generates: true, Stores: true,
-	system: FieldInstructions, prompt: FieldInput, maxTokens: []Field{FieldMaxOutputTokens},
+	system: FieldInstructions, prompt: FieldInput, textPart: "input_text", maxTokens: []Field{FieldMaxOutputTokens},
 	readBody: readResponse, readEvent: readResponseEvent, errorEvent: responseErrorEvent,
 }
 

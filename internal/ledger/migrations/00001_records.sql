@@ -26,18 +26,34 @@ CREATE TABLE sums (
     endpoint            TEXT NOT NULL,
     org                 TEXT NOT NULL,
     product             TEXT NOT NULL,
+    template            TEXT NOT NULL,
+    holdout             TEXT NOT NULL,
+    cause               TEXT NOT NULL,
+    line                TEXT NOT NULL,
     requests            INTEGER NOT NULL,
     answers             INTEGER NOT NULL,
     unpriced_requests   INTEGER NOT NULL,
     prompt_tokens       INTEGER NOT NULL,
     known_prompt_tokens INTEGER NOT NULL, -- of requests whose cache use is known
     cached_tokens       INTEGER NOT NULL,
+    lost_tokens         INTEGER NOT NULL,
     output_tokens       INTEGER NOT NULL,
     cost                INTEGER NOT NULL,
     saved               INTEGER NOT NULL,
-    PRIMARY KEY (start, team, model, backend, key, class, endpoint, org, product)
+    lost                INTEGER NOT NULL,
+    first_tokens        INTEGER NOT NULL, -- requests that have a TTFT
+    ttft_micros         INTEGER NOT NULL,
+    PRIMARY KEY (start, team, model, backend, cause, key, class, endpoint, org, product, template, holdout, line)
 ) WITHOUT ROWID;
 
 CREATE TABLE backends_reporting_hits (
     backend TEXT PRIMARY KEY
+) WITHOUT ROWID;
+
+-- What must outlast a restart other than records, such as learned rules.
+CREATE TABLE shelves (
+    kind TEXT NOT NULL,
+    id   TEXT NOT NULL,
+    json TEXT NOT NULL,
+    PRIMARY KEY (kind, id)
 ) WITHOUT ROWID;

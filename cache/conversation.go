@@ -1,0 +1,40 @@
+package cache
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+// Conversation names the calls that belong together.
+type Conversation uint64
+
+// ConversationOf names a team's task, or without one the end user and the first
+// user message. It leaves out the system text and the tools, so that it stays
+// the same when they are untidy.
+func ConversationOf(r *wire.Request, team, task string) Conversation {
+	hash := mix(xxhash.Sum64String(team), xxhash.Sum64String(task))
+	if task != "" {
+		return Conversation(hash)
+	}
+	hash = mix(hash, xxhash.Sum64String(r.User()))
+	messages := r.Prompt.Messages
+	first := slices.IndexFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleUser })
+	if first < 0 {
+		return Conversation(mix(hash, hashOf(r.Value(wire.FieldPrompt))))
+	}
+	// Both ends of a long message tell it from others well enough.
+	const enough = 2 << 10
+	for _, text := range [...][]byte{messages[first].Before, messages[first].Content} {
+		hash = mix(mix(hash, hashOf(text[:min(len(text), enough)])), hashOf(text[max(len(text)-enough, 0):]))
+	}
+	return Conversation(hash)
+}
+
+// Within reports whether the conversation is one of a share of them all. A
+// larger share has all those of a smaller one.
+func (c Conversation) Within(share float64) bool {
+	return float64(mix(uint64(c), 0)>>11) < share*(1<<53)
+}

@@ -1,0 +1,230 @@
+package cache
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+// The tables take 8 and 6 MiB when full.
+const (
+	mostSightings = 1 << 18
+	mostOrigins   = 1 << 17
+)
+
+// Diagnoser remembers each team's recent prompts, to say why a later one missed
+// the cache. It keeps hashes, and the latest text of each system prompt. It is
+// safe for concurrent use.
+//
+// Each key that it stores has the team mixed in, so no prompt is ever compared
+// with another team's.
+type Diagnoser struct {
+	learner *Learner
+	seed    maphash.Seed
+	clock   atomic.Uint32
+
+	mu        sync.Mutex
+	sightings table[sighting] // of exact prefixes, and of single messages and tools
+	origins   table[origin]   // of conversations, system texts and tool lists
+	families  *families
+}
+
+// NewDiagnoser returns a Diagnoser that tells the learner of the lines that it sees change.
+func NewDiagnoser(learner *Learner) *Diagnoser {
+	return &Diagnoser{
+		learner: learner, seed: maphash.MakeSeed(), families: newFamilies(),
+		sightings: newTable[sighting](mostSightings), origins: newTable[origin](mostOrigins),
+	}
+}
+
+// Moment orders observations. It wraps around.
+type Moment uint32
+
+// Now returns the moment of the latest observation.
+func (d *Diagnoser) Now() Moment { return Moment(d.clock.Load()) }
+
+func (m Moment) after(other Moment) bool { return int32(m-other) > 0 }
+
+// sighting is where a prefix has been sent.
+type sighting struct {
+	replicas uint64 // a bit for each
+	spread   Moment // when it last reached a new one
+	reported int32  // its length by the engine's count, if it was a whole prompt
+}
+
+// Sent is a prompt that a replica has begun to answer.
+type Sent struct {
+	Request     *wire.Request // as standardised
+	Fingerprint *Fingerprint
+	Team        string
+	Replica     uint   // a number that tells it from the others in its pool
+	At          Moment // when it was dispatched
+	Time        time.Time
+	// Plan is how it was standardised, or nil if it was left alone.
+	Plan *Plan
+}
+
+// Observation is what a prompt had in common with the team's earlier ones. Its
+// places are in estimated tokens.
+type Observation struct {
+	tokens   int
+	here     position // how much had been sent to the same replica
+	anywhere position // and to any
+	reach    int      // how much would have been, but for the blame
+	blame    blame
+	familiar bool // its system text and tools had been sent just so
+	hidden   bool // the backend keeps its start
+
+	key    uint64 // of the whole prompt's sighting
+	length int    // of the prompt, less what the gateway appended
+}
+
+// position is a place in a prompt.
+type position struct {
+	estimate int
+	reported int // 0 if the engine has not counted up to it
+}
+
+// Observe compares a prompt with the team's earlier ones, and remembers it.
+func (d *Diagnoser) Observe(sent Sent) Observation {
+	f := sent.Fingerprint
+	c := comparison{
+		Diagnoser: d, Sent: sent, f: f, now: Moment(d.clock.Add(1)),
+		space: mix(maphash.String(d.seed, sent.Team), f.salt),
+	}
+	c.result = Observation{tokens: f.Tokens(), hidden: sent.Request.Continues()}
+	c.describeHead()
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c.matchPrefix()
+	c.findCause()
+	return c.result
+}
+
+// comparison is the work of one observation.
+type comparison struct {
+	*Diagnoser
+	Sent
+	f      *Fingerprint
+	now    Moment
+	space  uint64 // the team's, and its client's salt's
+	own    origin
+	result Observation
+
+	system systemFinding
+	tools  toolsFinding
+}
+
+// The kinds of key.
+const (
+	keyPrefix = iota
+	keyItem
+	keyTurns
+	keyHead
+	keySystem
+	keyTools
+	keyToolSet
+	keyToolSchemas
+	keyToolForms
+)
+
+func (c *comparison) key(kind, hash uint64) uint64 { return mix(mix(mix(c.space, kind), hash), 0) }
+
+// matchPrefix finds the longest prefix that has been sent before, to this
+// replica and to any, and notes the rest. What was first sent while this prompt
+// was on its way does not count.
+func (c *comparison) matchPrefix() {
+	o, bit := &c.result, uint64(1)<<(c.Replica%64)
+	for _, block := range slices.Backward(c.f.Blocks[:c.f.ownBlocks]) {
+		key := c.key(keyPrefix, block.Hash)
+		if o.key == 0 {
+			o.key, o.length = key, block.Tokens
+		}
+		seen, found := c.sightings.visit(key, c.now)
+		inTime, here := found && !seen.spread.after(c.At), seen.replicas&bit != 0
+		at := position{block.Tokens, int(seen.reported)}
+		if inTime && o.anywhere.estimate == 0 {
+			o.anywhere = at
+		}
+		if !here {
+			seen.replicas, seen.spread = seen.replicas|bit, c.now
+		} else if inTime {
+			o.here = at
+			break
+		}
+	}
+	o.familiar = o.anywhere.estimate >= c.f.tokensBefore(c.f.toolsEnd)
+}
+
+// rememberLength keeps the engine's count, which shows even a small eviction on the next turn.
+func (d *Diagnoser) rememberLength(o *Observation, reported int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	seen, _ := d.sightings.visit(o.key, d.Now())
+	seen.reported = int32(reported * o.length / max(o.tokens, 1))
+}
+
+// findCause blames the first part of the prompt that differs from its closest forerunner.
+func (c *comparison) findCause() {
+	f, o := c.f, &c.result
+	turns := c.matchTurns()
+	head, headKnown := c.origins.swap(c.key(keyHead, mix(uint64(c.own.system), uint64(c.own.tools))), c.now, c.own)
+	o.reach = f.tokensBefore(f.toolsEnd + turns.matched)
+	sameOpening := turns.matched > 0
+
+	switch {
+	case !c.system.known:
+		if c.system.similar || turns.telling || sameOpening && c.tools.known && c.own.tools != 0 {
+			o.blame = c.system.blame
+		}
+		if !turns.telling && c.tools.cause == "" && !c.tools.known {
+			o.reach = f.tokensBefore(f.systemEnd)
+		}
+	case !c.tools.known:
+		if o.blame.cause = c.tools.cause; c.tools.cause == "" && (turns.telling || c.system.telling) {
+			o.blame.cause = ToolsChanged
+		}
+	case turns.telling && o.anywhere.estimate < o.reach:
+		o.blame = c.firstDifference(turns.origin)
+	case headKnown && !o.familiar:
+		o.blame = c.firstDifference(head)
+	case !headKnown && c.system.telling:
+		o.blame = c.firstDifference(c.system.origin)
+	}
+	if o.blame.cause == "" {
+		o.reach = 0
+		if o.familiar && turns.rewrittenTo > 0 {
+			o.blame.cause, o.reach = HistoryRewritten, turns.rewrittenTo
+		}
+	}
+}
+
+// firstDifference blames the first way in which the prompt's head is not that of an earlier one.
+func (c *comparison) firstDifference(earlier origin) blame {
+	own := c.own
+	switch {
+	case earlier.model != own.model:
+		return blame{cause: ModelSwitched}
+	case earlier.settings != own.settings:
+		return blame{cause: SystemChanged}
+	case earlier.system != own.system:
+		if f, ok := c.families.recent.Peek(own.family); ok && earlier.family == own.family && f.change.cause != "" {
+			return f.change
+		}
+		return blame{cause: SystemChanged}
+	case earlier.tools == own.tools:
+		return blame{}
+	}
+	return blame{cause: toolDifference(earlier, own)}
+}
+
+// learns reports whether a line of the prompt may become a rule.
+func (c *comparison) learns(line string) bool {
+	return c.Plan != nil && c.Plan.Mode == config.StandardizeAuto && firstMatch(c.Plan.Rules, []byte(line)) == nil
+}

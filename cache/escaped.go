@@ -1,0 +1,80 @@
+package cache
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// Text is worked on as it stands in the body, with JSON's escapes, so that what
+// is not changed keeps every byte.
+
+var lineBreak = []byte(`\n`)
+
+// splitLines yields each line of escaped text and the break that ends it. The
+// last line has none, and is empty if the text ends in a break.
+func splitLines(escaped []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(line, ending []byte) bool) {
+		for {
+			end, next := endOfLine(escaped)
+			if end == next {
+				yield(escaped, nil)
+				return
+			}
+			if endsInEscape(escaped[:end], 'r') {
+				end -= 2
+			}
+			if !yield(escaped[:end], escaped[end:next]) {
+				return
+			}
+			escaped = escaped[next:]
+		}
+	}
+}
+
+// endOfLine returns where the first line of escaped text ends and where the next starts.
+func endOfLine(escaped []byte) (end, next int) {
+	for i := 0; ; i += 2 {
+		n := bytes.IndexByte(escaped[i:], '\\')
+		if n < 0 {
+			return len(escaped), len(escaped)
+		}
+		switch i += n; {
+		case escaped[i+1] == 'n':
+			return i, i + 2
+		case escaped[i+1] == 'u' && bytes.EqualFold(escaped[i+2:i+6], []byte("000a")):
+			return i, i + 6
+		}
+	}
+}
+
+// endsInEscape reports whether the text ends in the escape of a letter, such as \r.
+func endsInEscape(escaped []byte, letter byte) bool {
+	before, found := bytes.CutSuffix(escaped, []byte{letter})
+	return found && (len(before)-len(bytes.TrimRight(before, `\`)))%2 == 1
+}
+
+// trimEnd cuts the spaces, tabs and carriage returns from the end of a line.
+func trimEnd(line []byte) []byte {
+	for {
+		line = bytes.TrimRight(line, " ")
+		if !endsInEscape(line, 't') && !endsInEscape(line, 'r') {
+			return line
+		}
+		line = line[:len(line)-2]
+	}
+}
+
+func isBlank(line []byte) bool { return len(trimEnd(line)) == 0 }
+
+// unescape returns a line's text. It shares the line's memory if there are no escapes.
+func unescape(line []byte) []byte {
+	if bytes.IndexByte(line, '\\') < 0 {
+		return line
+	}
+	return jsonscan.Value(slices.Concat([]byte(`"`), line, []byte(`"`))).Bytes()
+}
+
+func escape(text string) []byte { return jsonscan.Quote(text).Escaped() }

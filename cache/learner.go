@@ -1,0 +1,243 @@
+package cache
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	// examplesToLearn is how many values a line must have had. Fewer could be a
+	// setting with a few choices, which costs little to cache once for each.
+	examplesToLearn = 4
+
+	mostRules      = 64  // for each team
+	mostCandidates = 256 // lines of each team's that are watched and not yet rules
+)
+
+// LineState is how far a VolatileLine has come.
+type LineState string
+
+// The states of a line. Only one that is On is moved.
+const (
+	Seen      LineState = "seen"      // it has changed
+	Suggested LineState = "suggested" // it keeps changing, and the gateway won't move it unasked
+	On        LineState = "on"
+	Off       LineState = "off" // an operator has switched it off, and it is not learned again
+)
+
+// VolatileLine is a line of one team's system prompts that changes between requests.
+type VolatileLine struct {
+	ID      string    `json:"id"`
+	Team    string    `json:"team"`
+	Pattern Pattern   `json:"pattern"`
+	State   LineState `json:"state"`
+	Since   time.Time `json:"since"`        // when it came to this state
+	By      string    `json:"by,omitempty"` // who switched it, if anyone did
+}
+
+// Keeper stores lines. Its methods are called with a lock held, and must not block.
+type Keeper interface {
+	Keep(VolatileLine)
+	Forget(id string)
+}
+
+// Learner watches the lines that change in each team's system prompts, and makes
+// rules of those that are safe to move. The zero value is ready, and safe for
+// concurrent use.
+type Learner struct {
+	mu     sync.RWMutex
+	teams  map[string]*teamLines
+	keeper Keeper // nil until Restore, and nothing is learned till then
+}
+
+type teamLines struct {
+	rules      []*watchedLine // those that are On or Off
+	moved      []Pattern      // of those that are On; replaced and never changed
+	candidates *simplelru.LRU[string, *watchedLine]
+}
+
+type watchedLine struct {
+	VolatileLine
+	values  []uint64 // the hashes of its first few
+	changes int
+}
+
+// Restore takes up the lines that were stored, and has keeper store all changes from now on.
+func (l *Learner) Restore(stored []VolatileLine, keeper Keeper) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.teams, l.keeper = nil, keeper
+	slices.SortFunc(stored, func(a, b VolatileLine) int { return a.Since.Compare(b.Since) })
+	for _, line := range stored {
+		if len(line.Pattern.Slots) == 0 || len(line.Pattern.Fixed) != len(line.Pattern.Slots)+1 {
+			continue
+		}
+		team := l.teamLocked(line.Team)
+		if watched := (&watchedLine{VolatileLine: line}); line.State == On || line.State == Off {
+			team.addRule(watched)
+		} else {
+			team.candidates.Add(line.ID, watched)
+		}
+	}
+}
+
+func (l *Learner) teamLocked(name string) *teamLines {
+	if team := l.teams[name]; team != nil {
+		return team
+	}
+	team := new(teamLines)
+	team.candidates, _ = simplelru.NewLRU(mostCandidates, func(id string, line *watchedLine) { // fails only for a size below 1
+		if l.keeper != nil && !slices.Contains(team.rules, line) {
+			l.keeper.Forget(id)
+		}
+	})
+	if l.teams == nil {
+		l.teams = map[string]*teamLines{}
+	}
+	l.teams[name] = team
+	return team
+}
+
+func (t *teamLines) find(id string) *watchedLine {
+	if i := slices.IndexFunc(t.rules, func(rule *watchedLine) bool { return rule.ID == id }); i >= 0 {
+		return t.rules[i]
+	}
+	line, _ := t.candidates.Get(id)
+	return line
+}
+
+// addRule takes in a line that has been switched on or off.
+func (t *teamLines) addRule(line *watchedLine) {
+	if !slices.Contains(t.rules, line) {
+		t.rules = append(t.rules, line)
+		t.candidates.Remove(line.ID)
+	}
+	t.moved = nil
+	for _, rule := range t.rules {
+		if rule.State == On {
+			t.moved = append(t.moved, rule.Pattern)
+		}
+	}
+}
+
+// Moved returns the patterns of the lines to move for a team.
+func (l *Learner) Moved(team string) []Pattern {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if lines := l.teams[team]; lines != nil {
+		return lines.moved
+	}
+	return nil
+}
+
+// Rules returns the lines that are On, Off or Suggested, by team and then by pattern.
+func (l *Learner) Rules() []VolatileLine {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	var rules []VolatileLine
+	for _, team := range l.teams {
+		for _, line := range append(team.candidates.Values(), team.rules...) {
+			if line.State != Seen {
+				rules = append(rules, line.VolatileLine)
+			}
+		}
+	}
+	slices.SortFunc(rules, func(a, b VolatileLine) int {
+		return cmp.Or(cmp.Compare(a.Team, b.Team), slices.Compare(a.Pattern.Fixed, b.Pattern.Fixed), cmp.Compare(a.ID, b.ID))
+	})
+	return rules
+}
+
+// ErrNoLine is returned for an id that no line has.
+var ErrNoLine = errors.New("no such line")
+
+// Switch turns the moving of a line on or off, for good.
+func (l *Learner) Switch(id string, on bool, by string, now time.Time) (VolatileLine, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, team := range l.teams {
+		if line := team.find(id); line != nil && l.keeper != nil {
+			line.State, line.By, line.Since = Off, by, now
+			if on {
+				line.State = On
+			}
+			team.addRule(line)
+			l.keeper.Keep(line.VolatileLine)
+			return line.VolatileLine, nil
+		}
+	}
+	return VolatileLine{}, ErrNoLine
+}
+
+// lineChange is one line as two system prompts have it.
+type lineChange struct {
+	pattern  Pattern
+	was, now string
+	// learn says that the gateway is to move or suggest such lines, and alone
+	// that this one has no like in its prompt, and has fixed text about it.
+	learn, alone bool
+}
+
+// note takes in a change, and returns the line and how many values it has had, up to a few.
+func (l *Learner) note(teamName string, change lineChange, now time.Time) (VolatileLine, int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	team, id := l.teamLocked(teamName), lineID(teamName, change.pattern)
+	line := team.find(id)
+	isNew := line == nil
+	if isNew {
+		line = &watchedLine{VolatileLine: VolatileLine{ID: id, Team: teamName, Pattern: change.pattern, State: Seen, Since: now}}
+		team.candidates.Add(id, line)
+	}
+	line.changes++
+	for _, value := range [...]string{change.was, change.now} {
+		if hash := xxhash.Sum64String(value); len(line.values) < examplesToLearn && !slices.Contains(line.values, hash) {
+			line.values = append(line.values, hash)
+		}
+	}
+	if l.keeper == nil {
+		return line.VolatileLine, len(line.values)
+	}
+	before := line.State
+	if change.learn && len(line.values) == examplesToLearn && (before == Seen || before == Suggested) {
+		if line.State = Suggested; change.alone && team.mayMove(line, change.now) {
+			line.State = On
+			team.addRule(line)
+		}
+	}
+	if line.State != before {
+		line.Since = now
+	}
+	if line.State != before || isNew {
+		l.keeper.Keep(line.VolatileLine)
+	}
+	return line.VolatileLine, len(line.values)
+}
+
+// mayMove refuses a line whose words change more often than its numbers, such
+// as one with a name and a time. It would make a rule for each name.
+func (t *teamLines) mayMove(line *watchedLine, example string) bool {
+	return line.Pattern.movable() && len(t.rules) < mostRules &&
+		!slices.ContainsFunc(t.candidates.Values(), func(other *watchedLine) bool {
+			return other.Pattern.Slots[0] == SlotText && other.changes > line.changes && other.Pattern.matches(example)
+		})
+}
+
+// lineID leaves out the kinds of slot, since an id can look like a number.
+func lineID(team string, p Pattern) string {
+	name := team + "\x00" + strings.Join(p.Fixed, "\x00")
+	if p.Slots[0] == SlotText {
+		name += "\x00\x00"
+	}
+	digest := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(digest[:5])
+}

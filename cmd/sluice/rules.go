@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/status"
+)
+
+type rulesCommand struct {
+	List listRulesCommand `cmd:"" default:"withargs" help:"List the rules that mode: auto has learned or suggests."`
+	On   ruleOnCommand    `cmd:"" help:"Move a rule's line again, or take up a suggestion."`
+	Off  ruleOffCommand   `cmd:"" help:"Leave a rule's line where it is, and do not learn it again."`
+}
+
+type listRulesCommand struct {
+	Format  string     `enum:"table,json" default:"table" help:"table or json."`
+	Gateway adminFlags `embed:""`
+}
+
+func (l *listRulesCommand) Run(ctx context.Context, c console) error {
+	client := l.Gateway.client()
+	defer client.Close()
+	rules, err := client.Rules(ctx)
+	switch {
+	case err != nil:
+		return err
+	case l.Format == "json":
+		return json.NewEncoder(c.out).Encode(rules)
+	case len(rules.Data) == 0:
+		fmt.Fprintln(c.log, "No rules have been learned. With standardize.mode: auto, one is learned when a line of a system prompt keeps changing.")
+		return nil
+	}
+	printRules(c.out, "", rules.Data)
+	return nil
+}
+
+func printRules(w io.Writer, indent string, rules []status.Rule) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, indent+"id\tteam\tstate\tsince\tmoves the line")
+	for _, r := range rules {
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%s\n", indent, r.ID, r.Team, r.State, r.Since.Format(time.RFC3339), printable(r.Pattern))
+	}
+	table.Flush()
+}
+
+type ruleSwitch struct {
+	ID      string     `arg:"" help:"The rule's id, as sluice rules lists it."`
+	Gateway adminFlags `embed:""`
+}
+
+func (s *ruleSwitch) set(ctx context.Context, c console, on bool) error {
+	client := s.Gateway.client()
+	defer client.Close()
+	rule, err := client.SwitchRule(ctx, s.ID, on)
+	if err == nil {
+		printRules(c.out, "", []status.Rule{rule})
+	}
+	return err
+}
+
+type (
+	ruleOnCommand  struct{ ruleSwitch }
+	ruleOffCommand struct{ ruleSwitch }
+)
+
+func (r *ruleOnCommand) Run(ctx context.Context, c console) error  { return r.set(ctx, c, true) }
+func (r *ruleOffCommand) Run(ctx context.Context, c console) error { return r.set(ctx, c, false) }

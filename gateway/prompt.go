@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// promptFacts is what the meter needs of a prompt after its body has gone.
+type promptFacts struct {
+	bytes, media int
+	maxTokens    int64
+	// whole is set when the body held all of the prompt, and all as text, so
+	// that its bytes and its tokens can be compared.
+	whole bool
+
+	observed bool
+	cache.Observation
+}
+
+// renderTemplate puts the template that the request names, if any, into its body.
+// From then on that counts as the body that the client sent.
+func (x *exchange) renderTemplate() *wire.Error {
+	d := x.draft
+	if !d.request.NamesTemplate() {
+		return nil
+	}
+	body, name, err := cache.Render(&d.request, x.cfg.Templates, x.caller.Team.Name, x.cfg.Limits.Body)
+	x.record.Template = name
+	if err == nil {
+		d.body = body
+		return d.request.Scan(x.api, body)
+	}
+	selfHosted := func(m *member) bool { return !m.kind.Hosted }
+	if err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
+		x.ticket.movable = false // it may be one that the provider keeps
+		return nil
+	}
+	return err
+}
+
+// prepare standardises and fingerprints the request for a model.
+func (x *exchange) prepare(m *model) {
+	if m == x.model {
+		return
+	}
+	if x.model != nil {
+		x.rescan()
+	}
+	x.model, x.ticket.pool = m, m.pool
+	x.record.Model, x.record.Degraded = m.Name, nil
+	if m != x.asked {
+		x.record.Degraded = []string{string(policy.Downshift)}
+	}
+	x.makePlan()
+	x.standardize()
+
+	request, scope := &x.draft.request, cache.Scope{Model: m.Name}
+	if m.IsolateCache != config.Shared {
+		scope.Team = x.caller.Team.Name
+	}
+	x.fingerprint.Take(request, scope, cache.TokenRates{PerByte: m.pool.estimator.PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
+	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
+	if !x.api.Metered {
+		x.fingerprint.Blocks = x.fingerprint.Blocks[:0] // counting tokens computes and caches none
+	}
+	x.prompt.maxTokens = request.MaxTokens
+	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
+}
+
+// makePlan decides how far the prompt is standardised.
+func (x *exchange) makePlan() {
+	team := x.caller.Team
+	x.plan, x.record.Holdout = cache.Plan{Standardize: x.model.Standardize.With(team.Standardize)}, false
+	switch {
+	case x.plan.Mode == config.StandardizeOff || !x.api.Converses() || x.optedOut(headerStandardize):
+		x.plan.Mode = config.StandardizeOff
+	case x.heldOut(x.plan.Holdout.Value):
+		x.plan.Mode, x.record.Holdout = config.StandardizeOff, true
+	case x.plan.Mode == config.StandardizeAuto:
+		x.plan.Learned = x.g.learner.Moved(team.Name)
+	}
+}
+
+func (x *exchange) heldOut(share float64) bool {
+	if x.ticket.home != "" {
+		return share > 0 && x.continuesHoldout // its first user message is no longer in sight
+	}
+	return x.ticket.conversation.Within(share)
+}
+
+// rescan goes back to the body as the client sent it.
+func (x *exchange) rescan() {
+	_ = x.draft.request.Scan(x.api, x.draft.body) // it has scanned before
+}
+
+func (x *exchange) standardize() {
+	x.record.Standardized = x.g.standardizer.Standardize(&x.draft.request, &x.plan)
+}
+
+// isolate gives the request its team's cache_salt, where the engine takes one.
+func (x *exchange) isolate(out *wire.Outgoing, to *member) {
+	own := out.Request().Value(wire.FieldCacheSalt)
+	if own.Kind() == jsonscan.Null {
+		own = nil
+	}
+	if x.api.Generates && to.kind.Salts(x.model.IsolateCache, len(own) > 0) {
+		out.Set(wire.FieldCacheSalt, cache.Salt(*x.g.saltSecret.Load(), x.caller.Team.Name, own))
+	}
+}
+
+// observePrompt compares the prompt with the team's earlier ones, once a replica
+// has begun to answer it. One that was refused is in no cache.
+func (x *exchange) observePrompt() {
+	if x.prompt.observed = x.api.Generates; x.prompt.observed {
+		x.prompt.Observation = x.g.diagnoser.Observe(cache.Sent{
+			Request: &x.draft.request, Fingerprint: &x.fingerprint, Plan: &x.plan,
+			Team: x.caller.Team.Name, Replica: x.seat.replica.number, At: x.dispatched, Time: x.record.Time.UTC().Truncate(time.Second),
+		})
+	}
+}
+
+// diagnose corrects the index, and says why the prompt missed the cache if it did. The tokens must have been counted.
+func (x *exchange) diagnose() {
+	r, on := &x.record, x.served
+	switch {
+	case !x.prompt.observed || r.CacheSource == meter.Estimated:
+	case r.CacheSource == meter.Unknown:
+		r.MissCause = string(cache.Unknown)
+	default:
+		outcome := on.outcome
+		outcome.Prompt, outcome.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
+		x.g.dispatcher.correct(on, outcome.Cached*x.fingerprint.Tokens()/max(outcome.Prompt, 1))
+		miss := x.g.diagnoser.Diagnose(&x.prompt.Observation, outcome)
+		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
+	}
+}

@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+const saltSecretID = "cache_salt"
+
+// restore takes up what the last run left in the ledger. While that can't be
+// read, requests are served with a passing secret and no learned rules.
+func (g *Gateway) restore() {
+	secret := make([]byte, 32)
+	rand.Read(secret)
+	g.saltSecret.Store(&secret)
+	err := g.tryRestore()
+	if err == nil {
+		return
+	}
+	g.log.Warn("can't read the learned rules and the cache's secret yet", "error", err)
+	g.workers.Go(func() {
+		for g.life.Err() == nil && g.tryRestore() != nil {
+			select {
+			case <-g.life.Done():
+			case <-time.After(ledgerWait):
+			}
+		}
+	})
+}
+
+func (g *Gateway) tryRestore() error {
+	ctx, cancel := context.WithTimeout(g.life, ledgerWait)
+	defer cancel()
+	secrets, err := ledger.Secrets.All(ctx, g.store.Reader())
+	if err != nil {
+		return err
+	}
+	lines, err := ledger.VolatileLines.All(ctx, g.store.Reader())
+	if err != nil {
+		return err
+	}
+	if stored, ok := secrets[saltSecretID]; ok {
+		g.saltSecret.Store(&stored)
+	} else {
+		ledger.Secrets.Put(g.store, saltSecretID, *g.saltSecret.Load())
+		_ = g.store.Settle(ctx) // if not now, it is stored as soon as the ledger works
+	}
+	g.learner.Restore(slices.Collect(maps.Values(lines)), lineKeeper{g})
+	return nil
+}
+
+// lineKeeper stores what the learner finds.
+type lineKeeper struct{ *Gateway }
+
+func (k lineKeeper) Keep(line cache.VolatileLine) {
+	ledger.VolatileLines.Put(k.store, line.ID, line)
+	if line.State == cache.On && line.By == "" {
+		// The learner's lock is held, and a log can block.
+		go k.log.Info("learned a rule", "team", line.Team, "id", line.ID)
+	}
+}
+
+func (k lineKeeper) Forget(id string) { ledger.VolatileLines.Delete(k.store, id) }

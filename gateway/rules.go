@@ -1,0 +1,48 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+// Rules describes the rules that the gateway has learned, and those that it suggests.
+func (g *Gateway) Rules() []status.Rule {
+	rules := []status.Rule{}
+	for _, line := range g.learner.Rules() {
+		rules = append(rules, describeRule(line))
+	}
+	return rules
+}
+
+// SwitchRule turns one learned or suggested rule on or off.
+func (g *Gateway) SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error) {
+	line, err := g.learner.Switch(id, on, by, time.Now().UTC().Truncate(time.Second))
+	if err != nil {
+		return status.Rule{}, wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no rule %.50q. sluice rules lists them.", id)
+	}
+	g.log.Warn("rule switched", "team", line.Team, "id", line.ID, "to", line.State, "by", by)
+	return describeRule(line), g.settle(ctx)
+}
+
+// settle waits until an operator's change is stored.
+func (g *Gateway) settle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*ledgerWait)
+	defer cancel()
+	if g.store.Settle(ctx) != nil {
+		return wire.Errorf(http.StatusServiceUnavailable, "not_stored",
+			"The change is in force, but the ledger has not stored it yet, so a restart now would undo it. sluice status says why.")
+	}
+	return nil
+}
+
+func describeRule(line cache.VolatileLine) status.Rule {
+	return status.Rule{
+		ID: line.ID, Team: line.Team, State: string(line.State), Enabled: line.State == cache.On,
+		Pattern: line.Pattern.String(), Match: line.Pattern.Regexp(), Since: line.Since, By: line.By,
+	}
+}

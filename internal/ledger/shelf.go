@@ -1,0 +1,130 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/sluice-gateway/sluice/cache"
+)
+
+// Shelf is one kind of thing that must outlast a restart, kept as JSON by id.
+type Shelf[T any] struct{ kind string }
+
+// The shelves. Their kinds and their values' JSON are part of the stored format.
+var (
+	Secrets       = Shelf[[]byte]{"secret"}
+	VolatileLines = Shelf[cache.VolatileLine]{"volatile_line"}
+)
+
+// All returns what is on the shelf, by id.
+func (s Shelf[T]) All(ctx context.Context, r *Reader) (map[string]T, error) {
+	rows, err := r.db.QueryContext(ctx, `SELECT id, json FROM shelves WHERE kind = ?`, s.kind)
+	if err != nil {
+		return nil, fmt.Errorf("read each %s: %w", s.kind, err)
+	}
+	defer rows.Close()
+	all := map[string]T{}
+	for rows.Next() {
+		var id, text string
+		var value T
+		if err := rows.Scan(&id, &text); err != nil {
+			return nil, fmt.Errorf("read each %s: %w", s.kind, err)
+		}
+		if err := json.Unmarshal([]byte(text), &value); err != nil {
+			return nil, fmt.Errorf("read the %s %s: %w", s.kind, id, err)
+		}
+		all[id] = value
+	}
+	return all, rows.Err()
+}
+
+// Put stores a value in the background, trying until it succeeds. It does not block.
+func (s Shelf[T]) Put(store *Store, id string, value T) {
+	text, _ := json.Marshal(value) // the shelves' types always encode
+	store.unshelved.add(shelfKey{s.kind, id}, string(text))
+}
+
+// Delete removes a value, as Put stores one.
+func (s Shelf[T]) Delete(store *Store, id string) { store.unshelved.add(shelfKey{s.kind, id}, "") }
+
+// Settle waits until all that has been put on a shelf so far is on disk.
+func (s *Store) Settle(ctx context.Context) error {
+	u := &s.unshelved
+	u.mu.Lock()
+	stored := make(chan struct{})
+	u.waiting = append(u.waiting, stored)
+	u.mu.Unlock()
+	select {
+	case s.hurry <- struct{}{}:
+	default:
+	}
+	select {
+	case <-stored:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("the ledger has not stored it yet: %w", ctx.Err())
+	}
+}
+
+type shelfKey struct{ kind, id string }
+
+// unshelved is the changes that the ledger has yet to take. Only the last for each key is kept.
+type unshelved struct {
+	mu      sync.Mutex
+	changes map[shelfKey]string // "" deletes
+	waiting []chan struct{}
+}
+
+func (u *unshelved) add(key shelfKey, text string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.changes == nil {
+		u.changes = map[shelfKey]string{}
+	}
+	u.changes[key] = text
+}
+
+// flush hands the changes to write, and forgets those that it has stored.
+func (u *unshelved) flush(write func(map[shelfKey]string) error) error {
+	u.mu.Lock()
+	changes, served := maps.Clone(u.changes), len(u.waiting)
+	u.mu.Unlock()
+	if len(changes) > 0 {
+		if err := write(changes); err != nil {
+			return err
+		}
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.changes, func(key shelfKey, text string) bool {
+		written, ok := changes[key]
+		return ok && written == text
+	})
+	for _, stored := range u.waiting[:served] {
+		close(stored)
+	}
+	u.waiting = u.waiting[served:]
+	return nil
+}
+
+func (w *writer) shelve(ctx context.Context, changes map[shelfKey]string) error {
+	tx, err := w.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer rollback(tx)
+	for key, text := range changes {
+		if text == "" {
+			_, err = tx.ExecContext(ctx, `DELETE FROM shelves WHERE kind = ? AND id = ?`, key.kind, key.id)
+		} else {
+			_, err = tx.ExecContext(ctx, `INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)`, key.kind, key.id, text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}

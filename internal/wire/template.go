@@ -1,0 +1,124 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// TemplateCall is a request's "prompt": the template that it names.
+type TemplateCall struct {
+	ID, Version string
+	Variables   map[string]string
+}
+
+// NamesTemplate reports whether the request has a TemplateCall.
+func (r *Request) NamesTemplate() bool {
+	return r.API.Converses() && r.Value(FieldPrompt).Kind() == jsonscan.Object
+}
+
+// TemplateCall reads the template that the request names. The id is set, if
+// there is one, even with an error.
+func (r *Request) TemplateCall() (call TemplateCall, err *Error) {
+	s := jsonscan.New(r.Value(FieldPrompt))
+	for members := s.Object(); members.Next(); {
+		switch key, value := string(members.Key), s.Value(); {
+		case key == "id":
+			call.ID = value.Text()
+		case value.Kind() == jsonscan.Null:
+		case key == "version":
+			var ok bool
+			if call.Version, ok = plainText(value); !ok {
+				err = BadRequest(CodeInvalidRequest, "prompt.version", `"prompt.version" must be a string.`)
+			}
+		case key == "variables":
+			err = cmp.Or(err, call.readVariables(value))
+		default:
+			err = BadRequest(CodeInvalidRequest, "prompt", `"prompt" has the unknown member %.100q. It takes id, version and variables.`, key)
+		}
+	}
+	if call.ID == "" {
+		err = BadRequest(CodeInvalidRequest, "prompt.id", `"prompt" needs "id", the name of a template.`)
+	}
+	return call, err
+}
+
+func (c *TemplateCall) readVariables(variables jsonscan.Value) *Error {
+	if variables.Kind() != jsonscan.Object {
+		return BadRequest(CodeInvalidRequest, "prompt.variables", `"prompt.variables" must be an object.`)
+	}
+	c.Variables = map[string]string{}
+	s := jsonscan.New(variables)
+	for members := s.Object(); members.Next(); {
+		name, value := string(members.Key), s.Value()
+		if text, ok := plainText(value); ok {
+			c.Variables[name] = text
+		} else if value.Kind() != jsonscan.Null {
+			return BadRequest(CodeInvalidRequest, "prompt.variables",
+				"The variable %.100q is not text. Send a string, and put images and files in the conversation.", name)
+		}
+	}
+	return nil
+}
+
+// plainText reads a string or a text part, or takes a number or a boolean as it is spelled.
+func plainText(value jsonscan.Value) (string, bool) {
+	if kind := value.Kind(); kind == jsonscan.Number || kind == jsonscan.Bool {
+		return string(value), true
+	}
+	text := partOf(value).Text
+	return jsonscan.Value(text.In(value)).Text(), text.Len() > 0
+}
+
+// Rendered returns a new body with a template in place of its TemplateCall. The
+// fixed text opens the system text. The context ends the conversation, or
+// follows the fixed text where nothing may be appended. All of r's edits are spent.
+func (r *Request) Rendered(fixed, context []byte) ([]byte, *Error) {
+	var (
+		conversation = r.members[r.API.prompt].value
+		system       = r.Prompt.System()
+		empty        = r.Value(r.API.prompt).Kind() == jsonscan.Null || len(r.Prompt.Messages) == len(system)
+		before, last []byte // new messages, at each end of the conversation
+	)
+	if kind := r.Value(r.API.prompt).Kind(); kind != jsonscan.Null && kind != jsonscan.Array && (kind != jsonscan.String || !r.API.Stores) {
+		return nil, BadRequest(CodeInvalidRequest, r.API.prompt.String(), "%q must be a list of messages.", r.API.prompt)
+	}
+	switch {
+	case len(context) == 0:
+	case empty:
+		last = messageOf("user", context)
+	case r.CanAppend():
+		r.Append(context, nil)
+	default:
+		fixed = paragraphs(fixed, context)
+	}
+
+	// Some chat templates refuse a second system message, so the text joins the first.
+	joins := len(system) > 0 && (system[0].Content.Kind() == jsonscan.String || system[0].Content.Kind() == jsonscan.Array)
+	if joins {
+		r.addToContent(&system[0], fixed, true)
+	} else if r.API.system == noField {
+		before = messageOf("system", fixed)
+	}
+
+	var out Outgoing
+	if list := r.Value(r.API.prompt); list.Kind() == jsonscan.Array && len(bytes.TrimSpace(list[1:len(list)-1])) > 0 {
+		if before != nil {
+			r.insert(conversation.Start+1, append(before, ','))
+		}
+		if last != nil {
+			r.insert(conversation.End-1, append([]byte(","), last...))
+		}
+		out.Begin(r)
+	} else if out.Begin(r); list.Kind() != jsonscan.String {
+		messages := slices.DeleteFunc([][]byte{before, last}, func(m []byte) bool { return m == nil })
+		out.Set(r.API.prompt, slices.Concat([]byte("["), bytes.Join(messages, []byte(",")), []byte("]")))
+	}
+	if !joins && r.API.system != noField {
+		out.Set(r.API.system, slices.Concat([]byte(`"`), fixed, []byte(`"`)))
+	}
+	out.Remove(FieldPrompt)
+	return bytes.Join(out.AppendPieces(nil), nil), nil
+}
