@@ -139,10 +139,16 @@ func scanMessage(s *jsonscan.Scanner, body []byte) Message {
 		case "role":
 			m.Role = roleNamed(s.Value().Bytes())
 		case "content":
-			m.scanContent(s, body)
+			if s.Kind() != jsonscan.Null || m.Role != RoleTool {
+				m.scanContent(s, body)
+			}
 		case "output": // a tool's result, on the Responses API
-			m.Role, plain = RoleTool, false
-			m.scanContent(s, body)
+			if s.Kind() != jsonscan.Null && m.Role == RoleOther {
+				m.Role, plain = RoleTool, false
+				m.scanContent(s, body)
+			} else {
+				plain = plain && s.Kind() == jsonscan.Null
+			}
 		case "type":
 			kind := s.Value().Bytes()
 			plain, called = plain && string(kind) == "message", called || bytes.HasSuffix(kind, []byte("_call"))
