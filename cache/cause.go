@@ -26,7 +26,7 @@ var suggestions = map[Cause]string{
 	ToolOrder:        "Send the tools in one order, or turn standardising on. It can't sort a list that has cache_control.",
 	ToolsChanged:     "Send the same tools on every call, and narrow the choice with tool_choice.",
 	SchemaOrder:      "Write each schema's keys in one order, or turn standardising on. If it is the properties that move, add sort_properties: true.",
-	Volatile:         "A time, number or id changes in the system prompt. Put it on a short line of its own and move that, or use mode: auto.",
+	Volatile:         "A time, number or id changes ahead of fixed text. Put it last, or on a short line of the system prompt that a rule or mode: auto can move.",
 	SystemChanged:    "Keep the system prompt and the template's arguments fixed, and put what varies in the last message.",
 	HistoryRewritten: "Only append to a conversation. Trim or summarise it rarely, and by a lot each time.",
 	Evicted:          "The replica had dropped the prefix, or restarted. Add replicas or KV memory.",
@@ -41,7 +41,11 @@ func (c Cause) Suggestion() string { return suggestions[c] }
 
 // SuggestRules says what to do with the rules of some Patterns.
 func SuggestRules(rules []string) string {
-	return "Add to standardize.rules: " + strings.Join(rules, ", ")
+	pasted := strings.Join(rules, ", ")
+	if len(rules) > 1 {
+		pasted = "[" + pasted + "]"
+	}
+	return "Add to standardize.rules: " + pasted
 }
 
 // blame is a cause, and the line at fault if there is one to name.
@@ -75,7 +79,7 @@ const (
 
 // Diagnose joins what a prompt had in common with earlier ones to what the engine made of it.
 func (d *Diagnoser) Diagnose(o *Observation, outcome Outcome) Miss {
-	d.rememberLength(o, outcome.Prompt)
+	d.rememberCounts(o, outcome)
 	switch {
 	case outcome.Cached == 0 && outcome.Prompt < max(shortPrompt, outcome.Block, outcome.Shortest):
 		return Miss{Cause: TooShort}
@@ -138,10 +142,15 @@ func (s scales) gap(from, to int) int {
 
 // shortfall returns by how much the engine's hit fell short of a place, if it plainly did.
 func (s scales) shortfall(p position) int {
+	// An estimate alone proves little: a tail of digits can have three times the tokens for its bytes.
 	expected := s.of(p)
-	doubt := expected * 3 / 10
-	if p.reported > 0 {
+	doubt := expected * 3 / 4
+	switch {
+	case p.reported > 0:
 		doubt = expected / 50
+	case p.hit > expected/4:
+		expected = min(expected, p.hit)
+		doubt = expected * 3 / 10
 	}
 	if s.Cached >= expected-doubt-s.slack-noise {
 		return 0

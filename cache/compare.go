@@ -43,7 +43,13 @@ func Compare(first, second *wire.Request, rates TokenRates) Parting {
 	case at < min(len(a.items), len(b.items)):
 		p.Where = fmt.Sprintf("message %d after the system text", at-b.toolsEnd+1)
 		p.quote(a.message(at), b.message(at), b.tokensBefore(at), rates)
-		p.Cause = HistoryRewritten
+		// A message that is mostly the same after it parts has only had a value changed.
+		was, now := a.message(at), b.message(at)
+		if p.Cause = HistoryRewritten; 2*(commonEnds(was, now)-commonPrefix(was, now)) > len(now) {
+			if changedEnd = at + 1; changedEnd == len(a.items) {
+				p.Cause = Volatile
+			}
+		}
 	default:
 		p.Shared = b.tokensBefore(at)
 		return p

@@ -25,12 +25,22 @@ func ConversationOf(r *wire.Request, team, task string) Conversation {
 	if first < 0 {
 		return Conversation(mix(hash, hashOf(r.Value(wire.FieldPrompt))))
 	}
-	// Both ends of a long message tell it from others well enough.
-	const enough = 2 << 10
-	for _, text := range [...][]byte{messages[first].Before, messages[first].Content} {
-		hash = mix(mix(hash, hashOf(text[:min(len(text), enough)])), hashOf(text[max(len(text)-enough, 0):]))
+	hash = mixEnds(hash, messages[first].Before)
+	for part := range messages[first].Parts() {
+		// Only the text counts, since clients move cache_control from turn to turn.
+		if part.Text.Len() > 0 {
+			hash = mixEnds(hash, part.Escaped())
+		} else {
+			hash = mixEnds(hash, part.JSON)
+		}
 	}
 	return Conversation(hash)
+}
+
+// mixEnds takes in both ends of a text, which tell a long one from others well enough.
+func mixEnds(hash uint64, text []byte) uint64 {
+	const enough = 2 << 10
+	return mix(mix(hash, hashOf(text[:min(len(text), enough)])), hashOf(text[max(len(text)-enough, 0):]))
 }
 
 // Within reports whether the conversation is one of a share of them all. A

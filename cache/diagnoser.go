@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// The tables take 8 and 6 MiB when full.
+// The tables take 10 and 6 MiB when full.
 const (
 	mostSightings = 1 << 18
 	mostOrigins   = 1 << 17
@@ -55,6 +55,7 @@ type sighting struct {
 	replicas uint64 // a bit for each
 	spread   Moment // when it last reached a new one
 	reported int32  // its length by the engine's count, if it was a whole prompt
+	hit      int32  // the most tokens that have hit in a prompt that shared just this
 }
 
 // Sent is a prompt that a replica has begun to answer.
@@ -86,8 +87,9 @@ type Observation struct {
 
 // position is a place in a prompt.
 type position struct {
-	estimate int
-	reported int // 0 if the engine has not counted up to it
+	estimate      int
+	reported, hit int // as in its sighting
+	key           uint64
 }
 
 // Observe compares a prompt with the team's earlier ones, and remembers it.
@@ -148,7 +150,7 @@ func (c *comparison) matchPrefix() {
 		}
 		seen, found := c.sightings.visit(key, c.now)
 		inTime, here := found && !seen.spread.after(c.At), seen.replicas&bit != 0
-		at := position{block.Tokens, int(seen.reported)}
+		at := position{block.Tokens, int(seen.reported), int(seen.hit), key}
 		if inTime && o.anywhere.estimate == 0 {
 			o.anywhere = at
 		}
@@ -162,12 +164,16 @@ func (c *comparison) matchPrefix() {
 	o.familiar = o.anywhere.estimate >= c.f.tokensBefore(c.f.toolsEnd)
 }
 
-// rememberLength keeps the engine's count, which shows even a small eviction on the next turn.
-func (d *Diagnoser) rememberLength(o *Observation, reported int) {
+// rememberCounts keeps the engine's counts, which show even a small eviction on the next turn.
+func (d *Diagnoser) rememberCounts(o *Observation, outcome Outcome) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	seen, _ := d.sightings.visit(o.key, d.Now())
-	seen.reported = int32(reported * o.length / max(o.tokens, 1))
+	seen.reported = int32(outcome.Prompt * o.length / max(o.tokens, 1))
+	if o.here.key != 0 && outcome.Cached > o.here.hit {
+		seen, _ = d.sightings.visit(o.here.key, d.Now())
+		seen.hit = int32(outcome.Cached)
+	}
 }
 
 // findCause blames the first part of the prompt that differs from its closest forerunner.
@@ -183,8 +189,12 @@ func (c *comparison) findCause() {
 		if c.system.similar || turns.telling || sameOpening && c.tools.known && c.own.tools != 0 {
 			o.blame = c.system.blame
 		}
-		if !turns.telling && c.tools.cause == "" && !c.tools.known {
+		// With nothing familiar after it, only its own familiar lines could have hit.
+		if sameTools := c.own.tools != 0 && (c.tools.known || c.tools.cause != ""); !sameOpening && !sameTools {
 			o.reach = f.tokensBefore(f.systemEnd)
+			if o.blame.cause == SystemChanged {
+				o.reach = min(o.reach, o.anywhere.estimate+c.system.stranded)
+			}
 		}
 	case !c.tools.known:
 		if o.blame.cause = c.tools.cause; c.tools.cause == "" && (turns.telling || c.system.telling) {

@@ -27,6 +27,8 @@ type systemFinding struct {
 	origin  origin // that it was last part of
 	similar bool   // to one that is known
 	blame   blame
+	// stranded is the tokens that it shares with that one after they part.
+	stranded int
 }
 
 type toolsFinding struct {
@@ -81,14 +83,15 @@ func (c *comparison) compareSystem() {
 		return
 	}
 	c.mu.Lock()
-	closest, found := c.families.closest(c.Team, &text)
+	closest, found := c.families.closest(c.space, &text)
 	c.mu.Unlock()
 
-	joined := &family{team: c.Team, latest: text}
+	joined := &family{space: c.space, latest: text}
 	if found {
 		diff := compareSystems(&closest.latest, &text)
-		if c.system.similar = diff.similar; diff.kin {
-			c.system.blame = c.blameLines(diff)
+		c.system.similar, c.system.blame = diff.similar, c.blameLines(diff)
+		c.system.stranded = c.f.tokensBefore(c.f.systemEnd) * diff.stranded / len(text.escaped)
+		if diff.kin {
 			joined.id, joined.change = closest.id, c.system.blame
 		}
 	}
@@ -106,10 +109,9 @@ func (c *comparison) blameLines(diff systemDiff) blame {
 		verdict.cause = Volatile
 	}
 	for _, change := range diff.changes {
-		change.learn = c.learns(change.now)
-		line, values := c.learner.note(c.Team, change, c.Time)
+		id, values := c.learner.note(c.Team, change, diff.anchor, c.learns(change.now), c.Time)
 		if verdict.line == "" && (change.plainlyVolatile() || values >= valuesOfAVariable) {
-			verdict = blame{Volatile, line.ID}
+			verdict = blame{Volatile, id}
 		}
 	}
 	// A new rule changes the text once more, by taking its line out.
@@ -117,8 +119,8 @@ func (c *comparison) blameLines(diff systemDiff) blame {
 		if verdict.cause == Volatile || c.Plan == nil {
 			break
 		}
-		if i := slices.IndexFunc(c.Plan.Learned, func(p Pattern) bool { return p.matches(line) }); i >= 0 {
-			verdict = blame{Volatile, lineID(c.Team, c.Plan.Learned[i])}
+		if i := slices.IndexFunc(c.Plan.Learned, func(rule VolatileLine) bool { return rule.Pattern.matches(line) }); i >= 0 {
+			verdict = blame{Volatile, c.Plan.Learned[i].ID}
 		} else if firstMatch(c.Plan.Rules, []byte(line)) != nil {
 			verdict.cause = Volatile
 		}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -13,9 +12,6 @@ import (
 )
 
 const (
-	// Prompts of one family differ in at most so many lines.
-	mostChangedLines = 8
-
 	mostFamilies   = 256      // for each team
 	familyBytes    = 16 << 20 // for all teams
 	longestSystem  = familyBytes / 32
@@ -46,7 +42,7 @@ func readSystemText(messages []wire.Message) (t systemText) {
 	}
 	for line := range splitLines(t.escaped) {
 		if !isBlank(line) {
-			t.hashes = append(t.hashes, xxhash.Sum64(line))
+			t.hashes = append(t.hashes, lineHash(line))
 		}
 	}
 	slices.Sort(t.hashes)
@@ -58,6 +54,13 @@ func readSystemText(messages []wire.Message) (t systemText) {
 	return t
 }
 
+func lineHash(escaped []byte) uint64 { return xxhash.Sum64(trimEnd(escaped)) }
+
+func (t *systemText) has(line []byte) bool {
+	_, found := slices.BinarySearch(t.hashes, lineHash(line))
+	return found
+}
+
 func (t *systemText) size() int { return cap(t.escaped) + 8*cap(t.hashes) + familyOverhead }
 
 func (t *systemText) distance(other *systemText) (n int) {
@@ -67,127 +70,25 @@ func (t *systemText) distance(other *systemText) (n int) {
 	return n
 }
 
-// without returns the first few of the lines that other lacks, and the bytes of those that it has.
-func (t *systemText) without(other *systemText) (lines []string, shared int) {
-	for line := range splitLines(t.escaped) {
-		if _, found := slices.BinarySearch(other.hashes, xxhash.Sum64(line)); found {
-			shared += len(line)
-		} else if len(lines) <= mostChangedLines && !isBlank(line) {
-			lines = append(lines, string(unescape(line)))
-		}
-	}
-	return lines, shared
-}
-
-// count returns how many of the text's lines match a pattern.
-func (t *systemText) count(p Pattern) (n int) {
-	for line := range splitLines(t.escaped) {
-		if indexOfMatch([]Pattern{p}, line) == 0 {
-			n++
-		}
-	}
-	return n
-}
-
-// systemDiff is how a system text differs from an earlier one.
-type systemDiff struct {
-	changes []lineChange // the lines that are in both, with other values
-	gone    []string     // the lines that only the earlier has
-	buried  bool         // a time, number or id has changed inside a paragraph
-	kin     bool         // they are equal but for a few short lines, or for such values
-	similar bool         // they have at least half in common
-}
-
-func compareSystems(was, now *systemText) systemDiff {
-	added, shared := now.without(was)
-	removed, _ := was.without(now)
-	common := max(shared, commonEnds(was.escaped, now.escaped))
-	diff := systemDiff{similar: common > 0 && 2*common >= min(len(was.escaped), len(now.escaped))}
-	if len(added) > mostChangedLines || len(removed) > mostChangedLines {
-		return diff
-	}
-	var reworded []string
-	for _, line := range added {
-		pattern := mask(line)
-		i := slices.IndexFunc(removed, func(old string) bool { return slices.Equal(mask(old).Fixed, pattern.Fixed) })
-		switch {
-		case i < 0 || len(pattern.Slots) == 0:
-			reworded = append(reworded, line)
-			continue
-		case len(line) > longestLine:
-			diff.buried = true
-		default:
-			diff.changes = append(diff.changes, lineChange{pattern: pattern, was: removed[i], now: line, alone: shared > 0 && now.count(pattern) == 1})
-		}
-		removed = slices.Delete(removed, i, i+1)
-	}
-	isLong := func(line string) bool { return len(line) > longestLine }
-	if len(reworded)+len(removed) > 0 && shared == 0 || slices.ContainsFunc(reworded, isLong) || slices.ContainsFunc(removed, isLong) {
-		return systemDiff{similar: diff.similar}
-	}
-	for _, line := range reworded {
-		for i, old := range removed {
-			if pattern, ok := sharedLabel(old, line); ok {
-				diff.changes = append(diff.changes, lineChange{pattern: pattern, was: old, now: line})
-				removed = slices.Delete(removed, i, i+1)
-				break
-			}
-		}
-	}
-	diff.kin = diff.similar || len(reworded)+len(removed) == 0
-	if !diff.kin {
-		return systemDiff{}
-	}
-	diff.similar, diff.gone = true, removed
-	return diff
-}
-
-// commonEnds returns how many bytes two texts share at their starts and ends.
-func commonEnds(a, b []byte) int {
-	start, end := commonPrefix(a, b), 0
-	for start+end < min(len(a), len(b)) && a[len(a)-1-end] == b[len(b)-1-end] {
-		end++
-	}
-	return start + end
-}
-
-func commonPrefix[T string | []byte](a, b T) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
-}
-
-// plainlyVolatile reports whether one change shows that a line carries a value,
-// and is not an instruction that somebody has edited.
-func (c *lineChange) plainlyVolatile() bool {
-	if c.pattern.Slots[0] != SlotText {
-		return true
-	}
-	const mostWords = 4
-	label := c.pattern.Fixed[0]
-	return endsInKey(label) && len(strings.Fields(c.now[len(label):])) <= mostWords
-}
-
 // family is the system prompts of one team that are equal but for a few lines:
 // a template, as far as the gateway can see it.
 type family struct {
 	id     uint32
-	team   string
+	space  uint64     // its team's
 	latest systemText // which is never changed, only replaced
 	change blame      // how its latest two members differ
 }
 
 // families keeps the most recently changed families, within bounds.
 type families struct {
-	byTeam map[string][]*family // oldest first
+	byTeam map[uint64][]*family // oldest first
 	recent *simplelru.LRU[uint32, *family]
 	bytes  int
 	lastID uint32
 }
 
 func newFamilies() *families {
-	fs := &families{byTeam: map[string][]*family{}}
+	fs := &families{byTeam: map[uint64][]*family{}}
 	fs.recent, _ = simplelru.NewLRU(math.MaxInt, func(_ uint32, f *family) { // fails only for a size below 1
 		fs.bytes -= f.latest.size()
 		fs.unlist(f)
@@ -196,15 +97,15 @@ func newFamilies() *families {
 }
 
 func (fs *families) unlist(f *family) {
-	if fs.byTeam[f.team] = slices.DeleteFunc(fs.byTeam[f.team], func(other *family) bool { return other == f }); len(fs.byTeam[f.team]) == 0 {
-		delete(fs.byTeam, f.team)
+	if fs.byTeam[f.space] = slices.DeleteFunc(fs.byTeam[f.space], func(other *family) bool { return other == f }); len(fs.byTeam[f.space]) == 0 {
+		delete(fs.byTeam, f.space)
 	}
 }
 
 // closest returns a copy of the team's family that is most like the text, if it has any.
-func (fs *families) closest(team string, text *systemText) (closest family, found bool) {
+func (fs *families) closest(space uint64, text *systemText) (closest family, found bool) {
 	least := math.MaxInt
-	for _, f := range fs.byTeam[team] {
+	for _, f := range fs.byTeam[space] {
 		if distance := f.latest.distance(text); distance <= least {
 			closest, least = *f, distance
 		}
@@ -220,8 +121,8 @@ func (fs *families) put(f *family) {
 	}
 	fs.recent.Remove(f.id)
 	fs.recent.Add(f.id, f)
-	fs.byTeam[f.team] = append(fs.byTeam[f.team], f)
-	if own := fs.byTeam[f.team]; len(own) > mostFamilies {
+	fs.byTeam[f.space] = append(fs.byTeam[f.space], f)
+	if own := fs.byTeam[f.space]; len(own) > mostFamilies {
 		fs.recent.Remove(own[0].id)
 	}
 	for fs.bytes += f.latest.size(); fs.bytes > familyBytes; {

@@ -51,6 +51,11 @@ func (f *Fingerprint) Tokens() int {
 	return f.Blocks[len(f.Blocks)-1].Tokens
 }
 
+// Opening names the prompt through its first turn, and so is the same for later turns.
+func (f *Fingerprint) Opening() uint64 {
+	return mix(f.model, hashItems(f.items[:min(f.toolsEnd+1, len(f.items))]))
+}
+
 // tokensBefore returns the estimated tokens of the first n items.
 func (f *Fingerprint) tokensBefore(n int) int {
 	if n == 0 {

@@ -110,17 +110,18 @@ func (x *Index) Retract(prompt []Block, receipt Receipt) {
 }
 
 // Correct takes in how many of a prompt's tokens the replica did hold, on the
-// scale of their estimate. A replica that has lost a block has lost all that are
-// older, so they go too. That takes two such misses with no hit as old between
-// them, since a chat template can make one by itself.
-func (x *Index) Correct(receipt Receipt, cached int) {
+// scale of their estimate, and whether that was diagnosed as an eviction. A
+// replica that has lost a block has lost all that are older, so they go too. That
+// takes two such misses with no hit as old between them, since a chat template
+// can make one by itself.
+func (x *Index) Correct(receipt Receipt, cached int, evicted bool) {
 	if receipt.added.after(x.answered) {
 		x.answered = receipt.added
 	}
 	const telling = 256 // tokens; less is within the error of an estimate
 	switch {
 	case !receipt.firm || receipt.tokens < telling:
-	case cached >= receipt.tokens*2/3:
+	case !evicted || cached >= receipt.tokens*9/10:
 		x.doubting = x.doubting && receipt.since.after(x.doubted)
 	case !x.doubting:
 		x.doubting, x.doubted = true, receipt.since

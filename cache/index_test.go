@@ -127,7 +127,7 @@ func heldOf(index *Index, n uint64) (held []int) {
 
 func TestIndexIsCorrectedByTwoMisses(t *testing.T) {
 	index := NewIndex(1 << 20)
-	send := func(n uint64, cached int) { index.Correct(index.Add(prompt(n)), cached) }
+	send := func(n uint64, cached int) { index.Correct(index.Add(prompt(n)), cached, cached < 1000) }
 	for n := range uint64(7) {
 		send(n, 0)
 	}
@@ -145,9 +145,9 @@ func TestIndexIsCorrectedByTwoMisses(t *testing.T) {
 
 func TestTwinsThatBothMissCorrectNothing(t *testing.T) {
 	index := NewIndex(1 << 20)
-	index.Correct(index.Add(prompt(0)), 0)
+	index.Correct(index.Add(prompt(0)), 0, false)
 	for _, receipt := range []Receipt{index.Add(prompt(1)), index.Add(prompt(1)), index.Add(prompt(1))} {
-		index.Correct(receipt, 0)
+		index.Correct(receipt, 0, true)
 	}
 	if got := heldOf(index, 2); !slices.Equal(got, []int{1000, 1000}) {
 		t.Errorf("it holds %v", got)

@@ -19,6 +19,7 @@ const (
 	// setting with a few choices, which costs little to cache once for each.
 	examplesToLearn = 4
 
+	mostAnchors    = 256 // for each line
 	mostRules      = 64  // for each team
 	mostCandidates = 256 // lines of each team's that are watched and not yet rules
 )
@@ -36,9 +37,11 @@ const (
 
 // VolatileLine is a line of one team's system prompts that changes between requests.
 type VolatileLine struct {
-	ID      string    `json:"id"`
-	Team    string    `json:"team"`
-	Pattern Pattern   `json:"pattern"`
+	ID      string  `json:"id"`
+	Team    string  `json:"team"`
+	Pattern Pattern `json:"pattern"`
+	// Anchors has the hash of a fixed line of each template in which it has changed. It is moved only in those.
+	Anchors []uint64  `json:"anchors"`
 	State   LineState `json:"state"`
 	Since   time.Time `json:"since"`        // when it came to this state
 	By      string    `json:"by,omitempty"` // who switched it, if anyone did
@@ -46,7 +49,7 @@ type VolatileLine struct {
 
 // Keeper stores lines. Its methods are called with a lock held, and must not block.
 type Keeper interface {
-	Keep(VolatileLine)
+	Keep(line VolatileLine, justLearned bool)
 	Forget(id string)
 }
 
@@ -61,7 +64,7 @@ type Learner struct {
 
 type teamLines struct {
 	rules      []*watchedLine // those that are On or Off
-	moved      []Pattern      // of those that are On; replaced and never changed
+	moved      []VolatileLine // those that are On; replaced and never changed
 	candidates *simplelru.LRU[string, *watchedLine]
 }
 
@@ -124,13 +127,13 @@ func (t *teamLines) addRule(line *watchedLine) {
 	t.moved = nil
 	for _, rule := range t.rules {
 		if rule.State == On {
-			t.moved = append(t.moved, rule.Pattern)
+			t.moved = append(t.moved, rule.VolatileLine)
 		}
 	}
 }
 
-// Moved returns the patterns of the lines to move for a team.
-func (l *Learner) Moved(team string) []Pattern {
+// Moved returns the lines to move for a team.
+func (l *Learner) Moved(team string) []VolatileLine {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if lines := l.teams[team]; lines != nil {
@@ -171,24 +174,17 @@ func (l *Learner) Switch(id string, on bool, by string, now time.Time) (Volatile
 				line.State = On
 			}
 			team.addRule(line)
-			l.keeper.Keep(line.VolatileLine)
+			l.keeper.Keep(line.VolatileLine, false)
 			return line.VolatileLine, nil
 		}
 	}
 	return VolatileLine{}, ErrNoLine
 }
 
-// lineChange is one line as two system prompts have it.
-type lineChange struct {
-	pattern  Pattern
-	was, now string
-	// learn says that the gateway is to move or suggest such lines, and alone
-	// that this one has no like in its prompt, and has fixed text about it.
-	learn, alone bool
-}
-
-// note takes in a change, and returns the line and how many values it has had, up to a few.
-func (l *Learner) note(teamName string, change lineChange, now time.Time) (VolatileLine, int) {
+// note takes in a change within the template of an anchor, and makes a rule or
+// a suggestion of it if asked to learn. It returns the line's id, and how many
+// values it has had, up to a few.
+func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn bool, now time.Time) (id string, values int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	team, id := l.teamLocked(teamName), lineID(teamName, change.pattern)
@@ -205,22 +201,29 @@ func (l *Learner) note(teamName string, change lineChange, now time.Time) (Volat
 		}
 	}
 	if l.keeper == nil {
-		return line.VolatileLine, len(line.values)
+		return id, len(line.values)
 	}
 	before := line.State
-	if change.learn && len(line.values) == examplesToLearn && (before == Seen || before == Suggested) {
-		if line.State = Suggested; change.alone && team.mayMove(line, change.now) {
+	// Once a line is a rule, one change is enough to extend it to another template.
+	anchored := learn && anchor != 0 && (change.free || before != On) && before != Off && !slices.Contains(line.Anchors, anchor)
+	if anchored {
+		line.Anchors = append(slices.Clone(line.Anchors[max(len(line.Anchors)+1-mostAnchors, 0):]), anchor)
+	}
+	if learn && len(line.values) == examplesToLearn && (before == Seen || before == Suggested) {
+		if line.State = Suggested; change.free && team.mayMove(line, change.now) {
 			line.State = On
-			team.addRule(line)
 		}
 	}
 	if line.State != before {
 		line.Since = now
 	}
-	if line.State != before || isNew {
-		l.keeper.Keep(line.VolatileLine)
+	if line.State == On && (anchored || before != On) {
+		team.addRule(line)
 	}
-	return line.VolatileLine, len(line.values)
+	if line.State != before || isNew || anchored {
+		l.keeper.Keep(line.VolatileLine, line.State == On && before != On)
+	}
+	return id, len(line.values)
 }
 
 // mayMove refuses a line whose words change more often than its numbers, such

@@ -15,8 +15,8 @@ import (
 
 type keptLines map[string]VolatileLine
 
-func (k keptLines) Keep(line VolatileLine) { k[line.ID] = line }
-func (k keptLines) Forget(id string)       { delete(k, id) }
+func (k keptLines) Keep(line VolatileLine, _ bool) { k[line.ID] = line }
+func (k keptLines) Forget(id string)               { delete(k, id) }
 
 // school runs system prompts past a Learner as the gateway does.
 type school struct {
@@ -83,6 +83,16 @@ func TestWhatIsLearned(t *testing.T) {
 		"a list":        {func(i int) []string { return []string{role, "- Order 7", fmt.Sprintf("- Order %d", 100+i)} }, "suggested - Order {number}"},
 		"the only line": {func(i int) []string { return []string{fmt.Sprintf("You are agent %d.", i)} }, "suggested You are agent {number}."},
 
+		"before new text": {func(i int) []string {
+			return []string{clock(i), role, paragraph, fmt.Sprint("Score: ", i), strings.Repeat(names[i%6], 200+i)}
+		}, "on Current time: {time}"},
+		"a bare time":            {func(i int) []string { return []string{fmt.Sprintf("10:%02d Asia/%s", i, names[i%6]), role} }, "on {time}"},
+		"a time under a heading": {func(i int) []string { return []string{role, "## Expires", "", fmt.Sprintf("2027-01-%02d", i+1)} }, "suggested {time}"},
+		"an order":               {func(i int) []string { return []string{role, fmt.Sprintf("Only show account %d.", 1000+i)} }, "suggested Only show account {number}."},
+		"code":                   {func(i int) []string { return []string{role, "```python", fmt.Sprint("retries = ", i), "```"} }, "suggested retries = {number}"},
+		"JSON":                   {func(i int) []string { return []string{role, "{", fmt.Sprintf(`  "id": %d`, i), "}"} }, `suggested   "id": {number}`},
+		"a table":                {func(i int) []string { return []string{role, fmt.Sprintf("| Pro | %d |", i)} }, "suggested | Pro | {number} |"},
+
 		"a setting":       {func(i int) []string { return []string{role, fmt.Sprintf("Use %d words.", 10+i%3)} }, ""},
 		"a paragraph":     {func(i int) []string { return []string{role, paragraph + clock(i)} }, ""},
 		"unlike prompts":  {func(i int) []string { return []string{clock(i), paragraph + strings.Repeat("x", i)} }, ""},
@@ -142,7 +152,32 @@ func TestWhatIsWatchedIsBounded(t *testing.T) {
 		}
 	}
 	families := s.diagnoser.families
-	if len(s.Moved("a")) != mostRules || len(s.kept) != mostRules+mostCandidates || len(families.byTeam["a"]) > mostFamilies || families.bytes > familyBytes {
-		t.Errorf("%d rules, %d lines, %d families of %d bytes", len(s.Moved("a")), len(s.kept), len(families.byTeam["a"]), families.bytes)
+	if len(s.Moved("a")) != mostRules || len(s.kept) != mostRules+mostCandidates || families.recent.Len() > mostFamilies || families.bytes > familyBytes {
+		t.Errorf("%d rules, %d lines, %d families of %d bytes", len(s.Moved("a")), len(s.kept), families.recent.Len(), families.bytes)
+	}
+}
+
+func TestARuleMovesOnlyInTheTemplatesWhereItsLineChanges(t *testing.T) {
+	s := newSchool(t)
+	for i := range examplesToLearn {
+		s.send("a", clock(i), role)
+	}
+	const contract = "The lease ends one year after the time above, unless it is renewed."
+	if s.send("a", clock(0), contract) || s.send("a", clock(0), contract) {
+		t.Error("a fixed line of another template was moved")
+	}
+	s.send("a", clock(1), manner)
+	s.send("a", clock(2), manner)
+	if !s.send("a", clock(3), manner) || !s.send("a", clock(3), role) || len(s.Rules()) != 1 {
+		t.Errorf("one change did not extend the rule: %+v", s.Rules())
+	}
+}
+
+func TestAConversationKeepsItsNameWhenItsBreakpointMoves(t *testing.T) {
+	name := func(content string) Conversation {
+		return ConversationOf(scan(t, wire.Messages, `{"model":"m","messages":[{"role":"user","content":`+content+`}]}`), "a", "")
+	}
+	if plain := name(`"hi"`); plain != name(`[{"type":"text","text":"hi","cache_control":{}}]`) || plain == name(`"ho"`) {
+		t.Error("the name follows the form and not the text")
 	}
 }

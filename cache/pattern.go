@@ -44,18 +44,26 @@ func (p Pattern) String() string {
 // Regexp returns a regular expression for an operator's rule. It is looser than
 // the pattern, and easier to read than an exact one would be.
 func (p Pattern) Regexp() string {
-	anything := ".+"
-	if !p.labelled() {
-		anything = `.*\d.*`
-		if len(p.Fixed[0]) == 0 {
-			anything = `[\w ,]*\d[:/.-]\d[\w ,:/.+-]*`
+	expression := "^" + regexp.QuoteMeta(p.Fixed[0])
+	for i, slot := range p.Slots {
+		switch {
+		case slot == SlotText || p.labelled() && endsInKey(p.Fixed[i]):
+			expression += `.+`
+		case p.labelled():
+			expression += `.*[\d@].*`
+		default:
+			expression += bareValues[slot]
 		}
+		expression += regexp.QuoteMeta(p.Fixed[i+1])
 	}
-	quoted := make([]string, len(p.Fixed))
-	for i, piece := range p.Fixed {
-		quoted[i] = regexp.QuoteMeta(piece)
-	}
-	return "^" + strings.Join(quoted, anything) + "$"
+	return expression + "$"
+}
+
+// bareValues must be strict, as there is no label to go by.
+var bareValues = map[Slot]string{
+	SlotTime:   `(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\w*,? +)*\d+[-:/., ]+\w*\d.*`,
+	SlotNumber: `\d[\d., +-]*`,
+	SlotID:     `[\w.@/+-]*[\d@][\w.@/+-]*`,
 }
 
 // Rule returns the rule that moves the line, ready to paste into the configuration.
@@ -76,9 +84,13 @@ func (p Pattern) labelled() bool {
 	return letters >= 2
 }
 
-// movable reports whether such a line means the same wherever it stands.
+// directive finds the words by which a line gives an order, which must keep the system's authority.
+var directive = regexp.MustCompile(`(?i)\b(?:never|always|only|must|shall|refuse|deny|forbidden|do not|don't|may not|at (?:most|least))\b`)
+
+// movable reports whether such a line states a fact that means the same wherever it stands.
 func (p Pattern) movable() bool {
-	return !slices.Contains(p.Slots, SlotText) && (p.labelled() || slices.Equal(p.Slots, []Slot{SlotTime}))
+	return !slices.Contains(p.Slots, SlotText) && !slices.ContainsFunc(p.Fixed, directive.MatchString) &&
+		(p.labelled() || slices.Equal(p.Slots, []Slot{SlotTime}))
 }
 
 // matches reports whether the line is the pattern with a value in each slot.
@@ -100,16 +112,10 @@ func (p Pattern) matches(line string) bool {
 	return line == p.Fixed[len(p.Slots)]
 }
 
-// indexOfMatch returns the index of the first pattern that an escaped line matches, or -1.
-func indexOfMatch(patterns []Pattern, escaped []byte) int {
-	if len(patterns) == 0 {
-		return -1
-	}
-	line := unescape(escaped)
-	return slices.IndexFunc(patterns, func(p Pattern) bool {
-		opening := p.Fixed[0]
-		return len(line) > len(opening) && string(line[:len(opening)]) == opening && p.matches(string(line))
-	})
+// matchesBytes is matches, and is quick to say no.
+func (p Pattern) matchesBytes(line []byte) bool {
+	opening := p.Fixed[0]
+	return len(line) > len(opening) && string(line[:len(opening)]) == opening && p.matches(string(line))
 }
 
 // mask returns the line's pattern, with a slot for each time, number and id in it.
@@ -208,7 +214,7 @@ var calendarNames = func() map[string]bool {
 }()
 
 var (
-	clockSuffix = regexp.MustCompile(`^(?:[AaPp]\.?[Mm]|UTC|[A-Z]{1,3}[SDEM]T)$`)
+	clockSuffix = regexp.MustCompile(`^(?:[AaPp]\.?[Mm]|UTC|[A-Z]{1,3}[SDEM]T|[A-Z][a-z]+/[\w/-]+)$`)
 	timeForm    = regexp.MustCompile(`\d:\d\d|^\d{4}-\d\d-\d\d(?:$|[T ])|^\d\d?[/.]\d\d?[/.]\d\d|^\d{4}/\d\d?/\d`)
 )
 

@@ -17,6 +17,7 @@ func TestPatterns(t *testing.T) {
 		{"You are agent17.", "You are {id}.", "You are x-9.", "You are Claude.", true},
 		{"It's ann@example.com's turn (1,204.50 left)", "It's {id}'s turn ({number} left)", "It's b@c.io's turn (3 left)", "It's your turn (3 left)", true},
 		{"当前时间：2026年3月1日 09:41", "当前时间：{number}年{number}月{number}日 {time}", "当前时间：2027年12月25日 10:00", "当前时间：", true},
+		{"5f0c-44ab", "{id}", "a9e1-bcde", "none", false},
 		{"- 1234", "- {number}", "- 99", "- none", false},
 	} {
 		p := mask(c.line)
@@ -26,7 +27,7 @@ func TestPatterns(t *testing.T) {
 		if !p.matches(c.line) || !p.matches(c.like) || p.matches(c.unlike) {
 			t.Errorf("%q matches its line %v, %q %v, %q %v", p, p.matches(c.line), c.like, p.matches(c.like), c.unlike, p.matches(c.unlike))
 		}
-		if rule := regexp.MustCompile(p.Regexp()); !rule.MatchString(c.line) || !rule.MatchString(c.like) || rule.MatchString("Be brief.") {
+		if rule := regexp.MustCompile(p.Regexp()); !rule.MatchString(c.line) || !rule.MatchString(c.like) || rule.MatchString("Use Python 3.11 today.") || rule.MatchString("Today is not for refunds.") {
 			t.Errorf("the rule %s does not fit %q", rule, c.line)
 		}
 	}

@@ -20,8 +20,8 @@ const (
 // Plan says how one request is to be standardised.
 type Plan struct {
 	config.Standardize
-	Learned []Pattern // lines to move, in the mode auto
-	Hosted  bool      // a provider may read the billing line, so it stays
+	Learned []VolatileLine // lines to move, in the mode auto
+	Hosted  bool           // a provider may read the billing line, so it stays
 
 	// Trace, if set, is told of each line that a step changes.
 	Trace func(step, line string)

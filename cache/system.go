@@ -113,8 +113,8 @@ func (e *systemEditor) judge() {
 		if trimmed := trimEnd(line.text); e.plan.Whitespace && len(trimmed) < len(line.text) {
 			line.text, line.step = trimmed, string(config.Whitespace)
 		}
-		if !e.applyRules(line) && e.canMove && len(line.text) <= longestEscapedLine {
-			line.learned = 1 + indexOfMatch(e.plan.Learned, line.text)
+		if !e.applyRules(line) && e.canMove && len(e.plan.Learned) > 0 && len(line.text) <= longestEscapedLine {
+			line.learned = 1 + e.learnedFor(line.text)
 			matches[line.learned]++
 		}
 	}
@@ -123,12 +123,22 @@ func (e *systemEditor) judge() {
 		switch line := &e.lines[i]; {
 		case atStart && bytes.HasPrefix(line.text, billingLine):
 			line.fate, line.step = goes, stepBillingLine
-		case line.learned > 0 && matches[line.learned] == 1: // several alike are a list, and belong where they are
+		// Several alike are a list, and belong where they are unless an operator has said otherwise.
+		case line.learned > 0 && (matches[line.learned] == 1 || e.plan.Learned[line.learned-1].By != ""):
 			line.fate, line.step = moves, stepLearned
 		case line.fate == stays && !isBlank(line.text):
 			atStart = false
 		}
 	}
+}
+
+// learnedFor returns the index of the learned rule that a line comes under, or -1.
+func (e *systemEditor) learnedFor(escaped []byte) int {
+	text := unescape(escaped)
+	return slices.IndexFunc(e.plan.Learned, func(rule VolatileLine) bool {
+		return rule.Pattern.matchesBytes(text) && (len(rule.Anchors) == 0 ||
+			slices.ContainsFunc(e.lines, func(line systemLine) bool { return slices.Contains(rule.Anchors, lineHash(line.text)) }))
+	})
 }
 
 // applyRules reports whether one of the operator's rules matches the line.

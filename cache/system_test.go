@@ -24,7 +24,7 @@ func everyRule() Plan {
 			{Match: regexp.MustCompile(`^Trace: `), Action: config.Drop},
 			{Match: regexp.MustCompile(`^At `), Action: config.Round, Step: time.Hour},
 		}},
-		Learned: []Pattern{mask("User: u-17")},
+		Learned: []VolatileLine{{Pattern: mask("User: u-17")}},
 	}
 }
 

@@ -147,7 +147,7 @@ func (d *dispatcher) seatLocked(t *ticket) seat {
 		return seat{}
 	}
 	now, tokens := time.Now(), t.prompt.Tokens()
-	best := router.Pick(now, d.candidates, tokens, uint64(t.conversation))
+	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
 	s := seat{member: d.members[best], taken: now, cached: d.candidates[best].Cached}
 	s.lease = s.replica.load.Lease(now, tokens-s.cached, t.streamed)
 	s.receipt = s.replica.index.Add(t.prompt.Blocks)
@@ -162,10 +162,10 @@ func (d *dispatcher) seatLocked(t *ticket) seat {
 }
 
 // correct tells a seat's index how much of the prompt's estimated tokens the replica held.
-func (d *dispatcher) correct(s seat, cached int) {
+func (d *dispatcher) correct(s seat, cached int, evicted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s.replica.index.Correct(s.receipt, cached)
+	s.replica.index.Correct(s.receipt, cached, evicted)
 }
 
 // retract tells a seat's index that the replica never got to the prompt.

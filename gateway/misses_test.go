@@ -89,12 +89,16 @@ func (w writer) call() agentCall {
 var injections = map[string]func(c *agentCall, w writer){
 	"/the next turn":      func(*agentCall, writer) {},
 	"/a new conversation": func(c *agentCall, w writer) { c.turns = w.turns(1) },
-	"new_prompt":          func(c *agentCall, w writer) { *c = w.call() },
-	"too_short":           func(c *agentCall, w writer) { *c = agentCall{model: "m", turns: []string{w.words(1, 5)}} },
-	"model_switched":      func(c *agentCall, _ writer) { c.model = "other" },
-	"unknown":             func(c *agentCall, _ writer) { c.model = "silent" },
-	"evicted":             func(*agentCall, writer) {},
-	"routed_away":         func(*agentCall, writer) {},
+	"/a table of numbers": func(c *agentCall, w writer) { c.turns = []string{fmt.Sprint(w.Perm(1500))} },
+	"volatile_line/before documents": func(c *agentCall, w writer) {
+		c.system, c.turns = slices.Concat([]string{"Current time: 2026-03-01 10:00:00"}, c.system[1:], w.turns(12)), w.turns(1)
+	},
+	"new_prompt":     func(c *agentCall, w writer) { *c = w.call() },
+	"too_short":      func(c *agentCall, w writer) { *c = agentCall{model: "m", turns: []string{w.words(1, 5)}} },
+	"model_switched": func(c *agentCall, _ writer) { c.model = "other" },
+	"unknown":        func(c *agentCall, _ writer) { c.model = "silent" },
+	"evicted":        func(*agentCall, writer) {},
+	"routed_away":    func(*agentCall, writer) {},
 
 	"tool_order/reversed":   func(c *agentCall, _ writer) { slices.Reverse(c.tools) },
 	"tool_order/new user":   func(c *agentCall, w writer) { c.tools, c.turns = append(c.tools[1:], c.tools[0]), w.turns(1) },

@@ -135,8 +135,8 @@ func (x *exchange) diagnose() {
 	default:
 		outcome := on.outcome
 		outcome.Prompt, outcome.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
-		x.g.dispatcher.correct(on, outcome.Cached*x.fingerprint.Tokens()/max(outcome.Prompt, 1))
 		miss := x.g.diagnoser.Diagnose(&x.prompt.Observation, outcome)
 		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
+		x.g.dispatcher.correct(on, outcome.Cached*x.fingerprint.Tokens()/max(outcome.Prompt, 1), miss.Cause == cache.Evicted)
 	}
 }

@@ -58,9 +58,9 @@ func (g *Gateway) tryRestore() error {
 // lineKeeper stores what the learner finds.
 type lineKeeper struct{ *Gateway }
 
-func (k lineKeeper) Keep(line cache.VolatileLine) {
+func (k lineKeeper) Keep(line cache.VolatileLine, justLearned bool) {
 	ledger.VolatileLines.Put(k.store, line.ID, line)
-	if line.State == cache.On && line.By == "" {
+	if justLearned {
 		// The learner's lock is held, and a log can block.
 		go k.log.Info("learned a rule", "team", line.Team, "id", line.ID)
 	}

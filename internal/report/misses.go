@@ -77,7 +77,7 @@ func (r *missRow) suggestion() string {
 	case len(r.rules) == 0:
 		return cache.Cause(r.Labels[ledger.Cause]).Suggestion()
 	case r.learned:
-		return "The mode auto has learned this since. " + cache.SuggestRules(r.rules)
+		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + cache.SuggestRules(r.rules)
 	}
 	return cache.SuggestRules(r.rules)
 }

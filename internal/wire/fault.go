@@ -140,7 +140,7 @@ var requestFaults = []string{
 	"------------\nWhile executing", "Jinja Exception", // a chat template that refuses the conversation
 }
 
-var tooLong = regexp.MustCompile(`maximum context length|exceeds the available context|longer than the (maximum )?model|prompt is too long|should not exceed max_(seq_len|num_tokens|input_len)`)
+var tooLong = regexp.MustCompile(`maximum context length|exceeds the (available context|maximum allowed length)|longer than the (maximum )?model|prompt is too long|should not exceed max_(seq_len|num_tokens|input_len)`)
 
 func (f *Fault) judge() {
 	opensWith := func(prefix string) bool { return strings.HasPrefix(f.message, prefix) }
@@ -166,7 +166,7 @@ func (f *Fault) judge() {
 	}
 }
 
-var statedLimit = regexp.MustCompile(`(?:maximum context length is|available context size \(|maximum model length of|context length \(|max_(?:seq_len|num_tokens|input_len) \() ?(\d{2,9})\b`)
+var statedLimit = regexp.MustCompile(`(?:maximum context length is|available context size \(|maximum model length of|maximum allowed length \(|context length \(|max_(?:seq_len|num_tokens|input_len) \() ?(\d{2,9})\b`)
 
 // ContextLimit returns the context length that a TooLong fault states, or 0.
 func (f *Fault) ContextLimit() int {

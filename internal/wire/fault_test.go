@@ -40,6 +40,7 @@ func TestFaults(t *testing.T) {
 		{400, `{"error":{"code":"invalid_image"}}`, verdict{BlameRequest, 400, "invalid_image"}, ""},
 		{400, `{"error":{"message":"This model's maximum context length is 8192 tokens."}}`, overlong, "8192"},
 		{400, `{"message":"The input (9 tokens) is longer than the model's context length"}`, overlong, ""},
+		{400, `{"message":"Input length (3462 tokens) exceeds the maximum allowed length (1994 tokens)."}`, overlong, ""},
 		{400, `{"type":"error","error":{"type":"invalid_request_error","message":"prompt is too long"}}`, overlong, ""},
 		{400, `{"error":{"message":"1 validation error: {'input': 'CUDA out of memory'}"}}`, request, ""},
 		{500, `{"error":{"message":"[json.exception.type_error.302] x"}}`, request, ""},
