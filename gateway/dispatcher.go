@@ -73,6 +73,8 @@ func (t *ticket) accepts(m *member) bool {
 // seat is a request's place on a replica. The zero seat is none.
 type seat struct {
 	*member
+	output int // the answer's tokens, once it is whole
+
 	lease   *router.Lease
 	taken   time.Time
 	cached  int // the prompt's tokens that the replica should hold, estimated
@@ -149,7 +151,7 @@ func (d *dispatcher) seatLocked(t *ticket) seat {
 	now, tokens := time.Now(), t.prompt.Tokens()
 	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
 	s := seat{member: d.members[best], taken: now, cached: d.candidates[best].Cached}
-	s.lease = s.replica.load.Lease(now, tokens-s.cached, t.streamed)
+	s.lease = s.replica.load.Lease(now, tokens, s.cached, t.streamed)
 	s.receipt = s.replica.index.Add(t.prompt.Blocks)
 	s.outcome.Block, s.outcome.Shortest = s.cacheGrainLocked()
 	s.outcome.Elsewhere = passedOver
@@ -197,7 +199,10 @@ func (d *dispatcher) release(s seat, verdict router.Verdict, pause time.Duration
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
-	s.lease.Release(verdict)
+	if verdict == router.Worked {
+		s.lease.Answered(now, s.output)
+	}
+	s.lease.Release(now, verdict)
 	if pause > 0 {
 		s.replica.load.BackOff(now.Add(pause))
 	}

@@ -23,6 +23,7 @@ func (x *exchange) finish(err *wire.Error) {
 	r := &x.record
 	r.Total = x.elapsed()
 	if err == nil {
+		x.seat.output = x.outputTokens()
 		x.leave(router.Worked, 0)
 	} else {
 		x.call.Close()
@@ -58,6 +59,14 @@ func (x *exchange) finish(err *wire.Error) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)
 	}
+}
+
+// outputTokens returns the length of a whole answer, for the router to learn speeds from.
+func (x *exchange) outputTokens() int {
+	if output := x.reply.Usage().Output; output.Known || x.seat.member == nil {
+		return int(output.N)
+	}
+	return int(x.seat.pool.estimator.Output(x.reply.OutputBytes, x.reply.TokenEvents))
 }
 
 func resultOf(err *wire.Error) meter.Result {

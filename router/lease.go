@@ -26,64 +26,73 @@ var (
 
 // Lease is one request's claim on a replica. It must be released exactly once.
 type Lease struct {
-	replica     *Replica
-	report      func(error) // to the breaker; nil once that is done
-	probes      int         // that it has outlasted, as a trial
-	started     time.Time
-	pending     int
-	ahead       int // tokens to get through before the first token, its own included
-	prefilledBy time.Time
+	replica *Replica
+	report  func(error) // to the breaker; nil once that is done
+	probes  int         // that it has outlasted, as a trial
+
+	tokens, uncached int
+	streamed         bool
+
+	waiting     bool      // for its first token
+	prefilledBy time.Time // when that should come, if it is not streamed
+	firstStep   float64   // the replica's count of steps when it came
+
+	// since is the last that was seen of it: its dispatch, then its first token.
+	since odometer
+	ahead float64 // tokens to prefill before the first token, its own included
 }
 
-// Lease counts a request with so many uncached tokens against the replica,
-// which must have room.
-func (r *Replica) Lease(now time.Time, uncached int, streamed bool) *Lease {
-	l := &Lease{replica: r, started: now, pending: uncached, ahead: r.Pending(now) + uncached}
+// Lease counts a request against the replica, which must have room. Of the
+// prompt's tokens, the replica should hold so many cached.
+func (r *Replica) Lease(now time.Time, tokens, cached int, streamed bool) *Lease {
+	l := &Lease{replica: r, tokens: tokens, uncached: tokens - cached, streamed: streamed, since: r.read(now)}
+	l.ahead = r.backlog(now) + float64(l.uncached)
 	l.report, _ = r.breaker.Allow() // HasRoom has ruled out a refusal
 	if r.state == gobreaker.StateHalfOpen {
 		r.trial = l
 	}
-	r.inFlight++
-	r.pending += uncached
-	if !streamed {
-		// No first token will be seen, so go by when it should have come.
-		l.prefilledBy = now.Add(time.Duration(float64(l.ahead) / r.prefillRate * float64(time.Second)))
-		r.unstreamed = append(r.unstreamed, l)
-	}
+	r.add(now, l)
 	return l
 }
 
 // FirstToken notes that a stream's prefill is over.
 func (l *Lease) FirstToken(now time.Time) {
 	r := l.replica
-	l.prefilled()
 	r.silent = 0
 	// A trial ends here, so that a long answer does not keep the replica shut.
 	// Other requests report at their end, so that cut streams count.
 	if r.trial == l {
 		l.judge(Worked)
 	}
-	// The wait for a short prompt is mostly not prefill.
-	const telling, weight = 1024, 0.1
-	if wait := now.Sub(l.started).Seconds(); l.ahead >= telling && wait > 0 {
-		secondsPerToken := (1-weight)/r.prefillRate + weight*wait/float64(l.ahead)
-		r.prefillRate = 1 / secondsPerToken
+	r.advance(now)
+	r.prefilled(now, l)
+	r.speed.learn(work{prefill: l.ahead, steps: 1, context: float64(r.context)}, now.Sub(l.since.at))
+	l.since, l.ahead = r.read(now), 0
+}
+
+// Answered teaches the replica's speed from a whole answer of so many tokens.
+// It comes before Release.
+func (l *Lease) Answered(now time.Time, outputTokens int) {
+	r := l.replica
+	steps := max(1, outputTokens)
+	r.speed.learnOutput(steps)
+	if l.streamed && !l.waiting {
+		steps-- // the first token has had its lesson
 	}
+	r.advance(now)
+	r.prefilled(now, l)
+	done := r.read(now).since(l.since, steps)
+	done.prefill = max(done.prefill, l.ahead)
+	r.speed.learn(done, now.Sub(l.since.at))
 }
 
 // Release ends the request.
-func (l *Lease) Release(verdict Verdict) {
-	l.prefilled()
-	l.replica.inFlight--
+func (l *Lease) Release(now time.Time, verdict Verdict) {
+	l.replica.remove(now, l)
 	if verdict == Worked {
 		l.replica.silent = 0
 	}
 	l.judge(verdict)
-}
-
-func (l *Lease) prefilled() {
-	l.replica.pending -= l.pending
-	l.pending = 0
 }
 
 func (l *Lease) judge(verdict Verdict) {

@@ -18,9 +18,6 @@ const (
 
 	// A replica that does not answer probes is down after so many in a row.
 	silentProbes = 3
-
-	// Until a replica's streams have shown its own speed.
-	assumedPrefillRate = 10_000 // tokens a second
 )
 
 // Replica is the live state of one engine. It starts down, until its first probe.
@@ -38,16 +35,17 @@ type Replica struct {
 	trial     *Lease // the one request that a half-open breaker lets through
 	busyUntil time.Time
 
-	inFlight    int
-	pending     int      // uncached tokens that have not yet given a first token
-	unstreamed  []*Lease // by the time that their prefill should end
-	prefillRate float64
+	load
+	speed speed
+	// servingSince is when it was first a candidate after coming up, or zero until then.
+	servingSince time.Time
+	warmth       float64 // from 0 to 1, as of the last survey
 }
 
 // NewReplica returns the state of the replica at address. It calls onBreaker
 // with each new state of its breaker.
 func NewReplica(address string, onBreaker func(state string)) *Replica {
-	r := &Replica{id: xxhash.Sum64String(address), prefillRate: assumedPrefillRate}
+	r := &Replica{id: xxhash.Sum64String(address), speed: assumedSpeed}
 	// No Interval: gobreaker drops results that are slower than one, and answers can take minutes.
 	r.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     breakerPause,
@@ -55,6 +53,9 @@ func NewReplica(address string, onBreaker func(state string)) *Replica {
 		IsExcluded:  func(err error) bool { return err == errNoVerdict }, //nolint:errorlint // never wrapped
 		OnStateChange: func(_ string, _, to gobreaker.State) {
 			r.state = to
+			if to == gobreaker.StateClosed {
+				r.servingSince = time.Time{}
+			}
 			onBreaker(to.String())
 		},
 	})
@@ -73,6 +74,9 @@ const (
 
 // Probed takes in the result of a health check.
 func (r *Replica) Probed(result Probe) {
+	if !r.up {
+		r.servingSince = time.Time{}
+	}
 	if result == ProbeSilent {
 		r.silent++
 		r.up = r.up && r.silent < silentProbes
@@ -110,15 +114,6 @@ func (r *Replica) HasRoom() bool {
 
 // InFlight returns the number of leases that have not been released.
 func (r *Replica) InFlight() int { return r.inFlight }
-
-// Pending returns the uncached tokens that the replica has yet to get through.
-func (r *Replica) Pending(now time.Time) int {
-	for len(r.unstreamed) > 0 && (r.unstreamed[0].pending == 0 || !now.Before(r.unstreamed[0].prefilledBy)) {
-		r.unstreamed[0].prefilled()
-		r.unstreamed[0], r.unstreamed = nil, r.unstreamed[1:]
-	}
-	return r.pending
-}
 
 // BackOff makes the replica the last resort until the given time.
 func (r *Replica) BackOff(until time.Time) { r.busyUntil = until }

@@ -16,11 +16,15 @@ func upReplica(name string) *Replica {
 	return r
 }
 
-// loaded returns a replica with requests in flight and tokens to prefill.
+// loaded returns a replica whose requests have tokens to prefill, or else have been answering for a second.
 func loaded(name string, inFlight, pending int) *Replica {
 	r := upReplica(name)
 	for range inFlight {
-		r.Lease(epoch, pending/inFlight, true)
+		if begun := epoch.Add(-time.Second); pending == 0 {
+			r.Lease(begun, 0, 0, true).FirstToken(begun)
+		} else {
+			r.Lease(epoch, pending/inFlight, 0, true)
+		}
 	}
 	return r
 }
@@ -29,11 +33,16 @@ func TestPick(t *testing.T) {
 	const tokens = 4000
 	paused := loaded("a", 0, 0)
 	paused.BackOff(epoch.Add(time.Second))
+	churned, fresh := upReplica("a"), upReplica("b")
+	churned.Lease(epoch, 50_000, 0, true).Release(epoch, Worked)
+	fresh.Lease(epoch, 0, 0, true).FirstToken(epoch)
 	for name, c := range map[string]struct{ loser, winner Candidate }{
 		"the less loaded":                 {Candidate{loaded("a", 3, 0), 0}, Candidate{loaded("b", 2, 0), 0}},
 		"less prefill to wait for":        {Candidate{loaded("a", 2, 20_000), 0}, Candidate{loaded("b", 4, 0), 0}},
 		"the holder, though it is busier": {Candidate{loaded("a", 0, 0), 0}, Candidate{loaded("b", 16, 0), 3000}},
 		"not a holder that is swamped":    {Candidate{loaded("a", 17, 0), 3000}, Candidate{loaded("b", 0, 0), 0}},
+		"the cache that turns over less":  {Candidate{churned, 0}, Candidate{loaded("b", 0, 0), 0}},
+		"old answers, not young ones":     {Candidate{fresh, 0}, Candidate{loaded("a", 4, 0), 0}},
 		"not one that asked for a pause":  {Candidate{paused, tokens}, Candidate{loaded("b", 50, 0), 0}},
 	} {
 		if Pick(epoch, []Candidate{c.loser, c.winner}, tokens, 1) != 1 || Pick(epoch, []Candidate{c.winner, c.loser}, tokens, 1) != 0 {
@@ -69,7 +78,7 @@ func TestABurstDoesNotPileOntoTheWarmReplica(t *testing.T) {
 				for i := range calls {
 					now := epoch.Add(time.Duration(i) * gap)
 					c := &candidates[Pick(now, candidates, system+question, uint64(i))]
-					c.Replica.Lease(now, system+question-c.Cached, streamed)
+					c.Replica.Lease(now, system+question, c.Cached, streamed)
 					c.Cached = system
 				}
 				if warm := candidates[0].Replica.InFlight(); warm < calls/2 || warm > calls*3/4 {
@@ -80,9 +89,30 @@ func TestABurstDoesNotPileOntoTheWarmReplica(t *testing.T) {
 	}
 }
 
+func TestPickAllocatesNothing(t *testing.T) {
+	candidates := []Candidate{{loaded("a", 40, 9000), 3000}, {loaded("b", 1, 0), 0}}
+	if n := testing.AllocsPerRun(10, func() { Pick(epoch, candidates, 4000, 1) }); n > 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func BenchmarkPick(b *testing.B) {
+	for _, n := range []int{8, 64} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			candidates := make([]Candidate, n)
+			for i := range candidates {
+				candidates[i] = Candidate{loaded(strconv.Itoa(i), i+1, 5000), 10 * i}
+			}
+			for now := epoch; b.Loop(); now = now.Add(time.Microsecond) {
+				Pick(now, candidates, 4000, 1)
+			}
+		})
+	}
+}
+
 func TestPendingTokens(t *testing.T) {
 	r := upReplica("a")
-	stream, whole := r.Lease(epoch, 500, true), r.Lease(epoch, 9500, false)
+	stream, whole := r.Lease(epoch, 500, 0, true), r.Lease(epoch, 9500, 0, false)
 	expect := func(after time.Duration, want int) {
 		t.Helper()
 		if got := r.Pending(epoch.Add(after)); got != want {
@@ -93,8 +123,8 @@ func TestPendingTokens(t *testing.T) {
 	stream.FirstToken(epoch)
 	expect(999*time.Millisecond, 9500)
 	expect(time.Second, 0) // no first token is seen, but it should have come
-	stream.Release(Worked)
-	whole.Release(Worked)
+	stream.Release(epoch.Add(time.Second), Worked)
+	whole.Release(epoch.Add(time.Second), Worked)
 	expect(time.Second, 0)
 	if r.InFlight() != 0 {
 		t.Errorf("%d in flight", r.InFlight())
@@ -106,7 +136,7 @@ func TestBreaker(t *testing.T) {
 		r := upReplica("a")
 		end := func(times int, verdict Verdict) {
 			for range times {
-				r.Lease(time.Now(), 0, true).Release(verdict)
+				r.Lease(time.Now(), 0, 0, true).Release(time.Now(), verdict)
 			}
 		}
 		expect := func(state string, room bool) {
@@ -132,7 +162,7 @@ func TestBreaker(t *testing.T) {
 
 		time.Sleep(breakerPause + 1)
 		expect("half-open", true)
-		trial := r.Lease(time.Now(), 0, true)
+		trial := r.Lease(time.Now(), 0, 0, true)
 		expect("half-open", false)
 		trial.FirstToken(time.Now())
 		expect("closed", true)
@@ -143,7 +173,7 @@ func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
 	r := upReplica("a")
 	for range 10 {
 		r.Probed(ProbeSilent)
-		r.Lease(epoch, 0, true).Release(Worked)
+		r.Lease(epoch, 0, 0, true).Release(epoch, Worked)
 	}
 	if !r.Up() {
 		t.Fatal("down while it answers requests")
