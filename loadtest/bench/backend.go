@@ -14,6 +14,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/loadtest/internal/prompt"
+
+	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
 const (
@@ -40,7 +42,7 @@ func startBackends(ctx context.Context) (*backends, error) {
 	b := &backends{}
 	b.server = &fasthttp.Server{Handler: b.handle, Logger: log.New(io.Discard, "", 0)}
 	for range replicas {
-		listener, err := listenOnLoopback(ctx)
+		listener, err := child.Listen(ctx)
 		if err != nil {
 			b.stop()
 			return nil, fmt.Errorf("start a backend: %w", err)

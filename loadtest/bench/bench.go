@@ -90,13 +90,13 @@ func Run(ctx context.Context, o Options) (Report, error) {
 		if r.nginx, err = startNginx(ctx, o.Nginx, site); err != nil {
 			return Report{}, err
 		}
-		defer r.nginx.stop()
+		defer r.nginx.Stop()
 	}
 	if o.Sluice != "" {
 		if r.sluice, err = startSluice(ctx, o.Sluice, site); err != nil {
 			return Report{}, err
 		}
-		defer r.sluice.stop()
+		defer r.sluice.Stop()
 	}
 	return r.all(ctx)
 }
@@ -135,7 +135,7 @@ func (r run) compare(ctx context.Context, load *workload) (map[*proxy][]time.Dur
 		for _, p := range order {
 			cost, err := measure(ctx, p, load)
 			if err != nil {
-				return nil, p.explain(err)
+				return nil, p.Explain(err)
 			}
 			if round == 0 {
 				r.Log.Info("warmed up", "scenario", load.name, "proxy", p.name)
@@ -180,7 +180,7 @@ func (r run) profile(ctx context.Context, load *workload) error {
 	r.Log.Info("profiling", "scenario", load.name, "file", r.Profile)
 	for {
 		if _, err := load.send(ctx, r.sluice.address); err != nil {
-			return r.sluice.explain(err)
+			return r.sluice.Explain(err)
 		}
 		select {
 		case err := <-saved:

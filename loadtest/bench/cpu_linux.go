@@ -81,10 +81,6 @@ func startPinned(cmd *exec.Cmd, core int) error {
 	return cmd.Start()
 }
 
-func killGroup(leader int) {
-	_ = unix.Kill(-leader, unix.SIGKILL) // it fails only if the group has ended
-}
-
 // groupCPUTime returns the user and system time of all the threads of all the
 // processes in a group. It reads their CPU clocks, which count nanoseconds where
 // /proc/PID/stat counts hundredths of a second.

@@ -16,6 +16,3 @@ func pinLoad(*slog.Logger) (proxyCore int, unpin func(), err error) { return 0, 
 func startPinned(*exec.Cmd, int) error { return errNeedsLinux }
 
 func groupCPUTime(int) (time.Duration, error) { return 0, errNeedsLinux }
-
-// killGroup has nothing to kill, since nothing can start.
-func killGroup(int) {}

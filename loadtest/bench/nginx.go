@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
 // nginxConfig is nginx at its cheapest for this job: it keeps connections, holds
@@ -43,7 +45,7 @@ http {
 `
 
 func startNginx(ctx context.Context, program string, at site) (*proxy, error) {
-	addresses, err := freeAddresses(ctx, 1)
+	addresses, err := child.FreeAddresses(ctx, 1)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/goccy/go-yaml"
+
+	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
 // TestMain lets the test binary stand in for `sluice serve --config FILE`.
@@ -52,7 +54,7 @@ func standIn(file string) error {
 		relay.ServeHTTP(w, r)
 	})
 	routes.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		if _, err := get(r.Context(), "http://"+config.Listen+"/api/v1/reports/usage"); err != nil {
+		if _, err := child.Get(r.Context(), "http://"+config.Listen+"/api/v1/reports/usage"); err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})

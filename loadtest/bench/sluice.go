@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
+
+	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
 const sluiceConfig = `listen: %q
@@ -25,7 +27,7 @@ models:
 `
 
 func startSluice(ctx context.Context, program string, at site) (*proxy, error) {
-	addresses, err := freeAddresses(ctx, 2)
+	addresses, err := child.FreeAddresses(ctx, 2)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +87,7 @@ func (a *admin) awaitRecords(ctx context.Context, n int) error {
 func (a *admin) recorded(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
-	body, err := get(ctx, a.url+"/api/v1/reports/usage")
+	body, err := child.Get(ctx, a.url+"/api/v1/reports/usage")
 	if err != nil {
 		return 0, err
 	}
@@ -101,7 +103,7 @@ func (a *admin) recorded(ctx context.Context) (int, error) {
 func (a *admin) saveProfile(ctx context.Context, file string, length time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, length+replyTimeout)
 	defer cancel()
-	profile, err := get(ctx, fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", a.url, math.Ceil(length.Seconds())))
+	profile, err := child.Get(ctx, fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", a.url, math.Ceil(length.Seconds())))
 	if err != nil {
 		return fmt.Errorf("take a profile: %w", err)
 	}
