@@ -1,0 +1,88 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/sluice-gateway/sluice/loadtest/result"
+	"github.com/sluice-gateway/sluice/loadtest/workload"
+)
+
+type chatRequest struct {
+	Model string `json:"model"`
+	workload.Prompt
+	MaxTokens     int             `json:"max_tokens"`
+	IgnoreEOS     bool            `json:"ignore_eos,omitempty"`
+	Stream        bool            `json:"stream,omitempty"`
+	StreamOptions json.RawMessage `json:"stream_options,omitempty"`
+}
+
+func (p *player) request(prompt workload.Prompt, turn workload.Turn, streamed bool) chatRequest {
+	r := chatRequest{Model: p.Model, Prompt: prompt, MaxTokens: turn.OutputTokens, IgnoreEOS: p.IgnoreEOS, Stream: streamed}
+	if streamed {
+		r.StreamOptions = json.RawMessage(`{"include_usage":true}`)
+	}
+	return r
+}
+
+// ask sends one request, and returns what came of it with the answer's text.
+func (p *player) ask(ctx context.Context, chat chatRequest, due time.Time) (result.Outcome, string) {
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	request, err := p.encode(ctx, chat)
+	sent := time.Now()
+	r := reply{outcome: result.Outcome{Sent: p.reported(sent.Sub(p.start)), Lag: sent.Sub(due), Streamed: chat.Stream}}
+	if err == nil {
+		err = r.fetch(p.Transport, request)
+	}
+	o := &r.outcome
+	if err != nil {
+		o.End, o.Problem, r.last = cmp.Or(o.End, result.Failed), p.describe(err), time.Now()
+	}
+	if o.Streamed && !r.first.IsZero() {
+		o.TTFT = p.reported(r.first.Sub(sent))
+	}
+	o.Total = p.reported(r.last.Sub(sent))
+	return *o, r.text.String()
+}
+
+func (p *player) encode(ctx context.Context, chat chatRequest) (*http.Request, error) {
+	body, err := json.Marshal(chat)
+	if err != nil {
+		return nil, err
+	}
+	endpoint := p.endpoints[(p.sent.Add(1)-1)%uint64(len(p.endpoints))]
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if p.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+p.Key)
+	}
+	for name, values := range p.Header {
+		request.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	request.Host = request.Header.Get("Host") // net/http ignores the header
+	return request, nil
+}
+
+// describe words an error so that those with one cause read the same.
+func (p *player) describe(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Sprintf("no whole answer within %v", p.Timeout)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		anonymous := *op
+		anonymous.Source = nil // a new port every time
+		return anonymous.Error()
+	}
+	return err.Error()
+}

@@ -1,0 +1,111 @@
+package virtual
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluice-gateway/sluice/loadtest/result"
+	"github.com/sluice-gateway/sluice/loadtest/workload"
+)
+
+var cold = workload.Uniform{Requests: 400, PerSecond: 3, QuestionTokens: 2000, OutputTokens: 60}
+
+func experiment(t *testing.T, generate func(uint64) workload.Workload, setup Setup) *Experiment {
+	t.Helper()
+	setup.KVTokens = 200_000
+	e := &Experiment{Setup: setup, Terms: result.Terms{SLO: result.SLO{TTFT: 5 * time.Second, TBT: 64 * time.Millisecond}}}
+	if err := e.Prepare(t.Context(), generate, []uint64{1}, 128); err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func measured(t *testing.T, e *Experiment, rules ...Rule) []Row {
+	t.Helper()
+	rows, err := e.measure(t.Context(), rules...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rows
+}
+
+func TestAHotPromptIsSpread(t *testing.T) {
+	hot := workload.Hot
+	hot.Requests = 600
+	e := experiment(t, hot.Workload, Setup{Speeds: slices.Repeat([]float64{1}, 8), Rate: 1})
+	rows := measured(t, e, Sluice, Rule{"one replica", func(*choice) int { return 0 }})
+	if rows[0].InSLO < 0.99 || rows[1].InSLO > 0.5 {
+		t.Errorf("in SLO: %.3f, and on one replica %.3f", rows[0].InSLO, rows[1].InSLO)
+	}
+}
+
+func TestConversationsKeepTheirCacheAndRunsRepeat(t *testing.T) {
+	agents := workload.Agents{Conversations: 60, Tidy: true}
+	e := experiment(t, agents.Workload, Setup{Speeds: []float64{1, 1, 1, 1}, Rate: 1})
+	report, err := e.Compare(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	ours := report.Rows[len(Baselines)]
+	if *report.HitRate.Overall < 0.98 || *ours.HitRate < 1.2**report.Rows[0].HitRate || ours.Answered != agents.Workload(1).Requests() {
+		t.Errorf("hit rate %v; %+v", report.HitRate, ours.Summary)
+	}
+	if again, _ := e.Compare(t.Context()); !reflect.DeepEqual(report, again) {
+		t.Error("a second run differs")
+	}
+}
+
+func TestUnequalReplicasGetUnequalLoad(t *testing.T) {
+	for _, unstreamed := range []float64{0, 1} {
+		row := measured(t, experiment(t, cold.Workload, Setup{Speeds: []float64{1, 0.4}, Rate: 1.5, Unstreamed: unstreamed}), Sluice)[0]
+		if row.Served[0] < 2*row.Served[1] || row.Served[1] < cold.Requests/20 {
+			t.Errorf("unstreamed %v: served %v", unstreamed, row.Served)
+		}
+	}
+}
+
+func TestAQuietPoolUsesEveryCache(t *testing.T) {
+	row := measured(t, experiment(t, cold.Workload, Setup{Speeds: []float64{1, 1, 1, 1}, Rate: 0.05}), Sluice)[0]
+	if slices.Min(row.Served) < cold.Requests/5 {
+		t.Errorf("served %v", row.Served)
+	}
+}
+
+func TestFindRate(t *testing.T) {
+	e := experiment(t, cold.Workload, Setup{Speeds: []float64{1, 1}, Rate: 1})
+	if err := e.FindRate(t.Context(), 0.9); err != nil {
+		t.Fatal(err)
+	}
+	best := 0.0
+	for _, row := range measured(t, e, Baselines...) {
+		best = math.Max(best, row.InSLO)
+	}
+	if best < 0.9 || best > 0.95 {
+		t.Errorf("at rate %v the best baseline keeps %.3f", e.Setup.Rate, best)
+	}
+}
+
+func TestBaselines(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		pick     func(*choice) int
+		replicas []*replica
+		cached   int // of 1,000 tokens, on the first
+		want     int
+	}{
+		{"sglang follows a match", sglang, []*replica{{inFlight: 64}, {}}, 301, 0},
+		{"sglang ignores a short one", sglang, []*replica{{inFlight: 1}, {}}, 300, 1},
+		{"sglang rebalances", sglang, []*replica{{inFlight: 65}, {}}, 900, 1},
+		{"dynamo counts prompts in flight", dynamo, []*replica{{promptTokens: 901}, {}}, 900, 1},
+		{"lmetric multiplies", lmetric, []*replica{{inFlight: 8}, {}}, 900, 0},
+	} {
+		ch := newSimulation(&Traffic{}, Setup{Speeds: []float64{1, 1}, KVTokens: 16}, Sluice).choice
+		ch.replicas, ch.tokens, ch.candidates[0].Cached = c.replicas, 1000, c.cached
+		if got := c.pick(&ch); got != c.want {
+			t.Errorf("%s: chose %d", c.name, got)
+		}
+	}
+}
