@@ -1,4 +1,4 @@
-// Sluice-load runs simulated inference engines, and measures the gateway's overhead.
+// Sluice-load runs simulated inference engines, replays traffic, and measures the gateway.
 package main
 
 import (
@@ -21,12 +21,15 @@ const (
 type commands struct {
 	Engine engineCommand `cmd:"" help:"Run simulated inference engines that speak as vLLM or TensorRT-LLM."`
 	Bench  benchCommand  `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
+	Replay replayCommand `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
+	Messy  messyCommand  `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
 }
 
 // console is where a command writes: results to out, and the rest to log.
 type console struct {
-	out io.Writer
-	log *slog.Logger
+	out    io.Writer
+	log    *slog.Logger
+	status io.Writer // where the log goes, for a progress bar
 }
 
 func main() {
@@ -48,7 +51,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintf(stderr, "sluice-load: %v\nRun sluice-load --help for usage.\n", err)
 		return exitUsage
 	}
-	if err := command.Run(console{stdout, slog.New(slog.NewTextHandler(stderr, nil))}); err != nil {
+	if err := command.Run(console{stdout, slog.New(slog.NewTextHandler(stderr, nil)), stderr}); err != nil {
 		fmt.Fprintf(stderr, "sluice-load: %v\n", err)
 		return exitFailure
 	}

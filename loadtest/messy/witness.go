@@ -1,0 +1,105 @@
+package messy
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice-gateway/sluice/loadtest/engine"
+	"github.com/sluice-gateway/sluice/loadtest/workload"
+)
+
+// Lines counts the system lines that clients wrote, as the engines saw them.
+type Lines struct {
+	Checked int `json:"checked"`
+	Lost    int `json:"lost"`
+	// Strangers are requests that match no turn of the workload, and so can't be checked.
+	Strangers int `json:"unknown_requests"`
+}
+
+func (l *Lines) add(other Lines) {
+	l.Checked += other.Checked
+	l.Lost += other.Lost
+	l.Strangers += other.Strangers
+}
+
+// witness stands in front of the engines, and looks in each request for every
+// line of the system prompt that its client wrote.
+type witness struct {
+	conversations map[string]workload.Conversation // by their first question
+
+	mu   sync.Mutex
+	seen Lines
+}
+
+func newWitness(w workload.Workload) *witness {
+	conversations := map[string]workload.Conversation{}
+	for _, c := range w {
+		conversations[c.Prompt(nil).Messages[1].Content] = c
+	}
+	return &witness{conversations: conversations}
+}
+
+func (w *witness) watch(e *engine.Engine) http.Handler {
+	return http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodPost {
+			body, _ := io.ReadAll(request.Body) // the engine refuses one that is cut short
+			request.Body = io.NopCloser(bytes.NewReader(body))
+			lines := w.check(body)
+			w.mu.Lock()
+			w.seen.add(lines)
+			w.mu.Unlock()
+		}
+		e.ServeHTTP(reply, request)
+	})
+}
+
+func (w *witness) check(body []byte) Lines {
+	var opening string
+	var answers []string
+	arrived := map[string]bool{}
+	for _, message := range gjson.GetBytes(body, "messages").Array() {
+		text := textOf(message.Get("content"))
+		for line := range strings.SplitSeq(text, "\n") {
+			arrived[line] = true
+		}
+		switch role := message.Get("role").Str; {
+		case role == "assistant":
+			answers = append(answers, text)
+		case role == "user" && opening == "":
+			opening, _, _ = strings.Cut(text, "\n")
+		}
+	}
+	c, known := w.conversations[opening]
+	if !known || len(answers) >= len(c.Turns) {
+		return Lines{Strangers: 1}
+	}
+	var lines Lines
+	for line := range strings.SplitSeq(c.Prompt(answers).Messages[0].Content, "\n") {
+		if lines.Checked++; !arrived[line] {
+			lines.Lost++
+		}
+	}
+	return lines
+}
+
+func textOf(content gjson.Result) string {
+	if !content.IsArray() {
+		return content.Str
+	}
+	var parts []string
+	for _, part := range content.Array() {
+		parts = append(parts, part.Get("text").Str)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (w *witness) lines() Lines {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.seen
+}
