@@ -58,6 +58,7 @@ func (d *dispatcher) scraped(r *replica, metrics engine.Metrics) (restarted bool
 	defer d.mu.Unlock()
 	if restarted = metrics.RestartedSince(r.metrics); restarted {
 		r.forgetLocked()
+		r.load.Restarted()
 		r.askForLook() // it may have come back with other models
 	}
 	metrics.KVTokens = cmp.Or(metrics.KVTokens, r.metrics.KVTokens)

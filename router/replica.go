@@ -91,6 +91,9 @@ func (r *Replica) Probed(result Probe) {
 	}
 }
 
+// Restarted has the replica eased in again, after a restart that no probe saw.
+func (r *Replica) Restarted() { r.servingSince = time.Time{} }
+
 // Up reports whether the replica passes its health checks.
 func (r *Replica) Up() bool { return r.up }
 

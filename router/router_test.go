@@ -190,13 +190,13 @@ func TestALongTrialDoesNotKeepAReplicaShut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := upReplica("a")
 		for range breakerFailures {
-			r.Lease(epoch, 1, false).Release(Failed)
+			r.Lease(epoch, 1, 0, false).Release(epoch, Failed)
 		}
 		time.Sleep(breakerPause + time.Second)
 		if !r.HasRoom() {
 			t.Fatal("no trial after the pause")
 		}
-		r.Lease(epoch, 1, false)
+		r.Lease(epoch, 1, 0, false)
 		for range trialProbes {
 			if r.HasRoom() {
 				t.Fatal("a second request joined the trial")

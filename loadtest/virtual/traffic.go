@@ -94,7 +94,7 @@ func (r *promptReader) fingerprint(f *cache.Fingerprint, p workload.Prompt, repo
 	if err := r.request.Scan(wire.Chat, body); err != nil {
 		return err
 	}
-	f.Take(&r.request, model, cache.TokenRates{PerByte: r.estimator.PromptTokensPerByte()})
+	f.Take(&r.request, cache.Scope{Model: model}, cache.TokenRates{PerByte: r.estimator.PromptTokensPerByte()})
 	size, _ := r.request.Prompt.Size()
 	r.estimator.LearnPrompt(size, int64(reportedTokens))
 	return nil
