@@ -1,6 +1,9 @@
 package router
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Candidate is a replica that could take a request.
 type Candidate struct {
@@ -19,6 +22,11 @@ func Pick(now time.Time, candidates []Candidate, tokens int, key uint64) int {
 		if i == 0 || s.below(lowest) {
 			chosen, lowest = i, s
 		}
+	}
+	// Timings are noisy, and must not cost a conversation its cache on a replica with nothing else to do.
+	const telling = 32 // of the prompt
+	if h := p.holder; h.Replica.inFlight == 0 && !now.Before(h.Replica.busyUntil) && h.Cached-candidates[chosen].Cached > tokens/telling {
+		return slices.Index(candidates, h)
 	}
 	return chosen
 }

@@ -208,3 +208,18 @@ func TestALongTrialDoesNotKeepAReplicaShut(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIdleReplicaKeepsItsConversationsHoweverSlowItSeems(t *testing.T) {
+	quick, slow := upReplica("a"), upReplica("b")
+	for r, took := range map[*Replica]time.Duration{quick: time.Millisecond, slow: 50 * time.Millisecond} {
+		for range 50 {
+			lease := r.Lease(epoch, 1000, 0, false)
+			lease.Answered(epoch.Add(took), 100)
+			lease.Release(epoch.Add(took), Worked)
+		}
+	}
+	now := epoch.Add(time.Second)
+	if Pick(now, []Candidate{{quick, 800}, {slow, 900}}, 1000, 1) != 1 || Pick(now, []Candidate{{quick, 800}, {slow, 800}}, 1000, 1) != 0 {
+		t.Error("the holder did not win, or the quicker of two equals did not")
+	}
+}
