@@ -29,6 +29,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/policy"
@@ -52,6 +53,7 @@ var watchHangups = newHangupWatcher
 type Gateway struct {
 	log      *slog.Logger
 	store    *ledger.Store
+	audit    audit.Recorder
 	server   *fasthttp.Server
 	snapshot atomic.Pointer[snapshot]
 
@@ -77,8 +79,8 @@ type Gateway struct {
 
 // New returns a Gateway that has had a first look at each of its backends.
 // Shutdown must be called on it.
-func New(cfg *config.Config, store *ledger.Store, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, store: store, responses: newResponseIndex(store.Reader())}
+func New(cfg *config.Config, store *ledger.Store, record audit.Recorder, log *slog.Logger) *Gateway {
+	g := &Gateway{log: log, audit: record, store: store, responses: newResponseIndex(store.Reader())}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.hangups = watchHangups()
 	g.diagnoser = cache.NewDiagnoser(&g.learner)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/gateway"
 	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
@@ -81,7 +82,7 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 
 	// The admin port opens first, so that probes are answered while backends are slow to be.
 	s.serveAdmin(adminPort, cfg)
-	g := gateway.New(cfg, s.store, s.log)
+	g := gateway.New(cfg, s.store, s.record, s.log)
 	s.gateway.Store(g)
 	s.serve("application", func() error { return g.Serve(s.port) })
 
@@ -90,6 +91,10 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	s.workers.Go(func() { s.reloadOnChange(watching) })
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
 	return s, nil
+}
+
+func (s *Server) record(entry audit.Entry) {
+	go s.log.Warn(entry.Text, "by", entry.By, "reason", entry.Reason)
 }
 
 func newLogger(w io.Writer, asJSON bool, level slog.Leveler) *slog.Logger {

@@ -1,0 +1,53 @@
+// Package audit describes the changes to a running gateway that are kept on record.
+package audit
+
+import "time"
+
+// Kind is what an Entry is about.
+type Kind string
+
+// The kinds of entry.
+const (
+	Level  Kind = "level"  // a model's level of degradation changed
+	Rule   Kind = "rule"   // a standardising rule was learned or switched
+	Key    Kind = "key"    // a key was created or revoked
+	Reload Kind = "reload" // a configuration was put into force
+	Budget Kind = "budget" // a team's spending passed a threshold
+	Burn   Kind = "burn"   // an error budget began or ceased to burn too fast
+)
+
+// Automatic stands for the gateway itself, as who made a change.
+const Automatic = "sluice"
+
+// Entry is one change: who made it, when, and why.
+type Entry struct {
+	Time   time.Time `json:"time"`
+	Kind   Kind      `json:"kind"`
+	By     string    `json:"by"`
+	Text   string    `json:"text"` // what happened, as a sentence
+	Reason string    `json:"reason,omitempty"`
+
+	Model string `json:"model,omitempty"`
+	Team  string `json:"team,omitempty"`
+	Class string `json:"class,omitempty"`
+
+	// Of a change of level.
+	From    string    `json:"from,omitempty"`
+	Level   string    `json:"level,omitempty"`
+	Until   time.Time `json:"until,omitzero"`
+	Signals *Signals  `json:"signals,omitempty"` // if it was automatic
+}
+
+// Signals is the state of a pool that an automatic change went by.
+type Signals struct {
+	Class          string  `json:"class,omitempty"` // whose objective was at risk
+	Queued         int     `json:"queued"`
+	QueueAgeMS     float64 `json:"queue_age_ms"`
+	ExpectedWaitMS float64 `json:"expected_wait_ms"`
+	PendingTokens  int     `json:"pending_tokens"`
+	InFlight       int     `json:"in_flight"`
+	Replicas       int     `json:"replicas"` // that are usable
+}
+
+// Recorder takes entries. It does not block, so it may be called with a lock held.
+type Recorder func(Entry)
