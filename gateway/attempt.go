@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -83,9 +84,21 @@ func (x *exchange) outgoingBody() [][]byte {
 		d.out.Set(wire.FieldModel, to.quotedModel)
 	}
 	x.isolate(&d.out, to)
+	x.prioritize(&d.out, to)
 	to.kind.Adapt(&d.out)
 	d.pieces = d.out.AppendPieces(d.pieces[:0])
 	return d.pieces
+}
+
+// prioritize gives the engine the priority of the request's class. One of the client's own never passes.
+func (x *exchange) prioritize(out *wire.Outgoing, to *member) {
+	if x.cfg.Admits && x.api.Metered && !to.replica.refusesPriority.Load() {
+		if priority := to.kind.Priority(x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, to.Priority); priority != nil {
+			out.Set(wire.FieldPriority, priority)
+			return
+		}
+	}
+	out.Remove(wire.FieldPriority)
 }
 
 // relayWhole passes on a reply that is not streamed.

@@ -28,6 +28,7 @@ const (
 // draft is a request's body and all that points into it.
 type draft struct {
 	body    []byte
+	trimmed []byte // what goes in its place, if it is cut down
 	request wire.Request
 	out     wire.Outgoing
 	pieces  [][]byte
@@ -106,6 +107,7 @@ func (x *exchange) dropDraft() {
 	}
 	x.draft = nil
 	if cap(d.body) <= 2*trustedBodySize {
+		d.trimmed = nil
 		d.request.Reset()
 		d.out.Reset()
 		clear(d.pieces[:cap(d.pieces)])

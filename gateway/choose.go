@@ -2,11 +2,10 @@ package gateway
 
 import (
 	"net/http"
-	"time"
+	"slices"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/wire"
-	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -18,14 +17,17 @@ func (x *exchange) findModel() *wire.Error {
 		return err
 	}
 	x.record.Model = x.asked.Name
+	team, messages := x.caller.Team, request.Prompt.Messages
 	x.ticket = ticket{
-		place:        policy.Place{Priority: x.class.Priority, Arrival: x.record.Time, Bytes: request.Size()},
-		deadline:     x.record.Time.Add(x.class.MaxWait),
-		prompt:       &x.fingerprint,
-		conversation: cache.ConversationOf(request, x.caller.Team.Name, x.record.Task),
-		streamed:     request.Stream,
-		movable: len(x.asked.degradeTo) > 0 && x.class.Degrade && x.caller.Team.Degrade &&
-			x.api.Generates && !request.Stored() && !request.Continues() && !x.optedOut(headerDegrade),
+		place: policy.Place{
+			Class: x.class.Name, Team: team.Name, Priority: x.class.Priority, Weight: team.Weight, Arrival: x.record.Time, Bytes: request.Size(),
+		},
+		class: x.class, asked: x.asked, form: form{model: x.asked}, prompt: &x.fingerprint, streamed: request.Stream,
+		conversation: cache.ConversationOf(request, team.Name, x.record.Task),
+		ongoing:      x.record.Task != "" || slices.ContainsFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant }),
+	}
+	if x.class.Degrade && team.Degrade && x.api.Generates && !request.Stored() && !request.Continues() && !x.optedOut(headerDegrade) {
+		x.ticket.trimmable, x.ticket.fallbacks = true, x.fallbacks()
 	}
 	if id := request.PreviousResponse(); id != "" {
 		return x.followResponse(id)
@@ -49,37 +51,17 @@ func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
 	return m, nil
 }
 
-// chooseModel returns the model that the client named, unless an operator has
-// ordered a downshift or none of its replicas works, and a smaller one can take
-// the request now.
-func (x *exchange) chooseModel(past *failures) *model {
-	x.ticket.standBy = x.ticket.standBy[:0]
-	if !x.ticket.movable {
-		return x.asked
+// fallbacks returns the smaller models that the team may use, and that take what the request has.
+func (x *exchange) fallbacks() (models []*model) {
+	if len(x.asked.degradeTo) == 0 {
+		return nil
 	}
-	d := &x.g.dispatcher
-	ordered := x.g.switchboard.InForce(x.asked.Name, time.Now()).Level == policy.Downshift
-	if !ordered && d.any(x.asked.pool, func(m *member) bool {
-		return m.replica.load.Usable() && (x.ticket.accepts(m) || !past.blamesBackend())
-	}) {
-		return x.asked
-	}
-	request := &x.draft.request
-	bytes, media := request.Prompt.Size()
+	prompt := &x.draft.request.Prompt
+	_, media := prompt.Size()
 	for _, smaller := range x.asked.degradeTo {
-		if !x.caller.MayUseModel(smaller.Name) {
-			continue
-		}
-		tokens := int(float64(bytes)*smaller.pool.estimator.PromptTokensPerByte()) + media*meter.TokensPerMedia + int(request.MaxTokens)
-		fits := func(m *member) bool {
-			return x.ticket.accepts(m) && (m.contextLocked() == 0 || tokens <= m.contextLocked())
-		}
-		if d.any(smaller.pool, func(m *member) bool { return m.replica.load.HasRoom() && fits(m) }) {
-			return smaller
-		}
-		if d.any(smaller.pool, fits) {
-			x.ticket.standBy = append(x.ticket.standBy, smaller.pool)
+		if x.caller.MayUseModel(smaller.Name) && (smaller.TakesTools || len(prompt.Tools) == 0) && (smaller.TakesImages || media == 0) {
+			models = append(models, smaller)
 		}
 	}
-	return x.asked
+	return models
 }

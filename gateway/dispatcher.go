@@ -9,169 +9,281 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
 )
 
-// The ways in which a ticket can fail to get a seat.
-var (
-	errNoReplica  = errors.New("no usable replica")
-	errQueueFull  = errors.New("the queue is full")
-	errWaitedOut  = errors.New("waited too long")
-	errReconsider = errors.New("the choice of model may have changed")
-)
+// tick is how often the queues are gone through while any request waits. Room
+// comes with time as well as with the end of a request.
+const tick = 5 * time.Millisecond
 
 // dispatcher joins policy's order with router's choice. Admitting a request,
 // picking its replica and counting it there are one step under one lock, which
 // covers all pools because they can share replicas.
 //
-// A request waits only while no replica that it could use has room.
+// This file has the waiting. seating.go says who fits where, and steering.go who
+// is degraded or refused.
 type dispatcher struct {
-	mu    sync.Mutex
-	pools []*pool
-	// Scratch space for one pick.
-	candidates []router.Candidate
-	members    []*member
-}
+	audit audit.Recorder
 
-// ticket is a request's application for a seat in a pool.
-type ticket struct {
-	pool         *pool
-	place        policy.Place
-	deadline     time.Time // for waiting
-	prompt       *cache.Fingerprint
-	conversation cache.Conversation
-	streamed     bool
-	movable      bool      // it may go to a smaller model
-	standBy      []*pool   // smaller models that it would have gone to if they had had room
-	home         string    // the only backend that will do, if there is one
-	tried        []*member // which will not do again
-	// tooShort is the last to have refused the prompt for its length.
-	tooShort *member
+	mu          sync.Mutex
+	pools       []*pool
+	switchboard policy.Switchboard
+	holdsBack   bool // it gates the replicas, as the configuration calls for admission
+	topPriority int
 
-	answer chan admission // made when the ticket first waits
-}
+	waiting int
+	ticker  *time.Timer
+	ticking bool
+	// round counts the passes through the queues. In each, a request that has to
+	// wait claims its replicas, so that none behind it takes the room that they gather.
+	round uint64
 
-type admission struct {
-	seat seat
-	err  error
-}
-
-// Place implements policy.Waiter.
-func (t *ticket) Place() policy.Place { return t.place }
-
-// accepts needs the dispatcher's lock.
-func (t *ticket) accepts(m *member) bool {
-	if short := t.tooShort; short != nil && short.pool == m.pool && m.contextLocked() != 0 && m.contextLocked() <= short.contextLocked() {
-		return false
-	}
-	return (t.home == "" || t.home == m.Name) &&
-		!slices.ContainsFunc(t.tried, func(tried *member) bool { return tried.pool == m.pool && tried.replica == m.replica })
-}
-
-// seat is a request's place on a replica. The zero seat is none.
-type seat struct {
-	*member
-	output int // the answer's tokens, once it is whole
-
-	lease   *router.Lease
-	taken   time.Time
-	cached  int // the prompt's tokens that the replica should hold, estimated
-	receipt cache.Receipt
-	// outcome says how the replica's cache works, and what the others held.
-	outcome cache.Outcome
+	seating
 }
 
 // admit returns a seat for the ticket, waiting for one if it must. The seat must be released.
 func (d *dispatcher) admit(ctx context.Context, t *ticket) (seat, error) {
 	d.mu.Lock()
-	if s := d.seatLocked(t); s.member != nil {
-		d.mu.Unlock()
-		return s, nil
-	}
-	if !t.worthWaitingLocked() {
-		d.mu.Unlock()
-		return seat{}, errNoReplica
-	}
-	if t.answer == nil {
-		t.answer = make(chan admission, 1)
-	}
-	for _, refused := range t.pool.queue.Push(t) {
-		refused.answer <- admission{err: errQueueFull}
-	}
+	a, answered := d.arriveLocked(t, time.Now())
 	d.mu.Unlock()
-	return d.wait(ctx, t)
-}
-
-func (d *dispatcher) wait(ctx context.Context, t *ticket) (seat, error) {
-	patience := time.NewTimer(time.Until(t.deadline))
-	defer patience.Stop()
-	var err error
-	select {
-	case a := <-t.answer:
-		return a.seat, a.err
-	case <-patience.C:
-		err = errWaitedOut
-	case <-ctx.Done():
-		err = context.Cause(ctx)
+	if !answered {
+		a = d.wait(ctx, t)
 	}
-	d.mu.Lock()
-	left := t.pool.queue.Remove(t)
-	d.mu.Unlock()
-	if left {
-		return seat{}, err
+	if other, ok := errors.AsType[detour](a.err); ok {
+		t.form, a.err = form{model: other.to}, errReconsider
 	}
-	a := <-t.answer // it was answered in the same instant
 	return a.seat, a.err
 }
 
-func (t *ticket) worthWaitingLocked() bool {
-	return slices.ContainsFunc(t.pool.members, func(m *member) bool { return m.replica.load.Usable() && t.accepts(m) })
+// arriveLocked answers the ticket at once, or else queues it.
+func (d *dispatcher) arriveLocked(t *ticket, now time.Time) (a admission, answered bool) {
+	t.pool().noteArrivalLocked(t, now)
+	if err := d.steerLocked(t, now); err != nil {
+		return admission{err: err}, true
+	}
+	if d.round++; d.waiting == 0 && !d.delayedLocked(t, now) {
+		if s := d.seatLocked(t, now); s.member != nil {
+			return admission{seat: s}, true
+		}
+	}
+	queue := &t.pool().queue
+	d.enqueueLocked(t, now)
+	if d.fillLocked(now); len(t.answer) == 0 {
+		if err := d.judgeArrivalLocked(t, now); err != nil {
+			d.answerLocked(t, now, admission{err: err})
+		}
+	}
+	for queue.Len() > 0 {
+		last, over := queue.Overflow(t)
+		if !over {
+			break
+		}
+		d.answerLocked(last, now, admission{err: d.overloadLocked(last, now, "its queue is full")})
+	}
+	return admission{}, false
 }
 
-// seatLocked seats the ticket on the best replica that has room, if one has.
-func (d *dispatcher) seatLocked(t *ticket) seat {
-	d.candidates, d.members = d.candidates[:0], d.members[:0]
-	passedOver := 0
-	for _, m := range t.pool.members {
-		switch cached := m.replica.index.Match(t.prompt.Blocks); {
-		case m.replica.load.HasRoom() && t.accepts(m):
-			d.candidates = append(d.candidates, router.Candidate{Replica: m.replica.load, Cached: cached})
-			d.members = append(d.members, m)
-		case m.replica.load.Up():
-			passedOver = max(passedOver, cached)
-		default:
-			passedOver = t.prompt.Tokens() // it may have held all of it
+func (d *dispatcher) wait(ctx context.Context, t *ticket) admission {
+	patience := time.NewTimer(time.Until(t.place.Arrival.Add(t.class.MaxWait)))
+	defer patience.Stop()
+	select {
+	case a := <-t.answer:
+		return a
+	case <-patience.C:
+	case <-ctx.Done():
+	}
+	d.mu.Lock()
+	if now := time.Now(); len(t.answer) == 0 { // else it was answered in the same instant
+		err := context.Cause(ctx)
+		if err == nil {
+			err = d.overloadLocked(t, now, "no replica came free within "+t.class.MaxWait.String())
+		}
+		d.answerLocked(t, now, admission{err: err})
+	}
+	d.mu.Unlock()
+	return <-t.answer
+}
+
+func (d *dispatcher) enqueueLocked(t *ticket, now time.Time) {
+	if t.answer == nil {
+		t.answer = make(chan admission, 1)
+	}
+	p, cached := t.pool(), 0
+	for _, m := range p.members {
+		cached = max(cached, m.replica.index.Match(t.prompt.Blocks))
+	}
+	output, _ := t.demand.Output(t.maxTokens)
+	t.place.Service = policy.Service(t.prompt.Tokens()-cached, output)
+	p.queue.Push(t)
+	d.countWaitingLocked(t, now, 1)
+	if d.ticking {
+		return
+	}
+	if d.ticking = true; d.ticker == nil {
+		d.ticker = time.AfterFunc(tick, d.onTick)
+	} else {
+		d.ticker.Reset(tick)
+	}
+}
+
+// answerLocked ends a ticket's wait. From then on it is its request's again.
+func (d *dispatcher) answerLocked(t *ticket, now time.Time, a admission) {
+	t.pool().queue.Remove(t)
+	d.countWaitingLocked(t, now, -1)
+	t.answer <- a
+}
+
+func (d *dispatcher) countWaitingLocked(t *ticket, now time.Time, n int) {
+	d.waiting, t.demand.queued = d.waiting+n, t.demand.queued+n
+	t.demand.Waiting(now, t.demand.queued > 0)
+}
+
+func (d *dispatcher) onTick() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	d.fillLocked(now)
+	for _, p := range d.pools {
+		d.reviewLocked(p, now)
+	}
+	if d.ticking = d.waiting > 0; d.ticking {
+		d.ticker.Reset(tick)
+	}
+}
+
+// fillLocked seats waiting requests, in their turns, until none fits.
+func (d *dispatcher) fillLocked(now time.Time) {
+	for d.waiting > 0 {
+		t, s := d.nextLocked(now)
+		if t == nil {
+			return
+		}
+		t.demand.Served(now, t.place.Service)
+		d.answerLocked(t, now, admission{seat: s})
+	}
+}
+
+// nextLocked seats the first request that fits. Of pools that share a replica,
+// the one with the more urgent request has the first claim.
+func (d *dispatcher) nextLocked(now time.Time) (*ticket, seat) {
+	d.round++
+	d.heads = d.heads[:0]
+	for _, p := range d.pools {
+		for waiters := range p.queue.Flows() {
+			d.heads = append(d.heads, waiters[0])
+			break
 		}
 	}
-	if len(d.members) == 0 {
-		return seat{}
-	}
-	now, tokens := time.Now(), t.prompt.Tokens()
-	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
-	s := seat{member: d.members[best], taken: now, cached: d.candidates[best].Cached}
-	s.lease = s.replica.load.Lease(now, tokens, s.cached, t.streamed)
-	s.receipt = s.replica.index.Add(t.prompt.Blocks)
-	s.outcome.Block, s.outcome.Shortest = s.cacheGrainLocked()
-	s.outcome.Elsewhere = passedOver
-	for i, c := range d.candidates {
-		if i != best {
-			s.outcome.Elsewhere = max(s.outcome.Elsewhere, c.Cached)
+	slices.SortFunc(d.heads, func(a, b *ticket) int {
+		return cmp.Or(cmp.Compare(b.place.Priority, a.place.Priority), a.place.Arrival.Compare(b.place.Arrival))
+	})
+	defer clear(d.heads)
+	for _, head := range d.heads {
+		if t, s := d.nextInLocked(head.pool(), now); t != nil {
+			return t, s
 		}
 	}
-	return s
+	return nil, seat{}
+}
+
+func (d *dispatcher) nextInLocked(p *pool, now time.Time) (*ticket, seat) {
+	unclaimed := func(t *ticket) bool {
+		return slices.ContainsFunc(p.members, func(m *member) bool {
+			return m.replica.claimed != d.round && m.replica.load.Usable() && (t == nil || m.serves(t.class.Name))
+		})
+	}
+	for waiters := range p.queue.Flows() {
+		if d.delayedLocked(waiters[0], now) {
+			continue
+		}
+		// One that waits for a certain replica lets those behind it try the others.
+		for _, t := range waiters[:min(len(waiters), lookBehind)] {
+			if !unclaimed(t) {
+				break
+			}
+			if s := d.seatLocked(t, now); s.member != nil {
+				return t, s
+			}
+		}
+		if !unclaimed(nil) {
+			break
+		}
+	}
+	return nil, seat{}
+}
+
+// lookBehind is how many of one team's requests in a class can be passed over.
+const lookBehind = 32
+
+// dismissLocked sends some of a pool's waiting requests back to be admitted
+// again. Those that return keep their turn.
+func (d *dispatcher) dismissLocked(p *pool, now time.Time, which func(*ticket) bool) {
+	var dismissed []*ticket
+	for waiters := range p.queue.Flows() {
+		for _, t := range waiters {
+			if which(t) {
+				dismissed = append(dismissed, t)
+			}
+		}
+	}
+	for _, t := range dismissed {
+		d.answerLocked(t, now, admission{err: errReconsider})
+	}
+}
+
+// firstToken notes that a seat's prefill is over.
+func (d *dispatcher) firstToken(s *seat) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	if s.replica.gate.FirstToken(now, s.pass) {
+		s.lease.Discount()
+	}
+	s.lease.FirstToken(now)
+	d.fillLocked(now)
+}
+
+// release frees a seat.
+func (d *dispatcher) release(s *seat, end ending) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now, r := time.Now(), s.replica
+	if end.verdict == router.Worked {
+		s.lease.Answered(now, end.output)
+		s.demand.Answered(now.Sub(s.taken), s.prefill, end.output)
+		s.pool.scaler.Answered(s.costLocked(now, end))
+	}
+	s.lease.Release(now, end.verdict)
+	r.gate.Leave(now, s.pass, end.verdict == router.Worked)
+	s.demand.InFlight--
+	s.pool.queue.Settle(&s.place, policy.Service(end.uncached, end.output)-s.place.Service)
+	if end.pause > 0 {
+		r.load.BackOff(now.Add(end.pause))
+	}
+	d.changedLocked(r, now)
+}
+
+// changedLocked brings the queues into line with a replica's new state.
+func (d *dispatcher) changedLocked(r *replica, now time.Time) {
+	if !r.load.Usable() {
+		for _, p := range r.pools {
+			d.dismissLocked(p, now, func(t *ticket) bool { return !t.worthWaitingLocked() })
+		}
+	}
+	d.fillLocked(now)
 }
 
 // correct tells a seat's index how much of the prompt's estimated tokens the replica held.
-func (d *dispatcher) correct(s seat, cached int, evicted bool) {
+func (d *dispatcher) correct(s *seat, cached int, evicted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s.replica.index.Correct(s.receipt, cached, evicted)
 }
 
 // retract tells a seat's index that the replica never got to the prompt.
-func (d *dispatcher) retract(s seat, prompt *cache.Fingerprint) {
+func (d *dispatcher) retract(s *seat, prompt *cache.Fingerprint) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s.replica.index.Retract(prompt.Blocks, s.receipt)
@@ -186,159 +298,10 @@ func (d *dispatcher) refusedAsTooLong(t *ticket, by *member, limit int) (worthTr
 	return t.worthWaitingLocked()
 }
 
-// firstToken notes that a seat's prefill is over.
-func (d *dispatcher) firstToken(s seat) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s.lease.FirstToken(time.Now())
-	d.fillLocked(s.replica) // a breaker's trial may just have succeeded
-}
-
-// release frees a seat. A replica that asked for a pause gets one.
-func (d *dispatcher) release(s seat, verdict router.Verdict, pause time.Duration) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	now := time.Now()
-	if verdict == router.Worked {
-		s.lease.Answered(now, s.output)
-	}
-	s.lease.Release(now, verdict)
-	if pause > 0 {
-		s.replica.load.BackOff(now.Add(pause))
-	}
-	if verdict == router.Worked {
-		const memory = 8
-		s.pool.seatTime += (now.Sub(s.taken) - s.pool.seatTime) / memory
-	}
-	d.changedLocked(s.replica)
-}
-
-// changedLocked brings the queues into line with a replica's new state.
-func (d *dispatcher) changedLocked(r *replica) {
-	if r.load.Usable() {
-		d.fillLocked(r)
-		return
-	}
-	for _, p := range r.pools {
-		p.dismissLocked(func(t *ticket) bool { return !t.worthWaitingLocked() })
-	}
-}
-
-// fillLocked gives the room on a replica to those whose turn it is, in any of its pools.
-func (d *dispatcher) fillLocked(r *replica) {
-	for r.load.HasRoom() {
-		var next *ticket
-		for _, p := range r.pools {
-			if t := p.firstForLocked(r); t != nil && (next == nil || t.place.Compare(next.place) < 0) {
-				next = t
-			}
-		}
-		if next == nil {
-			d.callStandByLocked(r)
-			return
-		}
-		next.pool.queue.Remove(next)
-		next.answer <- admission{seat: d.seatLocked(next)}
-	}
-}
-
-// callStandByLocked offers a replica's spare room to the first request that waits for a larger model only for want of it.
-func (d *dispatcher) callStandByLocked(r *replica) {
-	for _, p := range d.pools {
-		for t := range p.queue.All() {
-			if slices.ContainsFunc(t.standBy, func(smaller *pool) bool { return slices.Contains(r.pools, smaller) }) {
-				p.queue.Remove(t)
-				t.answer <- admission{err: errReconsider}
-				return
-			}
-		}
-	}
-}
-
-func (p *pool) firstForLocked(r *replica) *ticket {
-	if p.queue.Len() == 0 {
-		return nil
-	}
-	m := p.members[slices.IndexFunc(p.members, func(m *member) bool { return m.replica == r })]
-	for t := range p.queue.All() {
-		if t.accepts(m) {
-			return t
-		}
-	}
-	return nil
-}
-
-// dismissLocked sends waiting requests back to choose their model again. Those
-// that return keep their turn.
-func (p *pool) dismissLocked(which func(*ticket) bool) {
-	for _, t := range slices.Collect(p.queue.All()) {
-		if which(t) {
-			p.queue.Remove(t)
-			t.answer <- admission{err: errReconsider}
-		}
-	}
-}
-
-// reconsider lets the pool's waiting requests follow a change of level.
-func (d *dispatcher) reconsider(p *pool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	p.dismissLocked(func(t *ticket) bool { return t.movable })
-}
-
 // any reports whether one of the pool's members is as described. The
 // description is called under the lock.
 func (d *dispatcher) any(p *pool, is func(*member) bool) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.ContainsFunc(p.members, is)
-}
-
-// expectedWait estimates how long the pool needs to work off its queue.
-func (d *dispatcher) expectedWait(p *pool) time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	seats := 0
-	for _, m := range p.members {
-		seats += m.replica.load.InFlight()
-	}
-	return p.seatTime * time.Duration(p.queue.Len()+1) / time.Duration(max(seats, 1))
-}
-
-// configure gives a pool its backends and bounds.
-func (d *dispatcher) configure(p *pool, backends []*config.Backend, replicas map[config.URL]*replica, limits config.Limits) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	p.leaveReplicasLocked()
-	if !slices.Contains(d.pools, p) {
-		d.pools = append(d.pools, p)
-	}
-	p.queue.MaxLen, p.queue.MaxBytes = limits.Queue, limits.QueueBytes
-	for _, backend := range backends {
-		r := replicas[backend.URL]
-		r.load.Limit = backend.MaxConcurrency
-		r.sizeIndexLocked()
-		r.pools = append(r.pools, p)
-		p.members = append(p.members, newMember(p, r, backend))
-	}
-	for _, m := range p.members {
-		d.fillLocked(m.replica)
-	}
-	p.dismissLocked(func(t *ticket) bool { return !t.worthWaitingLocked() })
-}
-
-// retire empties a pool that is no longer configured.
-func (d *dispatcher) retire(p *pool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	p.leaveReplicasLocked()
-	d.pools = slices.DeleteFunc(d.pools, func(other *pool) bool { return other == p })
-	p.dismissLocked(func(*ticket) bool { return true })
-}
-
-func (p *pool) leaveReplicasLocked() {
-	for _, m := range p.members {
-		m.replica.pools = slices.DeleteFunc(m.replica.pools, func(other *pool) bool { return other == p })
-	}
-	p.members = nil
 }

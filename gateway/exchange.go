@@ -36,14 +36,15 @@ type exchange struct {
 	asked  *model // what the client named
 	model  *model // what the request is now made ready for
 
-	draft  *draft // the body; nil before it is read, and once no retry can need it
-	plan   cache.Plan
-	prompt promptFacts
-	ticket ticket
-	seat   seat
-	served seat // the last one, kept for the record
-	reply  wire.Reply
-	record meter.Record
+	draft   *draft // the body; nil before it is read, and once no retry can need it
+	trimmed bool   // it has been made ready in the form that is cut down
+	plan    cache.Plan
+	prompt  promptFacts
+	ticket  ticket
+	seat    seat
+	served  seat // the last one, kept for the record
+	reply   wire.Reply
+	record  meter.Record
 
 	dispatched cache.Moment
 
@@ -83,8 +84,8 @@ func (x *exchange) serve() *wire.Error {
 
 	var failures failures
 	for {
-		x.prepare(x.chooseModel(&failures)) // standardise and fingerprint
-		switch err := x.admit(); {          // wait, and pick a replica
+		x.prepare()                // trim, standardise and fingerprint
+		switch err := x.admit(); { // wait, and pick a replica
 		case errors.Is(err, errReconsider):
 			continue
 		case err != nil:

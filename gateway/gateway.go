@@ -32,7 +32,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 const (
@@ -62,7 +61,6 @@ type Gateway struct {
 	learner      cache.Learner
 	diagnoser    *cache.Diagnoser
 	saltSecret   atomic.Pointer[[]byte]
-	switchboard  policy.Switchboard
 	responses    *responseIndex
 	hangups      *hangupWatcher // nil where the system has none
 
@@ -84,6 +82,7 @@ func New(cfg *config.Config, store *ledger.Store, record audit.Recorder, log *sl
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.hangups = watchHangups()
 	g.diagnoser = cache.NewDiagnoser(&g.learner)
+	g.dispatcher.audit = record
 	g.restore()
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
@@ -101,6 +100,7 @@ func New(cfg *config.Config, store *ledger.Store, record audit.Recorder, log *sl
 		IdleTimeout:                  keepAlive,
 	}
 	g.Configure(cfg)
+	g.workers.Go(func() { g.upkeep(g.life) })
 	return g
 }
 

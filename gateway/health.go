@@ -140,6 +140,6 @@ func (d *dispatcher) checked(r *replica, found finding) (wasUp, isUp bool) {
 			}
 		}
 	}
-	d.changedLocked(r)
+	d.changedLocked(r, time.Now())
 	return wasUp, r.load.Up()
 }

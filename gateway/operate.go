@@ -1,94 +1,135 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// Degrade puts an operator's order for a model into force, for the requests
-// that are waiting too, and returns the model's new state.
-func (g *Gateway) Degrade(name string, order policy.Order) (status.Model, error) {
+// Degrade puts an operator's order into force, for the requests that are waiting
+// too. It returns the model's new state, and how much traffic the order touches.
+func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degraded, error) {
 	cfg := g.snapshot.Load()
-	m := cfg.models[name]
+	m, err := cfg.checkOrder(order)
+	if err != nil {
+		return status.Degraded{}, err
+	}
+	order.Model = m.Name
+	touched := g.order(m, order, cfg.Classes)
+	return status.Degraded{Model: g.describe(m), Touches: touched}, g.settle(ctx)
+}
+
+func (s *snapshot) checkOrder(order policy.Order) (*model, error) {
+	var models, teams []string
+	for _, m := range s.Models {
+		models = append(models, m.Name)
+	}
+	for _, t := range s.Teams {
+		teams = append(teams, t.Name)
+	}
+	if teams == nil {
+		teams = []string{policy.DefaultTeam}
+	}
+	unknown := func(code, kind, name string, known []string) error {
+		return wire.Errorf(http.StatusNotFound, code, "There is no %s %.100q. Choose from: %s.", kind, name, strings.Join(known, ", ")).About(kind)
+	}
+	useless := func(format string, args ...any) error {
+		return wire.Errorf(http.StatusConflict, wire.CodeInvalidRequest, format, args...)
+	}
+	m, class := s.models[order.Model], s.Classes[order.Class]
 	switch {
 	case m == nil:
-		var names []string
-		for _, known := range cfg.Models {
-			names = append(names, known.Name)
-		}
-		return status.Model{}, wire.Errorf(http.StatusNotFound, wire.CodeModelNotFound,
-			"There is no model %.100q. The models are: %s.", name, strings.Join(names, ", ")).About("model")
+		return nil, unknown(wire.CodeModelNotFound, "model", order.Model, models)
+	case order.Level == policy.Auto: // which must be able to end an order for a team that has gone
+	case order.Team != "" && !slices.Contains(teams, order.Team):
+		return nil, unknown(wire.CodeNotFound, "team", order.Team, teams)
+	case order.Class != "" && class == nil:
+		return nil, unknown(wire.CodeNotFound, "class", order.Class, slices.Sorted(maps.Keys(s.Classes)))
 	case order.Level == policy.Downshift && len(m.degradeTo) == 0:
-		return status.Model{}, wire.Errorf(http.StatusConflict, wire.CodeInvalidRequest,
-			"The model %q has nothing to downshift to. Give it a degrade_to in the configuration.", m.Name)
+		return nil, useless("The model %q has nothing to downshift to. Give it a degrade_to in the configuration.", m.Name)
+	case order.Level == policy.Trim && m.Trim == nil:
+		return nil, useless("The model %q has nothing to trim. Give it a trim in the configuration.", m.Name)
+	case order.Level == policy.Delay && class != nil && !class.Background:
+		return nil, useless("Only a background class can be delayed, and %s is not one. Use shed, or give it background: true.", class.Name)
 	}
-	g.switchboard.Set(m.Name, order)
-	g.dispatcher.reconsider(m.pool)
-	g.log.Warn("level set", "model", m.Name, "to", order.Level, "by", order.By, "reason", order.Reason)
-	return g.describe(m), nil
+	return m, nil
 }
 
-// Models describes each model's pool, queue and level.
-func (g *Gateway) Models() []status.Model {
-	cfg := g.snapshot.Load()
-	models := make([]status.Model, 0, len(cfg.Models))
-	for _, m := range cfg.Models {
-		models = append(models, g.describe(cfg.models[m.Name]))
+// order stores and audits under the lock, so that the ledger sees orders in the order that they took effect.
+func (g *Gateway) order(m *model, order policy.Order, classes map[string]*config.Class) status.Touched {
+	d, now := &g.dispatcher, time.Now()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	from := d.switchboard.InForce(order.Scope, now).Level
+	ended, kept := d.switchboard.Set(order)
+	for _, old := range ended {
+		ledger.Orders.Delete(g.store, old.ID())
 	}
-	return models
+	if kept {
+		ledger.Orders.Put(g.store, order.ID(), order)
+	}
+	g.audit(audit.Entry{
+		Time: order.Since, Kind: audit.Level, By: order.By, Reason: order.Reason, Model: order.Model, Team: order.Team, Class: order.Class,
+		From: string(from), Level: string(order.Level), Until: order.Until, Text: fmt.Sprintf("%s was set to %s%s.", describeScope(order.Scope), order.Level, describeEnd(order)),
+	})
+	touched := d.touchedLocked(m.pool, order, classes, now)
+	d.dismissLocked(m.pool, now, func(t *ticket) bool { return order.Covers(t.scope(m)) })
+	return touched
 }
 
-func (g *Gateway) describe(m *model) status.Model {
-	now := time.Now()
-	order := g.switchboard.InForce(m.Name, now)
-	described := status.Model{
-		Name: m.Name, Aliases: append([]string{}, m.Aliases...), DegradeTo: append([]string{}, m.DegradeTo...),
-		Degradation: status.Degradation{Level: string(order.Level), Since: order.Since, Until: order.Until, By: order.By, Reason: order.Reason},
+func describeEnd(order policy.Order) string {
+	if order.Until.IsZero() {
+		return ""
 	}
-	g.dispatcher.mu.Lock()
-	defer g.dispatcher.mu.Unlock()
-	described.Queued = m.pool.queue.Len()
-	for _, member := range m.pool.members {
-		described.Backends = append(described.Backends, member.describeLocked(m, now))
-	}
-	return described
+	return " until " + order.Until.Format(time.RFC3339)
 }
 
-func (m *member) describeLocked(of *model, now time.Time) status.Backend {
-	r := m.replica
-	described := status.Backend{
-		Name: m.Name, URL: m.URL.String(), Engine: m.kind.Name, Model: m.model.ID,
-		Healthy: r.load.Up(), Breaker: r.load.Breaker(), InFlight: r.load.InFlight(), MaxConcurrency: r.load.Limit,
-		PendingTokens: r.load.Pending(now), ReportsCache: m.reportsCache(), Problems: []string{},
+// touchedLocked counts the traffic that an order, now in force, acts on.
+func (d *dispatcher) touchedLocked(p *pool, order policy.Order, classes map[string]*config.Class, now time.Time) (touched status.Touched) {
+	touches := func(kind trafficKind) bool {
+		scope, class := policy.Scope{Model: p.name, Team: kind.team, Class: kind.class}, classes[kind.class]
+		if applies := d.switchboard.InForce(scope, now); class == nil || !order.Covers(scope) || applies.Level != order.Level {
+			return false
+		}
+		switch order.Level {
+		case policy.Delay:
+			return class.Background
+		case policy.Trim:
+			return kind.trimmable
+		case policy.Downshift:
+			return kind.movable
+		case policy.Shed:
+			return d.shedsLocked(order, class)
+		}
+		return true
 	}
-	described.IndexedTokens, described.KVTokens = r.index.Size()
-	described.ContextLength = m.contextLocked()
-	if e := r.metrics; r.scraped {
-		described.Metrics = &status.EngineMetrics{Running: e.Running, Waiting: e.Waiting, KVTokens: e.KVTokens, KVUsage: e.KVUsage, HitRate: e.HitRate}
+	var some, all float64
+	for kind, requests := range p.traffic {
+		n := requests.Sum(now, trafficMemory)
+		if all += n; touches(kind) {
+			some += n
+		}
 	}
-	if r.metrics.CachingOff {
-		described.Problems = append(described.Problems, "its prefix caching is off; start it with --enable-prefix-caching")
+	if touched.Requests, touched.Of = int(some+0.5), int(all+0.5); touched.Of > 0 {
+		touched.Share = new(float64(int(1000*some/all+0.5)) / 1000)
 	}
-	if m.Engine == "" && r.catalog.Kind == nil {
-		described.Engine = "unknown"
+	for waiters := range p.queue.Flows() {
+		for _, t := range waiters {
+			if touches(t.kindOn(p)) {
+				touched.Queued++
+			}
+		}
 	}
-	if r.problem != "" {
-		described.Problems = append(described.Problems, r.problem)
-	}
-	if !m.listed {
-		described.Problems = append(described.Problems, fmt.Sprintf("it does not list the model %q; set the backend's model", m.model.ID))
-	}
-	if problem := m.kind.IsolationProblem(of.IsolateCache); problem != "" && described.Engine != "unknown" {
-		described.Problems = append(described.Problems, problem)
-	}
-	if r.hinted.Load() && !m.reportsCache() {
-		described.Problems = append(described.Problems, "it reports no cached tokens, so its prompts are billed as misses; "+m.kind.CacheHint)
-	}
-	return described
+	return touched
 }

@@ -2,18 +2,23 @@ package gateway
 
 import (
 	"cmp"
-	"log/slog"
-	"sync/atomic"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/engine"
-	"github.com/sluice-gateway/sluice/internal/jsonscan"
-	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
-	"github.com/sluice-gateway/sluice/router"
+)
+
+const (
+	// mostDownshifted bounds the conversations that a pool keeps on a smaller model.
+	mostDownshifted = 100_000
+	// trafficMemory is what counts as a pool's present traffic.
+	trafficMemory = time.Minute
 )
 
 // pool is the live state of one model.
@@ -22,102 +27,163 @@ type pool struct {
 	estimator meter.Estimator
 
 	// The dispatcher's lock guards the rest.
-	members  []*member
-	queue    policy.Queue[*ticket]
-	seatTime time.Duration // how long a request holds its seat, as a moving mean
+	members []*member
+	queue   policy.Queue[*ticket]
+	demands []*demand // by falling priority
+	traffic map[trafficKind]*policy.Fading
+	scaler  policy.Scaler
+
+	ladder      policy.Ladder
+	levelReason string
+	downshifted *simplelru.LRU[cache.Conversation, string] // to which model
 }
 
-// replica is the live state of one address, which several pools may share.
-type replica struct {
-	number     uint // in the order of their making
-	client     *upstream.Client
-	settings   atomic.Pointer[config.Backend]
-	lookSoon   chan struct{} // asks for a health check ahead of time
-	scrapeSoon chan struct{} // and for its metrics
-	stop       func()        // ends both
-
-	reportsHits atomic.Bool // it has reported a cache hit, so its silence means a miss
-	hinted      atomic.Bool // the log has said that it reports none
-
-	// The dispatcher's lock guards the rest.
-	load    *router.Replica
-	index   *cache.Index
-	pools   []*pool
-	catalog engine.Catalog
-	problem string // what its last health check found
-	metrics engine.Metrics
-	scraped bool
-	// refusedAbove is the context length that it has stated in refusing a prompt, or 0.
-	refusedAbove int
+// demand is one class's use of a pool.
+type demand struct {
+	policy.Demand
+	class  *config.Class
+	queued int
 }
 
-func newReplica(backend *config.Backend, number uint, log *slog.Logger) *replica {
-	r := &replica{
-		number:     number,
-		client:     upstream.NewClient(backend.URL, backend.RootCAs),
-		lookSoon:   make(chan struct{}, 1),
-		scrapeSoon: make(chan struct{}, 1),
-		index:      cache.NewIndex(assumedCacheTokens),
+// trafficKind is the requests that any order treats alike.
+type trafficKind struct {
+	team, class        string
+	movable, trimmable bool
+}
+
+func (t *ticket) kindOn(p *pool) trafficKind {
+	return trafficKind{t.place.Team, t.place.Class, p == t.asked.pool && len(t.fallbacks) > 0, t.trimmable}
+}
+
+func newPool(name string) *pool {
+	p := &pool{name: name, traffic: map[trafficKind]*policy.Fading{}}
+	p.downshifted, _ = simplelru.NewLRU[cache.Conversation, string](mostDownshifted, nil) // fails only for a size below 1
+	return p
+}
+
+func (p *pool) demandLocked(class *config.Class) *demand {
+	for _, of := range p.demands {
+		if of.class.Name == class.Name {
+			return of
+		}
 	}
-	r.settings.Store(backend)
-	r.load = router.NewReplica(backend.URL.String(), func(state string) {
-		// The dispatcher's lock is held, and a log can block.
-		go log.Warn("breaker changed state", "backend", r.name(), "state", state)
+	of := &demand{class: class}
+	p.demands = append(p.demands, of)
+	p.sortDemandsLocked()
+	return of
+}
+
+func (p *pool) sortDemandsLocked() {
+	slices.SortFunc(p.demands, func(a, b *demand) int {
+		return cmp.Or(cmp.Compare(b.class.Priority, a.class.Priority), cmp.Compare(a.class.Name, b.class.Name))
 	})
-	return r
 }
 
-func (r *replica) name() string { return r.settings.Load().Name }
-
-func (r *replica) reconfigure(backend *config.Backend) {
-	old := r.settings.Swap(backend)
-	if !old.RootCAs.Equal(backend.RootCAs) {
-		r.client.Trust(backend.RootCAs)
+// noteArrivalLocked counts a ticket once for each pool that it comes to.
+func (p *pool) noteArrivalLocked(t *ticket, now time.Time) {
+	of := p.demandLocked(t.class)
+	if t.demand == of || t.arrived && p == t.asked.pool {
+		t.demand = of
+		return
 	}
-	r.askForLook()
-}
-
-func (r *replica) askForLook() { nudge(r.lookSoon) }
-
-func nudge(soon chan<- struct{}) {
-	select {
-	case soon <- struct{}{}:
-	default:
+	t.demand, t.arrived = of, true
+	of.Arrived(now)
+	p.scaler.Arrived(now)
+	kind := t.kindOn(p)
+	if p.traffic[kind] == nil {
+		p.traffic[kind] = new(policy.Fading)
 	}
+	p.traffic[kind].Add(now, 1, trafficMemory)
 }
 
-// member is a replica as one pool uses it. It never changes: when the
-// configuration or the backend's list of models does, the pool gets a new one.
-type member struct {
-	*config.Backend
-	pool        *pool
-	replica     *replica
-	kind        *engine.Kind
-	model       engine.Model // as the backend names it
-	quotedModel jsonscan.Value
-	listed      bool
-}
-
-// newMember needs the dispatcher's lock.
-func newMember(p *pool, r *replica, backend *config.Backend) *member {
-	m := &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog)}
-	m.model, m.listed = r.catalog.Resolve(p.name, backend.Model)
-	m.quotedModel = jsonscan.Quote(m.model.ID)
-	return m
-}
-
-// reportsCache reports whether a missing count of cached tokens means none.
-func (m *member) reportsCache() bool { return m.ReportsCache || m.replica.reportsHits.Load() }
-
-// contextLocked returns the most tokens that the member takes, or 0 if that is not known.
-func (m *member) contextLocked() int { return cmp.Or(m.model.ContextLen, m.replica.refusedAbove) }
-
-// cacheGrainLocked returns the unit of the replica's cache and the least that it
-// caches, in tokens. Each is 0 if there is nothing unusual to say.
-func (m *member) cacheGrainLocked() (block, shortest int) {
-	// A server nearby that is merely not recognised is no provider.
-	if m.kind.Hosted && (m.Engine != "" || m.URL.TLS) {
-		return 128, 1024
+// seatsLocked returns the seats that a class could use, and how many are free.
+// Seats is 0 if one of its replicas has no limit.
+func (p *pool) seatsLocked(class string, now time.Time) (seats, free int) {
+	for _, m := range p.members {
+		r := m.replica
+		if !r.load.Usable() || !m.serves(class) {
+			continue
+		}
+		limit := r.gate.Seats()
+		if limit == 0 {
+			return 0, 0
+		}
+		if seats, free = seats+limit, free+max(limit-r.load.InFlight(), 0); r.gate.Probing(now) {
+			return 0, 0 // its limit is being tried
+		}
 	}
-	return m.replica.metrics.BlockTokens, 0
+	return seats, free
+}
+
+// expectedWaitLocked estimates the wait of a ticket that is last in its flow.
+func (p *pool) expectedWaitLocked(t *ticket, now time.Time) (wait time.Duration, known bool) {
+	ahead := p.queue.Ahead(&t.place)
+	seats, _ := p.seatsLocked(t.class.Name, now)
+	// On average the turn before its own is half over. Its own size must not count against it.
+	each := t.place.Service
+	if t.demand.queued > 1 {
+		each = ahead / (t.demand.queued - 1)
+	}
+	return t.demand.Wait(now, ahead+min(each, t.place.Service)/2, each, seats)
+}
+
+// waitingFromLocked reports whether any request of at least a priority waits.
+func (p *pool) waitingFromLocked(priority int) bool {
+	return slices.ContainsFunc(p.demands, func(of *demand) bool { return of.queued > 0 && of.class.Priority >= priority })
+}
+
+func (p *pool) sheddingAboveLocked(priority int, now time.Time) bool {
+	return slices.ContainsFunc(p.demands, func(of *demand) bool { return of.class.Priority > priority && of.Shedding(now) })
+}
+
+func (p *pool) signalsLocked(now time.Time) (s audit.Signals) {
+	s.Queued = p.queue.Len()
+	for waiters := range p.queue.Flows() {
+		s.QueueAgeMS = max(s.QueueAgeMS, millis(now.Sub(waiters[0].place.Arrival)))
+		for _, t := range waiters {
+			s.PendingTokens += t.prompt.Tokens()
+		}
+	}
+	for _, m := range p.members {
+		if r := m.replica.load; r.Usable() {
+			s.Replicas, s.InFlight, s.PendingTokens = s.Replicas+1, s.InFlight+r.InFlight(), s.PendingTokens+r.Pending(now)
+		}
+	}
+	return s
+}
+
+// configure gives each pool its backends, classes and bounds, and empties the pools that are gone.
+func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, replicas map[config.URL]*replica) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now, before := time.Now(), d.pools
+	for _, p := range before {
+		for _, m := range p.members {
+			m.replica.pools = nil
+		}
+		p.members = nil
+	}
+	d.pools, d.holdsBack, d.topPriority = nil, cfg.Admits, 0
+	for _, class := range cfg.Classes {
+		d.topPriority = max(d.topPriority, class.Priority)
+	}
+	for _, m := range cfg.Models {
+		p := pools[m.Name]
+		d.pools = append(d.pools, p)
+		p.queue.MaxLen, p.queue.MaxBytes = cfg.Limits.Queue, cfg.Limits.QueueBytes
+		for _, class := range cfg.Classes {
+			p.demandLocked(class).class = class
+		}
+		p.sortDemandsLocked()
+		for _, backend := range m.Backends {
+			r := replicas[backend.URL]
+			r.load.Limit, r.gate.Fixed = backend.MaxConcurrency, backend.MaxConcurrency
+			r.sizeIndexLocked()
+			r.pools, p.members = append(r.pools, p), append(p.members, newMember(p, r, backend))
+		}
+	}
+	for _, p := range before {
+		d.dismissLocked(p, now, func(t *ticket) bool { return !t.worthWaitingLocked() })
+	}
+	d.fillLocked(now)
 }

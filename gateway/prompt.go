@@ -38,24 +38,31 @@ func (x *exchange) renderTemplate() *wire.Error {
 	}
 	selfHosted := func(m *member) bool { return !m.kind.Hosted }
 	if err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
-		x.ticket.movable = false // it may be one that the provider keeps
+		x.ticket.fallbacks = nil // it may be one that the provider keeps
 		return nil
 	}
 	return err
 }
 
-// prepare standardises and fingerprints the request for a model.
-func (x *exchange) prepare(m *model) {
-	if m == x.model {
+// prepare makes the request ready in its ticket's form, starting from the body as the client sent it.
+func (x *exchange) prepare() {
+	m, trim, d := x.ticket.form.model, x.ticket.form.trim, x.draft
+	if m == x.model && trim == x.trimmed {
 		return
 	}
-	if x.model != nil {
+	if d.trimmed = nil; x.model != nil {
 		x.rescan()
 	}
-	x.model, x.ticket.pool = m, m.pool
+	x.model, x.trimmed = m, trim
 	x.record.Model, x.record.Degraded = m.Name, nil
+	if trim {
+		if d.trimmed = d.request.Trimmed(m.Trim); d.trimmed != nil {
+			x.record.Degraded = append(x.record.Degraded, string(policy.Trim))
+			x.rescan()
+		}
+	}
 	if m != x.asked {
-		x.record.Degraded = []string{string(policy.Downshift)}
+		x.record.Degraded = append(x.record.Degraded, string(policy.Downshift))
 	}
 	x.makePlan()
 	x.standardize()
@@ -70,6 +77,7 @@ func (x *exchange) prepare(m *model) {
 		x.fingerprint.Blocks = x.fingerprint.Blocks[:0] // counting tokens computes and caches none
 	}
 	x.prompt.maxTokens = request.MaxTokens
+	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.bytes, x.prompt.media, int(request.MaxTokens)
 	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
 }
 
@@ -94,9 +102,13 @@ func (x *exchange) heldOut(share float64) bool {
 	return x.ticket.conversation.Within(share)
 }
 
-// rescan goes back to the body as the client sent it.
+// rescan undoes the standardising.
 func (x *exchange) rescan() {
-	_ = x.draft.request.Scan(x.api, x.draft.body) // it has scanned before
+	body := x.draft.body
+	if x.draft.trimmed != nil {
+		body = x.draft.trimmed
+	}
+	_ = x.draft.request.Scan(x.api, body) // it has scanned before, or is made from one that has
 }
 
 func (x *exchange) standardize() {
@@ -127,7 +139,7 @@ func (x *exchange) observePrompt() {
 
 // diagnose corrects the index, and says why the prompt missed the cache if it did. The tokens must have been counted.
 func (x *exchange) diagnose() {
-	r, on := &x.record, x.served
+	r, on := &x.record, &x.served
 	switch {
 	case !x.prompt.observed || r.CacheSource == meter.Estimated:
 	case r.CacheSource == meter.Unknown:

@@ -22,17 +22,16 @@ func (x *exchange) finish(err *wire.Error) {
 	x.finished = true
 	r := &x.record
 	r.Total = x.elapsed()
-	if err == nil {
-		x.seat.output = x.outputTokens()
-		x.leave(router.Worked, 0)
-	} else {
+	end := ending{verdict: router.Worked}
+	if err != nil {
+		end.verdict = router.NoVerdict
 		x.call.Close()
 		if x.seat.member != nil && r.Stream && !x.streaming {
-			x.g.dispatcher.retract(x.seat, &x.fingerprint) // the client left during prefill, or before it
+			x.g.dispatcher.retract(&x.seat, &x.fingerprint) // the client left during prefill, or before it
 		}
-		x.leave(router.NoVerdict, 0)
 	}
 	if x.caller == nil || x.api == nil || !x.api.Metered {
+		x.leave(ending{}) // counting tokens shows nothing of an engine's speed
 		return
 	}
 
@@ -50,6 +49,10 @@ func (x *exchange) finish(err *wire.Error) {
 		x.diagnose()
 		x.timing.Fill(r)
 	}
+	if end.uncached, end.output = int(r.Tokens.Uncached()), int(r.Tokens.Output); r.CacheSource == meter.Unknown {
+		end.uncached -= end.uncached * x.served.cached / max(x.served.tokens, 1)
+	}
+	x.leave(end)
 	x.charge()
 	if x.class != nil {
 		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT)
@@ -59,14 +62,6 @@ func (x *exchange) finish(err *wire.Error) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)
 	}
-}
-
-// outputTokens returns the length of a whole answer, for the router to learn speeds from.
-func (x *exchange) outputTokens() int {
-	if output := x.reply.Usage().Output; output.Known || x.seat.member == nil {
-		return int(output.N)
-	}
-	return int(x.seat.pool.estimator.Output(x.reply.OutputBytes, x.reply.TokenEvents))
 }
 
 func resultOf(err *wire.Error) meter.Result {
@@ -115,7 +110,7 @@ func (x *exchange) countTokens() {
 }
 
 func (x *exchange) countCached(usage wire.Usage) {
-	r, on := &x.record, x.served
+	r, on := &x.record, &x.served
 	switch {
 	case usage.Cached.Known:
 		r.CacheSource = meter.Reported

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 const saltSecretID = "cache_salt"
@@ -45,6 +46,11 @@ func (g *Gateway) tryRestore() error {
 	if err != nil {
 		return err
 	}
+	orders, err := ledger.Orders.All(ctx, g.store.Reader())
+	if err != nil {
+		return err
+	}
+	g.dispatcher.restore(orders)
 	if stored, ok := secrets[saltSecretID]; ok {
 		g.saltSecret.Store(&stored)
 	} else {
@@ -53,6 +59,13 @@ func (g *Gateway) tryRestore() error {
 	}
 	g.learner.Restore(slices.Collect(maps.Values(lines)), lineKeeper{g})
 	return nil
+}
+
+// restore puts stored orders into force, but not over any that has been given since the start.
+func (d *dispatcher) restore(stored map[string]policy.Order) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.switchboard.Restore(slices.Collect(maps.Values(stored)))
 }
 
 // lineKeeper stores what the learner finds.

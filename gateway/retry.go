@@ -15,6 +15,8 @@ const (
 	mostDeliveries = 3
 	// busyPause is the pause for a busy replica that does not name one.
 	busyPause = time.Second
+	// shortestRetry keeps refused clients from coming straight back.
+	shortestRetry = 500 * time.Millisecond
 	// credentialsPause keeps requests off a replica that refuses their key, while there are others.
 	credentialsPause = 5 * time.Second
 )
@@ -23,11 +25,6 @@ const (
 type failures struct {
 	last       *wire.Fault
 	deliveries int // attempts that an engine may have worked on
-}
-
-// blamesBackend reports whether the last failure was a replica's own.
-func (f *failures) blamesBackend() bool {
-	return f.last != nil && (verdictOn(f.last) == router.Failed || f.last.Blame == wire.BlameCredentials)
 }
 
 func verdictOn(fault *wire.Fault) router.Verdict {
@@ -44,19 +41,33 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 	if err := x.interrupted(); err != nil {
 		return err
 	}
-	failed := x.seat
-	x.ticket.tried = append(x.ticket.tried, failed.member)
-	x.g.dispatcher.retract(failed, &x.fingerprint)
+	t, failed := &x.ticket, x.seat
+	x.g.dispatcher.retract(&failed, &x.fingerprint)
+	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority.Load()) {
+		failed.replica.refusesPriority.Store(true)
+		x.call.Close()
+		x.leave(ending{})
+		x.served, past.last = seat{}, fault
+		return nil // it goes again without the field
+	}
+	if fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong {
+		t.trimmable = false // the engine may not take what the trim has set
+	} else {
+		t.tried = append(t.tried, failed.member)
+	}
 	x.leaveAfter(fault)
 	x.served, past.last = seat{}, fault
 	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
 		past.deliveries++
 	}
 	switch {
-	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(&x.ticket, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
-	case fault.Blame == wire.BlameRequest && x.model != x.asked:
+	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(t, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
+	case fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong:
+	case fault.Blame == wire.BlameRequest && x.model != x.asked && !t.barred:
 		// The smaller model can't take what the one that was asked for might.
-		x.ticket.movable = false
+		t.fallbacks, t.form = nil, form{model: x.asked}
+	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:
+		t.fallbacks = nil // that is no overload or outage
 	case fault.Blame == wire.BlameRequest,
 		fault.Blame == wire.BlameTimeout && !x.record.Stream, // it would take as long anywhere
 		past.deliveries >= mostDeliveries:
@@ -81,14 +92,14 @@ func (x *exchange) leaveAfter(fault *wire.Fault) {
 	if verdict == router.Failed || fault.Blame == wire.BlameUnsupported {
 		x.seat.replica.askForLook()
 	}
-	x.leave(verdict, pause)
+	x.leave(ending{verdict: verdict, pause: pause})
 }
 
 // leave gives up the seat, if there is one.
-func (x *exchange) leave(verdict router.Verdict, pause time.Duration) {
-	if held := x.seat; held.member != nil {
+func (x *exchange) leave(end ending) {
+	if x.seat.member != nil {
+		x.g.dispatcher.release(&x.seat, end)
 		x.seat = seat{}
-		x.g.dispatcher.release(held, verdict, pause)
 	}
 }
 
@@ -97,21 +108,24 @@ func (x *exchange) refusal(cause error, past *failures) *wire.Error {
 	if err := x.interrupted(); err != nil {
 		return err
 	}
-	if errors.Is(cause, errNoReplica) {
-		switch {
-		case past.last != nil:
-			return past.last.ClientError()
-		case x.ticket.home != "":
-			return errHomeDown()
+	if refused, ok := errors.AsType[*overload](cause); ok {
+		// The SDKs do not retry after a longer wait than a minute.
+		wait := min(max(refused.wait, shortestRetry), time.Minute)
+		if refused.wait <= 0 {
+			wait = calmGuess
 		}
-		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
-			"No backend of the model %q is healthy. Try again shortly.", x.model.Name).After(lookEvery)
+		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeOverloaded,
+			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
 	}
-	why := "its queue is full"
-	if errors.Is(cause, errWaitedOut) {
-		why = "no replica came free within " + x.class.MaxWait.String()
+	switch {
+	case past.last != nil:
+		return past.last.ClientError()
+	case x.ticket.home != "":
+		return errHomeDown()
+	case !x.g.dispatcher.any(x.model.pool, func(m *member) bool { return m.serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:
+		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
+			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)
 	}
-	wait := min(max(x.g.dispatcher.expectedWait(x.model.pool), time.Second), time.Minute)
-	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeOverloaded,
-		"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, why).After(wait)
+	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
+		"No backend of the model %q is healthy. Try again shortly.", x.model.Name).After(lookEvery)
 }

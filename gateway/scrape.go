@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 const (
 	// assumedCacheTokens stands for the capacity of an engine that does not give its own.
 	assumedCacheTokens = 1_000_000
+	scrapeGap          = 200 * time.Millisecond
 	// An engine that publishes no metrics is asked again only now and then.
 	scrapeAgain = 30 * time.Second
 )
@@ -27,23 +29,38 @@ func (g *Gateway) scrape(ctx context.Context, r *replica) {
 		kind, last, isUp := g.dispatcher.scrapeTarget(r)
 		rest := cmp.Or(kind.ScrapeEvery, lookEvery)
 		if isUp && !kind.Hosted {
+			asked := time.Now()
 			reading, cancel := context.WithTimeout(ctx, lookTimeout)
 			metrics, err := kind.Metrics(reading, r.client, r.settings.Load().APIKey, last)
 			cancel()
 			if errors.Is(err, engine.ErrNoMetrics) {
 				rest = scrapeAgain
 			}
-			if err == nil && g.dispatcher.scraped(r, metrics) {
+			if err == nil && g.dispatcher.scraped(r, metrics, asked) {
 				g.log.Warn("backend has restarted", "backend", r.name())
 			}
 		}
-		select {
-		case <-ctx.Done():
+		// Admission asks for readings as often as it lacks one.
+		least := min(rest, cmp.Or(kind.ScrapeGap, scrapeGap))
+		if !isUp {
+			least = 0
+		}
+		if !sleep(ctx, least, nil) || !sleep(ctx, rest-least, r.scrapeSoon) {
 			return
-		case <-r.scrapeSoon:
-		case <-time.After(rest):
 		}
 	}
+}
+
+// sleep waits for a time or until it is woken, and reports false if ctx ends first.
+func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(length)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-timer.C:
+	}
+	return ctx.Err() == nil
 }
 
 func (d *dispatcher) scrapeTarget(r *replica) (kind *engine.Kind, last engine.Metrics, isUp bool) {
@@ -53,7 +70,7 @@ func (d *dispatcher) scrapeTarget(r *replica) (kind *engine.Kind, last engine.Me
 }
 
 // scraped takes in a replica's metrics.
-func (d *dispatcher) scraped(r *replica, metrics engine.Metrics) (restarted bool) {
+func (d *dispatcher) scraped(r *replica, metrics engine.Metrics, asked time.Time) (restarted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if restarted = metrics.RestartedSince(r.metrics); restarted {
@@ -64,12 +81,16 @@ func (d *dispatcher) scraped(r *replica, metrics engine.Metrics) (restarted bool
 	metrics.KVTokens = cmp.Or(metrics.KVTokens, r.metrics.KVTokens)
 	r.metrics, r.scraped = metrics, true
 	r.sizeIndexLocked()
+	r.gate.Correct(time.Now(), policy.Reading{
+		At: asked, Running: metrics.Running, Waiting: metrics.Waiting, Slots: metrics.Slots, KVTokens: metrics.KVTokens, KVUsage: metrics.KVUsage,
+	})
 	return restarted
 }
 
 // forgetLocked drops all that was known of an engine that has gone.
 func (r *replica) forgetLocked() {
 	r.index.Clear()
+	r.gate.Forget()
 	r.metrics, r.scraped, r.refusedAbove = engine.Metrics{}, false, 0
 }
 

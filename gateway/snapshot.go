@@ -36,15 +36,29 @@ func (g *Gateway) Configure(cfg *config.Config) {
 	defer g.configuring.Unlock()
 
 	replicas := g.startReplicas(cfg)
+	next, pools := newSnapshot(cfg, g.pools)
+	g.dispatcher.configure(cfg, pools, replicas)
+	g.snapshot.Store(next)
+
+	for url, r := range g.replicas {
+		if replicas[url] == nil {
+			r.stop()
+		}
+	}
+	g.replicas, g.pools = replicas, pools
+}
+
+// newSnapshot returns a snapshot and its pools, which are the running ones where it keeps their models.
+func newSnapshot(cfg *config.Config, running map[string]*pool) (*snapshot, map[string]*pool) {
 	next := &snapshot{Config: cfg, loaded: time.Now(), directory: policy.NewDirectory(cfg), models: map[string]*model{}}
 	if cfg.TLS != nil {
 		next.tls = &tls.Config{Certificates: []tls.Certificate{*cfg.TLS}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
 	}
 	pools := map[string]*pool{}
 	for _, m := range cfg.Models {
-		p := g.pools[m.Name]
+		p := running[m.Name]
 		if p == nil {
-			p = &pool{name: m.Name}
+			p = newPool(m.Name)
 		}
 		pools[m.Name] = p
 		served := &model{Model: m, pool: p, quotedName: jsonscan.Quote(m.Name)}
@@ -57,21 +71,8 @@ func (g *Gateway) Configure(cfg *config.Config) {
 		for _, name := range m.DegradeTo {
 			served.degradeTo = append(served.degradeTo, next.models[name])
 		}
-		g.dispatcher.configure(served.pool, m.Backends, replicas, cfg.Limits)
 	}
-	g.snapshot.Store(next)
-
-	for name, p := range g.pools {
-		if pools[name] == nil {
-			g.dispatcher.retire(p)
-		}
-	}
-	for url, r := range g.replicas {
-		if replicas[url] == nil {
-			r.stop()
-		}
-	}
-	g.replicas, g.pools = replicas, pools
+	return next, pools
 }
 
 // startReplicas returns the replicas of a configuration: the running ones that

@@ -165,8 +165,8 @@ func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
 	case wire.EventToken:
 		first := !x.timing.Started()
 		x.timing.Token(x.elapsed())
-		if first {
-			x.g.dispatcher.firstToken(x.seat)
+		if x.seat.pass.Tokens.Add(1); first {
+			x.g.dispatcher.firstToken(&x.seat)
 		}
 	case wire.EventEnd:
 		s.ended = true

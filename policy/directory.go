@@ -8,6 +8,9 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 )
 
+// DefaultTeam is every caller's, when no teams are configured.
+const DefaultTeam = "default"
+
 // Caller is who sent a request.
 type Caller struct {
 	Team *config.Team
@@ -36,9 +39,9 @@ func NewDirectory(cfg *config.Config) *Directory {
 		}
 	}
 	if len(cfg.Teams) == 0 {
-		const usual = "standard"
+		const usual = config.UsualClass
 		others := slices.DeleteFunc(slices.Sorted(maps.Keys(cfg.Classes)), func(name string) bool { return name == usual })
-		d.anonymous = &Caller{Team: &config.Team{Name: "default", Classes: append([]string{usual}, others...), Degrade: true}}
+		d.anonymous = &Caller{Team: &config.Team{Name: DefaultTeam, Classes: append([]string{usual}, others...), Degrade: true, Weight: 1}}
 	}
 	return d
 }

@@ -1,54 +1,109 @@
 package policy
 
 import (
-	"sync"
+	"cmp"
+	"slices"
+	"strconv"
 	"time"
 )
 
-// Level is how far a model's service is degraded.
-type Level string
+// Scope is the traffic that an order is for. An empty team or class means all.
+type Scope struct {
+	Model string `json:"model"`
+	Team  string `json:"team,omitempty"`
+	Class string `json:"class,omitempty"`
+}
 
-// The levels that an operator can set.
-const (
-	// Auto leaves it to the gateway, which downshifts only for want of a healthy replica.
-	Auto Level = "auto"
-	// Downshift sends every eligible request to the model's degrade_to.
-	Downshift Level = "downshift"
-)
+// ID names the scope, for storing its order.
+func (s Scope) ID() string {
+	return strconv.Quote(s.Model) + strconv.Quote(s.Team) + strconv.Quote(s.Class)
+}
 
-// Order is an operator's choice of level for a model.
+// Covers reports whether all of another scope's traffic is in this one.
+func (s Scope) Covers(other Scope) bool {
+	return s.Model == other.Model && (s.Team == "" || s.Team == other.Team) && (s.Class == "" || s.Class == other.Class)
+}
+
+// narrowness puts a team before a class.
+func (s Scope) narrowness() int { return 2*min(len(s.Team), 1) + min(len(s.Class), 1) }
+
+// Order is an operator's choice of level for some of a model's traffic.
 type Order struct {
-	Level  Level
-	Since  time.Time
-	Until  time.Time // zero lasts until the next order
-	By     string
-	Reason string
+	Scope
+	Level  Level     `json:"level"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until,omitzero"` // zero lasts until the next order
+	By     string    `json:"by"`
+	Reason string    `json:"reason,omitempty"`
 }
 
-// Switchboard holds the order in force for each model. The zero value is ready,
-// and safe for concurrent use.
+func (o *Order) expired(now time.Time) bool { return !o.Until.IsZero() && !now.Before(o.Until) }
+
+// Switchboard holds the operators' orders. The narrowest that covers a request
+// applies to it. The zero value is ready. It is not safe for concurrent use.
 type Switchboard struct {
-	mu     sync.RWMutex
-	orders map[string]Order
+	orders []Order // the narrowest first
 }
 
-// Set replaces the model's order.
-func (s *Switchboard) Set(model string, order Order) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.orders == nil {
-		s.orders = map[string]Order{}
+// Set puts an order into force, and returns those that it ends. Auto ends all
+// within its scope, and is kept only as an exception to a wider order.
+func (s *Switchboard) Set(order Order) (ended []Order, kept bool) {
+	ended = s.remove(func(old *Order) bool {
+		return old.Scope == order.Scope || order.Level == Auto && order.Covers(old.Scope)
+	})
+	overlaps := func(other Order) bool {
+		return other.Model == order.Model && (other.Team == "" || order.Team == "" || other.Team == order.Team) &&
+			(other.Class == "" || order.Class == "" || other.Class == order.Class)
 	}
-	s.orders[model] = order
+	if kept = order.Level != Auto || slices.ContainsFunc(s.orders, overlaps); kept {
+		s.Restore([]Order{order})
+	}
+	return ended, kept
 }
 
-// InForce returns the model's order, which is Auto if it has none or it has run out.
-func (s *Switchboard) InForce(model string, now time.Time) Order {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	order, ok := s.orders[model]
-	if !ok || !order.Until.IsZero() && !now.Before(order.Until) {
-		return Order{Level: Auto}
+// Restore adds the orders for scopes that have none.
+func (s *Switchboard) Restore(orders []Order) {
+	for _, order := range orders {
+		if !slices.ContainsFunc(s.orders, func(other Order) bool { return other.Scope == order.Scope }) {
+			s.orders = append(s.orders, order)
+		}
 	}
-	return order
+	slices.SortFunc(s.orders, func(a, b Order) int { return cmp.Or(b.narrowness()-a.narrowness(), cmp.Compare(b.ID(), a.ID())) })
+}
+
+// Expire removes the orders whose time is up, and returns them.
+func (s *Switchboard) Expire(now time.Time) []Order {
+	return s.remove(func(o *Order) bool { return o.expired(now) })
+}
+
+func (s *Switchboard) remove(which func(*Order) bool) (removed []Order) {
+	s.orders = slices.DeleteFunc(s.orders, func(o Order) bool {
+		if which(&o) {
+			removed = append(removed, o)
+			return true
+		}
+		return false
+	})
+	return removed
+}
+
+// InForce returns the order for a scope's traffic, which is Auto if there is none.
+func (s *Switchboard) InForce(scope Scope, now time.Time) Order {
+	for i := range s.orders {
+		if o := &s.orders[i]; o.Covers(scope) && !o.expired(now) {
+			return *o
+		}
+	}
+	return Order{Level: Auto}
+}
+
+// Orders returns a model's orders, the widest first.
+func (s *Switchboard) Orders(model string, now time.Time) []Order {
+	orders := []Order{}
+	for _, o := range slices.Backward(s.orders) {
+		if o.Model == model && !o.expired(now) {
+			orders = append(orders, o)
+		}
+	}
+	return orders
 }

@@ -32,6 +32,7 @@ type Lease struct {
 
 	tokens, uncached int
 	streamed         bool
+	queued           bool // inside the engine, for a seat
 
 	waiting     bool      // for its first token
 	prefilledBy time.Time // when that should come, if it is not streamed
@@ -66,9 +67,15 @@ func (l *Lease) FirstToken(now time.Time) {
 	}
 	r.advance(now)
 	r.prefilled(now, l)
-	r.speed.learn(work{prefill: l.ahead, steps: 1, context: float64(r.context)}, now.Sub(l.since.at))
+	if !l.queued {
+		r.speed.learn(work{prefill: l.ahead, steps: 1, context: float64(r.context)}, now.Sub(l.since.at))
+	}
 	l.since, l.ahead = r.read(now), 0
 }
+
+// Discount says that the request waited in the engine's own queue, so that the
+// time to its first token is no lesson in speed. It comes before FirstToken.
+func (l *Lease) Discount() { l.queued = true }
 
 // Answered teaches the replica's speed from a whole answer of so many tokens.
 // It comes before Release.

@@ -31,7 +31,7 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run the gateway."`
 	Check   checkCommand   `cmd:"" help:"Check a configuration file, and optionally its backends."`
 	Status  statusCommand  `cmd:"" help:"Show a running gateway's pools, queues, levels and ledger."`
-	Degrade degradeCommand `cmd:"" help:"Move a model's traffic to its degrade_to, or back."`
+	Degrade degradeCommand `cmd:"" help:"Set a model's level of degradation, or leave it to the gateway."`
 	Rules   rulesCommand   `cmd:"" help:"List the learned standardising rules, or switch one on or off."`
 	Records recordsCommand `cmd:"" help:"Print cost records as JSON Lines."`
 	Report  reportCommand  `cmd:"" help:"Print a report from the ledger."`

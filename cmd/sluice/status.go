@@ -11,10 +11,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 type statusCommand struct {
@@ -38,7 +36,11 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 		fmt.Fprintf(c.out, "THE LAST RELOAD WAS REFUSED, and the old configuration is running:\n  %s\n", strings.ReplaceAll(state.ReloadError, "\n", "\n  "))
 	}
 	for _, model := range state.Models {
-		fmt.Fprintf(c.out, "\n%s; %d queued\n", describeLevel(model), model.Queued)
+		fmt.Fprintln(c.out)
+		printLevel(c.out, model)
+		scaling := model.Scaling
+		fmt.Fprintf(c.out, "  scaling: %d usable, %d desired; load %g; queue age %.0f ms; %d tokens pending\n",
+			scaling.Replicas, scaling.DesiredReplicas, scaling.Load, scaling.QueueAgeMS, scaling.PendingTokens)
 		printBackends(c.out, model.Backends)
 	}
 	if len(state.Rules) > 0 {
@@ -68,8 +70,8 @@ func printBackends(w io.Writer, backends []status.Backend) {
 		if !b.Healthy {
 			health = "DOWN"
 		}
-		if b.MaxConcurrency > 0 {
-			load += "/" + strconv.Itoa(b.MaxConcurrency)
+		if b.Seats > 0 {
+			load += "/" + strconv.Itoa(b.Seats)
 		}
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\t%d/%d\n",
 			b.Name, b.Engine, printable(b.Model), health, b.Breaker, load, b.PendingTokens, b.IndexedTokens, b.KVTokens)
@@ -82,21 +84,11 @@ func printBackends(w io.Writer, backends []status.Backend) {
 	}
 }
 
-func describeLevel(m status.Model) string {
-	text := m.Name + " is at level " + m.Level
-	if m.Level == string(policy.Auto) {
-		return text
+func printLevel(w io.Writer, m status.Model) {
+	fmt.Fprintf(w, "%s is at level %s (%s); %d queued\n", m.Name, m.Level, m.Mode, m.Queued)
+	for _, line := range m.Explanation {
+		fmt.Fprintf(w, "  %s\n", printable(line))
 	}
-	text += ": eligible requests go to " + strings.Join(m.DegradeTo, ", then ")
-	if m.Until.IsZero() {
-		text += " until it is set back to auto"
-	} else {
-		text += " until " + m.Until.Format(time.RFC3339)
-	}
-	if m.Reason != "" {
-		return fmt.Sprintf("%s (%s: %s)", text, m.By, printable(m.Reason))
-	}
-	return fmt.Sprintf("%s (%s)", text, m.By)
 }
 
 // printable keeps somebody else's text from steering the terminal.
@@ -107,23 +99,4 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
-}
-
-type degradeCommand struct {
-	Model   string     `arg:"" help:"The model whose traffic to move."`
-	Level   string     `arg:"" enum:"auto,downshift" help:"downshift sends eligible requests to the model's degrade_to; auto ends that."`
-	For     string     `placeholder:"D" help:"How long it lasts, such as 30m (until it is changed)."`
-	Reason  string     `placeholder:"TEXT" help:"Why, for status and the log."`
-	Gateway adminFlags `embed:""`
-}
-
-func (d *degradeCommand) Run(ctx context.Context, c console) error {
-	client := d.Gateway.client()
-	defer client.Close()
-	model, err := client.Degrade(ctx, admin.DegradeRequest{Model: d.Model, Level: d.Level, For: d.For, Reason: d.Reason})
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(c.out, describeLevel(model))
-	return err
 }

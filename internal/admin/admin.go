@@ -34,7 +34,7 @@ type Process interface {
 
 // Controls steer the application port.
 type Controls interface {
-	Degrade(model string, order policy.Order) (status.Model, error)
+	Degrade(ctx context.Context, order policy.Order) (status.Degraded, error)
 	SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error)
 }
 

@@ -59,9 +59,9 @@ func (c *Client) Status(ctx context.Context) (status.Status, error) {
 }
 
 // Degrade sets a model's level, and returns its new state.
-func (c *Client) Degrade(ctx context.Context, request DegradeRequest) (status.Model, error) {
+func (c *Client) Degrade(ctx context.Context, request DegradeRequest) (status.Degraded, error) {
 	body, _ := json.Marshal(request) // strings always encode
-	return call[status.Model](ctx, c, http.MethodPut, "/api/v1/degrade", body)
+	return call[status.Degraded](ctx, c, http.MethodPut, "/api/v1/degrade", body)
 }
 
 // Rules returns the learned and the suggested rules.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
@@ -42,6 +43,8 @@ func (o operations) status(w http.ResponseWriter, _ *http.Request, _ string) err
 type DegradeRequest struct {
 	Model  string `json:"model"`
 	Level  string `json:"level"`
+	Team   string `json:"team,omitempty"`
+	Class  string `json:"class,omitempty"`
 	For    string `json:"for,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -51,9 +54,12 @@ func (o operations) degrade(w http.ResponseWriter, r *http.Request, who string) 
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	order := policy.Order{Level: policy.Level(request.Level), Since: time.Now().UTC(), By: who, Reason: request.Reason}
-	if order.Level != policy.Auto && order.Level != policy.Downshift {
-		return badRequest("level", "There is no level %.50q. The levels are auto and downshift.", request.Level)
+	order := policy.Order{
+		Scope: policy.Scope{Model: request.Model, Team: request.Team, Class: request.Class},
+		Level: policy.Level(request.Level), Since: time.Now().UTC(), By: who, Reason: request.Reason,
+	}
+	if !slices.Contains(policy.OrderLevels, order.Level) {
+		return badRequest("level", "There is no level %.50q. The levels are auto, off, delay, trim, downshift and shed.", request.Level)
 	}
 	if request.For != "" {
 		length, err := config.ParseDuration(request.For)
@@ -66,7 +72,7 @@ func (o operations) degrade(w http.ResponseWriter, r *http.Request, who string) 
 	if err != nil {
 		return err
 	}
-	model, err := controls.Degrade(request.Model, order)
+	model, err := controls.Degrade(r.Context(), order)
 	if err != nil {
 		return err
 	}

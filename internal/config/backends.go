@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/x509"
 	"slices"
+
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // backendUse is one model's mention of a replica.
@@ -13,7 +15,7 @@ type backendUse struct {
 	given map[string]value // the replica's settings that this mention gives, by key
 }
 
-func readBackends(model *section, m *Model) []*backendUse {
+func readBackends(model *section, m *Model, classes directory) []*backendUse {
 	const remedy = `add one, such as backends: ["http://127.0.0.1:8000"]`
 	v := model.require("backends", remedy)
 	if v.empty() {
@@ -22,7 +24,7 @@ func readBackends(model *section, m *Model) []*backendUse {
 	}
 	var uses []*backendUse
 	for _, item := range v.items() {
-		use, ok := readBackend(item)
+		use, ok := readBackend(item, classes)
 		switch {
 		case !ok:
 		case m.uses(use.URL):
@@ -36,7 +38,7 @@ func readBackends(model *section, m *Model) []*backendUse {
 }
 
 // readBackend reads a mapping or a bare URL. It fails only if the URL is wrong.
-func readBackend(v value) (*backendUse, bool) {
+func readBackend(v value, classes directory) (*backendUse, bool) {
 	u := &backendUse{Backend: &Backend{}, at: v, given: map[string]value{}}
 	if v.is(scalar) {
 		return u, convert(v, &u.URL, parseURL)
@@ -44,6 +46,7 @@ func readBackend(v value) (*backendUse, bool) {
 	s := v.section()
 	ok := convert(s.require("url", "add one, such as url: http://gpu-1:8000"), &u.URL, parseURL)
 	s.key("model").name(&u.Model)
+	readAllowed(s.key("classes"), &u.Classes, classes, "class", "every class")
 
 	shared := func(key string, read func(value) bool) {
 		if v := s.key(key); read(v) {
@@ -54,6 +57,10 @@ func readBackend(v value) (*backendUse, bool) {
 	shared("engine", func(v value) bool { return choose(v, &u.Engine, "vllm", "trtllm", "sglang", "llamacpp", "openai") })
 	shared("api_key", func(v value) bool { return v.secretText(&u.APIKey) })
 	shared("max_concurrency", func(v value) bool { return v.integer(&u.MaxConcurrency, 1) })
+	shared("priority", func(v value) bool {
+		u.Priority.Known = v.boolean(&u.Priority.Value)
+		return u.Priority.Known
+	})
 	shared("kv_tokens", func(v value) bool { return v.integer(&u.KVTokens, 1) })
 	shared("reports_cache", func(v value) bool { return v.boolean(&u.ReportsCache) })
 	shared("ca_file", func(v value) bool { return v.certPool(&u.RootCAs) })
@@ -98,6 +105,7 @@ func joinReplicas(uses []*backendUse) {
 			share(r, "name", func(b *Backend) *string { return &b.Name }, equal)
 			share(r, "engine", func(b *Backend) *string { return &b.Engine }, equal)
 			share(r, "max_concurrency", func(b *Backend) *int { return &b.MaxConcurrency }, equal)
+			share(r, "priority", func(b *Backend) *meter.Opt[bool] { return &b.Priority }, equal)
 			share(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
 			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
 			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)

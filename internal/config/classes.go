@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// UsualClass is that of a request which says nothing, unless its team has another first.
+const UsualClass = "standard"
+
 func builtinClasses() map[string]*Class {
 	return map[string]*Class{
 		"interactive": {
@@ -16,7 +19,7 @@ func builtinClasses() map[string]*Class {
 			Name: "standard", Priority: 50, MaxWait: 30 * time.Second, Degrade: true,
 			SLO: SLO{TTFT: 5 * time.Second, TBT: 200 * time.Millisecond},
 		},
-		"batch": {Name: "batch", Priority: 10, MaxWait: 5 * time.Minute},
+		"batch": {Name: "batch", Priority: 10, MaxWait: 5 * time.Minute, Background: true},
 	}
 }
 
@@ -43,6 +46,8 @@ func readClass(s *section, c *Class) {
 	s.key("priority").integer(&c.Priority, 0)
 	s.key("max_wait").duration(&c.MaxWait)
 	s.key("degrade").boolean(&c.Degrade)
+	s.key("background").boolean(&c.Background)
+	convert(s.key("reserve"), &c.Reserve, parseShare)
 
 	v := s.key("slo")
 	if v.is(scalar) && strings.EqualFold(v.node.text, "none") {
@@ -63,4 +68,23 @@ func parseObjective(s string) (time.Duration, error) {
 		err = errors.New("is zero, which nothing could meet; write none for no objective")
 	}
 	return d, err
+}
+
+// checkReserves refuses reserves that could not all be kept.
+func checkReserves(v value, classes map[string]*Class) {
+	var total float64
+	for _, c := range classes {
+		total += c.Reserve
+	}
+	if total > 1+1e-9 {
+		v.errorf("reserve %.0f%% of the capacity between them; make the reserves add up to 1 at most", 100*total)
+	}
+}
+
+func classDirectory(classes map[string]*Class) directory {
+	names := directory{}
+	for name := range classes {
+		names[name] = name
+	}
+	return names
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	Teams   []*Team           // by name; with none, any key is team "default"
 
 	Templates map[string]*Template
+	// Admits is set once anything calls for holding requests back.
+	Admits bool
 
 	// Files lists every file that was read, so that a change to one can reload.
 	Files []string
@@ -95,7 +98,11 @@ type Model struct {
 	Backends    []*Backend
 	Price       *meter.Price // nil leaves the cost unknown
 	Standardize Standardize
-	DegradeTo   []string // model names, in order of preference
+	DegradeTo   []string   // model names, in order of preference
+	Trim        *wire.Trim // nil has nothing to trim
+	// What it can take over from another model. A ContextLength of 0 is left to its backends.
+	TakesTools, TakesImages bool
+	ContextLength           int
 	// IsolateCache keeps each team from hitting on another's prompts.
 	IsolateCache Isolation
 }
@@ -111,17 +118,19 @@ const (
 )
 
 // Backend is a replica as one model uses it. Backends with the same URL are one
-// replica, and agree in everything but Model and APIKey.
+// replica, and agree in everything but Model, APIKey and Classes.
 type Backend struct {
 	URL            URL
 	Name           string
 	Engine         string // vllm, trtllm, sglang, llamacpp or openai; empty is detected
 	Model          string // empty is learned from the backend
 	APIKey         string
-	MaxConcurrency int            // 0 sets no limit
-	KVTokens       int            // the size of its prefix cache; 0 is asked of the engine
-	ReportsCache   bool           // a null count of cached tokens means none
-	RootCAs        *x509.CertPool // nil trusts the system's
+	MaxConcurrency int             // 0 is learned
+	Classes        []string        // the only ones that run here; empty allows all
+	Priority       meter.Opt[bool] // whether it is given each request's priority; unknown goes by the engine
+	KVTokens       int             // the size of its prefix cache; 0 is asked of the engine
+	ReportsCache   bool            // a null count of cached tokens means none
+	RootCAs        *x509.CertPool  // nil trusts the system's
 }
 
 // URL is a backend's address, taken apart. Equal addresses compare equal.
@@ -147,7 +156,10 @@ type Class struct {
 	Priority int // higher goes first
 	MaxWait  time.Duration
 	Degrade  bool
-	SLO      SLO
+	// Reserve is the share of seats that lower classes must leave it while it has traffic.
+	Reserve    float64
+	Background bool // it gets only what the others can spare
+	SLO        SLO
 }
 
 // SLO holds a class's objectives. Zero means none.
@@ -163,6 +175,7 @@ type Team struct {
 	Classes []string // allowed; the first is the default
 	Models  []string // allowed, by their own names and not aliases; empty allows all
 	Degrade bool
+	Weight  float64 // of its share, among the teams that wait
 	Org     string
 	Product string
 

@@ -94,8 +94,11 @@ func readConfig(top *section, o Overrides) *Config {
 
 	var models directory
 	teams := top.key("teams")
-	c.Models, models = readModels(top, len(teams.pairs()))
-	readClasses(top.key("classes"), c.Classes)
+	classes := top.key("classes")
+	readClasses(classes, c.Classes)
+	checkReserves(classes, c.Classes)
+	c.Models, models = readModels(top, len(teams.pairs()), classDirectory(c.Classes))
+	c.Admits = len(classes.pairs())+len(teams.pairs()) > 0 || slices.ContainsFunc(c.Models, (*Model).asksForAdmission)
 
 	keys := keyring{}
 	admin := top.key("admin").section()

@@ -7,11 +7,15 @@ import (
 )
 
 func newModel(name string) *Model {
-	return &Model{Name: name, Standardize: Standardize{Mode: StandardizeSafe}}
+	return &Model{Name: name, Standardize: Standardize{Mode: StandardizeSafe}, TakesTools: true}
 }
 
 func (m *Model) uses(u URL) bool {
 	return slices.ContainsFunc(m.Backends, func(b *Backend) bool { return b.URL == u })
+}
+
+func (m *Model) asksForAdmission() bool {
+	return len(m.DegradeTo) > 0 || slices.ContainsFunc(m.Backends, func(b *Backend) bool { return b.MaxConcurrency > 0 })
 }
 
 // directory maps each name that may be used for a thing to the thing's own name.
@@ -35,7 +39,7 @@ func (d directory) resolve(v value, noun string) []string {
 	return resolved
 }
 
-func readModels(top *section, teams int) ([]*Model, directory) {
+func readModels(top *section, teams int, classes directory) ([]*Model, directory) {
 	const remedy = `add one, such as models: {my-model: {backends: ["http://127.0.0.1:8000"]}}`
 	v := top.require("models", remedy)
 	if v.empty() {
@@ -60,10 +64,14 @@ func readModels(top *section, teams int) ([]*Model, directory) {
 	var uses []*backendUse
 	for i, m := range models {
 		s := sections[i]
-		uses = append(uses, readBackends(s, m)...)
+		uses = append(uses, readBackends(s, m, classes)...)
 		m.Price = prices.read(s.key("price"))
 		readStandardize(s.key("standardize"), &m.Standardize)
 		readIsolation(s.key("isolate_cache"), m, teams)
+		m.Trim = readTrim(s.key("trim"))
+		s.key("tools").boolean(&m.TakesTools)
+		s.key("images").boolean(&m.TakesImages)
+		s.key("context_length").integer(&m.ContextLength, 1)
 		degradeTo := s.key("degrade_to")
 		if m.DegradeTo = names.resolve(degradeTo, "model"); slices.Contains(m.DegradeTo, m.Name) {
 			degradeTo.errorf("names the model itself; name a cheaper or less busy one")

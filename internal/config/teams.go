@@ -1,18 +1,16 @@
 package config
 
 func readTeams(v value, models directory, classes map[string]*Class, keys keyring) []*Team {
-	classNames := directory{}
-	for name := range classes {
-		classNames[name] = name
-	}
+	classNames := classDirectory(classes)
 	var teams []*Team
 	for _, e := range v.entries() {
 		s := e.section()
-		t := &Team{Name: e.name, Classes: []string{"standard", "batch"}, Degrade: true}
+		t := &Team{Name: e.name, Classes: []string{"standard", "batch"}, Degrade: true, Weight: 1}
 		t.Keys = readKeys(s.key("keys").hidden(), keys)
 		readAllowed(s.key("classes"), &t.Classes, classNames, "class", "standard and batch")
 		readAllowed(s.key("models"), &t.Models, models, "model", "every model")
 		s.key("degrade").boolean(&t.Degrade)
+		convert(s.key("weight"), &t.Weight, parseWeight)
 		s.key("org").name(&t.Org)
 		s.key("product").name(&t.Product)
 		readStandardize(s.key("standardize"), &t.Standardize)

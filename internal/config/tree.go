@@ -24,11 +24,12 @@ const (
 // node is YAML with anchors and merges resolved. Scalars stay as they were
 // written, so that the setting decides what 1.10, 007 or off means.
 type node struct {
-	kind  kind
-	line  int
-	text  string
-	items []*node
-	pairs []pair
+	kind   kind
+	line   int
+	text   string
+	quoted bool
+	items  []*node
+	pairs  []pair
 }
 
 type pair struct{ key, value *node }
@@ -150,7 +151,7 @@ func (b treeBuilder) scalar(n ast.Node) *node {
 	case strings.ContainsRune(t.Value, '\uFFFD'):
 		return b.refuse(n, "this line is not UTF-8; save the file as UTF-8")
 	}
-	return &node{kind: scalar, line: lineOf(n), text: unmask(t.Value)}
+	return &node{kind: scalar, line: lineOf(n), text: unmask(t.Value), quoted: t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType}
 }
 
 func (b treeBuilder) mapping(n *ast.MappingNode) *node {

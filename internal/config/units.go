@@ -78,3 +78,11 @@ func parseShare(s string) (float64, error) {
 	}
 	return share, nil
 }
+
+func parseWeight(s string) (float64, error) {
+	weight, err := strconv.ParseFloat(s, 64)
+	if err != nil || !(weight >= 0.001 && weight <= 1e6) {
+		return 0, errors.New("is not a number from 0.001 to 1000000; write one such as 2 or 0.5")
+	}
+	return weight, nil
+}

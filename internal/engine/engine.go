@@ -4,11 +4,14 @@ package engine
 
 import (
 	"cmp"
+	"math"
+	"strconv"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Kind is one kind of inference server.
@@ -20,6 +23,8 @@ type Kind struct {
 	HealthPath string
 	// ScrapeEvery is how often its metrics are read, if it has any.
 	ScrapeEvery time.Duration
+	// ScrapeGap is the least time between two readings, if it needs more than others.
+	ScrapeGap time.Duration
 	// CacheHint says how to make the engine report its cached tokens.
 	CacheHint string
 	// ClosesAfterStream marks an engine that advertises keep-alive and then hangs up.
@@ -57,7 +62,7 @@ var (
 	// llama.cpp keeps an abandoned request running while its metrics are read several times a second.
 	LlamaCPP = &Kind{
 		Name: "llamacpp", ownedBy: "llamacpp", HealthPath: "/health", ClosesAfterStream: true,
-		metricsPath: "/metrics", ScrapeEvery: 5 * time.Second,
+		metricsPath: "/metrics", ScrapeEvery: 5 * time.Second, ScrapeGap: 3 * time.Second,
 		CacheHint: "upgrade llama.cpp to a version that reports timings.cache_n",
 	}
 	// OpenAI is any hosted provider, and any server that is not recognised.
@@ -88,6 +93,25 @@ func (k *Kind) Salts(isolation config.Isolation, clientHasSalt bool) bool {
 		return false
 	}
 	return clientHasSalt || k.takesSalt && (!k.strict || isolation == config.Isolated)
+}
+
+// Priority returns the priority field for a class that ranks so far above the
+// usual one, or nil. Asked is the backend's setting. Only vLLM gets the field
+// unasked: it ignores one that it has no use for, where others refuse it.
+func (k *Kind) Priority(above int, asked meter.Opt[bool]) jsonscan.Value {
+	if above == 0 || asked.Known && !asked.Value || !asked.Known && k != VLLM {
+		return nil
+	}
+	switch k {
+	case VLLM: // lower runs first, and the default is 0
+		return strconv.AppendInt(nil, int64(-above), 10)
+	case SGLang: // higher runs first
+		return strconv.AppendInt(nil, int64(above), 10)
+	case TensorRT: // from 0 to 1, higher first, and the default is 0.5
+		const halfway = 50
+		return strconv.AppendFloat(nil, 0.5+0.5*float64(above)/(math.Abs(float64(above))+halfway), 'f', 4, 64)
+	}
+	return nil
 }
 
 // IsolationProblem says why teams share this engine's cache though they should not, or returns "".

@@ -17,6 +17,7 @@ import (
 // Metrics is what an engine says of itself. What it leaves out is zero.
 type Metrics struct {
 	KVTokens, BlockTokens int
+	Slots                 int // the most sequences that it runs at once
 	CachingOff            bool
 
 	Running, Waiting int
@@ -56,9 +57,9 @@ func (k *Kind) Metrics(ctx context.Context, client *upstream.Client, apiKey stri
 	}
 	m, found := parseMetrics(page)
 	if k == LlamaCPP {
-		if m.KVTokens = last.KVTokens; m.KVTokens == 0 || m.RestartedSince(last) {
+		if m.KVTokens, m.Slots = last.KVTokens, last.Slots; m.KVTokens == 0 || m.RestartedSince(last) {
 			props, _ := fetch("/props") // without it the capacity stays unknown
-			m.KVTokens = slotTokens(props)
+			m.Slots, m.KVTokens = readSlots(props)
 		}
 	}
 	if !found && m.KVTokens == 0 {
@@ -67,8 +68,8 @@ func (k *Kind) Metrics(ctx context.Context, client *upstream.Client, apiKey stri
 	return m, nil
 }
 
-// slotTokens reads the size of llama.cpp's cache from its properties.
-func slotTokens(page []byte) int {
+// readSlots reads llama.cpp's properties.
+func readSlots(page []byte) (slots, kvTokens int) {
 	var props struct {
 		Slots    int `json:"total_slots"`
 		Defaults struct {
@@ -76,7 +77,7 @@ func slotTokens(page []byte) int {
 		} `json:"default_generation_settings"`
 	}
 	_ = json.Unmarshal(page, &props) // what is wrong stays zero
-	return count(float64(props.Slots) * float64(props.Defaults.Context))
+	return count(float64(props.Slots)), count(float64(props.Slots) * float64(props.Defaults.Context))
 }
 
 // parseMetrics reads a page of any engine's metrics, and reports whether it has any that are known.

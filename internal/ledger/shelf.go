@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 // Shelf is one kind of thing that must outlast a restart, kept as JSON by id.
@@ -16,6 +17,7 @@ type Shelf[T any] struct{ kind string }
 // The shelves. Their kinds and their values' JSON are part of the stored format.
 var (
 	Secrets       = Shelf[[]byte]{"secret"}
+	Orders        = Shelf[policy.Order]{"order"}
 	VolatileLines = Shelf[cache.VolatileLine]{"volatile_line"}
 )
 

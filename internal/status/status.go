@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 // State is where a gateway is in its life. Only a Ready one should be sent requests.
@@ -31,23 +32,57 @@ type Status struct {
 	Ledger      ledger.Health `json:"ledger"`
 }
 
-// Model is a pool and its queue.
+// Model is a pool, its queue and its level.
 type Model struct {
-	Name      string    `json:"name"`
-	Aliases   []string  `json:"aliases"`
-	DegradeTo []string  `json:"degrade_to"`
-	Queued    int       `json:"queued"`
-	Backends  []Backend `json:"backends"`
-	Degradation
+	Name      string   `json:"name"`
+	Aliases   []string `json:"aliases"`
+	DegradeTo []string `json:"degrade_to"`
+
+	// Level is that of an order for the whole model, if there is one, and else AutomaticLevel.
+	Level          string         `json:"level"`
+	Mode           string         `json:"mode"` // auto, off or forced
+	AutomaticLevel string         `json:"automatic_level"`
+	Orders         []policy.Order `json:"orders"`
+	Explanation    []string       `json:"explanation"`
+
+	Queued   int       `json:"queued"`
+	Classes  []Class   `json:"classes"` // those in use
+	Scaling  Scaling   `json:"scaling"`
+	Backends []Backend `json:"backends"`
 }
 
-// Degradation is a model's level, and who set it if anyone did.
-type Degradation struct {
-	Level  string    `json:"level"`
-	Since  time.Time `json:"since,omitzero"`
-	Until  time.Time `json:"until,omitzero"`
-	By     string    `json:"by,omitempty"`
-	Reason string    `json:"reason,omitempty"`
+// Class is one class's use of a pool.
+type Class struct {
+	Name       string  `json:"name"`
+	InFlight   int     `json:"in_flight"`
+	Queued     int     `json:"queued"`
+	QueueAgeMS float64 `json:"queue_age_ms"`
+	WaitsFor   string  `json:"waits_for,omitempty"`
+	Shedding   bool    `json:"shedding"`
+}
+
+// Scaling is what an autoscaler needs to know of a pool.
+type Scaling struct {
+	QueueAgeMS    float64 `json:"queue_age_ms"`
+	PendingTokens int     `json:"pending_tokens"` // in the queue, and in the engines without a first token
+	Replicas      int     `json:"replicas"`       // that are usable
+	// Load is how many replicas the traffic that is offered would keep fully busy.
+	Load            float64 `json:"load"`
+	DesiredReplicas int     `json:"desired_replicas"`
+}
+
+// Degraded is the reply to PUT /api/v1/degrade.
+type Degraded struct {
+	Model
+	Touches Touched `json:"touches"`
+}
+
+// Touched is how much of a model's present traffic an order acts on.
+type Touched struct {
+	Requests int      `json:"requests"` // in about the last minute
+	Of       int      `json:"of"`
+	Share    *float64 `json:"share"` // nil with no traffic
+	Queued   int      `json:"queued"`
 }
 
 // Backend is a replica as one model uses it. Its load is over all its models.
@@ -64,7 +99,9 @@ type Backend struct {
 	ReportsCache   bool     `json:"reports_cache"`
 	Problems       []string `json:"problems"`
 
-	ContextLength int `json:"context_length,omitempty"`
+	Classes       []string `json:"classes,omitempty"` // the only ones that it takes
+	Seats         int      `json:"seats,omitempty"`   // its limit, set or learned
+	ContextLength int      `json:"context_length,omitempty"`
 	// KVTokens is the size that its prefix cache is taken to have, of which
 	// IndexedTokens hold what the gateway has sent.
 	KVTokens      int            `json:"kv_tokens"`

@@ -178,6 +178,11 @@ func (f *Fault) ContextLimit() int {
 	return limit
 }
 
+// RefusesPriority reports whether the engine has said that it does not schedule by priority.
+func (f *Fault) RefusesPriority() bool {
+	return strings.HasPrefix(f.message, "Got priority") || strings.HasPrefix(f.message, "Priority scheduling is not")
+}
+
 func (f *Fault) inWords() string {
 	if f.message == "" {
 		return f.What

@@ -24,6 +24,7 @@ const (
 	FieldModel
 	FieldN
 	FieldPreviousResponseID
+	FieldPriority
 	FieldPrompt
 	FieldQuery
 	FieldReasoningEffort
@@ -55,6 +56,7 @@ var fieldNames = [fieldCount]string{
 	FieldModel:                "model",
 	FieldN:                    "n",
 	FieldPreviousResponseID:   "previous_response_id",
+	FieldPriority:             "priority",
 	FieldPrompt:               "prompt",
 	FieldQuery:                "query",
 	FieldReasoningEffort:      "reasoning_effort",

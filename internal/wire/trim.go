@@ -1,0 +1,175 @@
+package wire
+
+import (
+	"bytes"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+)
+
+// Trim is how a request is cut down under load.
+type Trim struct {
+	MaxTokens     int      // 0 leaves the limit alone
+	Set           []Member // for chat; other APIs take only those that a request has already
+	OptionalTools []string // names, which may have * in them
+}
+
+// Member is one member of a JSON object.
+type Member struct {
+	Key   string
+	Value jsonscan.Value
+}
+
+// object is a JSON object taken apart. Trimming is rare enough to afford that.
+type object []Member
+
+func objectOf(value jsonscan.Value) (o object) {
+	s := jsonscan.New(value)
+	for members := s.Object(); members.Next(); {
+		o = append(o, Member{string(members.Key), s.Value()})
+	}
+	return o
+}
+
+// get returns a member's value, or nil if it is absent or null.
+func (o object) get(key string) jsonscan.Value {
+	for _, m := range slices.Backward(o) {
+		if m.Key == key && m.Value.Kind() != jsonscan.Null {
+			return m.Value
+		}
+	}
+	return nil
+}
+
+// set reports whether it has changed anything. A nil value removes the member.
+func (o *object) set(key string, value jsonscan.Value) bool {
+	if bytes.Equal(o.get(key), value) {
+		return false
+	}
+	if *o = slices.DeleteFunc(*o, func(m Member) bool { return m.Key == key }); value != nil {
+		*o = append(*o, Member{key, value})
+	}
+	return true
+}
+
+func (o object) json() jsonscan.Value {
+	members := make([][]byte, len(o))
+	for i, m := range o {
+		members[i] = slices.Concat(jsonscan.Quote(m.Key), []byte(":"), m.Value)
+	}
+	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+}
+
+// Trimmed returns the body as the client sent it but cut down, or nil if that changes nothing.
+func (r *Request) Trimmed(t *Trim) []byte {
+	body := objectOf(r.body)
+	changed := r.dropTools(&body, t.OptionalTools)
+	for _, m := range t.Set {
+		changed = r.lower(&body, m) || changed
+	}
+	if changed = r.capOutput(&body, t.MaxTokens) || changed; !changed {
+		return nil
+	}
+	return body.json()
+}
+
+// dropTools keeps a tool that the request demands, or that the conversation mentions by name.
+func (r *Request) dropTools(body *object, optional []string) bool {
+	if len(optional) == 0 || r.Prompt.MoreTools {
+		return false
+	}
+	choice := body.get("tool_choice")
+	var kept [][]byte
+	for _, tool := range r.Prompt.Tools {
+		name := tool.Name.In(tool.Text)
+		isOptional := slices.ContainsFunc(optional, func(pattern string) bool {
+			matched, _ := path.Match(pattern, jsonscan.Value(name).Text()) // the configuration has checked it
+			return matched
+		})
+		if len(name) == 0 || !isOptional || bytes.Contains(choice, name) || bytes.Contains(r.Value(r.API.prompt), name) {
+			kept = append(kept, tool.Text)
+		}
+	}
+	switch {
+	case len(kept) == len(r.Prompt.Tools):
+		return false
+	case len(kept) > 0:
+		return body.set("tools", slices.Concat([]byte("["), bytes.Join(kept, []byte(",")), []byte("]")))
+	case choice != nil && !isChoice(choice, "auto") && !isChoice(choice, "none"):
+		return false
+	}
+	body.set("tool_choice", nil)
+	body.set("parallel_tool_calls", nil)
+	return body.set("tools", nil)
+}
+
+// isChoice reads a tool_choice in OpenAI's form or in Anthropic's.
+func isChoice(choice jsonscan.Value, name string) bool {
+	return choice.Text() == name || objectOf(choice).get("type").Text() == name
+}
+
+var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
+
+// lower sets a member. An object is merged into the request's, and an effort is never raised.
+func (r *Request) lower(body *object, m Member) bool {
+	const effort = "reasoning_effort"
+	own := body.get(m.Key)
+	if m.Key == effort && r.API == Responses {
+		own = objectOf(body.get("reasoning")).get("effort")
+	}
+	if rank := slices.Index(efforts, own.Text()); m.Key == effort && rank >= 0 && rank <= slices.Index(efforts, m.Value.Text()) {
+		return false
+	}
+	if m.Key == effort && r.API == Responses {
+		m = Member{"reasoning", object{{"effort", m.Value}}.json()}
+		own = body.get(m.Key)
+	} else if own == nil && r.API != Chat {
+		return false
+	}
+	if own.Kind() != jsonscan.Object || m.Value.Kind() != jsonscan.Object {
+		return body.set(m.Key, m.Value)
+	}
+	merged, changed := objectOf(own), false
+	for _, inner := range objectOf(m.Value) {
+		changed = merged.set(inner.Key, inner.Value) || changed
+	}
+	return changed && body.set(m.Key, merged.json())
+}
+
+// constraints make an answer that is cut short useless, or a low limit an error.
+var constraints = []string{
+	"functions", "structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar",
+	"json_schema", "grammar", "regex", "ebnf", "output_format", "min_tokens",
+}
+
+// capOutput leaves alone a request that may be answered with structured output or a tool call.
+func (r *Request) capOutput(body *object, limit int) bool {
+	if limit == 0 || r.MaxTokens > 0 && r.MaxTokens <= int64(limit) || len(r.API.maxTokens) == 0 ||
+		r.MaxTokens == 0 && r.API == Completions || // whose default is a few tokens
+		slices.ContainsFunc(constraints, func(key string) bool { return body.get(key) != nil }) {
+		return false
+	}
+	tools := jsonscan.New(body.get("tools"))
+	if items := tools.Array(); items.Next() && !isChoice(body.get("tool_choice"), "none") {
+		return false
+	}
+	for _, format := range []jsonscan.Value{body.get("response_format"), objectOf(body.get("text")).get("format"), objectOf(body.get("output_config")).get("format")} {
+		if format != nil && objectOf(format).get("type").Text() != "text" {
+			return false
+		}
+	}
+	if objectOf(body.get("thinking")).get("budget_tokens") != nil {
+		return false
+	}
+	// Each name that the request uses is lowered. With none, the one that every engine knows is added.
+	value, named := jsonscan.Value(strconv.Itoa(limit)), false
+	for _, field := range r.API.maxTokens {
+		if body.get(field.String()) != nil {
+			body.set(field.String(), value)
+			named = true
+		}
+	}
+	return named || body.set(r.API.maxTokens[len(r.API.maxTokens)-1].String(), value)
+}

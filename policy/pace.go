@@ -1,0 +1,132 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// Answers are kept within these shares of their objective. What yields stops
+	// sooner, which leaves the difference to the classes above it.
+	paceShare         = 0.94
+	yieldingPaceShare = 0.84
+	// An objective that an idle engine comes this near to is beyond protecting.
+	hopelessShare = 0.75
+	// recount bounds how often all of a replica's requests are gone through.
+	recount = 4 * time.Millisecond
+)
+
+// pace keeps the answers under way within their objectives for the time between
+// tokens. A prefill stalls them all. Each has earned the time by which it is
+// ahead of its objective, and will earn more with the tokens that it has yet to
+// make, so the least of those sums is the prefill that the replica can bear.
+type pace struct {
+	idleStep, step time.Duration
+
+	// steps counts the engine's steps, as its streams show them, or else by estimate.
+	steps   float64
+	counted time.Time
+
+	// room is the last answer of roomFor, which holds for a moment.
+	room      time.Duration
+	roomAt    time.Time
+	roomAsked paceQuestion
+}
+
+type paceQuestion struct {
+	priority int
+	yields   bool
+}
+
+// IdleStep returns the time between tokens when the replica last had a single request.
+func (p *pace) IdleStep() time.Duration { return p.idleStep }
+
+// count brings the steps up to now, and begins the requests that show no first token.
+func (g *Gate) count(now time.Time) {
+	passed := now.Sub(g.counted)
+	if passed < recount {
+		return
+	}
+	var made int32
+	var stalled time.Duration
+	streaming := false
+	for _, p := range g.passes {
+		if p.work.Streamed && p.state == running {
+			tokens := p.Tokens.Load()
+			made, streaming, p.seenTokens = max(made, tokens-max(p.seenTokens, 1)), true, tokens
+		} else if end := p.entered.Add(p.due); p.began.IsZero() {
+			stalled += max(min(end.Sub(g.counted), passed)-max(end.Add(-p.prefill).Sub(g.counted), 0), 0)
+		}
+	}
+	if streaming {
+		g.steps += float64(made)
+	} else if g.step > 0 {
+		g.steps += float64(max(passed-stalled, 0)) / float64(g.step)
+	}
+	g.counted = now
+	for _, p := range g.passes {
+		if !p.work.Streamed && p.began.IsZero() && now.Sub(p.entered) >= p.due {
+			p.began, p.beganAt = now, g.steps
+		}
+	}
+}
+
+// checkPace returns about how long the work must wait for the answers under way, or 0.
+func (g *Gate) checkPace(now time.Time, w *Work, f Forecast, m Margin) time.Duration {
+	share := paceShare
+	if m.Yields {
+		share = yieldingPaceShare
+	}
+	if asked := (paceQuestion{w.Priority, m.Yields}); asked != g.roomAsked || now.Sub(g.roomAt) >= recount {
+		g.count(now)
+		g.room, g.roomAt, g.roomAsked = g.roomFor(now, w.Priority, share, f), now, asked
+	}
+	room, needed, gain := g.room, f.Prefill+m.Spare, f.Step
+	if g.protects(m.TBT) {
+		// An answer that comes next must be able to keep to its objective too.
+		gain = scale(m.TBT, share) - f.Step
+		if gain <= 0 {
+			return time.Duration(m.Output) * f.Step
+		}
+		// Streams go on, slowly, between the chunks of a long prompt, which must not wait for ever.
+		needed = min(needed, gain*time.Duration(m.Output)/2)
+	}
+	if room >= needed {
+		return 0
+	}
+	return max(scale(needed-room, float64(f.Step)/float64(gain)), 1)
+}
+
+func (p *pace) protects(objective time.Duration) bool {
+	return objective > 0 && p.idleStep < scale(objective, hopelessShare)
+}
+
+// roomFor returns the stall that all answers of at least a priority can still bear.
+func (g *Gate) roomFor(now time.Time, priority int, share float64, f Forecast) time.Duration {
+	room := time.Duration(math.MaxInt64 / 2)
+	var behind time.Duration // the prefill that entered after the pass
+	for i := len(g.passes) - 1; i >= 0; i-- {
+		p := g.passes[i]
+		stall := min(behind, f.Backlog)
+		if behind += p.prefill; p.work.Priority < priority || !g.protects(p.work.TBT) {
+			continue
+		}
+		made, spent := 0.0, time.Duration(0)
+		if !p.began.IsZero() {
+			made, spent, stall = g.steps-p.beganAt, now.Sub(p.began), f.Backlog
+			if p.work.Streamed {
+				made = float64(p.Tokens.Load() - 1)
+			}
+		}
+		// One that has outlasted the usual length may end at any moment, but seldom does at once.
+		const fewMore = 8
+		left := max(float64(p.work.Output)-made, min(fewMore, float64(p.work.Output)))
+		took := spent + stall + scale(f.Step, left)
+		if took <= scale(p.work.TBT, 1.25*(made+left)) { // else it is lost already
+			room = min(room, scale(p.work.TBT, share*(made+left))-took)
+		}
+	}
+	return room
+}
+
+func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
