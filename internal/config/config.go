@@ -180,6 +180,9 @@ type Team struct {
 	Product string
 
 	Standardize Standardize
+
+	Limits TeamLimits
+	Budget *Budget // nil sets none
 }
 
 // Key is one of a team's API keys.

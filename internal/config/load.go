@@ -104,6 +104,7 @@ func readConfig(top *section, o Overrides) *Config {
 	admin := top.key("admin").section()
 	tokens := admin.key("tokens").hidden()
 	c.Teams = readTeams(teams, models, c.Classes, keys)
+	checkBudgets(teams, c)
 	c.Templates = readTemplates(top.key("templates"), c.Teams)
 	c.Admin.Tokens = readTokens(tokens, keys)
 

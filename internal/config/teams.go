@@ -14,8 +14,9 @@ func readTeams(v value, models directory, classes map[string]*Class, keys keyrin
 		s.key("org").name(&t.Org)
 		s.key("product").name(&t.Product)
 		readStandardize(s.key("standardize"), &t.Standardize)
+		readQuotas(s, t)
 		if len(t.Keys) == 0 {
-			e.warnf("has no keys, so nobody can call as this team; add keys")
+			e.warnf("has no keys, so nobody can call as this team; add keys, or make one with sluice keys create")
 		}
 		teams = append(teams, t)
 	}
