@@ -1,0 +1,57 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Cutoff returns the time from which an account that is configured now sees
+// every request itself. It is on a quarter of an hour, up to which the ledger
+// has sums ready, and late enough for a reload to have taken effect.
+func Cutoff(now time.Time) time.Time {
+	const grain = 15 * time.Minute
+	return now.Add(time.Minute + grain).Truncate(grain)
+}
+
+// Count is the ledger's word on a team's spending.
+type Count struct {
+	Span    Period // of arrival, as [Account.ToRecount] gave it
+	Spent   meter.USD
+	Whole   bool // no record was still on its way to the ledger
+	Alerted Alerted
+}
+
+// ToRecount returns the part of the budget's period in which the account may
+// have missed requests, if there is one.
+func (a *Account) ToRecount(now time.Time) (span Period, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.advanceLocked(now)
+	return a.budget.toRecount()
+}
+
+func (b *budget) toRecount() (span Period, ok bool) {
+	span = b.period
+	if b.cutoff.Before(span.End) {
+		span.End = b.cutoff
+	}
+	return span, b.terms != nil && span.Start.Before(span.End)
+}
+
+// Recount takes in a count. The ledger lacks the latest requests and the account
+// the earliest, so each total can only be too low. Taking the greater never
+// counts a request twice, and is exact after a count that none has overtaken.
+func (a *Account) Recount(now time.Time, c Count) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.advanceLocked(now)
+	b := &a.budget
+	if span, ok := b.toRecount(); !ok || !span.Equal(c.Span) {
+		return
+	}
+	b.spent, b.counted = max(b.spent, plus(c.Spent, b.sinceCutoff)), b.counted || c.Whole
+	if !b.alertedKnown {
+		b.alerted, b.alertedKnown = c.Alerted, true
+	}
+}
