@@ -31,7 +31,8 @@ type exchange struct {
 	client *clientConn
 	api    *wire.API // nil on the routes that carry no prompt
 
-	caller *policy.Caller
+	caller *policy.Caller // points to holder, once the key is known
+	holder policy.Caller
 	class  *config.Class
 	asked  *model // what the client named
 	model  *model // what the request is now made ready for
@@ -41,6 +42,7 @@ type exchange struct {
 	plan    cache.Plan
 	prompt  promptFacts
 	ticket  ticket
+	hold    hold
 	seat    seat
 	served  seat // the last one, kept for the record
 	reply   wire.Reply
@@ -61,6 +63,7 @@ type exchangeRoom struct {
 	call        upstream.Call
 	fingerprint cache.Fingerprint
 	timing      meter.Timing
+	digits      [32]byte // for writing a header
 }
 
 var exchanges = sync.Pool{New: func() any { return &exchange{exchangeRoom: new(exchangeRoom)} }}
@@ -84,7 +87,10 @@ func (x *exchange) serve() *wire.Error {
 
 	var failures failures
 	for {
-		x.prepare()                // trim, standardise and fingerprint
+		x.prepare() // trim, standardise and fingerprint
+		if err := x.holdQuota(); err != nil {
+			return err
+		}
 		switch err := x.admit(); { // wait, and pick a replica
 		case errors.Is(err, errReconsider):
 			continue

@@ -62,6 +62,9 @@ type Gateway struct {
 	diagnoser    *cache.Diagnoser
 	saltSecret   atomic.Pointer[[]byte]
 	responses    *responseIndex
+	quotas       quotas
+	keys         keyring
+	usage        usageCache
 	hangups      *hangupWatcher // nil where the system has none
 
 	// life ends when the requests that are still open must stop.

@@ -46,20 +46,11 @@ func (x *exchange) authenticate() *wire.Error {
 	if scheme, token, _ := bytes.Cut(x.header("Authorization"), []byte(" ")); bytes.EqualFold(scheme, []byte("Bearer")) {
 		key = bytes.TrimSpace(token)
 	}
-	x.caller = x.cfg.directory.Identify(key)
-	if other := x.header("X-Api-Key"); x.caller == nil && len(other) > 0 {
-		key = other
-		x.caller = x.cfg.directory.Identify(key)
+	err := x.identify(key, x.header("X-Api-Key"))
+	if err != nil && err.Status == http.StatusUnauthorized {
+		x.http.Response.Header.Set("WWW-Authenticate", "Bearer")
 	}
-	if x.caller != nil {
-		return nil
-	}
-	x.http.Response.Header.Set("WWW-Authenticate", "Bearer")
-	if len(key) == 0 {
-		return wire.Errorf(http.StatusUnauthorized, wire.CodeInvalidKey,
-			`The request has no API key. Send your team's key as "Authorization: Bearer KEY" or "x-api-key: KEY".`)
-	}
-	return wire.Errorf(http.StatusUnauthorized, wire.CodeInvalidKey, "The API key is not valid. Ask the gateway's operator for your team's key.")
+	return err
 }
 
 // readHeaders takes in who is calling and how it wants to be treated.

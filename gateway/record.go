@@ -57,7 +57,9 @@ func (x *exchange) finish(err *wire.Error) {
 	if x.class != nil {
 		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT)
 	}
+	x.settleQuota()
 	x.g.store.Append(r)
+	x.g.quotas.noteRecord(r)
 	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)

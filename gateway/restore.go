@@ -24,7 +24,7 @@ func (g *Gateway) restore() {
 	if err == nil {
 		return
 	}
-	g.log.Warn("can't read the learned rules and the cache's secret yet", "error", err)
+	g.log.Warn("can't read the stored keys, the learned rules and the cache's secret yet", "error", err)
 	g.workers.Go(func() {
 		for g.life.Err() == nil && g.tryRestore() != nil {
 			select {
@@ -38,6 +38,9 @@ func (g *Gateway) restore() {
 func (g *Gateway) tryRestore() error {
 	ctx, cancel := context.WithTimeout(g.life, ledgerWait)
 	defer cancel()
+	if err := g.restoreKeys(ctx); err != nil {
+		return err
+	}
 	secrets, err := ledger.Secrets.All(ctx, g.store.Reader())
 	if err != nil {
 		return err

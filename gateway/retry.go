@@ -118,6 +118,8 @@ func (x *exchange) refusal(cause error, past *failures) *wire.Error {
 			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
 	}
 	switch {
+	case errors.Is(cause, errBarred):
+		return x.hold.barredBy
 	case past.last != nil:
 		return past.last.ClientError()
 	case x.ticket.home != "":

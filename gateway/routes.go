@@ -51,6 +51,9 @@ func (x *exchange) route() *wire.Error {
 	if string(path) == modelsPath {
 		return x.guarded(x.listModels, http.MethodGet)
 	}
+	if string(path) == usagePath {
+		return x.guarded(x.showUsage, http.MethodGet)
+	}
 	if name, ok := bytes.CutPrefix(path, []byte(modelsPath+"/")); ok {
 		return x.guarded(func() *wire.Error { return x.showModel(string(name)) }, http.MethodGet)
 	}

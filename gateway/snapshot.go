@@ -17,8 +17,9 @@ type snapshot struct {
 	*config.Config
 	loaded    time.Time
 	directory *policy.Directory
-	models    map[string]*model // by name and by alias
-	tls       *tls.Config       // nil for plain HTTP
+	models    map[string]*model          // by name and by alias
+	accounts  map[string]*policy.Account // of the teams that have limits or a budget
+	tls       *tls.Config                // nil for plain HTTP
 }
 
 // model joins a model's configuration to its live pool.
@@ -54,6 +55,7 @@ func newSnapshot(cfg *config.Config, running map[string]*pool) (*snapshot, map[s
 	if cfg.TLS != nil {
 		next.tls = &tls.Config{Certificates: []tls.Certificate{*cfg.TLS}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
 	}
+	next.accounts = g.openAccounts(cfg)
 	pools := map[string]*pool{}
 	for _, m := range cfg.Models {
 		p := running[m.Name]

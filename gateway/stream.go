@@ -215,6 +215,7 @@ func (s *stream) nextEvent() (sse.Event, error) {
 		if s.x.timing.Started() && !s.winding {
 			if deadline, moved := s.silence.slide(); moved {
 				call.SetDeadline(deadline)
+				s.x.renewHold()
 			}
 		}
 		if err := s.events.Fill(); err != nil {

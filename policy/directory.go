@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"crypto/sha256"
 	"maps"
 	"slices"
 
@@ -44,14 +43,6 @@ func NewDirectory(cfg *config.Config) *Directory {
 		d.anonymous = &Caller{Team: &config.Team{Name: DefaultTeam, Classes: append([]string{usual}, others...), Degrade: true, Weight: 1}}
 	}
 	return d
-}
-
-// Identify returns the caller that holds the key, or nil.
-func (d *Directory) Identify(key []byte) *Caller {
-	if d.anonymous != nil {
-		return d.anonymous
-	}
-	return d.callers[sha256.Sum256(key)]
 }
 
 // Class returns the class that a caller asks for by name, or nil if it may not

@@ -20,11 +20,11 @@ func directory(t *testing.T, teams string) *Directory {
 func TestKeysAndModels(t *testing.T) {
 	d := directory(t, "teams: {t: {keys: [{name: ci, key: secret}], models: [a]}}")
 	for _, wrong := range []string{"", "Secret", "secret ", "ci"} {
-		if d.Identify([]byte(wrong)) != nil {
+		if callerIn(d, wrong) != nil {
 			t.Errorf("the key %q is accepted", wrong)
 		}
 	}
-	if c := d.Identify([]byte("secret")); c.Team.Name != "t" || c.Key != "ci" || !c.MayUseModel("a") || c.MayUseModel("b") {
+	if c := callerIn(d, "secret"); c.Team.Name != "t" || c.Key != "ci" || !c.MayUseModel("a") || c.MayUseModel("b") {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -46,7 +46,7 @@ func TestClass(t *testing.T) {
 		{closed, "interactive", "", ""},
 	} {
 		got := ""
-		if class := c.directory.Class(c.directory.Identify([]byte("k")), []byte(c.name), []byte(c.tier)); class != nil {
+		if class := c.directory.Class(callerIn(c.directory, "k"), []byte(c.name), []byte(c.tier)); class != nil {
 			got = class.Name
 		}
 		if got != c.want {

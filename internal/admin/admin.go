@@ -34,6 +34,7 @@ type Process interface {
 
 // Controls steer the application port.
 type Controls interface {
+	KeyControls
 	Degrade(ctx context.Context, order policy.Order) (status.Degraded, error)
 	SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error)
 }
@@ -51,6 +52,7 @@ type router struct {
 func New(process Process, reader *ledger.Reader) http.Handler {
 	routes := newRouter(process.Config, reader)
 	operations{process}.addTo(routes)
+	keyRoutes{process}.addTo(routes)
 
 	profiles := http.NewServeMux()
 	profiles.HandleFunc("/debug/pprof/", pprof.Index)

@@ -194,13 +194,14 @@ func (s *Server) State() status.State {
 func (s *Server) Status() status.Status {
 	described := status.Status{
 		Gateway: s.Config().Name, Version: version.String(), Started: s.started, State: s.State(),
-		Models: []status.Model{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
+		Models: []status.Model{}, Teams: []status.Team{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
 	}
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused
 	}
 	if g := s.gateway.Load(); g != nil {
 		described.Models, described.Rules = g.Models(), g.Rules()
+		described.Teams = g.Teams()
 	}
 	return described
 }

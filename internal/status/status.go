@@ -28,6 +28,7 @@ type Status struct {
 	// ReloadError says why the last reload was refused, until one succeeds.
 	ReloadError string        `json:"reload_error,omitempty"`
 	Models      []Model       `json:"models"`
+	Teams       []Team        `json:"teams"`
 	Rules       []Rule        `json:"rules"`
 	Ledger      ledger.Health `json:"ledger"`
 }

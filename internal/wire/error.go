@@ -22,6 +22,8 @@ const (
 	CodeMethodNotAllowed = "method_not_allowed"
 	CodeRequestTimeout   = "request_timeout"
 	CodeTooLarge         = "request_too_large"
+	CodeRateLimit        = "rate_limit_exceeded"
+	CodeBudgetSpent      = "insufficient_quota"
 	CodeClientLeft       = "client_closed_request"
 	CodeClientStalled    = "client_stopped_reading"
 	CodeInternal         = "internal_error"
@@ -94,6 +96,8 @@ func (e *Error) detail(anthropic bool) errorDetail {
 	detail := errorDetail{Message: e.Message, Type: openAIType(e.Status), Code: &e.Code}
 	if anthropic {
 		detail.Type = anthropicType(e.Status)
+	} else if e.Code == CodeBudgetSpent {
+		detail.Type = e.Code // as OpenAI has it
 	}
 	if e.Param != "" {
 		detail.Param = &e.Param

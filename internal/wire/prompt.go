@@ -83,6 +83,9 @@ func (p *Prompt) Size() (textBytes, media int) {
 	return textBytes + len(p.Appended), media
 }
 
+// Texts returns how many texts the prompt lists, each of which is worked on by itself. It is at least 1.
+func (p *Prompt) Texts() int { return max(p.texts, 1) }
+
 // System returns the system messages that open the prompt.
 func (p *Prompt) System() []Message {
 	n := 0

@@ -48,7 +48,7 @@ type Reply struct {
 func NewReply(r *Request) Reply {
 	reply := Reply{api: r.API, choices: choices{perPrompt: r.N, expected: r.N}}
 	if r.API == Completions {
-		reply.choices.expected *= max(r.Prompt.texts, 1)
+		reply.choices.expected *= r.Prompt.Texts()
 	}
 	return reply
 }

@@ -1,0 +1,149 @@
+package gateway
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// hold is a request's claim on its team's limits and budget. The zero hold is none.
+type hold struct {
+	model    *model // that it is priced for
+	renewed  time.Time
+	barredBy *wire.Error // what the client is told if no smaller model will do
+}
+
+// account returns nil for a team with no limits and no budget.
+func (x *exchange) account() *policy.Account { return x.cfg.accounts[x.caller.Team.Name] }
+
+// holdQuota holds what the request may use on the model that it is prepared
+// for, in place of any hold for another. A spent budget may instead bar the model
+// that was asked for, which sends the request to a smaller one.
+func (x *exchange) holdQuota() *wire.Error {
+	if !x.api.Metered || !x.caller.Team.HasQuota() {
+		return nil
+	}
+	if x.hold.model == x.model {
+		x.renewHold()
+		return nil
+	}
+	now, budget := time.Now(), x.caller.Team.Budget
+	downshifts := budget != nil && budget.WhenSpent == config.SpentDownshift
+	claim := x.claim()
+	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked
+
+	verdict := x.account().Hold(now, claim)
+	switch {
+	case verdict.Cause == policy.Granted:
+		x.hold.model, x.hold.renewed = x.model, now
+		x.ticket.barred = x.ticket.barred && x.model != x.asked
+		if x.record.Stream { // its headers leave before it is settled
+			x.setLimitHeaders(&verdict.Standing)
+		}
+		return nil
+	case verdict.Cause == policy.BudgetSpent && downshifts && len(x.ticket.fallbacks) > 0 && !x.ticket.barred:
+		x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
+		return nil
+	}
+	return x.quotaRefusal(&verdict)
+}
+
+// longestSilence is how long a live request can go without a chance to renew its hold.
+func (x *exchange) longestSilence() time.Duration {
+	const most = 30 * 24 * time.Hour // so that the sum can't overflow
+	t := &x.cfg.Timeouts
+	wait := t.Unstreamed
+	if x.record.Stream {
+		wait = t.FirstToken
+	}
+	return min(x.class.MaxWait, most) + min(wait, most) + 2*min(t.Idle, most) + usageWait
+}
+
+// renewHold keeps the hold of a request that is still alive from expiring.
+func (x *exchange) renewHold() {
+	if x.hold.model == nil {
+		return
+	}
+	if now, silence := time.Now(), x.longestSilence(); now.Sub(x.hold.renewed) > silence/2 {
+		x.hold.renewed = now
+		x.account().Renew(x.record.ID, now.Add(2*silence))
+	}
+}
+
+// settleQuota turns the hold into what the record says was used. It must come
+// before the record is appended.
+func (x *exchange) settleQuota() {
+	if !x.caller.Team.HasQuota() {
+		return
+	}
+	r, account := &x.record, x.account()
+	var standing policy.Standing
+	if x.hold.model == nil {
+		standing = account.Standing(time.Now())
+	} else {
+		x.hold = hold{}
+		standing = account.Settle(time.Now(), policy.Outcome{
+			ID: r.ID, Arrival: r.Time, Prompt: r.Tokens.Prompt, Output: r.Tokens.Output, Cost: r.Cost.Value.Total(),
+			// An engine worked for it, or found fault with it.
+			Counts: r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
+		})
+	}
+	if !x.streaming {
+		x.setLimitHeaders(&standing)
+	}
+	if standing.Budget.AlertDue {
+		x.g.alert(r.Team, account)
+	}
+}
+
+func (x *exchange) quotaRefusal(v *policy.Verdict) *wire.Error {
+	team := x.caller.Team
+	refuse := func(format string, args ...any) *wire.Error {
+		return wire.Errorf(http.StatusTooManyRequests, wire.CodeRateLimit, "Team %s "+format+" Try again after the time in Retry-After.",
+			append([]any{team.Name}, args...)...).After(v.RetryAfter)
+	}
+	switch v.Cause {
+	case policy.TooManyRequests:
+		return refuse("has reached its limit of %d requests a minute.", v.Requests.Limit)
+	case policy.TooManyTokens:
+		return refuse("has %d of its %d tokens a minute left, which is too few for this request.", v.Tokens.Remaining, v.Tokens.Limit)
+	case policy.TooManyOpen:
+		return refuse("has %d requests open, which is its limit.", v.Open)
+	case policy.BudgetHeld:
+		return refuse("has $%s of its budget left, all held for its open requests. A lower max_tokens holds less.", v.Budget.Remaining())
+	}
+	err := wire.Errorf(http.StatusTooManyRequests, wire.CodeBudgetSpent,
+		"Team %s has spent its budget of $%s a %s. It resets at %s. To go on sooner, ask the gateway's operator to raise it.",
+		team.Name, v.Budget.Terms.USD, v.Budget.Terms.Per, v.Budget.Period.End.Format(time.RFC3339)).After(v.RetryAfter)
+	err.Permanent = true
+	return err
+}
+
+// limitHeaders names the headers of one rate limit.
+type limitHeaders struct{ limit, remaining, reset []byte }
+
+func limitHeadersOf(unit string) limitHeaders {
+	return limitHeaders{[]byte("X-Ratelimit-Limit-" + unit), []byte("X-Ratelimit-Remaining-" + unit), []byte("X-Ratelimit-Reset-" + unit)}
+}
+
+var requestHeaders, tokenHeaders = limitHeadersOf("Requests"), limitHeadersOf("Tokens")
+
+func (x *exchange) setLimitHeaders(s *policy.Standing) {
+	requestHeaders.set(&x.http.Response.Header, s.Requests, x.digits[:0])
+	tokenHeaders.set(&x.http.Response.Header, s.Tokens, x.digits[:0])
+}
+
+func (names *limitHeaders) set(header *fasthttp.ResponseHeader, a policy.Allowance, room []byte) {
+	if a.Limit > 0 {
+		header.SetCanonical(names.limit, strconv.AppendInt(room, a.Limit, 10))
+		header.SetCanonical(names.remaining, strconv.AppendInt(room, a.Remaining, 10))
+		header.SetCanonical(names.reset, append(room, a.Reset.String()...))
+	}
+}
