@@ -33,6 +33,7 @@ type commands struct {
 	Status  statusCommand  `cmd:"" help:"Show a running gateway's pools, queues, levels and ledger."`
 	Degrade degradeCommand `cmd:"" help:"Set a model's level of degradation, or leave it to the gateway."`
 	Rules   rulesCommand   `cmd:"" help:"List the learned standardising rules, or switch one on or off."`
+	Keys    keysCommand    `cmd:"" help:"Create, list or revoke teams' API keys."`
 	Records recordsCommand `cmd:"" help:"Print cost records as JSON Lines."`
 	Report  reportCommand  `cmd:"" help:"Print a report from the ledger."`
 	Explain explainCommand `cmd:"" help:"Show what standardising does to a request, and why a second one would miss its cache."`

@@ -43,6 +43,7 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 			scaling.Replicas, scaling.DesiredReplicas, scaling.Load, scaling.QueueAgeMS, scaling.PendingTokens)
 		printBackends(c.out, model.Backends)
 	}
+	printTeams(c.out, state.Teams)
 	if len(state.Rules) > 0 {
 		fmt.Fprintln(c.out, "\nlearned rules")
 		printRules(c.out, "  ", state.Rules)
