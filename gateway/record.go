@@ -55,7 +55,7 @@ func (x *exchange) finish(err *wire.Error) {
 	x.leave(end)
 	x.charge()
 	if x.class != nil {
-		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT)
+		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT, x.class.SLO.Total)
 	}
 	x.settleQuota()
 	x.g.store.Append(r)

@@ -69,8 +69,8 @@ func TestJudgeSLO(t *testing.T) {
 		"the client's own mistakes": {Record{Result: Invalid}, unknown},
 	} {
 		judged, unjudged := c.record, c.record
-		judged.JudgeSLO(time.Second, 100*ms)
-		unjudged.JudgeSLO(0, 0)
+		judged.JudgeSLO(time.Second, 100*ms, 0)
+		unjudged.JudgeSLO(0, 0, 0)
 		if judged.WithinSLO != c.want || unjudged.WithinSLO.Known {
 			t.Errorf("%s: got %v, want %v; with no objective, got %v", name, judged.WithinSLO, c.want, unjudged.WithinSLO)
 		}

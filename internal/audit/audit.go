@@ -1,7 +1,11 @@
 // Package audit describes the changes to a running gateway that are kept on record.
 package audit
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/slo"
+)
 
 // Kind is what an Entry is about.
 type Kind string
@@ -16,11 +20,21 @@ const (
 	Burn   Kind = "burn"   // an error budget began or ceased to burn too fast
 )
 
+// AlertState is what has become of a burn alert.
+type AlertState string
+
+// An alert is raised once, and resolved once.
+const (
+	Raised   AlertState = "raised"
+	Resolved AlertState = "resolved"
+)
+
 // Automatic stands for the gateway itself, as who made a change.
 const Automatic = "sluice"
 
 // Entry is one change: who made it, when, and why.
 type Entry struct {
+	ID     string    `json:"id"` // given when it is recorded
 	Time   time.Time `json:"time"`
 	Kind   Kind      `json:"kind"`
 	By     string    `json:"by"`
@@ -30,6 +44,10 @@ type Entry struct {
 	Model string `json:"model,omitempty"`
 	Team  string `json:"team,omitempty"`
 	Class string `json:"class,omitempty"`
+
+	// Of a burn alert.
+	Alert AlertState `json:"alert,omitempty"`
+	Burn  *slo.Burn  `json:"burn,omitempty"` // as it was when the rule last held
 
 	// Of a change of level.
 	From    string    `json:"from,omitempty"`

@@ -13,13 +13,13 @@ func builtinClasses() map[string]*Class {
 	return map[string]*Class{
 		"interactive": {
 			Name: "interactive", Priority: 100, MaxWait: 5 * time.Second, Degrade: true,
-			SLO: SLO{TTFT: time.Second, TBT: 100 * time.Millisecond},
+			SLO: withDefaultTargets(time.Second, 100*time.Millisecond),
 		},
 		"standard": {
 			Name: "standard", Priority: 50, MaxWait: 30 * time.Second, Degrade: true,
-			SLO: SLO{TTFT: 5 * time.Second, TBT: 200 * time.Millisecond},
+			SLO: withDefaultTargets(5*time.Second, 200*time.Millisecond),
 		},
-		"batch": {Name: "batch", Priority: 10, MaxWait: 5 * time.Minute, Background: true},
+		"batch": {Name: "batch", Priority: 10, MaxWait: 5 * time.Minute, Background: true, SLO: withDefaultTargets(0, 0)},
 	}
 }
 
@@ -49,14 +49,7 @@ func readClass(s *section, c *Class) {
 	s.key("background").boolean(&c.Background)
 	convert(s.key("reserve"), &c.Reserve, parseShare)
 
-	v := s.key("slo")
-	if v.is(scalar) && strings.EqualFold(v.node.text, "none") {
-		c.SLO = SLO{}
-		return
-	}
-	slo := v.section()
-	convert(slo.key("ttft"), &c.SLO.TTFT, parseObjective)
-	convert(slo.key("tbt"), &c.SLO.TBT, parseObjective)
+	readSLO(s.key("slo"), &c.SLO)
 }
 
 func parseObjective(s string) (time.Duration, error) {

@@ -33,6 +33,7 @@ type Config struct {
 	Teams   []*Team           // by name; with none, any key is team "default"
 
 	Templates map[string]*Template
+	Webhooks  []Webhook
 	// Admits is set once anything calls for holding requests back.
 	Admits bool
 
@@ -164,8 +165,14 @@ type Class struct {
 
 // SLO holds a class's objectives. Zero means none.
 type SLO struct {
-	TTFT time.Duration
-	TBT  time.Duration
+	TTFT   time.Duration
+	TBT    time.Duration
+	Total  time.Duration
+	Target float64 // the share of calls that must meet those three
+
+	Availability  float64
+	Quality       float64 // the pass rate of reported outcomes
+	CostPerAnswer meter.USD
 }
 
 // Team is a group of callers with one meter.

@@ -107,6 +107,7 @@ func readConfig(top *section, o Overrides) *Config {
 	checkBudgets(teams, c)
 	c.Templates = readTemplates(top.key("templates"), c.Teams)
 	c.Admin.Tokens = readTokens(tokens, keys)
+	c.Webhooks = readWebhooks(top.key("webhooks"))
 
 	appPort := readListener(top, teams, c.Listen, flag{"--listen", o.Listen})
 	adminPort := readListener(admin, tokens, c.Admin.Listen, flag{"--admin-listen", o.AdminListen})

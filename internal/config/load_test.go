@@ -88,9 +88,9 @@ func TestDefaults(t *testing.T) {
 			Standardize: Standardize{Mode: StandardizeSafe},
 		}},
 		Classes: map[string]*Class{
-			"interactive": {"interactive", 100, 5 * s, true, SLO{s, 100 * ms}},
-			"standard":    {"standard", 50, 30 * s, true, SLO{5 * s, 200 * ms}},
-			"batch":       {"batch", 10, 300 * s, false, SLO{}},
+			"interactive": {"interactive", 100, 5 * s, true, withDefaultTargets(s, 100*ms)},
+			"standard":    {"standard", 50, 30 * s, true, withDefaultTargets(5*s, 200*ms)},
+			"batch":       {"batch", 10, 300 * s, false, SLO{Target: 0.99, Availability: 0.999}},
 		},
 	})
 }
@@ -137,8 +137,8 @@ func TestEverySetting(t *testing.T) {
 	}
 	assertEqual(t, "named price", small.Price, named)
 
-	assertEqual(t, "interactive", *c.Classes["interactive"], Class{"interactive", 100, 5 * s, true, SLO{TTFT: 500 * ms}})
-	assertEqual(t, "agents", *c.Classes["agents"], Class{"agents", 70, 10 * s, false, SLO{5 * s, 200 * ms}})
+	assertEqual(t, "interactive", *c.Classes["interactive"], Class{"interactive", 100, 5 * s, true, withDefaultTargets(500*ms, 0)})
+	assertEqual(t, "agents", *c.Classes["agents"], Class{"agents", 70, 10 * s, false, withDefaultTargets(5*s, 200*ms)})
 	assertEqual(t, "search", *c.Teams[0], Team{
 		Name: "search", Keys: []Key{{"sha256:2bb80d53", digest("secret")}},
 		Classes: []string{"standard", "batch"}, Degrade: true,

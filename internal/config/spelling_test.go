@@ -60,7 +60,7 @@ func TestEquivalentSpellings(t *testing.T) {
 		{"yes", "allow_anonymous: Yes\nlisten: :80" + oneModel, "allow_anonymous: true\nlisten: ':80'" + oneModel},
 		{"off", model("standardize: off"), model("standardize: {mode: 'off'}")},
 		{"off rewritten", model("standardize: {mode: false}"), model("standardize: {mode: 'off'}")},
-		{"no objectives", "classes: {a: {slo: none}}" + oneModel, "classes: {a: {slo: {ttft: none, tbt: none}}}" + oneModel},
+		{"no objectives", "classes: {a: {slo: none}}" + oneModel, "classes: {a: {slo: {ttft: none, tbt: none, availability: none}}}" + oneModel},
 		{"home", "data_dir: ~/d" + oneModel, "data_dir: /home/me/d" + oneModel},
 		{"JSON with tabs", "{\n\t\"models\": {\n\t\t\"m\": {\"backends\": [\"http://gpu:8000\"]}\n\t}\n}", oneModel},
 		{
