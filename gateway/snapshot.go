@@ -38,6 +38,7 @@ func (g *Gateway) Configure(cfg *config.Config) {
 
 	replicas := g.startReplicas(cfg)
 	next, pools := newSnapshot(cfg, g.pools)
+	next.accounts = g.openAccounts(cfg)
 	g.dispatcher.configure(cfg, pools, replicas)
 	g.snapshot.Store(next)
 
@@ -55,7 +56,6 @@ func newSnapshot(cfg *config.Config, running map[string]*pool) (*snapshot, map[s
 	if cfg.TLS != nil {
 		next.tls = &tls.Config{Certificates: []tls.Certificate{*cfg.TLS}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
 	}
-	next.accounts = g.openAccounts(cfg)
 	pools := map[string]*pool{}
 	for _, m := range cfg.Models {
 		p := running[m.Name]

@@ -22,6 +22,7 @@ import (
 const (
 	databaseName = "ledger.db"
 	journalName  = "journal"
+	spillName    = "audit.pending"
 	lockName     = "gateway.lock"
 )
 

@@ -21,6 +21,8 @@ type Health struct {
 	Held     int64    `json:"held_in_memory"` // records that wait for the disk
 	Dropped  int64    `json:"dropped"`        // records that could not be kept
 	Corrupt  int64    `json:"corrupt_lines"`  // damaged journal lines passed over
+
+	DroppedEntries int64 `json:"dropped_audit_entries"` // that found no room to wait for the ledger
 }
 
 // Health returns the store's present state. It never waits for the disk.
@@ -34,6 +36,7 @@ func (s *Store) Health() Health {
 		Dropped:  journal.Dropped,
 		Corrupt:  journal.Corrupt,
 	}
+	_, h.DroppedEntries = s.unshelved.unstoredEntries()
 	if journal.Fault != nil {
 		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
 	}
@@ -42,7 +45,20 @@ func (s *Store) Health() Health {
 	if s.ingestErr != nil {
 		h.Problems = append(h.Problems, "records are not reaching the ledger: "+s.ingestErr.Error())
 	}
+	if s.spillErr != nil {
+		h.Problems = append(h.Problems, "the audit log's last entries are only in memory: "+s.spillErr.Error())
+	}
+	if s.foldErr != nil {
+		h.Problems = append(h.Problems, "reports on objectives are slowing, as their sums can't be merged: "+s.foldErr.Error())
+	}
 	return h
+}
+
+// Stuck reports whether records are failing to reach the ledger, so that what is read from it may be stale.
+func (s *Store) Stuck() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ingestErr != nil
 }
 
 func (s *Store) watch(stopping <-chan struct{}) {
@@ -70,6 +86,9 @@ func (a *alarm) observe(h Health, now time.Time) {
 	problems := h.Problems
 	if h.Dropped > a.logged.Dropped {
 		problems = append(problems, "records have been dropped")
+	}
+	if h.DroppedEntries > a.logged.DroppedEntries {
+		problems = append(problems, "entries of the audit log have been dropped")
 	}
 	if h.Corrupt > a.logged.Corrupt {
 		problems = append(problems, "damaged journal lines were passed over")

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -52,7 +54,7 @@ func (s Shelf[T]) Put(store *Store, id string, value T) {
 // Delete removes a value, as Put stores one.
 func (s Shelf[T]) Delete(store *Store, id string) { store.unshelved.add(shelfKey{s.kind, id}, "") }
 
-// Settle waits until all that has been put on a shelf so far is on disk.
+// Settle waits until all that has been put on a shelf or in the audit log so far is on disk.
 func (s *Store) Settle(ctx context.Context) error {
 	u := &s.unshelved
 	u.mu.Lock()
@@ -78,6 +80,9 @@ type unshelved struct {
 	mu      sync.Mutex
 	changes map[shelfKey]string // "" deletes
 	waiting []chan struct{}
+
+	entries        []audit.Entry
+	droppedEntries int64
 }
 
 func (u *unshelved) add(key shelfKey, text string) {
@@ -90,12 +95,12 @@ func (u *unshelved) add(key shelfKey, text string) {
 }
 
 // flush hands the changes to write, and forgets those that it has stored.
-func (u *unshelved) flush(write func(map[shelfKey]string) error) error {
+func (u *unshelved) flush(write func(map[shelfKey]string, []audit.Entry) error) error {
 	u.mu.Lock()
-	changes, served := maps.Clone(u.changes), len(u.waiting)
+	changes, entries, served := maps.Clone(u.changes), u.entries, len(u.waiting)
 	u.mu.Unlock()
-	if len(changes) > 0 {
-		if err := write(changes); err != nil {
+	if len(changes)+len(entries) > 0 {
+		if err := write(changes, entries); err != nil {
 			return err
 		}
 	}
@@ -105,6 +110,7 @@ func (u *unshelved) flush(write func(map[shelfKey]string) error) error {
 		written, ok := changes[key]
 		return ok && written == text
 	})
+	u.entries = slices.Clone(u.entries[len(entries):])
 	for _, stored := range u.waiting[:served] {
 		close(stored)
 	}
@@ -112,7 +118,14 @@ func (u *unshelved) flush(write func(map[shelfKey]string) error) error {
 	return nil
 }
 
-func (w *writer) shelve(ctx context.Context, changes map[shelfKey]string) error {
+// unstoredEntries returns the audit entries that wait, and how many found no room to.
+func (u *unshelved) unstoredEntries() (waiting []audit.Entry, dropped int64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.entries, u.droppedEntries
+}
+
+func (w *writer) shelve(ctx context.Context, changes map[shelfKey]string, entries []audit.Entry) error {
 	tx, err := w.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -127,6 +140,9 @@ func (w *writer) shelve(ctx context.Context, changes map[shelfKey]string) error 
 		if err != nil {
 			return err
 		}
+	}
+	if err := insertEntries(ctx, tx, entries); err != nil {
+		return err
 	}
 	return tx.Commit()
 }

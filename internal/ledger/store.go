@@ -18,6 +18,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -43,6 +44,7 @@ type Store struct {
 	log     *slog.Logger
 
 	unshelved unshelved
+	spill     spill
 	hurry     chan struct{} // asks run not to wait for its next turn
 
 	stop     func()             // asks run to drain once more and shut down
@@ -52,6 +54,8 @@ type Store struct {
 
 	mu        sync.Mutex
 	ingestErr error
+	foldErr   error
+	spillErr  error
 }
 
 // Open claims dataDir, making it if need be, and starts to move its journal
@@ -82,6 +86,10 @@ func Open(dataDir string, log *slog.Logger) (_ *Store, err error) {
 	}
 	if s.reader, err = newReader(dataDir); err != nil {
 		return nil, ledgerError(dataDir, err)
+	}
+	s.spill.path = filepath.Join(dataDir, spillName)
+	if s.unshelved.entries, err = s.spill.load(); err != nil {
+		return nil, fmt.Errorf("take up the audit log's last entries: %w", err)
 	}
 	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName)); err != nil {
 		return nil, err
@@ -151,16 +159,26 @@ func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
 }
 
 func (s *Store) ingest(ctx context.Context) {
+	var foldErr, spillErr error
 	err := s.writer.prepare(ctx)
 	if err == nil {
-		err = s.unshelved.flush(func(changes map[shelfKey]string) error { return s.writer.shelve(ctx, changes) })
+		err = s.unshelved.flush(func(changes map[shelfKey]string, entries []audit.Entry) error {
+			return s.writer.shelve(ctx, changes, entries)
+		})
 	}
 	if err == nil {
+		s.spill.clear()
 		err = s.journal.Drain(s.writer.sink(ctx))
+	} else {
+		waiting, _ := s.unshelved.unstoredEntries()
+		spillErr = s.spill.keep(waiting)
+	}
+	if err == nil {
+		foldErr = s.writer.foldService(ctx)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ingestErr = err
+	s.ingestErr, s.foldErr, s.spillErr = err, foldErr, spillErr
 }
 
 // release closes whatever of the database has been opened, and then unlocks.

@@ -12,9 +12,7 @@ import (
 // is a whole number of these from UTC, so its hours and days are whole buckets.
 const bucketWidth = int64(15 * time.Minute)
 
-func bucketStart(t int64) int64 {
-	return t - (t%bucketWidth+bucketWidth)%bucketWidth
-}
+func bucketStart(t int64) int64 { return floorTo(t, bucketWidth) }
 
 // Dimension is a field of the record that sums can be grouped by.
 type Dimension int

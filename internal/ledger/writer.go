@@ -71,7 +71,7 @@ func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byt
 func rollback(tx *sql.Tx) { _ = tx.Rollback() }
 
 func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Record, []byte]) (tally, error) {
-	added := tally{sums: map[bucket]*Sums{}, reporters: map[string]bool{}}
+	added := tally{sums: map[bucket]*Sums{}, reporters: map[string]bool{}, service: serviceTally{}}
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return added, err
@@ -97,6 +97,7 @@ func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Recor
 type tally struct {
 	sums      map[bucket]*Sums
 	reporters map[string]bool
+	service   serviceTally
 }
 
 // bucket is the key of a row of sums.
@@ -113,6 +114,7 @@ func (t tally) count(r *meter.Record) {
 		t.sums[key] = sums
 	}
 	sums.Add(sumsOf(r))
+	t.service.count(r)
 	if r.CacheSource == meter.Reported && r.Tokens.Cached > 0 && r.Backend != "" {
 		t.reporters[r.Backend] = true
 	}
@@ -142,5 +144,5 @@ func (t tally) write(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 	}
-	return nil
+	return t.service.write(ctx, tx)
 }

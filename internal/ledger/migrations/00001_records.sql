@@ -57,3 +57,28 @@ CREATE TABLE shelves (
     json TEXT NOT NULL,
     PRIMARY KEY (kind, id)
 ) WITHOUT ROWID;
+
+-- How the calls that ended in a slot of time were served. A slot can have
+-- several rows, which add up. A call is in one loose row, or else in a row of
+-- each other width.
+CREATE TABLE service (
+    seq    INTEGER PRIMARY KEY,
+    width  INTEGER NOT NULL, -- nanoseconds: a minute, an hour or a UTC day; 0 for a loose part of a minute
+    start  INTEGER NOT NULL, -- Unix nanoseconds
+    counts BLOB NOT NULL,    -- for each class and team: both names and seven sums
+    times  BLOB NOT NULL     -- for the same, in that order: four DDSketches
+);
+CREATE INDEX service_by_slot ON service (width, start);
+
+-- Who changed what, when and why. As in records, the JSON is the whole entry.
+CREATE TABLE audit (
+    time  INTEGER NOT NULL, -- Unix nanoseconds
+    id    TEXT NOT NULL,
+    kind  TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    model TEXT NOT NULL,
+    team  TEXT NOT NULL,
+    class TEXT NOT NULL,
+    json  TEXT NOT NULL,
+    PRIMARY KEY (time, id)
+) WITHOUT ROWID;

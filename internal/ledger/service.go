@@ -1,0 +1,182 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/DataDog/sketches-go/ddsketch"
+	"github.com/DataDog/sketches-go/ddsketch/mapping"
+	"github.com/DataDog/sketches-go/ddsketch/store"
+
+	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Timing is one of a call's times whose percentiles are kept.
+type Timing int
+
+// The timings.
+const (
+	QueueTime Timing = iota // of calls that were dispatched
+	TTFT
+	TBT       // each call's mean
+	TotalTime // of answers
+	timingCount
+)
+
+// Timings lists them all.
+var Timings = [timingCount]Timing{QueueTime, TTFT, TBT, TotalTime}
+
+func (t Timing) String() string { return [...]string{"queue", "ttft", "tbt", "total"}[t] }
+
+// bins is part of the stored format. It keeps percentiles within 1%.
+var bins, _ = mapping.NewLogarithmicMapping(0.01) // fails only outside (0, 1)
+
+// shortestTime is what a sketch tells from zero. Less would take hundreds of bins.
+const shortestTime = 50 * time.Microsecond
+
+// Service is how some calls were served. The zero value is that of no calls.
+type Service struct {
+	slo.Counts
+	sketches [timingCount]*ddsketch.DDSketch // of nanoseconds; nil until used
+}
+
+func (s *Service) sketch(t Timing) *ddsketch.DDSketch {
+	if s.sketches[t] == nil {
+		s.sketches[t] = ddsketch.NewDDSketchFromStoreProvider(bins, store.BufferedPaginatedStoreConstructor)
+	}
+	return s.sketches[t]
+}
+
+func (s *Service) count(r *meter.Record) {
+	s.Add(slo.Count(r))
+	answered := r.Result == meter.Answered
+	for t, took := range [timingCount]meter.Opt[time.Duration]{
+		QueueTime: {Value: r.Queue, Known: answered || r.Attempts > 0},
+		TTFT:      r.TTFT,
+		TBT:       r.TBTMean,
+		TotalTime: {Value: r.Total, Known: answered},
+	} {
+		if took.Value < shortestTime {
+			took.Value = 0
+		}
+		if took.Known {
+			_ = s.sketch(Timing(t)).Add(float64(took.Value)) // every duration is in range
+		}
+	}
+}
+
+// Merge adds other's calls to s.
+func (s *Service) Merge(other *Service) {
+	s.Add(other.Counts)
+	for t, sketch := range other.sketches {
+		if sketch != nil {
+			_ = s.sketch(Timing(t)).MergeWith(sketch) // all have the same bins
+		}
+	}
+}
+
+// Percentile returns the time that p percent of the calls kept within.
+func (s *Service) Percentile(t Timing, p int) meter.Opt[time.Duration] {
+	sketch := s.sketches[t]
+	if sketch == nil {
+		return meter.Opt[time.Duration]{}
+	}
+	// The sketch rounds ranks down, which would make the p99 of two calls the
+	// faster one. This aims at the middle of the nearest rank.
+	n := sketch.GetCount()
+	rank := math.Ceil(n*float64(p)/100) - 0.5
+	value, err := sketch.GetValueAtQuantile(min(rank/(n-1), 1))
+	return meter.Opt[time.Duration]{Value: time.Duration(min(value, latest)), Known: err == nil}
+}
+
+// Services holds the service of each team in each class.
+type Services map[slo.Series]*Service
+
+// Of returns the service of a series, adding it if it is new.
+func (all Services) Of(series slo.Series) *Service {
+	s := all[series]
+	if s == nil {
+		s = new(Service)
+		all[series] = s
+	}
+	return s
+}
+
+// packed is Services as a row of the table service holds them.
+type packed struct{ counts, times []byte }
+
+func (all Services) pack() (p packed) {
+	var sketch []byte
+	for series, s := range all {
+		p.counts = appendSized(appendSized(p.counts, series.Class), series.Team)
+		for _, field := range s.Fields() {
+			p.counts = binary.AppendUvarint(p.counts, uint64(*field))
+		}
+		for _, timing := range s.sketches {
+			if sketch = sketch[:0]; timing != nil {
+				timing.Encode(&sketch, true)
+			}
+			p.times = appendSized(p.times, sketch)
+		}
+	}
+	return p
+}
+
+func appendSized[T string | []byte](b []byte, field T) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
+}
+
+var errDamagedService = errors.New("a row of the table service is damaged")
+
+// unpack adds a row's calls. Without its times, it adds only their counts.
+func (all Services) unpack(p packed) error {
+	counts, times := unpacker{rest: p.counts}, unpacker{rest: p.times}
+	for len(counts.rest) > 0 {
+		s := all.Of(slo.Series{Class: string(counts.sized()), Team: string(counts.sized())})
+		for _, field := range s.Fields() {
+			*field += int64(counts.number())
+		}
+		if len(p.times) == 0 {
+			continue
+		}
+		for _, t := range Timings {
+			if sketch := times.sized(); len(sketch) > 0 && s.sketch(t).DecodeAndMergeWith(sketch) != nil {
+				return errDamagedService
+			}
+		}
+	}
+	if counts.damaged || times.damaged {
+		return errDamagedService
+	}
+	return nil
+}
+
+// unpacker gives only zero values once it has met damage.
+type unpacker struct {
+	rest    []byte
+	damaged bool
+}
+
+func (u *unpacker) number() uint64 {
+	n, size := binary.Uvarint(u.rest)
+	if size <= 0 {
+		*u = unpacker{damaged: true}
+		return 0
+	}
+	u.rest = u.rest[size:]
+	return n
+}
+
+func (u *unpacker) sized() []byte {
+	size := u.number()
+	if size > uint64(len(u.rest)) {
+		*u = unpacker{damaged: true}
+		return nil
+	}
+	field := u.rest[:size]
+	u.rest = u.rest[size:]
+	return field
+}
