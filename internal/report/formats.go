@@ -29,8 +29,14 @@ func (t *Table) Write(w io.Writer, format string) error {
 
 func (t *Table) writeText(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	t.align(out)
-	for _, a := range t.annexes {
+	rest := t.annexes
+	if t.views == nil {
+		t.align(out)
+	} else {
+		fmt.Fprintln(out, t.title)
+		rest = t.views
+	}
+	for _, a := range rest {
 		fmt.Fprintf(out, "\n%s:\n", a.name)
 		a.align(out)
 	}

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/slo"
 )
 
 var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table, error){
 	"usage":  usage,
 	"misses": misses,
+	SLO:      objectives,
 }
 
 // Request says what a report covers.
@@ -25,6 +27,10 @@ type Request struct {
 	By       []string       // columns to group by; empty for the report's default
 	From, To time.Time      // To is exclusive; a zero time sets no limit
 	Zone     *time.Location // of hours, days and longer periods; nil is UTC
+	Now      time.Time      // zero for the clock's
+
+	// Targets are those of each class. For one that is left out, the ledger's apply.
+	Targets map[string]slo.Targets
 }
 
 // RequestError is a mistake in what the caller asked for. Its message says
@@ -55,6 +61,9 @@ func Run(ctx context.Context, reader *ledger.Reader, name string, req Request) (
 	}
 	if req.Zone == nil {
 		req.Zone = time.UTC
+	}
+	if req.Now.IsZero() {
+		req.Now = time.Now()
 	}
 	return run(ctx, reader, req)
 }

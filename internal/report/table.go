@@ -14,7 +14,16 @@ type Table struct {
 	rows    [][]cell
 	total   []cell  // nil if the rows do not add up to anything
 	annexes []annex // further tables, which CSV has no room for
+
+	// A table that is too wide for a terminal is shown there as a title and its views.
+	title string
+	views []annex
+
+	Verdict *Verdict // nil for a report that judges nothing
 }
+
+// Verdict counts the objectives that a report's rows had calls for, and those of them in breach.
+type Verdict struct{ Judged, Breached int }
 
 type column struct {
 	name string
