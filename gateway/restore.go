@@ -3,11 +3,13 @@ package gateway
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -77,8 +79,8 @@ type lineKeeper struct{ *Gateway }
 func (k lineKeeper) Keep(line cache.VolatileLine, justLearned bool) {
 	ledger.VolatileLines.Put(k.store, line.ID, line)
 	if justLearned {
-		// The learner's lock is held, and a log can block.
-		go k.log.Info("learned a rule", "team", line.Team, "id", line.ID)
+		// The line is left out: it is prompt text, and entries go to the log and to webhooks.
+		k.audit(audit.Entry{Kind: audit.Rule, By: audit.Automatic, Team: line.Team, Text: fmt.Sprintf("Rule %s of team %s was learned.", line.ID, line.Team)})
 	}
 }
 

@@ -2,10 +2,12 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -25,7 +27,7 @@ func (g *Gateway) SwitchRule(ctx context.Context, id string, on bool, by string)
 	if err != nil {
 		return status.Rule{}, wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no rule %.50q. sluice rules lists them.", id)
 	}
-	g.log.Warn("rule switched", "team", line.Team, "id", line.ID, "to", line.State, "by", by)
+	g.audit(audit.Entry{Kind: audit.Rule, By: by, Team: line.Team, Text: fmt.Sprintf("Rule %s of team %s was switched %s.", line.ID, line.Team, line.State)})
 	return describeRule(line), g.settle(ctx)
 }
 

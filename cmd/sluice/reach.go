@@ -30,7 +30,10 @@ type ledgerFlags struct {
 }
 
 // open returns a client of the ledger, and the function that closes it.
-func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
+func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) { return f.openWith(nil) }
+
+// openWith is open for a report on the objectives of these classes, if the ledger is read from disk.
+func (f *ledgerFlags) openWith(classes map[string]*config.Class) (client *admin.Client, done func(), err error) {
 	if f.DataDir == "" && f.Config == "" {
 		if f.Timezone != "" {
 			return nil, nil, usageError{errors.New("--timezone goes with --data-dir or --config; a gateway uses its own")}
@@ -53,7 +56,7 @@ func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return admin.NewLocalClient(reader, zone), func() { reader.Close() }, nil
+	return admin.NewLocalClient(reader, zone, classes), func() { reader.Close() }, nil
 }
 
 // periodFlags bound what is read from a ledger.

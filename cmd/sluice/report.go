@@ -2,27 +2,53 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/report"
 )
 
 type reportCommand struct {
 	Name   string      `arg:"" enum:"${reports}" help:"The report: ${reports}."`
-	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, hour, day, week, month, quarter (team,model)."`
+	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, hour, day, week, month, quarter (team,model). slo takes class, team and the periods."`
 	Period periodFlags `embed:""`
 	Format string      `enum:"table,json,csv" default:"table" help:"table, json or csv."`
 	Ledger ledgerFlags `embed:""`
+
+	FailOnBreach bool `help:"With slo: exit 1 if an objective is in breach."`
 }
 
-func (r *reportCommand) Run(ctx context.Context, c console) error {
-	client, done, err := r.Ledger.open()
+func (r *reportCommand) Run(ctx context.Context, c console) (err error) {
+	if r.FailOnBreach && r.Name != report.SLO {
+		return usageError{errors.New("--fail-on-breach goes with the slo report")}
+	}
+	var classes map[string]*config.Class
+	if r.Name == report.SLO && r.Ledger.Config != "" {
+		if classes, err = config.LoadClasses(r.Ledger.Config); err != nil {
+			return err
+		}
+	}
+	client, done, err := r.Ledger.openWith(classes)
 	if err != nil {
 		return err
 	}
 	defer done()
-	text, err := client.Report(ctx, r.Name, url.Values{"by": r.By, "from": {r.Period.From}, "to": {r.Period.To}, "format": {r.Format}})
+	text, verdict, err := client.JudgedReport(ctx, r.Name, url.Values{"by": r.By, "from": {r.Period.From}, "to": {r.Period.To}, "format": {r.Format}})
 	if err != nil {
 		return err
 	}
-	_, err = c.out.Write(text)
-	return err
+	if _, err := c.out.Write(text); err != nil || !r.FailOnBreach {
+		return err
+	}
+	switch {
+	case verdict == nil:
+		return errors.New("the reply does not say whether an objective is in breach; a proxy may have removed its headers")
+	case verdict.Breached > 0:
+		return fmt.Errorf("objectives in breach: %d of %d", verdict.Breached, verdict.Judged)
+	case verdict.Judged == 0:
+		fmt.Fprintln(c.log, "No call in this period had an objective, so none is in breach.")
+	}
+	return nil
 }

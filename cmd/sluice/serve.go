@@ -44,7 +44,7 @@ func (s *serveCommand) Run(ctx context.Context, c console) error {
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-reloads:
-			_ = gateway.Reload() // which has logged it
+			_ = gateway.Reload("SIGHUP") // which has logged it
 		case err = <-gateway.Failed():
 		case <-ctx.Done():
 		}

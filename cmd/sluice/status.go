@@ -32,6 +32,7 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 	}
 	fmt.Fprintf(c.out, "%s is %s: Sluice %s, up %s\n", state.Gateway, state.State, state.Version, time.Since(state.Started).Round(time.Second))
 	printLedger(c.out, state.Ledger)
+	printAlerts(c.out, state)
 	if state.ReloadError != "" {
 		fmt.Fprintf(c.out, "THE LAST RELOAD WAS REFUSED, and the old configuration is running:\n  %s\n", strings.ReplaceAll(state.ReloadError, "\n", "\n  "))
 	}

@@ -27,7 +27,7 @@ type Process interface {
 	Config() *config.Config
 	State() status.State
 	Status() status.Status
-	Reload() error
+	Reload(by string) error
 	// Controls returns an error while the gateway is starting.
 	Controls() (Controls, error)
 }

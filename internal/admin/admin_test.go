@@ -45,6 +45,7 @@ func TestRoles(t *testing.T) {
 		"GET /api/v1/status":        {401, 200, 200},
 		"GET /api/v1/records":       {401, 200, 200},
 		"GET /api/v1/records/none":  {401, 404, 404},
+		"GET /api/v1/audit":         {401, 200, 200},
 		"GET /api/v1/tail":          {401, 200, 200},
 		"GET /api/v1/reports/usage": {401, 200, 200},
 		"PUT /api/v1/degrade":       {401, 403, 200},

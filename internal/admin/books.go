@@ -28,6 +28,7 @@ func (b books) addTo(routes *router) {
 	routes.handle("GET /api/v1/records/{id}", config.Viewer, b.record)
 	routes.handle("GET /api/v1/tail", config.Viewer, b.tail)
 	routes.handle("GET /api/v1/reports/{name}", config.Viewer, b.report)
+	routes.handle("GET /api/v1/audit", config.Viewer, b.audit)
 }
 
 func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -71,6 +72,12 @@ func (b books) record(w http.ResponseWriter, r *http.Request, _ string) error {
 	return writeJSON(w, &record)
 }
 
+// A report's verdict goes in headers, so that every format has it.
+const (
+	judgedHeader   = "X-Sluice-Objectives-Judged"
+	breachedHeader = "X-Sluice-Objectives-Breached"
+)
+
 var contentTypes = map[string]string{"json": "application/json", "csv": "text/csv; charset=utf-8", "table": "text/plain; charset=utf-8"}
 
 func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -82,7 +89,7 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	request := report.Request{Zone: b.config().Timezone}
+	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets()}
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = b.period(params); err != nil {
 		return err
@@ -96,6 +103,10 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err := table.Write(&text, format); err != nil {
 		return err
 	}
+	if verdict := table.Verdict; verdict != nil {
+		w.Header().Set(judgedHeader, strconv.Itoa(verdict.Judged))
+		w.Header().Set(breachedHeader, strconv.Itoa(verdict.Breached))
+	}
 	w.Header().Set("Content-Type", contentTypes[format])
 	_, _ = text.WriteTo(w) // a caller that has left needs no error
 	return nil
@@ -106,6 +117,10 @@ func (b books) recordQuery(r *http.Request) (query ledger.Query, err error) {
 	if err != nil {
 		return query, err
 	}
+	return b.pageQuery(params)
+}
+
+func (b books) pageQuery(params url.Values) (query ledger.Query, err error) {
 	query = ledger.Query{Team: params.Get("team"), Model: params.Get("model"), Cursor: params.Get("cursor")}
 	for _, m := range b.config().Models {
 		if slices.Contains(m.Aliases, query.Model) {

@@ -9,11 +9,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/internal/status"
 )
 
@@ -43,9 +45,10 @@ func NewClient(base, token string) *Client {
 }
 
 // NewLocalClient returns a Client that reads a ledger directly. It runs the
-// API's own handlers, so it gives the same replies as a gateway would.
-func NewLocalClient(reader *ledger.Reader, zone *time.Location) *Client {
-	cfg := &config.Config{Timezone: zone}
+// API's own handlers, so it gives the same replies as a gateway would. Without
+// classes, objectives are those that the ledger has.
+func NewLocalClient(reader *ledger.Reader, zone *time.Location, classes map[string]*config.Class) *Client {
+	cfg := &config.Config{Timezone: zone, Classes: classes}
 	routes := newRouter(func() *config.Config { return cfg }, reader)
 	return &Client{base: "http://ledger", http: &http.Client{Transport: inProcess{routes}}}
 }
@@ -94,42 +97,54 @@ func (c *Client) Tail(ctx context.Context, query url.Values) (Page, error) {
 
 // Report returns a report in the format that the query names.
 func (c *Client) Report(ctx context.Context, name string, query url.Values) ([]byte, error) {
-	return c.do(ctx, http.MethodGet, "/api/v1/reports/"+url.PathEscape(name)+"?"+query.Encode(), nil)
+	text, _, err := c.JudgedReport(ctx, name, query)
+	return text, err
+}
+
+// JudgedReport is Report with the verdict, which is nil if the reply has none.
+func (c *Client) JudgedReport(ctx context.Context, name string, query url.Values) ([]byte, *report.Verdict, error) {
+	text, header, err := c.do(ctx, http.MethodGet, "/api/v1/reports/"+url.PathEscape(name)+"?"+query.Encode(), nil)
+	judged, judgedErr := strconv.Atoi(header.Get(judgedHeader))
+	breached, breachedErr := strconv.Atoi(header.Get(breachedHeader))
+	if judgedErr != nil || breachedErr != nil {
+		return text, nil, err
+	}
+	return text, &report.Verdict{Judged: judged, Breached: breached}, err
 }
 
 func call[T any](ctx context.Context, c *Client, method, path string, body []byte) (reply T, err error) {
-	text, err := c.do(ctx, method, path, body)
+	text, _, err := c.do(ctx, method, path, body)
 	if err == nil && json.Unmarshal(text, &reply) != nil {
 		err = fmt.Errorf("%s does not answer as a Sluice admin port does; check --admin", c.base)
 	}
 	return reply, err
 }
 
-func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
+		return nil, nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no gateway answers at %s (%w); start one, or name its admin port with --admin", request.URL.Host, errors.Unwrap(err))
+		return nil, nil, fmt.Errorf("no gateway answers at %s (%w); start one, or name its admin port with --admin", request.URL.Host, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode == http.StatusOK {
-		return text, err
+		return text, response.Header, err
 	}
 	if response.Header.Get("X-Request-Id") != "" && response.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
+		return nil, nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
 	}
 	var reply struct{ Error struct{ Message string } }
 	if json.Unmarshal(text, &reply) != nil || reply.Error.Message == "" {
-		return nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
+		return nil, nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
 	}
-	return nil, &ReplyError{response.StatusCode, reply.Error.Message}
+	return nil, nil, &ReplyError{response.StatusCode, reply.Error.Message}
 }
 
 // inProcess hands requests straight to a handler.

@@ -112,8 +112,8 @@ func (o operations) switchRule(w http.ResponseWriter, r *http.Request, who strin
 	return writeJSON(w, rule)
 }
 
-func (o operations) reload(w http.ResponseWriter, _ *http.Request, _ string) error {
-	if err := o.process.Reload(); err != nil {
+func (o operations) reload(w http.ResponseWriter, _ *http.Request, who string) error {
+	if err := o.process.Reload(who); err != nil {
 		if state := o.process.State(); state != status.Ready {
 			return wire.Errorf(http.StatusServiceUnavailable, "not_ready", "The gateway is %s, and can reload only when it is ready.", state)
 		}

@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
 )
 
@@ -19,12 +23,13 @@ type Source interface {
 
 func (s *Server) reloadOnChange(ctx context.Context) {
 	for s.source.Changed(ctx) {
-		_ = s.Reload() // which has logged it
+		_ = s.Reload(audit.Automatic) // which has logged it
 	}
 }
 
 // Reload puts the source's present configuration into force, whole or not at all.
-func (s *Server) Reload() error {
+// By says who asked, for the audit log.
+func (s *Server) Reload(by string) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	if state := s.State(); state != status.Ready {
@@ -39,11 +44,21 @@ func (s *Server) Reload() error {
 		s.log.Error("reload refused; the old configuration is still running", "error", err)
 		return err
 	}
+	s.publish(next) // first, so that new webhooks hear of what the reload changes
 	s.gateway.Load().Configure(next)
 	s.adopt(next)
 	s.reloadError.Store(nil)
-	s.log.Info("reloaded", "models", len(next.Models), "teams", len(next.Teams))
+	s.recorder.record(audit.Entry{Kind: audit.Reload, By: by, Text: fmt.Sprintf("The configuration was reloaded, with %s and %s.",
+		english.Plural(len(next.Models), "model", ""), english.Plural(len(next.Teams), "team", ""))})
 	return nil
+}
+
+// publish gives the webhooks and the ledger their parts of a configuration.
+func (s *Server) publish(cfg *config.Config) {
+	s.recorder.webhooks.Configure(cfg.Name, cfg.Webhooks)
+	for class, targets := range cfg.Targets() {
+		ledger.Targets.Put(s.store, class, targets)
+	}
 }
 
 func (s *Server) adopt(cfg *config.Config) {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/sluice-gateway/sluice/gateway"
 	"github.com/sluice-gateway/sluice/internal/admin"
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
@@ -42,12 +41,16 @@ type Server struct {
 	admin   *http.Server
 	port    net.Listener
 
+	recorder *recorder
+	burns    *burnWatch
+
 	config  atomic.Pointer[config.Config]
 	gateway atomic.Pointer[gateway.Gateway] // nil until the first look at the backends
 
 	draining     atomic.Bool
 	failed       chan error
 	stopWatching context.CancelFunc
+	watchers     sync.WaitGroup
 	workers      sync.WaitGroup
 
 	reloading   sync.Mutex
@@ -80,21 +83,22 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	}
 	s.URL, s.AdminURL = localURL(s.port, cfg.TLS), localURL(adminPort, cfg.Admin.TLS)
 
+	s.recorder = newRecorder(s.store, s.log)
+	s.burns = &burnWatch{store: s.store, config: s.Config, record: s.recorder.record, log: s.log}
+	s.publish(cfg)
+
 	// The admin port opens first, so that probes are answered while backends are slow to be.
 	s.serveAdmin(adminPort, cfg)
-	g := gateway.New(cfg, s.store, s.record, s.log)
+	g := gateway.New(cfg, s.store, s.recorder.record, s.log)
 	s.gateway.Store(g)
 	s.serve("application", func() error { return g.Serve(s.port) })
 
 	var watching context.Context
 	watching, s.stopWatching = context.WithCancel(context.Background())
-	s.workers.Go(func() { s.reloadOnChange(watching) })
+	s.watchers.Go(func() { s.reloadOnChange(watching) })
+	s.watchers.Go(func() { s.burns.run(watching) })
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
 	return s, nil
-}
-
-func (s *Server) record(entry audit.Entry) {
-	go s.log.Warn(entry.Text, "by", entry.By, "reason", entry.Reason)
 }
 
 func newLogger(w io.Writer, asJSON bool, level slog.Leveler) *slog.Logger {
@@ -168,9 +172,11 @@ func (s *Server) Stop(ctx context.Context) error {
 	}
 	s.port.Close() // in case the gateway had not begun to serve it
 
+	s.watchers.Wait()
 	flush, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
 	err := errors.Join(s.admin.Close(), s.store.Close(flush))
+	s.recorder.close()
 	s.workers.Wait()
 	s.log.Info("stopped")
 	return err
@@ -195,6 +201,7 @@ func (s *Server) Status() status.Status {
 	described := status.Status{
 		Gateway: s.Config().Name, Version: version.String(), Started: s.started, State: s.State(),
 		Models: []status.Model{}, Teams: []status.Team{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
+		Alerts: s.burns.active(), Webhooks: s.recorder.webhooks.Health(),
 	}
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused

@@ -136,7 +136,7 @@ func TestBackendJoinsLateAndKeepsItsModels(t *testing.T) {
 		return len(models) == 1 && models[0].Backends[0].Healthy
 	})
 	up.Store(false)
-	if err := s.Reload(); err != nil || len(s.Status().Models) != 1 {
+	if err := s.Reload("test"); err != nil || len(s.Status().Models) != 1 {
 		t.Errorf("with the backend down, a reload gave %v and the models %+v", err, s.Status().Models)
 	}
 }

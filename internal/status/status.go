@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/webhook"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -31,6 +33,9 @@ type Status struct {
 	Teams       []Team        `json:"teams"`
 	Rules       []Rule        `json:"rules"`
 	Ledger      ledger.Health `json:"ledger"`
+
+	Alerts   []slo.Alert      `json:"alerts"`
+	Webhooks []webhook.Health `json:"webhooks"`
 }
 
 // Model is a pool, its queue and its level.

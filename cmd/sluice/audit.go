@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/admin"
+	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+type auditCommand struct {
+	Kind   string      `help:"Only this kind: burn, budget, level, key, reload or rule."`
+	By     string      `placeholder:"NAME" help:"Only changes by this admin token; sluice stands for the gateway itself."`
+	Model  string      `help:"Only entries about this model."`
+	Team   string      `help:"Only entries about this team."`
+	Class  string      `help:"Only entries about this class."`
+	Period periodFlags `embed:""`
+	Limit  int         `default:"100" placeholder:"N" help:"Only the newest N; 0 for all (100)."`
+	Format string      `enum:"table,json" default:"table" help:"table, or json for JSON Lines."`
+	Ledger ledgerFlags `embed:""`
+}
+
+func (a *auditCommand) Run(ctx context.Context, c console) error {
+	if a.Limit < 0 {
+		return usageError{errors.New("--limit can't be negative")}
+	}
+	client, done, err := a.Ledger.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	entries, more, err := a.read(ctx, client)
+	switch {
+	case err != nil:
+		return err
+	case a.Format == "json":
+		err = printLines(bufio.NewWriter(c.out), entries)
+	case len(entries) == 0:
+		fmt.Fprintln(c.log, "The audit log has no such entries.")
+	default:
+		err = printEntries(c.out, entries)
+	}
+	if more {
+		fmt.Fprintln(c.log, "There are older entries. --limit 0 prints them all.")
+	}
+	return err
+}
+
+func (a *auditCommand) read(ctx context.Context, client *admin.Client) (entries []json.RawMessage, more bool, err error) {
+	for cursor := ""; ; {
+		limit := ledger.MaxLimit
+		if a.Limit > 0 {
+			limit = min(limit, a.Limit-len(entries))
+		}
+		page, err := client.Audit(ctx, url.Values{
+			"kind": {a.Kind}, "by": {a.By}, "model": {a.Model}, "team": {a.Team}, "class": {a.Class},
+			"from": {a.Period.From}, "to": {a.Period.To}, "cursor": {cursor}, "limit": {strconv.Itoa(limit)},
+		})
+		entries, cursor = append(entries, page.Data...), page.Next
+		if err != nil || cursor == "" || len(entries) == a.Limit {
+			return entries, cursor != "", err
+		}
+	}
+}
+
+func printEntries(w io.Writer, entries []json.RawMessage) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "time\tkind\tby\twhat")
+	for _, text := range entries {
+		var e audit.Entry
+		if err := json.Unmarshal(text, &e); err != nil {
+			return fmt.Errorf("read an entry of the audit log: %w", err)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Kind, audit.OneLine(e.By), e.Summary())
+	}
+	return table.Flush()
+}

@@ -1,0 +1,36 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+func (b books) audit(w http.ResponseWriter, r *http.Request, _ string) error {
+	params, err := parameters(r, "kind", "by", "model", "team", "class", "from", "to", "limit", "cursor")
+	if err != nil {
+		return err
+	}
+	query := ledger.AuditQuery{Kind: audit.Kind(strings.ToLower(params.Get("kind"))), By: params.Get("by"), Class: params.Get("class")}
+	if query.Kind != "" && !slices.Contains(audit.Kinds, query.Kind) {
+		return badRequest("kind", "There is no kind %.50q. The kinds are %v.", query.Kind, audit.Kinds)
+	}
+	if query.Query, err = b.pageQuery(params); err != nil {
+		return err
+	}
+	page, err := b.reader.Audit(r.Context(), query)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, page)
+}
+
+// Audit returns a page of the audit log, newest first.
+func (c *Client) Audit(ctx context.Context, query url.Values) (Page, error) {
+	return call[Page](ctx, c, http.MethodGet, "/api/v1/audit?"+query.Encode(), nil)
+}

@@ -1,0 +1,34 @@
+package server
+
+import (
+	"io"
+	"log/slog"
+	"testing"
+
+	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+func TestAStalledLogHoldsUpNoEntry(t *testing.T) {
+	t.Parallel()
+	store, err := ledger.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close(t.Context())
+	unread, stalled := io.Pipe()
+	r := newRecorder(store, slog.New(slog.NewTextHandler(stalled, nil)))
+	defer r.close()
+	defer unread.Close()
+
+	for range 2 * mostUnlogged {
+		r.record(audit.Entry{Kind: audit.Level})
+	}
+	r.record(audit.Entry{Kind: audit.Key})
+	if err := store.Settle(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if page, err := store.Reader().Audit(t.Context(), ledger.AuditQuery{Kind: audit.Key}); err != nil || len(page.Data) != 1 {
+		t.Errorf("got %s, %v", page.Data, err)
+	}
+}
