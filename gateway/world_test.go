@@ -196,7 +196,7 @@ func (w *world) relay(c *call, serial int, arrival time.Time, to *member, onToke
 		r.TTFT, r.TBTMean = meter.Some(c.first), meter.Some((c.last-c.first)/time.Duration(c.output-1))
 	}
 	slo := w.cfg.Classes[c.class].SLO
-	r.JudgeSLO(slo.TTFT, slo.TBT)
+	r.JudgeSLO(slo.TTFT, slo.TBT, slo.Total)
 	c.inSLO = r.WithinSLO.Value
 }
 

@@ -154,12 +154,19 @@ func (q *Queue[W]) Settle(place *Place, more int) {
 
 // Overflow returns a waiter that must go if the Queue is over its bounds: the
 // latest, of the team that takes most room for its weight, in the lowest priority.
-// The newest goes instead if it could not fit even alone.
+// The newest goes instead if no other's going would make room for it.
 func (q *Queue[W]) Overflow(newest W) (w W, over bool) {
 	if q.len <= q.MaxLen && q.bytes <= q.MaxBytes {
 		return w, false
 	}
-	if newest.Place().Bytes > q.MaxBytes {
+	place, staying := newest.Place(), 0
+	own := q.flows[flowKey{place.Class, place.Team}]
+	for _, f := range q.active {
+		if f == own || f.priority > own.priority {
+			staying += f.bytes
+		}
+	}
+	if staying > q.MaxBytes && slices.Contains(own.waiters, newest) {
 		return newest, true
 	}
 	taken := func(f *flow[W]) float64 {

@@ -22,10 +22,10 @@ type Member struct {
 	Value jsonscan.Value
 }
 
-// object is a JSON object taken apart. Trimming is rare enough to afford that.
-type object []Member
+// memberList is a JSON object taken apart. Trimming is rare enough to afford that.
+type memberList []Member
 
-func objectOf(value jsonscan.Value) (o object) {
+func membersOf(value jsonscan.Value) (o memberList) {
 	s := jsonscan.New(value)
 	for members := s.Object(); members.Next(); {
 		o = append(o, Member{string(members.Key), s.Value()})
@@ -34,7 +34,7 @@ func objectOf(value jsonscan.Value) (o object) {
 }
 
 // get returns a member's value, or nil if it is absent or null.
-func (o object) get(key string) jsonscan.Value {
+func (o memberList) get(key string) jsonscan.Value {
 	for _, m := range slices.Backward(o) {
 		if m.Key == key && m.Value.Kind() != jsonscan.Null {
 			return m.Value
@@ -44,7 +44,7 @@ func (o object) get(key string) jsonscan.Value {
 }
 
 // set reports whether it has changed anything. A nil value removes the member.
-func (o *object) set(key string, value jsonscan.Value) bool {
+func (o *memberList) set(key string, value jsonscan.Value) bool {
 	if bytes.Equal(o.get(key), value) {
 		return false
 	}
@@ -54,7 +54,7 @@ func (o *object) set(key string, value jsonscan.Value) bool {
 	return true
 }
 
-func (o object) json() jsonscan.Value {
+func (o memberList) json() jsonscan.Value {
 	members := make([][]byte, len(o))
 	for i, m := range o {
 		members[i] = slices.Concat(jsonscan.Quote(m.Key), []byte(":"), m.Value)
@@ -64,7 +64,7 @@ func (o object) json() jsonscan.Value {
 
 // Trimmed returns the body as the client sent it but cut down, or nil if that changes nothing.
 func (r *Request) Trimmed(t *Trim) []byte {
-	body := objectOf(r.body)
+	body := membersOf(r.body)
 	changed := r.dropTools(&body, t.OptionalTools)
 	for _, m := range t.Set {
 		changed = r.lower(&body, m) || changed
@@ -76,7 +76,7 @@ func (r *Request) Trimmed(t *Trim) []byte {
 }
 
 // dropTools keeps a tool that the request demands, or that the conversation mentions by name.
-func (r *Request) dropTools(body *object, optional []string) bool {
+func (r *Request) dropTools(body *memberList, optional []string) bool {
 	if len(optional) == 0 || r.Prompt.MoreTools {
 		return false
 	}
@@ -107,23 +107,23 @@ func (r *Request) dropTools(body *object, optional []string) bool {
 
 // isChoice reads a tool_choice in OpenAI's form or in Anthropic's.
 func isChoice(choice jsonscan.Value, name string) bool {
-	return choice.Text() == name || objectOf(choice).get("type").Text() == name
+	return choice.Text() == name || membersOf(choice).get("type").Text() == name
 }
 
 var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
 
 // lower sets a member. An object is merged into the request's, and an effort is never raised.
-func (r *Request) lower(body *object, m Member) bool {
+func (r *Request) lower(body *memberList, m Member) bool {
 	const effort = "reasoning_effort"
 	own := body.get(m.Key)
 	if m.Key == effort && r.API == Responses {
-		own = objectOf(body.get("reasoning")).get("effort")
+		own = membersOf(body.get("reasoning")).get("effort")
 	}
 	if rank := slices.Index(efforts, own.Text()); m.Key == effort && rank >= 0 && rank <= slices.Index(efforts, m.Value.Text()) {
 		return false
 	}
 	if m.Key == effort && r.API == Responses {
-		m = Member{"reasoning", object{{"effort", m.Value}}.json()}
+		m = Member{"reasoning", memberList{{"effort", m.Value}}.json()}
 		own = body.get(m.Key)
 	} else if own == nil && r.API != Chat {
 		return false
@@ -131,8 +131,8 @@ func (r *Request) lower(body *object, m Member) bool {
 	if own.Kind() != jsonscan.Object || m.Value.Kind() != jsonscan.Object {
 		return body.set(m.Key, m.Value)
 	}
-	merged, changed := objectOf(own), false
-	for _, inner := range objectOf(m.Value) {
+	merged, changed := membersOf(own), false
+	for _, inner := range membersOf(m.Value) {
 		changed = merged.set(inner.Key, inner.Value) || changed
 	}
 	return changed && body.set(m.Key, merged.json())
@@ -145,7 +145,7 @@ var constraints = []string{
 }
 
 // capOutput leaves alone a request that may be answered with structured output or a tool call.
-func (r *Request) capOutput(body *object, limit int) bool {
+func (r *Request) capOutput(body *memberList, limit int) bool {
 	if limit == 0 || r.MaxTokens > 0 && r.MaxTokens <= int64(limit) || len(r.API.maxTokens) == 0 ||
 		r.MaxTokens == 0 && r.API == Completions || // whose default is a few tokens
 		slices.ContainsFunc(constraints, func(key string) bool { return body.get(key) != nil }) {
@@ -155,12 +155,12 @@ func (r *Request) capOutput(body *object, limit int) bool {
 	if items := tools.Array(); items.Next() && !isChoice(body.get("tool_choice"), "none") {
 		return false
 	}
-	for _, format := range []jsonscan.Value{body.get("response_format"), objectOf(body.get("text")).get("format"), objectOf(body.get("output_config")).get("format")} {
-		if format != nil && objectOf(format).get("type").Text() != "text" {
+	for _, format := range []jsonscan.Value{body.get("response_format"), membersOf(body.get("text")).get("format"), membersOf(body.get("output_config")).get("format")} {
+		if format != nil && membersOf(format).get("type").Text() != "text" {
 			return false
 		}
 	}
-	if objectOf(body.get("thinking")).get("budget_tokens") != nil {
+	if membersOf(body.get("thinking")).get("budget_tokens") != nil {
 		return false
 	}
 	// Each name that the request uses is lowered. With none, the one that every engine knows is added.
