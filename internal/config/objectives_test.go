@@ -28,7 +28,7 @@ func TestLoadClassesNeedsNoSecrets(t *testing.T) {
 	if err != nil || classes["batch"].SLO.Availability != 0.9 {
 		t.Errorf("got %v, %v", classes, err)
 	}
-	_, err = LoadClasses(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {availabilty: 0.9}}}"+rest))
+	_, err = LoadClasses(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {available: 0.9}}}"+rest))
 	if err == nil || !strings.Contains(err.Error(), `did you mean "availability"`) {
 		t.Errorf("a misspelt key gave %v", err)
 	}

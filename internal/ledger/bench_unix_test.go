@@ -42,9 +42,9 @@ func BenchmarkStore(b *testing.B) {
 				r.ID = "req_01KJMB7Y2T8Q4V6X" + strconv.Itoa(1e9+i)
 				r.Time = noon.Add(time.Duration(i) * 100 * time.Microsecond)
 				r.Team, r.Backend = strconv.Itoa(i%teams), backends[i/teams%len(backends)]
-				spread := time.Duration(1 + i*7919%1009) // so that the sketches have many bins
-				r.Queue, r.Total = spread*100*time.Microsecond, spread*10*time.Millisecond
-				r.TTFT, r.TBTMean = meter.Some(spread*time.Millisecond), meter.Some(spread*50*time.Microsecond)
+				ttft := time.Duration(1+i*7919%1009) * time.Millisecond // so that the sketches have many bins
+				r.Queue, r.Total = ttft/10, 10*ttft
+				r.TTFT, r.TBTMean = meter.Some(ttft), meter.Some(ttft/20)
 				s.Append(&r)
 			}
 			check(b, s.Close(b.Context()))
