@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 const (
@@ -90,15 +91,16 @@ func (x *exchange) outgoingBody() [][]byte {
 	return d.pieces
 }
 
-// prioritize gives the engine the priority of the request's class. One of the client's own never passes.
+// prioritize gives the engine the priority of the request's class, where classes are in use.
 func (x *exchange) prioritize(out *wire.Outgoing, to *member) {
-	if x.cfg.Admits && x.api.Metered && !to.replica.refusesPriority.Load() {
-		if priority := to.kind.Priority(x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, to.Priority); priority != nil {
-			out.Set(wire.FieldPriority, priority)
-			return
-		}
+	if !x.cfg.Admits {
+		return
 	}
-	out.Remove(wire.FieldPriority)
+	setting := to.Priority
+	if to.replica.refusesPriority.Load() || !x.api.Metered {
+		setting = meter.Some(false)
+	}
+	to.kind.Prioritize(out, x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, setting)
 }
 
 // relayWhole passes on a reply that is not streamed.

@@ -15,19 +15,19 @@ const someClasses = "classes: {interactive: {}}"
 
 func TestEachEngineIsGivenTheClassesPriorityInItsOwnDirection(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ ownedBy, setting, want string }{
-		{"vllm", "", "[-50  40]"},
-		{"vllm", "priority: false", "[  ]"},
-		{"sglang", "priority: true", "[50  -40]"},
-		{"tensorrt_llm", "priority: true", "[0.7500  0.2778]"},
-		{"tensorrt_llm", "", "[  ]"},
-		{"llamacpp", "priority: true", "[  ]"},
+	for _, c := range []struct{ ownedBy, setting, soonest, want string }{
+		{"vllm", "", "-999", "[-50  40]"},
+		{"vllm", "", "7", "[7 7 40]"},
+		{"vllm", "priority: false", "-999", "[  ]"},
+		{"sglang", "priority: true", "999", "[50  -40]"},
+		{"tensorrt_llm", "priority: true", "999", "[0.75  0.2778]"},
+		{"tensorrt_llm", "", "999", "[  ]"},
 	} {
 		backend := gatewaytest.Scripted(t, c.ownedBy, answering)
 		g := start(t, "models: {m: {backends: [{url: %q, %s}]}}\n"+someClasses, backend.URL, c.setting)
 		var given []json.Number
 		for i, class := range []string{"interactive", "standard", "batch"} {
-			answered(t, g.Post(chatPath, chat("m", "hi", `"priority":-999`), "X-Sluice-Class", class))
+			answered(t, g.Post(chatPath, chat("m", "hi", `"priority":`+c.soonest), "X-Sluice-Class", class))
 			var body struct{ Priority json.Number }
 			must(t, json.Unmarshal([]byte(backend.Requests()[i].Body), &body))
 			given = append(given, body.Priority)

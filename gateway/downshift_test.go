@@ -94,13 +94,13 @@ func TestADownshiftThatFailsGoesBackToTheModelAskedFor(t *testing.T) {
 	}
 }
 
-func TestAutoDownshiftsOnlyForWantOfAWorkingReplica(t *testing.T) {
+func TestAutoDownshiftsForWantOfAWorkingReplica(t *testing.T) {
 	t.Parallel()
 	big := vllm(t, inTurn(saying(400, "bad"), saying(429, "busy"), saying(500, "died")))
 	g := start(t, bigAndSmall, big.URL, vllm(t, answering).URL)
 	hi := chat("big", "hi")
 	refused(t, g.Post(chatPath, hi), 400, "invalid_request")
-	refused(t, g.Post(chatPath, hi), 503, "overloaded")
+	servedBy(t, "busy", g.Post(chatPath, hi), "small")
 	servedBy(t, "failing", g.Post(chatPath, hi), "small")
 	big.Close()
 	g.await("big is down", func() bool { return !g.replica().Healthy })

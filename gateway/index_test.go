@@ -68,7 +68,7 @@ func TestWhatNoEngineComputedIsNotIndexed(t *testing.T) {
 
 func TestAPromptThatIsTooLongGoesToALongerContext(t *testing.T) {
 	t.Parallel()
-	// TensorRT-LLM does not list its context, which is then learned from its refusals.
+	// TensorRT-LLM does not list its context, which is then learned from one refusal by each.
 	for _, kind := range []string{"vllm", "trtllm"} {
 		var backends []*gatewaytest.Backend
 		for _, length := range []int{500, 500, 2000} {
@@ -85,7 +85,7 @@ func TestAPromptThatIsTooLongGoesToALongerContext(t *testing.T) {
 			equal(t, "backend", r.Backend, "long")
 			retried += r.Attempts - 1
 		}
-		if retried == 0 || retried > prompts+1 {
+		if (retried == 0) != (kind == "vllm") || retried > 2 {
 			t.Errorf("%s: %d retries", kind, retried)
 		}
 		refused(t, g.Post(chatPath, chat("m", strings.Repeat(" the", 3000))), 400, "context_length_exceeded")

@@ -63,7 +63,7 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 	switch {
 	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(t, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
 	case fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong:
-	case fault.Blame == wire.BlameRequest && x.model != x.asked && !t.barred:
+	case fault.Blame == wire.BlameRequest && x.model != x.asked:
 		// The smaller model can't take what the one that was asked for might.
 		t.fallbacks, t.form = nil, form{model: x.asked}
 	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:

@@ -95,6 +95,7 @@ func (g *Gate) Check(now time.Time, w *Work, f Forecast, m Margin) Hold {
 	if m.Exclusive {
 		return Hold{Reason: NoPrefill}
 	}
+	f.Backlog = max(f.Backlog, g.queuedPrefill())
 	// So little backlog only keeps the engine from running dry.
 	allowed, alone := m.Backlog, 2*f.Step
 	if m.Total > 0 {
@@ -110,6 +111,22 @@ func (g *Gate) Check(now time.Time, w *Work, f Forecast, m Margin) Hold {
 		return Hold{Reason: NoMemory}
 	}
 	return Hold{}
+}
+
+// queuedPrefill returns the prefill that is certainly still to come, whatever was
+// forecast: that of all the requests behind a stream which has not begun.
+func (g *Gate) queuedPrefill() (certain time.Duration) {
+	var behind time.Duration
+	for _, p := range slices.Backward(g.passes) {
+		if p.state == running {
+			break
+		}
+		if p.work.Streamed {
+			certain = behind
+		}
+		behind += p.prefill
+	}
+	return certain
 }
 
 func kvLimit(yields bool) float64 {

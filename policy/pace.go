@@ -118,8 +118,8 @@ func (g *Gate) roomFor(now time.Time, priority int, share float64, f Forecast) t
 				made = float64(p.Tokens.Load() - 1)
 			}
 		}
-		// One that has outlasted the usual length may end at any moment, but seldom does at once.
-		const fewMore = 8
+		// One that has outlasted the usual length may end at any moment.
+		const fewMore = 2
 		left := max(float64(p.work.Output)-made, min(fewMore, float64(p.work.Output)))
 		took := spent + stall + scale(f.Step, left)
 		if took <= scale(p.work.TBT, 1.25*(made+left)) { // else it is lost already

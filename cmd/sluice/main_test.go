@@ -206,7 +206,7 @@ func TestStatusAndDegrade(t *testing.T) {
 	wantText(t, log, "SLUICE_TOKEN")
 
 	t.Setenv("SLUICE_TOKEN", "view")
-	wantText(t, sluice(t, "status"), "is ready", "records are durable", "big is at level auto; 0 queued", "gpu-1", "vllm")
+	wantText(t, sluice(t, "status"), "is ready", "records are durable", "big is at level normal (auto); 0 queued", "gpu-1", "vllm")
 	_, log = exits(t, exitFailure, "degrade", "big", "downshift")
 	wantText(t, log, "operator")
 
@@ -224,7 +224,7 @@ func TestStatusAndDegrade(t *testing.T) {
 	if text := sluice(t, "status", "--format", "json"); json.Unmarshal([]byte(text), &state) != nil || state.Models[0].Level != "downshift" {
 		t.Errorf("the status is %s", text)
 	}
-	wantText(t, sluice(t, "degrade", "big", "auto", "--token", "op"), "big is at level auto")
+	wantText(t, sluice(t, "degrade", "big", "auto", "--token", "op"), "big is at level normal (auto)")
 	wantServedBy("big")
 }
 

@@ -86,11 +86,12 @@ func TestDefaults(t *testing.T) {
 			Name:        "m",
 			Backends:    []*Backend{{URL: mustURL(t, "http://gpu:8000"), Name: "gpu:8000"}},
 			Standardize: Standardize{Mode: StandardizeSafe},
+			TakesTools:  true,
 		}},
 		Classes: map[string]*Class{
-			"interactive": {"interactive", 100, 5 * s, true, withDefaultTargets(s, 100*ms)},
-			"standard":    {"standard", 50, 30 * s, true, withDefaultTargets(5*s, 200*ms)},
-			"batch":       {"batch", 10, 300 * s, false, SLO{Target: 0.99, Availability: 0.999}},
+			"interactive": {"interactive", 100, 5 * s, true, 0, false, withDefaultTargets(s, 100*ms)},
+			"standard":    {"standard", 50, 30 * s, true, 0, false, withDefaultTargets(5*s, 200*ms)},
+			"batch":       {"batch", 10, 300 * s, false, 0, true, SLO{Target: 0.99, Availability: 0.999}},
 		},
 	})
 }
@@ -137,16 +138,16 @@ func TestEverySetting(t *testing.T) {
 	}
 	assertEqual(t, "named price", small.Price, named)
 
-	assertEqual(t, "interactive", *c.Classes["interactive"], Class{"interactive", 100, 5 * s, true, withDefaultTargets(500*ms, 0)})
-	assertEqual(t, "agents", *c.Classes["agents"], Class{"agents", 70, 10 * s, false, withDefaultTargets(5*s, 200*ms)})
+	assertEqual(t, "interactive", *c.Classes["interactive"], Class{"interactive", 100, 5 * s, true, 0, false, withDefaultTargets(500*ms, 0)})
+	assertEqual(t, "agents", *c.Classes["agents"], Class{"agents", 70, 10 * s, false, 0, false, withDefaultTargets(5*s, 200*ms)})
 	assertEqual(t, "search", *c.Teams[0], Team{
 		Name: "search", Keys: []Key{{"sha256:2bb80d53", digest("secret")}},
-		Classes: []string{"standard", "batch"}, Degrade: true,
+		Classes: []string{"standard", "batch"}, Degrade: true, Weight: 1,
 	})
 	assertEqual(t, "support", *c.Teams[1], Team{
 		Name: "support", Keys: []Key{{"web", digest("support-key")}},
 		Classes: []string{"interactive", "agents"}, Models: []string{"big", "small"},
-		Org: "customer-care", Product: "helpdesk",
+		Weight: 1, Org: "customer-care", Product: "helpdesk",
 	})
 }
 

@@ -95,23 +95,32 @@ func (k *Kind) Salts(isolation config.Isolation, clientHasSalt bool) bool {
 	return clientHasSalt || k.takesSalt && (!k.strict || isolation == config.Isolated)
 }
 
-// Priority returns the priority field for a class that ranks so far above the
-// usual one, or nil. Asked is the backend's setting. Only vLLM gets the field
-// unasked: it ignores one that it has no use for, where others refuse it.
-func (k *Kind) Priority(above int, asked meter.Opt[bool]) jsonscan.Value {
-	if above == 0 || asked.Known && !asked.Value || !asked.Known && k != VLLM {
-		return nil
-	}
+// Prioritize gives a request the priority of a class that ranks so far above the
+// usual one. Setting is the backend's. Only vLLM gets the field unasked: it ignores
+// one that it has no use for, where others refuse it. A client's own priority
+// can put its request later, and never sooner.
+func (k *Kind) Prioritize(out *wire.Outgoing, above int, setting meter.Opt[bool]) {
+	// rank is the engine's number, and sooner the sign of the direction in which it runs first.
+	var rank, sooner float64
 	switch k {
-	case VLLM: // lower runs first, and the default is 0
-		return strconv.AppendInt(nil, int64(-above), 10)
-	case SGLang: // higher runs first
-		return strconv.AppendInt(nil, int64(above), 10)
-	case TensorRT: // from 0 to 1, higher first, and the default is 0.5
-		const halfway = 50
-		return strconv.AppendFloat(nil, 0.5+0.5*float64(above)/(math.Abs(float64(above))+halfway), 'f', 4, 64)
+	case VLLM:
+		rank, sooner = float64(-above), -1
+	case SGLang:
+		rank, sooner = float64(above), 1
+	case TensorRT:
+		const halfway = 50 // to either end of its range of 0 to 1
+		rank, sooner = math.Round(5000+5000*float64(above)/(math.Abs(float64(above))+halfway))/10000, 1
+	default:
+		return
 	}
-	return nil
+	own, err := strconv.ParseFloat(string(out.Request().Value(wire.FieldPriority)), 64)
+	switch takes := setting.Value || !setting.Known && k == VLLM; {
+	case takes && err == nil && own*sooner <= rank*sooner:
+	case takes && above != 0:
+		out.Set(wire.FieldPriority, strconv.AppendFloat(nil, rank, 'f', -1, 64))
+	default:
+		out.Remove(wire.FieldPriority)
+	}
 }
 
 // IsolationProblem says why teams share this engine's cache though they should not, or returns "".
