@@ -44,19 +44,17 @@ func (p Pattern) String() string {
 // Regexp returns a regular expression for an operator's rule. It is looser than
 // the pattern, and easier to read than an exact one would be.
 func (p Pattern) Regexp() string {
-	expression := "^" + regexp.QuoteMeta(p.Fixed[0])
+	pieces := []string{"^", regexp.QuoteMeta(p.Fixed[0])}
 	for i, slot := range p.Slots {
-		switch {
-		case slot == SlotText || p.labelled() && endsInKey(p.Fixed[i]):
-			expression += `.+`
-		case p.labelled():
-			expression += `.*[\d@].*`
-		default:
-			expression += bareValues[slot]
+		value := bareValues[slot]
+		if slot == SlotText || p.labelled() && endsInKey(p.Fixed[i]) {
+			value = `.+`
+		} else if p.labelled() {
+			value = `.*[\d@].*`
 		}
-		expression += regexp.QuoteMeta(p.Fixed[i+1])
+		pieces = append(pieces, value, regexp.QuoteMeta(p.Fixed[i+1]))
 	}
-	return expression + "$"
+	return strings.Join(pieces, "") + "$"
 }
 
 // bareValues must be strict, as there is no label to go by.

@@ -56,8 +56,8 @@ func (s shape) capacity(t *testing.T) (best float64) {
 	return best
 }
 
-func between(from, to time.Duration) func(*call) bool {
-	return func(c *call) bool { return c.at >= from*time.Second && c.at < to*time.Second }
+func between(from, to float64) func(*call) bool {
+	return func(c *call) bool { return c.at.Seconds() >= from && c.at.Seconds() < to }
 }
 
 func interactive(c *call) bool { return c.class == "interactive" }

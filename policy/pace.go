@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -105,8 +106,7 @@ func (p *pace) protects(objective time.Duration) bool {
 func (g *Gate) roomFor(now time.Time, priority int, share float64, f Forecast) time.Duration {
 	room := time.Duration(math.MaxInt64 / 2)
 	var behind time.Duration // the prefill that entered after the pass
-	for i := len(g.passes) - 1; i >= 0; i-- {
-		p := g.passes[i]
+	for _, p := range slices.Backward(g.passes) {
 		stall := min(behind, f.Backlog)
 		if behind += p.prefill; p.work.Priority < priority || !g.protects(p.work.TBT) {
 			continue
