@@ -146,6 +146,10 @@ func (x *exchange) charge() {
 	case m.Price != nil:
 		rates, cost := m.Price.Charge(r.Tokens)
 		cost.Lost = rates.Loss(r.LostTokens)
+		if m != x.asked && x.asked.Price != nil {
+			_, asked := x.asked.Price.Charge(r.Tokens)
+			cost.DownshiftSaved = asked.Total() - cost.Total()
+		}
 		r.Price, r.Cost = meter.Some(rates), meter.Some(cost)
 	}
 }

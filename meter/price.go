@@ -33,6 +33,8 @@ type Cost struct {
 	Output   USD
 	Saved    USD // against a prompt that missed the cache altogether
 	Lost     USD // what the record's lost tokens cost beyond hits
+
+	DownshiftSaved USD // against the same tokens at the price of the model that was asked for
 }
 
 // Total returns the sum of the parts.

@@ -142,6 +142,8 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.Cost.Known = decodeUSD(in).Known
 	case "saved_usd":
 		r.Cost.Value.Saved = decodeUSD(in).Value
+	case "downshift_saved_usd":
+		r.Cost.Value.DownshiftSaved = decodeUSD(in).Value
 	case "lost_usd":
 		r.Cost.Value.Lost = decodeUSD(in).Value
 	case "gpu_cost_usd":

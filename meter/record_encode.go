@@ -81,6 +81,7 @@ func (r *Record) AppendJSON(b []byte) []byte {
 	b = appendUSD(b, `,"output_cost_usd":`, Opt[USD]{cost.Output, priced})
 	b = appendUSD(b, `,"cost_usd":`, Opt[USD]{cost.Total(), priced})
 	b = appendUSD(b, `,"saved_usd":`, Opt[USD]{cost.Saved, priced})
+	b = appendUSD(b, `,"downshift_saved_usd":`, Opt[USD]{cost.DownshiftSaved, priced})
 	b = appendUSD(b, `,"lost_usd":`, Opt[USD]{cost.Lost, priced})
 	b = appendUSD(b, `,"gpu_cost_usd":`, r.GPUCost)
 	return append(b, '}')

@@ -102,7 +102,7 @@ func TestRecordRoundTrip(t *testing.T) {
 			Queue: duration(), TTFT: drawOpt(t, duration()), Total: duration(), TBTMean: drawOpt(t, duration()),
 			TBTP95: drawOpt(t, duration()), TBTMax: drawOpt(t, duration()), WithinSLO: drawOpt(t, yes()),
 			Price:   drawOpt(t, Rates{usd(), usd(), usd(), usd(), usd()}),
-			Cost:    drawOpt(t, Cost{usd(), usd(), usd(), usd(), usd()}),
+			Cost:    drawOpt(t, Cost{usd(), usd(), usd(), usd(), usd(), usd()}),
 			GPUCost: drawOpt(t, usd()),
 		}
 		for _, key := range list() {

@@ -25,15 +25,12 @@ func (f *adminFlags) client() *admin.Client {
 type ledgerFlags struct {
 	Gateway  adminFlags `embed:""`
 	DataDir  string     `placeholder:"DIR" help:"Read this data directory, with or without a running gateway."`
-	Config   string     `placeholder:"FILE" help:"Read the data directory and the time zone that this configuration names."`
+	Config   string     `placeholder:"FILE" help:"Read the data directory that this configuration names, by its time zone and its settings for reports."`
 	Timezone string     `placeholder:"ZONE" help:"With --data-dir or --config: the zone of dates and days (UTC, or the configuration's)."`
 }
 
 // open returns a client of the ledger, and the function that closes it.
-func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) { return f.openWith(nil) }
-
-// openWith is open for a report on the objectives of these classes, if the ledger is read from disk.
-func (f *ledgerFlags) openWith(classes map[string]*config.Class) (client *admin.Client, done func(), err error) {
+func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
 	if f.DataDir == "" && f.Config == "" {
 		if f.Timezone != "" {
 			return nil, nil, usageError{errors.New("--timezone goes with --data-dir or --config; a gateway uses its own")}
@@ -41,22 +38,22 @@ func (f *ledgerFlags) openWith(classes map[string]*config.Class) (client *admin.
 		client = f.Gateway.client()
 		return client, client.Close, nil
 	}
-	dataDir, zone := "", time.UTC
+	cfg := &config.Config{Timezone: time.UTC}
 	if f.Config != "" {
-		if dataDir, zone, err = config.LoadStorage(f.Config); err != nil {
+		if cfg, err = config.LoadBooks(f.Config); err != nil {
 			return nil, nil, err
 		}
 	}
 	if f.Timezone != "" {
-		if zone, err = time.LoadLocation(f.Timezone); err != nil {
+		if cfg.Timezone, err = time.LoadLocation(f.Timezone); err != nil {
 			return nil, nil, usageError{fmt.Errorf("--timezone: %w; write a name such as Asia/Tokyo", err)}
 		}
 	}
-	reader, err := ledger.OpenReader(cmp.Or(f.DataDir, dataDir))
+	reader, err := ledger.OpenReader(cmp.Or(f.DataDir, cfg.DataDir))
 	if err != nil {
 		return nil, nil, err
 	}
-	return admin.NewLocalClient(reader, zone, classes), func() { reader.Close() }, nil
+	return admin.NewLocalClient(reader, cfg), func() { reader.Close() }, nil
 }
 
 // periodFlags bound what is read from a ledger.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/report"
 )
 
@@ -20,17 +19,11 @@ type reportCommand struct {
 	FailOnBreach bool `help:"With slo: exit 1 if an objective is in breach."`
 }
 
-func (r *reportCommand) Run(ctx context.Context, c console) (err error) {
+func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if r.FailOnBreach && r.Name != report.SLO {
 		return usageError{errors.New("--fail-on-breach goes with the slo report")}
 	}
-	var classes map[string]*config.Class
-	if r.Name == report.SLO && r.Ledger.Config != "" {
-		if classes, err = config.LoadClasses(r.Ledger.Config); err != nil {
-			return err
-		}
-	}
-	client, done, err := r.Ledger.openWith(classes)
+	client, done, err := r.Ledger.open()
 	if err != nil {
 		return err
 	}

@@ -45,10 +45,9 @@ func NewClient(base, token string) *Client {
 }
 
 // NewLocalClient returns a Client that reads a ledger directly. It runs the
-// API's own handlers, so it gives the same replies as a gateway would. Without
-// classes, objectives are those that the ledger has.
-func NewLocalClient(reader *ledger.Reader, zone *time.Location, classes map[string]*config.Class) *Client {
-	cfg := &config.Config{Timezone: zone, Classes: classes}
+// API's own handlers, so it gives the same replies as a gateway would. What
+// cfg leaves out is as a gateway last told the ledger.
+func NewLocalClient(reader *ledger.Reader, cfg *config.Config) *Client {
 	routes := newRouter(func() *config.Config { return cfg }, reader)
 	return &Client{base: "http://ledger", http: &http.Client{Transport: inProcess{routes}}}
 }

@@ -18,6 +18,9 @@ const (
 	Reload Kind = "reload" // a configuration was put into force
 	Budget Kind = "budget" // a team's spending passed a threshold
 	Burn   Kind = "burn"   // an error budget began or ceased to burn too fast
+
+	Import  Kind = "import"  // a file was taken into the ledger
+	Restate Kind = "restate" // history was worked out again
 )
 
 // AlertState is what has become of a burn alert.

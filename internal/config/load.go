@@ -117,23 +117,6 @@ func readConfig(top *section, o Overrides) *Config {
 	return c
 }
 
-// LoadStorage reads only data_dir and timezone from a configuration file, so
-// that reading the ledger needs none of the gateway's secrets.
-func LoadStorage(path string) (dataDir string, zone *time.Location, err error) {
-	data, err := readConfigFile(path)
-	if err != nil {
-		return "", nil, err
-	}
-	r := &reader{file: path}
-	if root, ok := r.parse(data); ok {
-		dataDir, zone = readStorage(root.section(), Overrides{})
-	}
-	if err := r.err(); err != nil {
-		return "", nil, err
-	}
-	return dataDir, zone, nil
-}
-
 // LoadPrompts reads only what a configuration file says about prompts, and so
 // needs none of its secrets. Its models and teams have little else set.
 func LoadPrompts(path string) (*Config, error) {

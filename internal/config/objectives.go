@@ -78,22 +78,3 @@ func parseCostObjective(s string) (meter.USD, error) {
 	}
 	return amount, nil
 }
-
-// LoadClasses reads only the classes from a configuration file, so that a
-// report on their objectives needs none of the gateway's secrets.
-func LoadClasses(path string) (map[string]*Class, error) {
-	data, err := readConfigFile(path)
-	if err != nil {
-		return nil, err
-	}
-	r, classes := &reader{file: path}, builtinClasses()
-	if root, ok := r.parse(data); ok {
-		readClasses(root.section().key("classes"), classes)
-	}
-	for _, s := range r.sections {
-		if strings.HasPrefix(s.path, "classes") {
-			s.checkKeys() // a misspelt target would let a rollout through
-		}
-	}
-	return classes, r.err()
-}

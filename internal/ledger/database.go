@@ -26,11 +26,15 @@ const (
 	lockName     = "gateway.lock"
 )
 
-// schemaVersion is the number of the last migration.
-const schemaVersion = 1
-
 //go:embed migrations/*.sql
 var migrations embed.FS
+
+// schemaVersion is the number of the last migration.
+var schemaVersion = func() int {
+	files, _ := migrations.ReadDir("migrations") // they are in the binary, sorted and numbered
+	last, _ := goose.NumericComponent(files[len(files)-1].Name())
+	return int(last)
+}()
 
 var errNewerSchema = errors.New("it was written by a newer Sluice")
 

@@ -3,8 +3,8 @@ package ledger
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/meter"
@@ -13,6 +13,7 @@ import (
 // Grouping says which records to sum, and which to keep apart.
 type Grouping struct {
 	By       []Dimension
+	Tag      string    // the name of the tag whose values are the dimension Tag
 	From, To time.Time // To is exclusive; a zero time sets no limit
 
 	// Period returns the start and the end of the period that holds t. Nil
@@ -29,117 +30,129 @@ type Group struct {
 
 // Groups sums records by arrival time, all from one state of the ledger. It
 // returns no empty groups. Earlier periods come first, in no other order.
-func (r *Reader) Groups(ctx context.Context, g Grouping) ([]Group, error) {
-	groups, err := r.groups(ctx, g)
-	if err != nil {
-		return nil, fmt.Errorf("sum records: %w", err)
-	}
-	return groups, nil
+func (r *Reader) Groups(ctx context.Context, g Grouping) (groups []Group, err error) {
+	err = r.EachGroup(ctx, g, func(group *Group) error {
+		groups = append(groups, *group)
+		return nil
+	})
+	return groups, err
 }
 
-func (r *Reader) groups(ctx context.Context, g Grouping) ([]Group, error) {
-	tx, err := r.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	defer rollback(tx)
-
-	var groups []Group
-	for rest := spanOf(g.From, g.To); ; {
-		// Going from one bucket in use to the next skips empty periods.
-		var next sql.NullInt64
-		err := tx.QueryRowContext(ctx, `SELECT min(start) FROM sums WHERE start >= ?`, bucketStart(rest.from)).Scan(&next)
-		if err != nil {
-			return nil, err
-		}
-		rest.from = max(rest.from, next.Int64)
-		if !next.Valid || rest.from >= rest.to {
-			return groups, nil
-		}
-
-		period, start := rest, time.Time{}
-		if g.Period != nil {
-			var end time.Time
-			start, end = g.Period(time.Unix(0, rest.from))
-			if period.to = min(end.UnixNano(), rest.to); period.to <= period.from {
-				return nil, fmt.Errorf("the period that starts at %v ends too soon, at %v", start, end)
+// EachGroup is [Reader.Groups] with only one period in memory at a time. The pointer is valid only during the visit.
+func (r *Reader) EachGroup(ctx context.Context, g Grouping, visit func(*Group) error) error {
+	return r.read(ctx, "sum records", func(tx *sql.Tx) error {
+		for rest := spanOf(g.From, g.To); ; {
+			// Going from one bucket in use to the next skips empty periods.
+			next, err := sumsTable.nextInUse(ctx, tx, bucketStart(rest.from))
+			if rest.from = max(rest.from, next.Int64); err != nil || !next.Valid || rest.from >= rest.to {
+				return err
 			}
+			period, start := rest, time.Time{}
+			if g.Period != nil {
+				var end time.Time
+				start, end = g.Period(time.Unix(0, rest.from))
+				if period.to = min(end.UnixNano(), rest.to); period.to <= period.from {
+					return fmt.Errorf("the period that starts at %v ends too soon, at %v", start, end)
+				}
+			}
+			sum := newSummation(tx, g)
+			if err := sum.addSpan(ctx, period); err != nil {
+				return err
+			}
+			if err := sum.each(start, visit); err != nil {
+				return err
+			}
+			rest.from = period.to
 		}
-		sum := summation{tx: tx, by: g.By, sums: map[Labels]Sums{}}
-		if err := sum.addSpan(ctx, period); err != nil {
-			return nil, err
-		}
-		for labels, sums := range sum.sums {
-			groups = append(groups, Group{Start: start, Labels: labels, Sums: sums})
-		}
-		rest.from = period.to
-	}
+	})
 }
 
-// summation gathers the sums of one period.
+// summation gathers the sums of one period. Those with a value of the tag are
+// also in those without, until each takes them out.
 type summation struct {
-	tx   *sql.Tx
-	by   []Dimension
-	sums map[Labels]Sums
+	*pile
+	tx      *sql.Tx
+	kept    [dimensionCount]uint32 // all ones for a dimension that is grouped by
+	tagName uint32
 }
 
-func (s summation) add(all Labels, sums Sums) {
-	var labels Labels
-	for _, d := range s.by {
-		labels[d] = all[d]
+func newSummation(tx *sql.Tx, g Grouping) *summation {
+	s := &summation{pile: newPile(), tx: tx}
+	for _, d := range g.By {
+		s.kept[d] = ^uint32(0)
 	}
-	sums.Add(s.sums[labels])
-	s.sums[labels] = sums
+	s.tagName = s.id(g.Tag) & s.kept[Tag]
+	return s
+}
+
+func (s *summation) place(key *pileKey) bool {
+	if key.tagName != 0 && (key.tagName != s.tagName || key.labels[Tag] == 0) {
+		return false
+	}
+	key.tagName = 0
+	for d, mask := range &s.kept {
+		key.labels[d] &= mask
+	}
+	return true
+}
+
+// add counts sums under a record's labels and tags.
+func (s *summation) add(r *meter.Record, sums Sums) {
+	labels, v := labelsOf(r), sums.vector()
+	count := func(key pileKey) {
+		if s.place(&key) {
+			s.at(key).add(&v)
+		}
+	}
+	count(s.key("", &labels))
+	for _, tag := range r.Tags {
+		if s.tagName != 0 && tag.Key == s.names[s.tagName] {
+			labels[Tag] = tag.Value
+			count(s.key(tag.Key, &labels))
+		}
+	}
+}
+
+func (s *summation) each(start time.Time, visit func(*Group) error) error {
+	for key, v := range s.sums {
+		if key.labels[Tag] != 0 {
+			key.labels[Tag] = 0
+			tagged := v.sums().negated()
+			s.at(key).add(new(tagged.vector()))
+		}
+	}
+	group := Group{Start: start}
+	for key, v := range s.sums {
+		if *v == (vector{}) {
+			continue
+		}
+		group.Labels, group.Sums = s.labels(key), v.sums()
+		if err := visit(&group); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // addSpan reads whole buckets from their sums, and ragged ends from the records.
-func (s summation) addSpan(ctx context.Context, all span) error {
-	whole := span{bucketStart(all.from + bucketWidth - 1), bucketStart(all.to)}
+func (s *summation) addSpan(ctx context.Context, all span) error {
+	whole := span{ceilTo(all.from, bucketWidth), bucketStart(all.to)}
 	if whole.from >= whole.to {
 		return s.addRecords(ctx, all)
 	}
-	if err := s.addRecords(ctx, span{all.from, whole.from}); err != nil {
-		return err
-	}
-	if err := s.addBuckets(ctx, whole); err != nil {
-		return err
-	}
-	return s.addRecords(ctx, span{whole.to, all.to})
+	return errors.Join(
+		s.addRecords(ctx, span{all.from, whole.from}),
+		sumsTable.read(ctx, s.tx, whole, s.tagName != 0, func(row packed) error {
+			return errors.Join(s.unpack(row.main, s.place), s.unpack(row.detail, s.place))
+		}),
+		s.addRecords(ctx, span{whole.to, all.to}),
+	)
 }
 
-func (s summation) addBuckets(ctx context.Context, buckets span) error {
-	var labels Labels
-	var sums Sums
-	var into []any
-	for _, field := range sums.fields() {
-		into = append(into, field)
-	}
-	var names strings.Builder
-	for _, d := range s.by {
-		names.WriteString(", " + d.String())
-		into = append(into, &labels[d])
-	}
-	// Grouping by NULL gives no row, not a row of nulls, when nothing matches.
-	query := `SELECT ` + eachSumColumn("sum(@)") + names.String() +
-		` FROM sums WHERE start >= ? AND start < ? GROUP BY NULL` + names.String()
-	rows, err := s.tx.QueryContext(ctx, query, buckets.from, buckets.to)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return err
-		}
-		s.add(labels, sums)
-	}
-	return rows.Err()
-}
-
-func (s summation) addRecords(ctx context.Context, times span) error {
+func (s *summation) addRecords(ctx context.Context, times span) error {
 	if times.from == times.to {
 		return nil
 	}
-	return eachRecord(ctx, s.tx, func(_ int64, r *meter.Record) { s.add(labelsOf(r), sumsOf(r)) },
-		`WHERE time >= ? AND time < ?`, times.from, times.to)
+	return eachRecord(ctx, s.tx, func(_ int64, r *meter.Record) { s.add(r, sumsOf(r)) },
+		`WHERE time >= $1 AND time < $2`, times.from, times.to)
 }

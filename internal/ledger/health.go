@@ -49,7 +49,7 @@ func (s *Store) Health() Health {
 		h.Problems = append(h.Problems, "the audit log's last entries are only in memory: "+s.spillErr.Error())
 	}
 	if s.foldErr != nil {
-		h.Problems = append(h.Problems, "reports on objectives are slowing, as their sums can't be merged: "+s.foldErr.Error())
+		h.Problems = append(h.Problems, "reports are slowing, as their sums can't be merged: "+s.foldErr.Error())
 	}
 	return h
 }

@@ -25,7 +25,8 @@ var ErrNotFound = errors.New("no such record")
 // Reader reads a ledger without holding up its writer. It is safe for
 // concurrent use.
 type Reader struct {
-	db *sql.DB
+	db      *sql.DB
+	dataDir string
 }
 
 // OpenReader opens the ledger in dataDir. If no gateway is running there, it
@@ -72,7 +73,7 @@ func newReader(dataDir string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{db: db}, nil
+	return &Reader{db, dataDir}, nil
 }
 
 // Close closes a reader that came from [OpenReader].
@@ -117,6 +118,19 @@ func (r *Reader) BackendsReportingHits(ctx context.Context) ([]string, error) {
 		backends = append(backends, backend)
 	}
 	return backends, rows.Err()
+}
+
+// read gives do one state of the ledger, so that a fold can't count a call twice.
+func (r *Reader) read(ctx context.Context, purpose string, do func(*sql.Tx) error) error {
+	tx, err := r.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
+	if err == nil {
+		defer rollback(tx)
+		err = do(tx)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", purpose, err)
+	}
+	return nil
 }
 
 // querier is a database or a transaction.

@@ -143,6 +143,11 @@ func drawRecord(t *rapid.T) meter.Record {
 	return r
 }
 
+type bucket struct {
+	start  int64
+	labels Labels
+}
+
 // Whatever the grouping and the range, and however often records are stored,
 // each group is the sum of its records counted once.
 func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {

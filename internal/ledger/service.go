@@ -105,41 +105,35 @@ func (all Services) Of(series slo.Series) *Service {
 	return s
 }
 
-// packed is Services as a row of the table service holds them.
-type packed struct{ counts, times []byte }
-
+// pack puts the counts in the main part of a row, and the sketches in its detail.
 func (all Services) pack() (p packed) {
 	var sketch []byte
 	for series, s := range all {
-		p.counts = appendSized(appendSized(p.counts, series.Class), series.Team)
+		p.main = appendSized(appendSized(p.main, series.Class), series.Team)
 		for _, field := range s.Fields() {
-			p.counts = binary.AppendUvarint(p.counts, uint64(*field))
+			p.main = binary.AppendUvarint(p.main, uint64(*field))
 		}
 		for _, timing := range s.sketches {
 			if sketch = sketch[:0]; timing != nil {
 				timing.Encode(&sketch, true)
 			}
-			p.times = appendSized(p.times, sketch)
+			p.detail = appendSized(p.detail, sketch)
 		}
 	}
 	return p
 }
 
-func appendSized[T string | []byte](b []byte, field T) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
-}
-
 var errDamagedService = errors.New("a row of the table service is damaged")
 
-// unpack adds a row's calls. Without its times, it adds only their counts.
+// unpack adds a row's calls. Without its detail, it adds only their counts.
 func (all Services) unpack(p packed) error {
-	counts, times := unpacker{rest: p.counts}, unpacker{rest: p.times}
+	counts, times := unpacker{rest: p.main}, unpacker{rest: p.detail}
 	for len(counts.rest) > 0 {
 		s := all.Of(slo.Series{Class: string(counts.sized()), Team: string(counts.sized())})
 		for _, field := range s.Fields() {
 			*field += int64(counts.number())
 		}
-		if len(p.times) == 0 {
+		if len(p.detail) == 0 {
 			continue
 		}
 		for _, t := range Timings {
@@ -152,31 +146,4 @@ func (all Services) unpack(p packed) error {
 		return errDamagedService
 	}
 	return nil
-}
-
-// unpacker gives only zero values once it has met damage.
-type unpacker struct {
-	rest    []byte
-	damaged bool
-}
-
-func (u *unpacker) number() uint64 {
-	n, size := binary.Uvarint(u.rest)
-	if size <= 0 {
-		*u = unpacker{damaged: true}
-		return 0
-	}
-	u.rest = u.rest[size:]
-	return n
-}
-
-func (u *unpacker) sized() []byte {
-	size := u.number()
-	if size > uint64(len(u.rest)) {
-		*u = unpacker{damaged: true}
-		return nil
-	}
-	field := u.rest[:size]
-	u.rest = u.rest[size:]
-	return field
 }

@@ -38,7 +38,7 @@ func TestServiceAgreesWithTheRecords(t *testing.T) {
 	reader := openReader(t, dir)
 	var widths int
 	check(t, reader.db.QueryRowContext(t.Context(), `SELECT count(DISTINCT width) FROM service`).Scan(&widths))
-	if widths != 1+len(slotWidths) {
+	if widths != 1+len(serviceTable.widths) {
 		t.Fatalf("the rows have %d widths", widths)
 	}
 	endedIn := func(from, to time.Time) (counts slo.Counts, totals []time.Duration) {
@@ -97,7 +97,7 @@ func TestDamagedServiceHoldsUpNoRecord(t *testing.T) {
 	t.Parallel()
 	dir := usedDir(t)
 	for range foldAt {
-		outsider(t, dir, `INSERT INTO service (width, start, counts, times) VALUES (0, 0, x'ff', x'')`).Close()
+		outsider(t, dir, `INSERT INTO service (width, start, main, detail) VALUES (0, 0, x'ff', x'')`).Close()
 	}
 	s := openStore(t, dir)
 	eventually(t, "the damage is noticed", func() bool { return len(s.Health().Problems) > 0 })
@@ -133,7 +133,7 @@ func BenchmarkService(b *testing.B) {
 		check(b, err)
 		check(b, tally.write(b.Context(), tx))
 		check(b, tx.Commit())
-		check(b, w.foldService(b.Context()))
+		check(b, w.fold(b.Context()))
 	}
 	reader, err := newReader(dir)
 	check(b, err)

@@ -174,7 +174,7 @@ func (s *Store) ingest(ctx context.Context) {
 		spillErr = s.spill.keep(waiting)
 	}
 	if err == nil {
-		foldErr = s.writer.foldService(ctx)
+		foldErr = s.writer.fold(ctx)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

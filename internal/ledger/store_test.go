@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"flag"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -222,13 +221,6 @@ func TestReadingCreatesNothing(t *testing.T) {
 	}
 	if made, err := os.ReadDir(dir); err != nil || len(made) > 0 {
 		t.Errorf("the directory has %v, %v", made, err)
-	}
-}
-
-func TestSchemaVersionIsTheLastMigration(t *testing.T) {
-	files, err := fs.Glob(migrations, "migrations/*.sql")
-	if err != nil || !strings.Contains(files[len(files)-1], fmt.Sprintf("/%05d_", schemaVersion)) {
-		t.Errorf("schemaVersion is %d but the migrations are %q, %v", schemaVersion, files, err)
 	}
 }
 

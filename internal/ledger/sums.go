@@ -1,122 +1,92 @@
 package ledger
 
 import (
-	"strconv"
-	"strings"
-	"time"
+	"math"
 
+	"github.com/sluice-gateway/sluice/internal/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
-
-// bucketWidth is the time that one row of sums covers. Every time zone in use
-// is a whole number of these from UTC, so its hours and days are whole buckets.
-const bucketWidth = int64(15 * time.Minute)
-
-func bucketStart(t int64) int64 { return floorTo(t, bucketWidth) }
-
-// Dimension is a field of the record that sums can be grouped by.
-type Dimension int
-
-// The dimensions.
-const (
-	Org Dimension = iota
-	Product
-	Team
-	Key
-	Model
-	Backend
-	Class
-	Endpoint
-	Template
-	Holdout
-	Cause
-	Line
-	dimensionCount
-)
-
-var dimensionNames = Labels{
-	Org: "org", Product: "product", Team: "team", Key: "key", Model: "model", Backend: "backend", Class: "class",
-	Endpoint: "endpoint", Template: "template", Holdout: "holdout", Cause: "cause", Line: "line",
-}
-
-// String returns the name of the dimension's column.
-func (d Dimension) String() string { return dimensionNames[d] }
-
-// Dimensions returns all of them.
-func Dimensions() []Dimension {
-	all := make([]Dimension, dimensionCount)
-	for i := range all {
-		all[i] = Dimension(i)
-	}
-	return all
-}
-
-// Labels holds a value for each [Dimension].
-type Labels [dimensionCount]string
-
-func labelsOf(r *meter.Record) Labels {
-	return Labels{
-		Org: r.Org, Product: r.Product, Team: r.Team, Key: r.Key, Model: r.Model, Backend: r.Backend, Class: r.Class,
-		Endpoint: r.Endpoint, Template: r.Template, Holdout: strconv.FormatBool(r.Holdout), Cause: r.MissCause, Line: r.MissLine,
-	}
-}
 
 // Sums are numerators and denominators over some records. Ratios are taken
 // last, by whoever shows them.
 type Sums struct {
-	Requests          int64
-	Answers           int64
-	Unpriced          int64 // requests whose cost is not known
+	Requests      int64
+	Answers       int64
+	Failures      int64
+	Cancellations int64
+	Unpriced      int64 // requests whose cost is not known
+	KnownRequests int64 // whose cache use is known
+	Hits          int64 // those of them with a cached token
+
 	PromptTokens      int64
-	KnownPromptTokens int64 // of requests whose cache use is known
+	KnownPromptTokens int64 // of the known requests
 	CachedTokens      int64
 	LostTokens        int64
 	OutputTokens      int64
-	Cost              meter.USD
-	Saved             meter.USD
-	Lost              meter.USD
-	FirstTokens       int64 // requests that have a TTFT
-	TTFTMicros        int64
+	UnpricedTokens    int64 // prompt and output
+	EstimatedTokens   int64 // prompt and output
+
+	// The work of failed and cancelled calls.
+	WastedUncachedTokens int64
+	WastedOutputTokens   int64
+
+	Cost           meter.USD
+	CachedCost     meter.USD // part of Cost
+	OutputCost     meter.USD // part of Cost
+	Wasted         meter.USD // the part of Cost that is of failed and cancelled calls
+	Saved          meter.USD // by caching
+	DownshiftSaved meter.USD
+	Lost           meter.USD
+
+	FirstTokens int64 // requests that have a TTFT
+	TTFTMicros  int64
+	Paced       int64 // requests that have a mean TBT
+	TBTMicros   int64
+	Dispatched  int64 // requests that reached a backend
+	QueueMicros int64 // of those
+
+	// The requests that had a latency objective, and those that met it.
+	Judged, Good             int64
+	JudgedMicros, GoodMicros int64
+
+	TaskSums
 }
 
-// sumColumns names the fields of Sums, in the order of their method fields.
-var sumColumns = [...]string{
-	"requests", "answers", "unpriced_requests", "prompt_tokens", "known_prompt_tokens", "cached_tokens", "lost_tokens",
-	"output_tokens", "cost", "saved", "lost", "first_tokens", "ttft_micros",
+// TaskSums are over the tasks whose last call is among the records.
+type TaskSums struct {
+	Tasks            int64
+	QualifiedTasks   int64
+	TasksWithOutcome int64
+	PassedTasks      int64 // whose outcome is a success
 }
 
-func (s *Sums) fields() [len(sumColumns)]*int64 {
+// vector is Sums as the ledger adds and packs them. A row marks its sums in 64 bits.
+type vector [37]int64
+
+// fields returns the sums in the order of the stored format. A new one goes last.
+func (s *Sums) fields() [len(vector{})]*int64 {
 	return [...]*int64{
-		&s.Requests, &s.Answers, &s.Unpriced, &s.PromptTokens, &s.KnownPromptTokens, &s.CachedTokens, &s.LostTokens,
-		&s.OutputTokens, (*int64)(&s.Cost), (*int64)(&s.Saved), (*int64)(&s.Lost), &s.FirstTokens, &s.TTFTMicros,
+		&s.Requests, &s.Answers, &s.Failures, &s.Cancellations, &s.Unpriced, &s.KnownRequests, &s.Hits,
+		&s.PromptTokens, &s.KnownPromptTokens, &s.CachedTokens, &s.LostTokens, &s.OutputTokens, &s.UnpricedTokens, &s.EstimatedTokens,
+		&s.WastedUncachedTokens, &s.WastedOutputTokens,
+		(*int64)(&s.Cost), (*int64)(&s.CachedCost), (*int64)(&s.OutputCost), (*int64)(&s.Wasted),
+		(*int64)(&s.Saved), (*int64)(&s.DownshiftSaved), (*int64)(&s.Lost),
+		&s.FirstTokens, &s.TTFTMicros, &s.Paced, &s.TBTMicros, &s.Dispatched, &s.QueueMicros,
+		&s.Judged, &s.Good, &s.JudgedMicros, &s.GoodMicros,
+		&s.Tasks, &s.QualifiedTasks, &s.TasksWithOutcome, &s.PassedTasks,
 	}
 }
 
-// eachSumColumn joins what a format makes of each column, whose name stands for every @ in it.
-func eachSumColumn(format string) string {
-	var parts []string
-	for _, name := range sumColumns {
-		parts = append(parts, strings.ReplaceAll(format, "@", name))
+func (s *Sums) vector() (v vector) {
+	for i, field := range s.fields() {
+		v[i] = *field
 	}
-	return strings.Join(parts, ", ")
+	return v
 }
 
-func sumsOf(r *meter.Record) Sums {
-	tokens := r.Tokens.Clamped()
-	s := Sums{Requests: 1, PromptTokens: tokens.Prompt, OutputTokens: tokens.Output, LostTokens: r.LostTokens}
-	if r.Result == meter.Answered {
-		s.Answers = 1
-	}
-	if r.CacheSource == meter.Reported || r.CacheSource == meter.Estimated {
-		s.KnownPromptTokens, s.CachedTokens = tokens.Prompt, tokens.Cached
-	}
-	if r.Cost.Known {
-		s.Cost, s.Saved, s.Lost = r.Cost.Value.Total(), r.Cost.Value.Saved, r.Cost.Value.Lost
-	} else {
-		s.Unpriced = 1
-	}
-	if r.TTFT.Known {
-		s.FirstTokens, s.TTFTMicros = 1, r.TTFT.Value.Microseconds()
+func (v *vector) sums() (s Sums) {
+	for i, field := range s.fields() {
+		*field = v[i]
 	}
 	return s
 }
@@ -125,6 +95,80 @@ func sumsOf(r *meter.Record) Sums {
 func (s *Sums) Add(other Sums) {
 	others := other.fields()
 	for i, field := range s.fields() {
-		*field += *others[i]
+		*field = plus(*field, *others[i])
 	}
+}
+
+// negated returns what takes s away again.
+func (s Sums) negated() Sums {
+	for _, field := range s.fields() {
+		*field = -*field
+	}
+	return s
+}
+
+// plus stops at the largest number, so that an absurd price can't turn a cost negative.
+func plus(a, b int64) int64 {
+	if sum := a + b; b <= 0 || sum > a {
+		return sum
+	}
+	return math.MaxInt64
+}
+
+// UncachedTokens returns the prompt tokens that were charged as misses.
+func (s *Sums) UncachedTokens() int64 { return s.PromptTokens - s.CachedTokens }
+
+// UncachedCost returns what they cost.
+func (s *Sums) UncachedCost() meter.USD { return s.Cost - s.CachedCost - s.OutputCost }
+
+// sumsOf returns all that a record tells by itself, and so nothing of tasks.
+func sumsOf(r *meter.Record) Sums {
+	s := Sums{Requests: 1}
+	s.countTokens(r)
+	s.countTimes(r)
+	if cost := r.Cost.Value; r.Cost.Known {
+		s.Cost, s.CachedCost, s.OutputCost = cost.Total(), cost.Cached, cost.Output
+		s.Saved, s.DownshiftSaved, s.Lost = cost.Saved, cost.DownshiftSaved, cost.Lost
+	} else {
+		s.Unpriced, s.UnpricedTokens = 1, s.PromptTokens+s.OutputTokens
+	}
+	s.Answers, s.Failures, s.Cancellations = one(r.Result == meter.Answered), one(r.Result == meter.Failed), one(r.Result == meter.Cancelled)
+	if s.Failures+s.Cancellations > 0 {
+		s.Wasted, s.WastedUncachedTokens, s.WastedOutputTokens = s.Cost, s.UncachedTokens(), s.OutputTokens
+	}
+	return s
+}
+
+func (s *Sums) countTokens(r *meter.Record) {
+	tokens := r.Tokens.Clamped()
+	s.PromptTokens, s.OutputTokens, s.LostTokens = tokens.Prompt, tokens.Output, r.LostTokens
+	if r.UsageSource == meter.Estimated {
+		s.EstimatedTokens = tokens.Prompt + tokens.Output
+	}
+	if r.CacheSource == meter.Reported || r.CacheSource == meter.Estimated {
+		s.KnownRequests, s.Hits = one(tokens.Prompt > 0), one(tokens.Cached > 0)
+		s.KnownPromptTokens, s.CachedTokens = tokens.Prompt, tokens.Cached
+	}
+}
+
+func (s *Sums) countTimes(r *meter.Record) {
+	if r.TTFT.Known {
+		s.FirstTokens, s.TTFTMicros = 1, r.TTFT.Value.Microseconds()
+	}
+	if r.TBTMean.Known {
+		s.Paced, s.TBTMicros = 1, r.TBTMean.Value.Microseconds()
+	}
+	if r.Attempts > 0 {
+		s.Dispatched, s.QueueMicros = 1, r.Queue.Microseconds()
+	}
+	latency, took := slo.Count(r).Latency, r.Total.Microseconds()
+	s.Judged, s.Good = latency.Calls, latency.Calls-latency.Missed
+	s.JudgedMicros, s.GoodMicros = s.Judged*took, s.Good*took
+}
+
+func one(holds bool) int64 {
+	if holds {
+		return 1
+	}
+	return 0
 }

@@ -4,12 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"iter"
-	"strings"
 
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// The statements say OR IGNORE and OR FAIL because a statement that can abort
+// The statements say OR IGNORE because a statement that can abort
 // halfway makes SQLite copy each page that it touches, to undo it with. Here
 // any error rolls back the whole transaction anyway.
 const (
@@ -18,12 +17,6 @@ const (
 
 	insertReporter = `INSERT OR IGNORE INTO backends_reporting_hits VALUES (?)`
 )
-
-// SQLite turns an integer that overflows into a float; the casts stop it at the
-// largest integer instead.
-var addSums = `INSERT OR FAIL INTO sums (start, ` + strings.Join(dimensionNames[:], ", ") + `, ` + eachSumColumn("@") + `)
-	VALUES (?` + strings.Repeat(", ?", len(dimensionNames)+len(sumColumns)) + `)
-	ON CONFLICT DO UPDATE SET ` + eachSumColumn("@ = CAST(@ + excluded.@ AS INTEGER)")
 
 // writer puts batches of records into the ledger.
 type writer struct {
@@ -47,20 +40,26 @@ func (w *writer) sink(ctx context.Context) meter.Sink {
 
 // store adds the records that the ledger lacks, and their sums, in one transaction.
 func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte]) error {
-	tx, err := w.db.BeginTx(ctx, nil)
+	return transact(ctx, w.db, func(tx *sql.Tx) error {
+		// The end of ctx rolls the transaction back. Giving it to each statement
+		// too would cost a goroutine for every row.
+		ctx := context.WithoutCancel(ctx)
+		added, err := insertRecords(ctx, tx, batch)
+		if err != nil {
+			return err
+		}
+		return added.write(ctx, tx)
+	})
+}
+
+// transact commits what do has done, unless it fails.
+func transact(ctx context.Context, db *sql.DB, do func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer rollback(tx)
-
-	// The end of ctx rolls the transaction back. Giving it to each statement
-	// too would cost a goroutine for every row.
-	ctx = context.WithoutCancel(ctx)
-	added, err := insertRecords(ctx, tx, batch)
-	if err != nil {
-		return err
-	}
-	if err := added.write(ctx, tx); err != nil {
+	if err := do(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -71,7 +70,7 @@ func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byt
 func rollback(tx *sql.Tx) { _ = tx.Rollback() }
 
 func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Record, []byte]) (tally, error) {
-	added := tally{sums: map[bucket]*Sums{}, reporters: map[string]bool{}, service: serviceTally{}}
+	added := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}}
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return added, err
@@ -95,25 +94,13 @@ func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Recor
 
 // tally is what a batch's new records add to the other tables.
 type tally struct {
-	sums      map[bucket]*Sums
+	sums      sumsTally
 	reporters map[string]bool
 	service   serviceTally
 }
 
-// bucket is the key of a row of sums.
-type bucket struct {
-	start  int64
-	labels Labels
-}
-
 func (t tally) count(r *meter.Record) {
-	key := bucket{bucketStart(nanos(r.Time)), labelsOf(r)}
-	sums := t.sums[key]
-	if sums == nil {
-		sums = new(Sums)
-		t.sums[key] = sums
-	}
-	sums.Add(sumsOf(r))
+	t.sums.add(r, sumsOf(r))
 	t.service.count(r)
 	if r.CacheSource == meter.Reported && r.Tokens.Cached > 0 && r.Backend != "" {
 		t.reporters[r.Backend] = true
@@ -121,23 +108,8 @@ func (t tally) count(r *meter.Record) {
 }
 
 func (t tally) write(ctx context.Context, tx *sql.Tx) error {
-	add, err := tx.PrepareContext(ctx, addSums)
-	if err != nil {
+	if err := t.sums.write(ctx, tx); err != nil {
 		return err
-	}
-	defer add.Close()
-	var row []any
-	for key, sums := range t.sums {
-		row = append(row[:0], key.start)
-		for _, label := range key.labels {
-			row = append(row, label)
-		}
-		for _, field := range sums.fields() {
-			row = append(row, *field)
-		}
-		if _, err := add.ExecContext(ctx, row...); err != nil {
-			return err
-		}
 	}
 	for backend := range t.reporters {
 		if _, err := tx.ExecContext(ctx, insertReporter, backend); err != nil {

@@ -1,0 +1,169 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"slices"
+)
+
+// slotTable keeps sums by slots of time, all those of a slot packed in a row.
+//
+// A batch of records only adds a loose row for each narrowest slot that it
+// touches, whatever the number of teams. Now and then the loose rows are folded
+// into a row of each width. No row is updated, and readers add up all that they
+// find for a slot, so several writers would need no lock.
+type slotTable struct {
+	name   string
+	widths []int64 // of the folded rows; each divides the next
+	merge  func(rows []packed) (packed, error)
+}
+
+// packed is a row's sums. Most reads can leave the detail on the disk.
+type packed struct{ main, detail []byte }
+
+const (
+	loose = 0 // the width of a row that is not folded yet
+
+	// foldAt trades the loose rows that each read must add up against how often a day's row is written anew.
+	foldAt = 128
+	// foldMost bounds a fold's memory and the time that it keeps the ledger.
+	foldMost = 4 * foldAt
+)
+
+func floorTo(t, width int64) int64 { return t - (t%width+width)%width }
+func ceilTo(t, width int64) int64  { return floorTo(t+width-1, width) }
+
+func (t slotTable) insert(ctx context.Context, tx *sql.Tx, width, start int64, p packed) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO `+t.name+` (width, start, main, detail) VALUES ($1, $2, $3, $4)`, width, start, p.main, p.detail)
+	return err
+}
+
+// nextInUse returns the start of the first narrowest slot, from a time on, that has a row.
+func (t slotTable) nextInUse(ctx context.Context, tx *sql.Tx, from int64) (next sql.NullInt64, err error) {
+	err = tx.QueryRowContext(ctx, `SELECT min(start) FROM (
+		SELECT min(start) AS start FROM `+t.name+` WHERE width = 0 AND start >= $1 UNION ALL
+		SELECT min(start) FROM `+t.name+` WHERE width = $2 AND start >= $1) AS firsts`, from, t.widths[0]).Scan(&next)
+	return next, err
+}
+
+// read visits the fewest rows that cover a span of whole slots. A row is valid only during its visit.
+func (t slotTable) read(ctx context.Context, tx *sql.Tx, whole span, withDetail bool, visit func(packed) error) error {
+	detail := "NULL"
+	if withDetail {
+		detail = "detail"
+	}
+	for _, rows := range append(cover(whole, t.widths), slots{loose, whole}) {
+		err := eachRow(ctx, tx, func(_ int64, p packed) error { return visit(p) },
+			`SELECT start, main, `+detail+` FROM `+t.name+` WHERE width = $1 AND start >= $2 AND start < $3`, rows.width, rows.from, rows.to)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// slots is the rows of one width that start in a span.
+type slots struct {
+	width int64
+	span
+}
+
+// cover takes the middle of a span in the widest slots, and its ends in narrower ones.
+func cover(s span, widths []int64) []slots {
+	if s.from >= s.to {
+		return nil
+	}
+	width, narrower := widths[len(widths)-1], widths[:len(widths)-1]
+	whole := span{ceilTo(s.from, width), floorTo(s.to, width)}
+	if whole.from >= whole.to {
+		return cover(s, narrower)
+	}
+	ends := append(cover(span{s.from, whole.from}, narrower), cover(span{whole.to, s.to}, narrower)...)
+	return append(ends, slots{width, whole})
+}
+
+func eachRow(ctx context.Context, tx *sql.Tx, visit func(start int64, p packed) error, query string, args ...any) error {
+	rows, err := tx.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var start int64
+		var main, detail sql.RawBytes
+		if err := rows.Scan(&start, &main, &detail); err != nil {
+			return err
+		}
+		if err := visit(start, packed{main, detail}); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// fold folds loose rows until few are left. Reads give the same before and after.
+func (w *writer) fold(ctx context.Context) error {
+	for _, table := range []slotTable{sumsTable, serviceTable} {
+		for {
+			var n int
+			err := w.db.QueryRowContext(ctx, `SELECT count(*) FROM (SELECT 1 FROM `+table.name+` WHERE width = 0 LIMIT $1) AS few`, foldAt).Scan(&n)
+			if err != nil {
+				return err
+			}
+			if n < foldAt {
+				break
+			}
+			if err := transact(ctx, w.db, func(tx *sql.Tx) error { return table.foldOldest(ctx, tx) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t slotTable) foldOldest(ctx context.Context, tx *sql.Tx) error {
+	pieces, err := t.take(ctx, tx, `seq IN (SELECT seq FROM `+t.name+` WHERE width = 0 ORDER BY start LIMIT $1)`, foldMost)
+	for _, width := range t.widths {
+		if err == nil {
+			pieces, err = t.foldInto(ctx, tx, width, pieces)
+		}
+	}
+	return err
+}
+
+// take deletes rows, and returns them by their start.
+func (t slotTable) take(ctx context.Context, tx *sql.Tx, where string, args ...any) (map[int64][]packed, error) {
+	taken := map[int64][]packed{}
+	return taken, eachRow(ctx, tx, func(start int64, p packed) error {
+		taken[start] = append(taken[start], packed{slices.Clone(p.main), slices.Clone(p.detail)})
+		return nil
+	}, `DELETE FROM `+t.name+` WHERE `+where+` RETURNING start, main, detail`, args...)
+}
+
+// foldInto adds pieces to the rows of one width, and returns what it has added to each.
+func (t slotTable) foldInto(ctx context.Context, tx *sql.Tx, width int64, pieces map[int64][]packed) (map[int64][]packed, error) {
+	added := map[int64][]packed{}
+	for start, more := range pieces {
+		slot := floorTo(start, width)
+		added[slot] = append(added[slot], more...)
+	}
+	for _, slot := range slices.Sorted(maps.Keys(added)) {
+		row, err := t.merge(added[slot])
+		if err != nil {
+			return nil, err
+		}
+		added[slot] = []packed{row}
+		before, err := t.take(ctx, tx, `width = $1 AND start = $2`, width, slot)
+		if err == nil && len(before) > 0 {
+			row, err = t.merge(append(before[slot], row))
+		}
+		if err == nil {
+			err = t.insert(ctx, tx, width, slot, row)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return added, nil
+}

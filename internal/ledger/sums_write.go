@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// bucketWidth is the narrowest slot of sums. Every time zone in use is a whole
+// number of these from UTC, so its hours and days are whole buckets.
+const bucketWidth = int64(15 * time.Minute)
+
+func bucketStart(t int64) int64 { return floorTo(t, bucketWidth) }
+
+var sumsTable = slotTable{"sums", []int64{bucketWidth, int64(time.Hour), int64(24 * time.Hour)}, mergeSums}
+
+// slotSums has each record once in all, and once for each of its tags in tagged.
+type slotSums struct{ all, tagged *pile }
+
+func newSlotSums() slotSums { return slotSums{newPile(), newPile()} }
+
+func (s slotSums) pack() packed {
+	if len(s.tagged.sums) == 0 {
+		return packed{main: s.all.pack(), detail: []byte{}}
+	}
+	return packed{s.all.pack(), s.tagged.withFewTags().pack()}
+}
+
+func mergeSums(rows []packed) (packed, error) {
+	if len(rows) == 1 {
+		return rows[0], nil
+	}
+	s, unmoved := newSlotSums(), func(*pileKey) bool { return true }
+	for _, row := range rows {
+		if err := s.all.unpack(row.main, unmoved); err != nil {
+			return packed{}, err
+		}
+		if err := s.tagged.unpack(row.detail, unmoved); err != nil {
+			return packed{}, err
+		}
+	}
+	return s.pack(), nil
+}
+
+// sumsTally is what a transaction adds to the sums, by the start of the bucket.
+type sumsTally map[int64]slotSums
+
+// add counts sums under a record's arrival, labels and tags. Negative sums take back earlier ones.
+func (t sumsTally) add(r *meter.Record, sums Sums) {
+	start := bucketStart(nanos(r.Time))
+	slot, has := t[start]
+	if !has {
+		slot = newSlotSums()
+		t[start] = slot
+	}
+	labels, v := labelsOf(r), sums.vector()
+	slot.all.at(slot.all.key("", &labels)).add(&v)
+	for _, tag := range r.Tags {
+		labels[Tag] = tag.Value
+		slot.tagged.at(slot.tagged.key(tag.Key, &labels)).add(&v)
+	}
+}
+
+func (t sumsTally) write(ctx context.Context, tx *sql.Tx) error {
+	for start, slot := range t {
+		if err := sumsTable.insert(ctx, tx, loose, start, slot.pack()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
