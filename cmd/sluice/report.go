@@ -11,7 +11,7 @@ import (
 
 type reportCommand struct {
 	Name   string      `arg:"" enum:"${reports}" help:"The report: ${reports}."`
-	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, hour, day, week, month, quarter (team,model). slo takes class, team and the periods."`
+	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, tag:NAME, hour, day, week, month, quarter (team,model). slo takes class, team and the periods."`
 	Period periodFlags `embed:""`
 	Format string      `enum:"table,json,csv" default:"table" help:"table, json or csv."`
 	Ledger ledgerFlags `embed:""`

@@ -17,6 +17,9 @@ type axis struct {
 	period    *period
 }
 
+// tagPrefix and a tag's name make the name of its axis.
+const tagPrefix = "tag:"
+
 func allAxes() []axis {
 	var axes []axis
 	for _, d := range ledger.Dimensions() {
@@ -31,25 +34,42 @@ func allAxes() []axis {
 // grouping is the axes of a report, in the order of its columns.
 type grouping []axis
 
-// parseGrouping forgives case, spaces, empty names and repeats.
+// parseGrouping forgives spaces, empty names, repeats, and case but in a tag's name.
 func parseGrouping(names []string, fallback ...string) (grouping, error) {
 	all := grouping(allAxes())
 	var g grouping
 	for _, name := range names {
-		name = strings.ToLower(strings.TrimSpace(name))
-		if name == "" || slices.Contains(g.names(), name) {
-			continue
+		kind, tag, _ := strings.Cut(strings.TrimSpace(name), ":")
+		isTag := strings.EqualFold(kind+":", tagPrefix) && tag != ""
+		if name = strings.ToLower(strings.TrimSpace(name)); isTag {
+			name = tagPrefix + tag
 		}
-		i := slices.Index(all.names(), name)
-		if i < 0 {
-			return nil, unknown("column", name, all.names())
+		switch i := slices.Index(all.names(), name); {
+		case name == "" || slices.Contains(g.names(), name):
+		case i >= 0:
+			g = append(g, all[i])
+		case !isTag:
+			return nil, unknown("column", name, append(all.names(), tagPrefix+"NAME"))
+		case g.tag() != "":
+			return nil, mistake("a report groups by one tag at most: choose %q or %q", g.tag(), tag)
+		default:
+			g = append(g, axis{name: name, dimension: ledger.Tag})
 		}
-		g = append(g, all[i])
 	}
 	if len(g) == 0 && len(fallback) > 0 {
 		return parseGrouping(fallback)
 	}
 	return g, nil
+}
+
+// tag returns the name of the tag that it groups by, if any.
+func (g grouping) tag() string {
+	for _, a := range g {
+		if name, isTag := strings.CutPrefix(a.name, tagPrefix); isTag {
+			return name
+		}
+	}
+	return ""
 }
 
 // with returns the grouping with one more dimension, at its end if it is new.
@@ -74,7 +94,7 @@ func (g grouping) names() []string {
 
 // groups reads the sums that a request covers, sorted by the axes in turn.
 func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request) ([]ledger.Group, error) {
-	query := ledger.Grouping{From: req.From, To: req.To}
+	query := ledger.Grouping{Tag: g.tag(), From: req.From, To: req.To}
 	for _, a := range g {
 		if a.period == nil {
 			query.By = append(query.By, a.dimension)

@@ -77,7 +77,7 @@ func written(t *testing.T, reader *ledger.Reader, req Request, format string) st
 func TestUsage(t *testing.T) {
 	now := at(t, "2026-03-01T12:00:00Z")
 	tokens := meter.Tokens{Prompt: 1000, Cached: 800, Output: 100}
-	cost := meter.Some(meter.Cost{Cached: 56_000, Uncached: 54_000, Output: 110_000, Saved: 160_000})
+	cost := meter.Some(meter.Cost{Cached: 56_000, Uncached: 54_000, Output: 110_000, Saved: 160_000, DownshiftSaved: 1000})
 	free := meter.Some(meter.Cost{})
 	reader := ledgerOf(t,
 		meter.Record{Time: now, Team: "b", Model: "local", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Unknown},
@@ -87,16 +87,16 @@ func TestUsage(t *testing.T) {
 		meter.Record{Time: now, Team: "a", Result: meter.Invalid, Cost: free},
 	)
 	for format, want := range map[string]string{
-		"csv": `team,model,requests,answers,prompt_tokens,cached_tokens,uncached_tokens,output_tokens,token_hit_rate,ttft_mean_ms,cost_usd,saved_usd,cost_per_answer_usd,unpriced_requests
-a,,1,0,0,0,0,0,,,0,0,,0
-a,big,2,1,2000,1600,400,200,0.8,2.5,0.00044,0.00032,0.00044,0
-b,local,2,1,1000,0,1000,100,,,,,,1
+		"csv": `team,model,requests,answers,prompt_tokens,cached_tokens,uncached_tokens,output_tokens,token_hit_rate,ttft_mean_ms,cost_usd,saved_usd,downshift_saved_usd,wasted_usd,cost_per_answer_usd,unpriced_requests
+a,,1,0,0,0,0,0,,,0,0,0,0,,0
+a,big,2,1,2000,1600,400,200,0.8,2.5,0.00044,0.00032,0.000002,0.00022,0.00044,0
+b,local,2,1,1000,0,1000,100,,,,,,,,1
 `,
-		"table": `team   model  requests  answers  prompt_tokens  cached_tokens  uncached_tokens  output_tokens  token_hit_rate  ttft_mean_ms  cost_usd  saved_usd  cost_per_answer_usd  unpriced_requests
-a      -             1        0              0              0                0              0               -             -         0          0                    -                  0
-a      big           2        1           2000           1600              400            200             0.8           2.5   0.00044    0.00032              0.00044                  0
-b      local         2        1           1000              0             1000            100               -             -         -          -                    -                  1
-total                5        2           3000           1600             1400            300             0.8           2.5   0.00044    0.00032              0.00022                  1
+		"table": `team   model  requests  answers  prompt_tokens  cached_tokens  uncached_tokens  output_tokens  token_hit_rate  ttft_mean_ms  cost_usd  saved_usd  downshift_saved_usd  wasted_usd  cost_per_answer_usd  unpriced_requests
+a      -             1        0              0              0                0              0               -             -         0          0                    0           0                    -                  0
+a      big           2        1           2000           1600              400            200             0.8           2.5   0.00044    0.00032             0.000002     0.00022              0.00044                  0
+b      local         2        1           1000              0             1000            100               -             -         -          -                    -           -                    -                  1
+total                5        2           3000           1600             1400            300             0.8           2.5   0.00044    0.00032             0.000002     0.00022              0.00022                  1
 `,
 	} {
 		if got := written(t, reader, Request{}, format); got != want {
@@ -105,7 +105,7 @@ total                5        2           3000           1600             1400  
 	}
 
 	want := `{"data":[],"total":{"key":null,"requests":0,"answers":0,"prompt_tokens":0,"cached_tokens":0,"uncached_tokens":0,` +
-		`"output_tokens":0,"token_hit_rate":null,"ttft_mean_ms":null,"cost_usd":0,"saved_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0}}` + "\n"
+		`"output_tokens":0,"token_hit_rate":null,"ttft_mean_ms":null,"cost_usd":0,"saved_usd":0,"downshift_saved_usd":0,"wasted_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0}}` + "\n"
 	if got := written(t, reader, Request{By: []string{" Key", "", "key"}, To: now}, "json"); got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}

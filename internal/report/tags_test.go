@@ -1,0 +1,62 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// firstColumns returns the first n columns of each line of CSV.
+func firstColumns(text string, n int) string {
+	var lines []string
+	for line := range strings.Lines(text) {
+		lines = append(lines, strings.Join(strings.Split(line, ",")[:n], ","))
+	}
+	return strings.Join(lines, " ")
+}
+
+func TestGroupingByATag(t *testing.T) {
+	noon := at(t, "2026-03-01T12:00:00Z")
+	tagged := func(tags ...meter.Tag) meter.Record {
+		return meter.Record{Time: noon.Add(time.Minute), Team: "a", Tags: tags}
+	}
+	reader := ledgerOf(t,
+		tagged(meter.Tag{Key: "Env", Value: "prod"}, meter.Tag{Key: "app", Value: "x"}),
+		tagged(meter.Tag{Key: "Env", Value: "prod"}),
+		tagged(meter.Tag{Key: "Env", Value: "=1+1"}),
+		tagged(meter.Tag{Key: "Env"}),
+		tagged(meter.Tag{Key: "env", Value: "prod"}),
+		tagged(),
+	)
+	// The first reads the sums, and the second the records.
+	for _, from := range []time.Time{noon, noon.Add(time.Second)} {
+		got := firstColumns(written(t, reader, Request{By: []string{"TAG:Env"}, From: from}, "csv"), 2)
+		if want := "tag:Env,requests ,3 '=1+1,1 prod,2"; got != want {
+			t.Errorf("from %v: got %q, want %q", from, got, want)
+		}
+	}
+	for want, by := range map[string][]string{"one tag at most": {"tag:a", "tag:b"}, "tag:NAME": {"tag"}} {
+		if _, err := Run(t.Context(), reader, "usage", Request{By: by}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("by %v: %v", by, err)
+		}
+	}
+}
+
+func TestATagThatIsNewOnEveryCallCrowdsOutNothing(t *testing.T) {
+	var records []meter.Record
+	for i := range 600 {
+		records = append(records, meter.Record{
+			Time: at(t, "2026-03-01T12:00:00Z"), Team: "a", Tags: []meter.Tag{{Key: "call", Value: fmt.Sprint(i)}, {Key: "env", Value: "prod"}},
+		})
+	}
+	reader := ledgerOf(t, records...)
+	if got := firstColumns(written(t, reader, Request{By: []string{"tag:env"}}, "csv"), 2); got != "tag:env,requests prod,600" {
+		t.Errorf("got %q", got)
+	}
+	if got := firstColumns(written(t, reader, Request{By: []string{"tag:call"}}, "csv"), 2); !strings.Contains(got, " (other),100 ") || strings.Count(got, " ") != 501 {
+		t.Errorf("got %q", got)
+	}
+}
