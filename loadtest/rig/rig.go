@@ -2,6 +2,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -17,6 +18,8 @@ import (
 
 // Rig is the servers of one run, all on loopback. The zero value is ready, and must be closed.
 type Rig struct {
+	DataDir string // for sluice; left empty, a new one
+
 	closers []func()
 }
 
@@ -45,10 +48,11 @@ func (r *Rig) Engines(ctx context.Context, n int, cfg engine.Config, wrap func(*
 type Gateway struct {
 	URL, AdminURL string
 	ConfigFile    string
+	Pid           int
 }
 
-// Sluice starts the program, found beside this one or else on PATH, with an
-// empty data directory. The configuration is YAML without listen, admin and data_dir.
+// Sluice starts the program, found beside this one or else on PATH. The
+// configuration is YAML without listen, admin and data_dir.
 func (r *Rig) Sluice(ctx context.Context, program, config string) (*Gateway, error) {
 	program, err := child.FindSluice(program)
 	if err != nil {
@@ -65,7 +69,7 @@ func (r *Rig) Sluice(ctx context.Context, program, config string) (*Gateway, err
 	r.closers = append(r.closers, func() { _ = os.RemoveAll(dir) })
 
 	g := &Gateway{URL: "http://" + addresses[0], AdminURL: "http://" + addresses[1], ConfigFile: filepath.Join(dir, "sluice.yaml")}
-	whole := fmt.Appendf(nil, "listen: %q\nadmin: {listen: %q}\ndata_dir: %q\n%s", addresses[0], addresses[1], filepath.Join(dir, "data"), config)
+	whole := fmt.Appendf(nil, "listen: %q\nadmin: {listen: %q}\ndata_dir: %q\n%s", addresses[0], addresses[1], cmp.Or(r.DataDir, filepath.Join(dir, "data")), config)
 	if err := os.WriteFile(g.ConfigFile, whole, 0o600); err != nil {
 		return nil, err
 	}
@@ -75,6 +79,7 @@ func (r *Rig) Sluice(ctx context.Context, program, config string) (*Gateway, err
 		return nil, err
 	}
 	r.closers = append(r.closers, process.Stop)
+	g.Pid = process.Pid()
 	return g, nil
 }
 
