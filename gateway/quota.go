@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -37,7 +38,7 @@ func (x *exchange) holdQuota() *wire.Error {
 	now, budget := time.Now(), x.caller.Team.Budget
 	downshifts := budget != nil && budget.WhenSpent == config.SpentDownshift
 	claim := x.claim()
-	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked
+	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked && !x.costsMore(x.model)
 
 	verdict := x.account().Hold(now, claim)
 	switch {
@@ -48,11 +49,22 @@ func (x *exchange) holdQuota() *wire.Error {
 			x.setLimitHeaders(&verdict.Standing)
 		}
 		return nil
-	case verdict.Cause == policy.BudgetSpent && downshifts && len(x.ticket.fallbacks) > 0 && !x.ticket.barred:
-		x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
-		return nil
+	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked && !x.ticket.barred:
+		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
+			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
+			return nil
+		}
 	}
 	return x.quotaRefusal(&verdict)
+}
+
+// costsMore reports whether a model's input or output is dearer than that of the one that was asked for.
+func (x *exchange) costsMore(m *model) bool {
+	if m.Price == nil {
+		return false
+	}
+	asked := x.asked.Price
+	return asked == nil || m.Price.Rates.Input > asked.Rates.Input || m.Price.Rates.Output > asked.Rates.Output
 }
 
 // longestSilence is how long a live request can go without a chance to renew its hold.

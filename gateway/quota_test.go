@@ -220,6 +220,21 @@ models:
 	g.agreesWithLedger(6)
 }
 
+func TestASpentBudgetNeverMovesToADearerModel(t *testing.T) {
+	t.Parallel()
+	const models = `
+models:
+  big: {backends: [%q], degrade_to: [dear, small], ` + price + `}
+  dear: {backends: [%q], price: {input: 30, output: 150}}
+  small: {backends: [%q], tools: false, price: {input: 0.1, output: 1}}`
+	dear := vllm(t, answering)
+	g := start(t, models+teamWith("budget: {usd: 0.001, per: month, when_spent: downshift}"), vllm(t, answering).URL, dear.URL, vllm(t, answering).URL)
+	servedBy(t, "within the budget", g.ask("big"), "big")
+	servedBy(t, "past it", g.ask("big"), "small")
+	refused(t, g.ask("big", `"tools":[{"function":{"name":"f"}}]`), 429, "insufficient_quota")
+	equal(t, "requests at the dear model", len(dear.Requests()), 0)
+}
+
 func TestUsageIsTheCallersOwn(t *testing.T) {
 	t.Parallel()
 	g, _ := inFrontOf(t, answering, "timezone: Asia/Kolkata", teamWith("limits: {concurrency: 3}, budget: {usd: 5, per: month}"))
