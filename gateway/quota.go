@@ -49,7 +49,7 @@ func (x *exchange) holdQuota() *wire.Error {
 			x.setLimitHeaders(&verdict.Standing)
 		}
 		return nil
-	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked && !x.ticket.barred:
+	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked:
 		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
 			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
 			return nil

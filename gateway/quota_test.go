@@ -235,6 +235,21 @@ models:
 	equal(t, "requests at the dear model", len(dear.Requests()), 0)
 }
 
+func TestASpentBudgetTriesEachSmallerModel(t *testing.T) {
+	t.Parallel()
+	const models = `
+models:
+  big: {backends: [%q], degrade_to: [broken, small], ` + price + `}
+  broken: {backends: [%q], price: {input: 0.1, output: 1}}
+  small: {backends: [%q], price: {input: 0.1, output: 1}}`
+	g := start(t, models+teamWith("budget: {usd: 0.001, per: month, when_spent: downshift}"),
+		vllm(t, answering).URL, vllm(t, replying(500, "{}")).URL, vllm(t, inTurn(answering, replying(500, "{}"))).URL)
+	servedBy(t, "within the budget", g.ask("big"), "big")
+	servedBy(t, "past it", g.ask("big"), "small")
+	refused(t, g.ask("big"), 429, "insufficient_quota") // both fail
+	g.agreesWithLedger(3)
+}
+
 func TestUsageIsTheCallersOwn(t *testing.T) {
 	t.Parallel()
 	g, _ := inFrontOf(t, answering, "timezone: Asia/Kolkata", teamWith("limits: {concurrency: 3}, budget: {usd: 5, per: month}"))
