@@ -75,3 +75,18 @@ func TestDesiredReplicasRiseAtOnceAndFallLate(t *testing.T) {
 		t.Errorf("it wants %d, then %d, then %d", busy, soon, later)
 	}
 }
+
+func TestDesiredReplicasHoldThroughAnOutage(t *testing.T) {
+	var s Scaler
+	s.Answered(time.Second)
+	s.Update(second(0), 8)
+	for at := range 900 {
+		for range 10 {
+			s.Arrived(second(at))
+		}
+		s.Update(second(at), 1)
+	}
+	if got := s.Desired(); got != 8 {
+		t.Errorf("with one of 8 replicas left and work for 10, it wants %d", got)
+	}
+}

@@ -47,7 +47,8 @@ func (s *Scaler) Load(now time.Time) float64 {
 // replicas, and should be called every few seconds. It rises at once, to twice
 // the pool at most, and falls only to the most that was needed for some minutes.
 func (s *Scaler) Update(now time.Time, replicas int) {
-	needed := min(max(int(math.Ceil(s.Load(now)/targetUse)), 1), 2*max(replicas, 1))
+	// Replicas that are down, or slow to start, are no reason to want fewer.
+	needed := min(max(int(math.Ceil(s.Load(now)/targetUse)), 1), max(2*max(replicas, 1), s.desired))
 	if s.desired == 0 {
 		s.desired = max(replicas, 1) // a gateway that has just started knows no better
 	}
