@@ -105,6 +105,18 @@ func TestAnOrderSaysWhatItTouchesOutlastsARestartAndIsAudited(t *testing.T) {
 	equal(t, "after auto and a restart", g.fate("a", "standard"), "")
 }
 
+func TestAutoRefusesAnUnknownTeamUnlessItEndsAnOrder(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, answering)
+	g := start(t, ladder, backend.URL, backend.URL)
+	g.order("shed", `"team":"b"`)
+	for _, scope := range []string{`"team":"c"`, `"class":"gold"`} {
+		equal(t, scope, g.Do(http.MethodPut, g.AdminURL+"/api/v1/degrade", `{"model":"big","level":"auto",`+scope+"}").Status, 404)
+	}
+	g.reload(strings.Replace(ladder, "  b: ", "  renamed: ", 1), backend.URL, backend.URL)
+	equal(t, "orders left", len(g.order("auto", `"team":"b"`).Model.Orders), 0)
+}
+
 func TestADelayHoldsBackgroundWorkThoughTheReplicaIsIdle(t *testing.T) {
 	t.Parallel()
 	g := start(t, ladder, vllm(t, answering).URL, vllm(t, answering).URL)

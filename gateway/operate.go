@@ -21,7 +21,7 @@ import (
 // too. It returns the model's new state, and how much traffic the order touches.
 func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degraded, error) {
 	cfg := g.snapshot.Load()
-	m, err := cfg.checkOrder(order)
+	m, err := cfg.checkOrder(order, g.dispatcher.hasOrderWithin)
 	if err != nil {
 		return status.Degraded{}, err
 	}
@@ -30,7 +30,13 @@ func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degra
 	return status.Degraded{Model: g.describe(m), Touches: touched}, g.settle(ctx)
 }
 
-func (s *snapshot) checkOrder(order policy.Order) (*model, error) {
+func (d *dispatcher) hasOrderWithin(scope policy.Scope) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.switchboard.Orders(scope.Model, time.Now()), func(o policy.Order) bool { return scope.Covers(o.Scope) })
+}
+
+func (s *snapshot) checkOrder(order policy.Order, hasOrderWithin func(policy.Scope) bool) (*model, error) {
 	var models, teams []string
 	for _, m := range s.Models {
 		models = append(models, m.Name)
@@ -51,7 +57,8 @@ func (s *snapshot) checkOrder(order policy.Order) (*model, error) {
 	switch {
 	case m == nil:
 		return nil, unknown(wire.CodeModelNotFound, "model", order.Model, models)
-	case order.Level == policy.Auto: // which must be able to end an order for a team that has gone
+	case order.Level == policy.Auto && hasOrderWithin(policy.Scope{Model: m.Name, Team: order.Team, Class: order.Class}):
+		// It must be able to end an order for a team that has gone.
 	case order.Team != "" && !slices.Contains(teams, order.Team):
 		return nil, unknown(wire.CodeNotFound, "team", order.Team, teams)
 	case order.Class != "" && class == nil:
