@@ -71,3 +71,13 @@ func TestADrainThatRunsOutCutsEachRequestWithAnErrorAndARecord(t *testing.T) {
 		ended(t, r, meter.Failed, "shutting_down")
 	}
 }
+
+func TestADrainDoesNotWaitForWhatAnOrderHoldsBack(t *testing.T) {
+	t.Parallel()
+	g := start(t, ladder, vllm(t, answering).URL, vllm(t, answering).URL)
+	g.order("delay")
+	held := g.send(chat("big", "hi"), "X-Api-Key", "sk-a", "X-Sluice-Class", "batch")
+	g.awaitQueued(1)
+	g.Restart()
+	refused(t, <-held, 503, "overloaded")
+}

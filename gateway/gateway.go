@@ -115,6 +115,7 @@ func (g *Gateway) Serve(listener net.Listener) error {
 // Shutdown stops taking requests and waits for the open ones. When ctx ends it
 // cuts those that are left, each with an error and a record, and says so.
 func (g *Gateway) Shutdown(ctx context.Context) error {
+	g.dispatcher.refuseDelayed()
 	drainErr := g.server.ShutdownWithContext(ctx)
 	g.end(errShutdown)
 	if drainErr != nil {

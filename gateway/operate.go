@@ -95,6 +95,24 @@ func (g *Gateway) order(m *model, order policy.Order, classes map[string]*config
 	return touched
 }
 
+// refuseDelayed turns away the requests that an order is holding back, which would only sit out a drain.
+func (d *dispatcher) refuseDelayed() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	var delayed []*ticket
+	for _, p := range d.pools {
+		for waiters := range p.queue.Flows() {
+			if d.delayedLocked(waiters[0], now) {
+				delayed = append(delayed, waiters...)
+			}
+		}
+	}
+	for _, t := range delayed {
+		d.answerLocked(t, now, admission{err: &overload{why: "an operator is holding back the class " + t.class.Name}})
+	}
+}
+
 func describeEnd(order policy.Order) string {
 	if order.Until.IsZero() {
 		return ""
