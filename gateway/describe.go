@@ -88,6 +88,8 @@ func (d *dispatcher) explainLocked(m *model, s *status.Model, since time.Time) [
 		}[order.Level]
 		if order.Level == policy.Shed && order.Class != "" {
 			effect = "its requests are refused"
+		} else if order.Level == policy.Downshift && smaller == "" || order.Level == policy.Trim && m.Trim == nil {
+			effect = "the configuration no longer allows for that, so it does nothing"
 		}
 		end, why := describeEnd(order), order.By
 		if end == "" {

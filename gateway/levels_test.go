@@ -117,6 +117,16 @@ func TestAutoRefusesAnUnknownTeamUnlessItEndsAnOrder(t *testing.T) {
 	equal(t, "orders left", len(g.order("auto", `"team":"b"`).Model.Orders), 0)
 }
 
+func TestStatusSaysWhenAReloadHasLeftAnOrderNothingToDo(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, answering)
+	g := start(t, ladder, backend.URL, backend.URL)
+	g.order("downshift")
+	g.order("trim", `"team":"a"`)
+	g.reload(`models: {big: {backends: [%q]}}`, backend.URL)
+	equal(t, "idle orders", strings.Count(strings.Join(g.Status().Models[0].Explanation, " "), "does nothing"), 2)
+}
+
 func TestADelayHoldsBackgroundWorkThoughTheReplicaIsIdle(t *testing.T) {
 	t.Parallel()
 	g := start(t, ladder, vllm(t, answering).URL, vllm(t, answering).URL)
