@@ -124,7 +124,29 @@ func (p *pool) expectedWaitLocked(t *ticket, now time.Time) (wait time.Duration,
 	if t.demand.queued > 1 {
 		each = ahead / (t.demand.queued - 1)
 	}
-	return t.demand.Wait(now, ahead+min(each, t.place.Service)/2, each, seats)
+	wait, known = t.demand.Wait(now, ahead+min(each, t.place.Service)/2, each, seats)
+	if above := p.backlogAboveLocked(t, now); above > wait {
+		return above, true
+	}
+	return wait, known
+}
+
+// backlogAboveLocked estimates how long the waiting requests of higher classes will keep a ticket from all its replicas.
+func (p *pool) backlogAboveLocked(t *ticket, now time.Time) (wait time.Duration) {
+	for waiters := range p.queue.Flows() {
+		head := waiters[0]
+		if head.place.Priority <= t.place.Priority {
+			break
+		}
+		if slices.ContainsFunc(p.members, func(m *member) bool { return m.serves(t.class.Name) && !m.serves(head.class.Name) }) {
+			continue
+		}
+		service := p.queue.Backlog(&head.place)
+		seats, _ := p.seatsLocked(head.class.Name, now)
+		more, _ := head.demand.Wait(now, service, service/len(waiters), seats)
+		wait += more
+	}
+	return wait
 }
 
 // waitingFromLocked reports whether any request of at least a priority waits.

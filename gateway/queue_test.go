@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -79,4 +80,30 @@ func TestTheQueueIsNotLeftWaitingForADeadReplica(t *testing.T) {
 	backend.Config.SetKeepAlivesEnabled(false)
 	must(t, backend.Listener.Close())
 	refused(t, <-waiting, 503, "no_backend")
+}
+
+func TestRetryAfterCountsTheBacklogOfHigherClasses(t *testing.T) {
+	t.Parallel()
+	const each, backlog = 100 * time.Millisecond, 20
+	held := make(gate)
+	slow := func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(each)
+		answering(w, r)
+	}
+	g := start(t, oneSeat+"classes: {standard: {max_wait: 1h, slo: none}, batch: {max_wait: 1ms}}", vllm(t, inTurn(slow, held.then(answering))).URL)
+	answered(t, g.Post(chatPath, chat("m", "hi")))
+	var replies []<-chan gatewaytest.Reply
+	for range 1 + backlog {
+		replies = append(replies, g.send(chat("m", "hi")))
+	}
+	g.awaitQueued(backlog)
+	reply := g.Post(chatPath, chat("m", "hi"), "X-Sluice-Class", "batch")
+	refused(t, reply, 503, "overloaded")
+	if wait := time.Duration(numberIn(t, reply, "Retry-After-Ms")) * time.Millisecond; wait < each*backlog*3/4 {
+		t.Errorf("it is told to wait %v, behind %d requests of at least %v each", wait, backlog, each)
+	}
+	close(held)
+	for _, reply := range replies {
+		answered(t, <-reply)
+	}
 }

@@ -187,6 +187,11 @@ func (q *Queue[W]) Overflow(newest W) (w W, over bool) {
 	return worst.waiters[len(worst.waiters)-1], true
 }
 
+// Backlog returns the service of all the waiters in a place's flow, which must have some.
+func (q *Queue[W]) Backlog(place *Place) (service int) {
+	return q.flows[flowKey{place.Class, place.Team}].service
+}
+
 // Ahead returns the service, within its own priority, that is to come before the
 // last waiter of a place's flow.
 func (q *Queue[W]) Ahead(place *Place) (service int) {
