@@ -114,7 +114,7 @@ func TestAutoRefusesAnUnknownTeamUnlessItEndsAnOrder(t *testing.T) {
 		equal(t, scope, g.Do(http.MethodPut, g.AdminURL+"/api/v1/degrade", `{"model":"big","level":"auto",`+scope+"}").Status, 404)
 	}
 	g.reload(strings.Replace(ladder, "  b: ", "  renamed: ", 1), backend.URL, backend.URL)
-	equal(t, "orders left", len(g.order("auto", `"team":"b"`).Model.Orders), 0)
+	equal(t, "orders left", len(g.order("auto", `"team":"b"`).Orders), 0)
 }
 
 func TestStatusSaysWhenAReloadHasLeftAnOrderNothingToDo(t *testing.T) {
