@@ -63,7 +63,7 @@ func quotaSteps(t testing.TB, settings string) func() {
 	}
 	return func() {
 		x.http.Response.Header.Reset()
-		if err := x.holdQuota(); err != nil {
+		if err := x.holdQuota(new(failures)); err != nil {
 			t.Fatal(err.Message)
 		}
 		x.settleQuota()

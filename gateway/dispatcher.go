@@ -31,7 +31,6 @@ type dispatcher struct {
 	pools       []*pool
 	switchboard policy.Switchboard
 	holdsBack   bool // it gates the replicas, as the configuration calls for admission
-	topPriority int
 
 	waiting int
 	ticker  *time.Timer

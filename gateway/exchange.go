@@ -88,7 +88,7 @@ func (x *exchange) serve() *wire.Error {
 	var failures failures
 	for {
 		x.prepare() // trim, standardise and fingerprint
-		if err := x.holdQuota(); err != nil {
+		if err := x.holdQuota(&failures); err != nil {
 			return err
 		}
 		switch err := x.admit(); { // wait, and pick a replica

@@ -193,3 +193,11 @@ func TestATrimThatTheEngineRefusesIsUndone(t *testing.T) {
 	lacks(t, "the second body", big.Requests()[1].Body, "reasoning_effort")
 	ended(t, g.Records(1)[0], meter.Answered, "")
 }
+
+func TestSheddingSparesTheHighestClassThatTeamsHave(t *testing.T) {
+	t.Parallel()
+	g := start(t, "models: {big: {backends: [%q]}}\nteams: {a: {keys: [sk-a]}}", vllm(t, answering).URL)
+	g.order("shed")
+	equal(t, "standard", g.fate("a", "standard"), "")
+	equal(t, "batch", g.fate("a", "batch"), "refused")
+}

@@ -134,8 +134,6 @@ func (d *dispatcher) touchedLocked(p *pool, order policy.Order, classes map[stri
 			return kind.trimmable
 		case policy.Downshift:
 			return kind.movable
-		case policy.Shed:
-			return d.shedsLocked(order, class)
 		}
 		return true
 	}

@@ -185,10 +185,7 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 		}
 		p.members = nil
 	}
-	d.pools, d.holdsBack, d.topPriority = nil, cfg.Admits, 0
-	for _, class := range cfg.Classes {
-		d.topPriority = max(d.topPriority, class.Priority)
-	}
+	d.pools, d.holdsBack, d.switchboard.Spared = nil, cfg.Admits, highestClasses(cfg)
 	for _, m := range cfg.Models {
 		p := pools[m.Name]
 		d.pools = append(d.pools, p)
@@ -208,4 +205,18 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 		d.dismissLocked(p, now, func(t *ticket) bool { return !t.worthWaitingLocked() })
 	}
 	d.fillLocked(now)
+}
+
+// highestClasses returns those of the highest priority that any team may use.
+func highestClasses(cfg *config.Config) (highest []string) {
+	for name, class := range cfg.Classes {
+		switch {
+		case len(cfg.Teams) > 0 && !slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return slices.Contains(t.Classes, name) }):
+		case len(highest) == 0 || class.Priority > cfg.Classes[highest[0]].Priority:
+			highest = []string{name}
+		case class.Priority == cfg.Classes[highest[0]].Priority:
+			highest = append(highest, name)
+		}
+	}
+	return highest
 }

@@ -27,7 +27,7 @@ func (x *exchange) account() *policy.Account { return x.cfg.accounts[x.caller.Te
 // holdQuota holds what the request may use on the model that it is prepared
 // for, in place of any hold for another. A spent budget may instead bar the model
 // that was asked for, which sends the request to a smaller one.
-func (x *exchange) holdQuota() *wire.Error {
+func (x *exchange) holdQuota(past *failures) *wire.Error {
 	if !x.api.Metered || !x.caller.Team.HasQuota() {
 		return nil
 	}
@@ -53,6 +53,9 @@ func (x *exchange) holdQuota() *wire.Error {
 		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
 			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
 			return nil
+		}
+		if x.ticket.barred && past.last != nil {
+			return past.last.ClientError() // a smaller model failed, and may not next time
 		}
 	}
 	return x.quotaRefusal(&verdict)

@@ -246,7 +246,7 @@ models:
 		vllm(t, answering).URL, vllm(t, replying(500, "{}")).URL, vllm(t, inTurn(answering, replying(500, "{}"))).URL)
 	servedBy(t, "within the budget", g.ask("big"), "big")
 	servedBy(t, "past it", g.ask("big"), "small")
-	refused(t, g.ask("big"), 429, "insufficient_quota") // both fail
+	refused(t, g.ask("big"), 502, "backend_error") // both fail
 	g.agreesWithLedger(3)
 }
 

@@ -118,10 +118,10 @@ func (x *exchange) refusal(cause error, past *failures) *wire.Error {
 			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
 	}
 	switch {
-	case errors.Is(cause, errBarred):
-		return x.hold.barredBy
 	case past.last != nil:
 		return past.last.ClientError()
+	case errors.Is(cause, errBarred):
+		return x.hold.barredBy
 	case x.ticket.home != "":
 		return errHomeDown()
 	case !x.g.dispatcher.any(x.model.pool, func(m *member) bool { return m.serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:

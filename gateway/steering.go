@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -24,12 +23,12 @@ const (
 // steerLocked decides what form a request is to take, before it looks for a seat.
 // It returns a detour or errReconsider if that is not the form that it has.
 func (d *dispatcher) steerLocked(t *ticket, now time.Time) error {
-	if current := t.form.model; current != t.asked && !t.worthWaitingLocked() {
+	if current := t.form.model; current != t.asked && (!t.worthWaitingLocked() || d.shedsLocked(t, current, now)) {
 		t.fallbacks = slices.DeleteFunc(t.fallbacks, func(m *model) bool { return m == current })
 		return detour{t.asked}
 	}
 	p, order := t.pool(), d.switchboard.InForce(t.scope(t.form.model), now)
-	if d.shedsLocked(order, t.class) {
+	if order.Level == policy.Shed {
 		return &overload{"an operator has it refusing the class " + t.class.Name, order.Until.Sub(now)}
 	}
 	if t.form.model == t.asked {
@@ -56,9 +55,8 @@ func (d *dispatcher) steerLocked(t *ticket, now time.Time) error {
 // calmGuess is when to come back to a model that is shedding for an unknown time.
 const calmGuess = 10 * time.Second
 
-// shedsLocked spares the highest class, unless the order names it.
-func (d *dispatcher) shedsLocked(order policy.Order, class *config.Class) bool {
-	return order.Level == policy.Shed && (order.Class != "" || class.Priority < d.topPriority)
+func (d *dispatcher) shedsLocked(t *ticket, on *model, now time.Time) bool {
+	return d.switchboard.InForce(t.scope(on), now).Level == policy.Shed
 }
 
 // delayedLocked reports whether an operator is keeping the ticket waiting.
@@ -104,7 +102,7 @@ func (d *dispatcher) fallbackLocked(t *ticket, now time.Time, needsRoom bool) *m
 // takesLocked reports whether a smaller model fits the request, and if need be has room for it now.
 func (d *dispatcher) takesLocked(t *ticket, smaller *model, now time.Time, needsRoom bool) bool {
 	p, tokens := smaller.pool, t.tokensOn(smaller)
-	if d.shedsLocked(d.switchboard.InForce(t.scope(smaller), now), t.class) || smaller.ContextLength > 0 && tokens+t.maxTokens > smaller.ContextLength {
+	if d.shedsLocked(t, smaller, now) || smaller.ContextLength > 0 && tokens+t.maxTokens > smaller.ContextLength {
 		return false
 	}
 	of := p.demandLocked(t.class)
@@ -133,7 +131,7 @@ func (d *dispatcher) judgeArrivalLocked(t *ticket, now time.Time) error {
 	if err := d.escalateLocked(t, now, wait); err != nil {
 		return err
 	}
-	hopeless := wait > t.class.MaxWait && t.demand.queued > 1
+	hopeless := wait > t.class.MaxWait && (t.demand.queued > 1 || p.backlogAboveLocked(t, now) > t.class.MaxWait)
 	if wait > t.slack() && d.mayShedLocked(t, now) && t.demand.Late(now, t.class.SLO.TTFT, t.demand.queued, hopeless) {
 		d.needLocked(t, policy.Shed, now, wait)
 		return &overload{"the answer would come too late", expected}

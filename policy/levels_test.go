@@ -53,6 +53,30 @@ func TestTheNarrowestOrderApplies(t *testing.T) {
 	}
 }
 
+func TestALaterHarsherOrderOverridesANarrowerOne(t *testing.T) {
+	board := Switchboard{Spared: []string{"interactive"}}
+	for at, order := range []Order{
+		{Scope: Scope{Model: "big"}, Level: Delay},
+		{Scope: Scope{"big", "trimmed", ""}, Level: Trim},
+		{Scope: Scope{"big", "excepted", ""}, Level: Auto},
+		{Scope: Scope{"big", "off", ""}, Level: Off},
+		{Scope: Scope{"big", "shed", ""}, Level: Shed},
+		{Scope: Scope{Model: "big"}, Level: Downshift},
+		{Scope: Scope{"big", "later", ""}, Level: Trim},
+	} {
+		order.Since = second(at)
+		board.Set(order)
+	}
+	for scope, want := range map[Scope]Level{
+		{"big", "trimmed", "batch"}: Downshift, {"big", "excepted", "batch"}: Downshift, {"big", "off", "batch"}: Off,
+		{"big", "shed", "batch"}: Shed, {"big", "shed", "interactive"}: Downshift, {"big", "later", "batch"}: Trim,
+	} {
+		if got := board.InForce(scope, second(10)).Level; got != want {
+			t.Errorf("%v is at %s, want %s", scope, got, want)
+		}
+	}
+}
+
 func TestDesiredReplicasRiseAtOnceAndFallLate(t *testing.T) {
 	var s Scaler
 	s.Answered(100 * time.Millisecond)

@@ -39,9 +39,12 @@ type Order struct {
 
 func (o *Order) expired(now time.Time) bool { return !o.Until.IsZero() && !now.Before(o.Until) }
 
-// Switchboard holds the operators' orders. The narrowest that covers a request
-// applies to it. The zero value is ready. It is not safe for concurrent use.
+// Switchboard holds the operators' orders. The zero value is ready. It is not
+// safe for concurrent use.
 type Switchboard struct {
+	// Spared are the classes that an order to shed applies to only if it names them.
+	Spared []string
+
 	orders []Order // the narrowest first
 }
 
@@ -87,14 +90,26 @@ func (s *Switchboard) remove(which func(*Order) bool) (removed []Order) {
 	return removed
 }
 
-// InForce returns the order for a scope's traffic, which is Auto if there is none.
+// InForce returns the narrowest order for a scope's traffic, unless a wider one
+// overrides it. That is Auto if there is none.
 func (s *Switchboard) InForce(scope Scope, now time.Time) Order {
+	var applies *Order
 	for i := range s.orders {
-		if o := &s.orders[i]; o.Covers(scope) && !o.expired(now) {
-			return *o
+		o := &s.orders[i]
+		spared := o.Level == Shed && o.Class == "" && slices.Contains(s.Spared, scope.Class)
+		if o.Covers(scope) && !o.expired(now) && !spared && (applies == nil || o.overrides(applies)) {
+			applies = o
 		}
 	}
-	return Order{Level: Auto}
+	if applies == nil {
+		return Order{Level: Auto}
+	}
+	return *applies
+}
+
+// overrides keeps a forgotten order for one team from exempting it in a later emergency. Only Off does that.
+func (o *Order) overrides(narrower *Order) bool {
+	return narrower.Level != Off && o.Since.After(narrower.Since) && slices.Index(OrderLevels, o.Level) > slices.Index(OrderLevels, narrower.Level)
 }
 
 // Orders returns a model's orders, the widest first.
