@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
@@ -38,6 +39,8 @@ type replica struct {
 	problem string // what its last health check found
 	metrics engine.Metrics
 	scraped bool
+	// scrapedAt is when those metrics were asked for.
+	scrapedAt time.Time
 	// refusedAbove is the context length that it has stated in refusing a prompt, or 0.
 	refusedAbove int
 }

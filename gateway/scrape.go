@@ -79,7 +79,7 @@ func (d *dispatcher) scraped(r *replica, metrics engine.Metrics, asked time.Time
 		r.askForLook() // it may have come back with other models
 	}
 	metrics.KVTokens = cmp.Or(metrics.KVTokens, r.metrics.KVTokens)
-	r.metrics, r.scraped = metrics, true
+	r.metrics, r.scraped, r.scrapedAt = metrics, true, asked
 	r.sizeIndexLocked()
 	r.gate.Correct(time.Now(), policy.Reading{
 		At: asked, Running: metrics.Running, Waiting: metrics.Waiting, Slots: metrics.Slots, KVTokens: metrics.KVTokens, KVUsage: metrics.KVUsage,

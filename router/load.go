@@ -30,6 +30,8 @@ type load struct {
 	young          float64 // answers under way, each fading from 1 as it grows
 	churn          float64 // uncached tokens, fading
 	contextSeconds float64
+	requestSeconds float64
+	worked         time.Duration // with any request in flight
 }
 
 // advance brings the load up to now.
@@ -38,6 +40,10 @@ func (r *Replica) advance(now time.Time) {
 		r.asOf = now
 	} else if passed > 0 {
 		steps := r.stepsIn(passed)
+		if r.inFlight > 0 {
+			r.worked += now.Sub(r.asOf)
+			r.requestSeconds += passed * float64(r.inFlight)
+		}
 		r.asOf = now
 		r.steps += steps
 		r.young *= math.Exp(-steps / youthSteps)

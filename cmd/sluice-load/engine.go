@@ -23,6 +23,7 @@ type engineCommand struct {
 	Speed    float64 `default:"1" help:"Speed factor: 2 is twice as fast."`
 	Kind     string  `default:"vllm" enum:"vllm,trtllm" help:"Engine to speak as: ${enum}."`
 	APIKey   string  `placeholder:"KEY" help:"Key to ask for on /v1 routes."`
+	GPUs     int     `name:"gpus" default:"1" help:"GPUs that each replica shows at /dcgm/metrics."`
 
 	HideCachedTokens   bool `help:"Leave cache hits out of the usage."`
 	PriorityScheduling bool `help:"Obey the priority field of requests."`
@@ -41,6 +42,9 @@ type engineCommand struct {
 func (c *engineCommand) Validate() error {
 	if c.Replicas < 1 || c.Speed <= 0 {
 		return errors.New("--replicas and --speed must be positive")
+	}
+	if c.GPUs < 1 || c.GPUs > 64 {
+		return errors.New("--gpus must be from 1 to 64")
 	}
 	if min(c.OutputTokens, c.ContextLength, c.KVTokens, c.BlockSize, c.MaxSequences, c.ChunkTokens) < 0 ||
 		min(c.StepTime, c.ContextTime) < 0 || c.PrefillRate < 0 {
@@ -74,6 +78,7 @@ func (c *engineCommand) config() engine.Config {
 		Model:              c.Model,
 		Speed:              c.Speed,
 		APIKey:             c.APIKey,
+		GPUs:               c.GPUs,
 		TensorRT:           c.Kind == "trtllm",
 		HideCachedTokens:   c.HideCachedTokens,
 		PriorityScheduling: c.PriorityScheduling,

@@ -14,7 +14,7 @@ import (
 
 type checkCommand struct {
 	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
-	Probe  bool   `help:"Also try each backend and its prefix cache, with up to three requests of one token."`
+	Probe  bool   `help:"Also try each backend and its prefix cache, with up to three requests of one token, and its GPU exporter."`
 }
 
 func (k *checkCommand) Run(ctx context.Context, c console) error {
@@ -39,6 +39,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 			}
 		}
 	}
+	probeExporters(ctx, c.out, cfg)
 	if failed > 0 {
 		return errors.New(english.Plural(failed, "backend", "") + " failed")
 	}

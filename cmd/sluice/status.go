@@ -43,6 +43,7 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 		fmt.Fprintf(c.out, "  scaling: %d usable, %d desired; load %g; queue age %.0f ms; %d tokens pending\n",
 			scaling.Replicas, scaling.DesiredReplicas, scaling.Load, scaling.QueueAgeMS, scaling.PendingTokens)
 		printBackends(c.out, model.Backends)
+		printTelemetry(c.out, model.Backends)
 	}
 	printTeams(c.out, state.Teams)
 	if len(state.Rules) > 0 {

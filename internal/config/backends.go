@@ -64,6 +64,7 @@ func readBackend(v value, classes directory) (*backendUse, bool) {
 	shared("kv_tokens", func(v value) bool { return v.integer(&u.KVTokens, 1) })
 	shared("reports_cache", func(v value) bool { return v.boolean(&u.ReportsCache) })
 	shared("ca_file", func(v value) bool { return v.certPool(&u.RootCAs) })
+	shared("gpu", func(v value) bool { return readGPU(v, &u.GPU) })
 	if ca, has := u.given["ca_file"]; has && ok && !u.URL.TLS {
 		ca.warnf("has no effect on an http:// URL; use https://, or remove it")
 	}
@@ -109,6 +110,7 @@ func joinReplicas(uses []*backendUse) {
 			share(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
 			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
 			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
+			share(r, "gpu", func(b *Backend) **GPU { return &b.GPU }, sameGPU)
 			// Models may have keys of their own, if each says which.
 			if slices.ContainsFunc(r, func(u *backendUse) bool { return u.APIKey == "" }) {
 				share(r, "api_key", func(b *Backend) *string { return &b.APIKey }, equal)
@@ -116,6 +118,7 @@ func joinReplicas(uses []*backendUse) {
 		}
 	}
 	nameBackends(backends)
+	checkGPUs(uses)
 }
 
 func equal[T comparable](a, b T) bool { return a == b }

@@ -132,6 +132,7 @@ type Backend struct {
 	KVTokens       int             // the size of its prefix cache; 0 is asked of the engine
 	ReportsCache   bool            // a null count of cached tokens means none
 	RootCAs        *x509.CertPool  // nil trusts the system's
+	GPU            *GPU            // nil says nothing of its hardware
 }
 
 // URL is a backend's address, taken apart. Equal addresses compare equal.

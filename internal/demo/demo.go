@@ -101,7 +101,7 @@ func (s *stage) startEngines() error {
 		replicas int
 		config   engine.Config
 	}{
-		{&s.Big, 3, engine.Config{Model: "simulated-70b", PrefillRate: 8_000, StepTime: 20 * time.Millisecond}},
+		{&s.Big, 3, engine.Config{Model: "simulated-70b", GPUs: 2, PrefillRate: 8_000, StepTime: 20 * time.Millisecond}},
 		{&s.Small, 2, engine.Config{Model: "simulated-8b", PrefillRate: 32_000, StepTime: 8 * time.Millisecond}},
 	} {
 		for range fleet.replicas {
@@ -135,14 +135,19 @@ models:
   big:
     backends:
     {{- range $i, $url := .Big}}
-      - {name: sim-big-{{$i}}, url: "{{$url}}", max_concurrency: 32}
+      - name: sim-big-{{$i}}
+        url: "{{$url}}"
+        max_concurrency: 32
+        gpu: {type: H100-SXM, count: 2, usd_per_hour: 2.00, purchase: committed, dcgm: "{{$url}}/dcgm/metrics"}
     {{- end}}
     price: {input: 0.27, cached_input: 0.07, output: 1.10}
     degrade_to: [small]
   small:
     backends:
     {{- range $i, $url := .Small}}
-      - {name: sim-small-{{$i}}, url: "{{$url}}"}
+      - name: sim-small-{{$i}}
+        url: "{{$url}}"
+        gpu: {type: H100-SXM, count: 1, usd_per_hour: 3.30, purchase: on-demand, dcgm: "{{$url}}/dcgm/metrics"}
     {{- end}}
     price: {input: 0.05, cached_input: 0.01, output: 0.08}
 teams:

@@ -22,6 +22,7 @@ type Metrics struct {
 
 	Running, Waiting int
 	KVUsage          float64 // from 0 to 1
+	HasKVUsage       bool    // so that 0 means empty
 	HitRate          float64 // of prompt tokens, as the engine counts it
 
 	started      float64 // Unix seconds
@@ -90,6 +91,7 @@ func parseMetrics(page []byte) (m Metrics, found bool) {
 		Running:      count(s.sum(running)),
 		Waiting:      count(s.sum(waiting)),
 		KVUsage:      s.mean(kvUsage),
+		HasKVUsage:   len(s.find(kvUsage)) > 0,
 		HitRate:      s.mean(hitRate),
 		BlockTokens:  count(s.mean(blockTokens)),
 		started:      s.mean(startTime),
@@ -154,6 +156,7 @@ func parseIterations(page []byte) (Metrics, bool) {
 	return Metrics{
 		KVTokens: count(step.Cache.Blocks * step.Cache.Block), BlockTokens: count(step.Cache.Block),
 		Running: count(step.Active), Waiting: count(step.Queued),
-		KVUsage: step.Cache.Used / max(step.Cache.Blocks, 1), HitRate: step.Cache.HitRate, fromSteps: true,
+		KVUsage: step.Cache.Used / max(step.Cache.Blocks, 1), HasKVUsage: step.Cache.Blocks > 0,
+		HitRate: step.Cache.HitRate, fromSteps: true,
 	}, true
 }

@@ -25,7 +25,7 @@ func recordedMetrics(t *testing.T, engine string) string {
 const steps = `[{"numActiveRequests":9},{"numActiveRequests":3,"numQueuedRequests":2,"kvCacheStats":{"maxNumBlocks":100,"usedNumBlocks":25,"tokensPerBlock":32,"cacheHitRate":0.5}}]`
 
 func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
-	usual := Metrics{KVTokens: 3200, BlockTokens: 32, Running: 3, Waiting: 2, KVUsage: 0.25, HitRate: 0.5}
+	usual := Metrics{KVTokens: 3200, BlockTokens: 32, Running: 3, Waiting: 2, KVUsage: 0.25, HasKVUsage: true, HitRate: 0.5}
 	but := func(change func(*Metrics)) Metrics {
 		m := usual
 		change(&m)
@@ -81,7 +81,7 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 			sglang_cache_hit_rate 0.5
 			sglang_max_total_num_tokens 3200
 			sglang_cache_config_info{page_size="32",num_pages="100"} 1`, usual},
-		"SGLang, old": {"sglang:token_usage 0.25\r\nsglang:num_used_tokens 800\r\n", Metrics{KVTokens: 3200, KVUsage: 0.25}},
+		"SGLang, old": {"sglang:token_usage 0.25\r\nsglang:num_used_tokens 800\r\n", Metrics{KVTokens: 3200, KVUsage: 0.25, HasKVUsage: true}},
 	} {
 		if got, found := parseMetrics([]byte(strings.ReplaceAll(c.page, "\t", ""))); !found || got != c.want {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, c.want)

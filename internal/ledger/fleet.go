@@ -41,6 +41,8 @@ type ReplicaHour struct {
 	// What a token of each kind cost it, as measured; zero if not known.
 	PrefillPerToken time.Duration `json:"prefill_per_token,omitempty"`
 	DecodePerToken  time.Duration `json:"decode_per_token,omitempty"`
+	// Timed is the time with work over which those two were measured.
+	Timed time.Duration `json:"timed,omitempty"`
 }
 
 // Gauge is a share from 0 to 1 summed over time: its mean is Used ÷ Seen.

@@ -40,6 +40,9 @@ func (s *Store) Health() Health {
 	if journal.Fault != nil {
 		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
 	}
+	if err := s.hours.problem(); err != nil {
+		h.Problems = append(h.Problems, "the replicas' last hours are only in memory: "+err.Error())
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ingestErr != nil {

@@ -45,6 +45,7 @@ type Store struct {
 
 	unshelved unshelved
 	spill     spill
+	hours     unstoredHours
 	hurry     chan struct{} // asks run not to wait for its next turn
 
 	stop     func()             // asks run to drain once more and shut down
@@ -93,6 +94,9 @@ func Open(dataDir string, log *slog.Logger) (_ *Store, err error) {
 	}
 	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName)); err != nil {
 		return nil, err
+	}
+	if err := s.hours.takeUp(dataDir); err != nil {
+		log.Warn("the replicas' hours that the last run left are lost", "error", err)
 	}
 
 	stopping := make(chan struct{})
@@ -155,7 +159,7 @@ func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
 	if backlog := s.journal.Health().Backlog; backlog > 0 {
 		s.log.Warn("records stay in the journal until the next start", "backlog", backlog)
 	}
-	s.closeErr = errors.Join(err, s.release())
+	s.closeErr = errors.Join(err, s.hours.leave(s.reader.dataDir), s.release())
 }
 
 func (s *Store) ingest(ctx context.Context) {
@@ -175,6 +179,7 @@ func (s *Store) ingest(ctx context.Context) {
 	}
 	if err == nil {
 		foldErr = s.writer.fold(ctx)
+		s.hours.flush(ctx, s.writer.db)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -46,6 +46,7 @@ func (s *Server) Reload(by string) error {
 	}
 	s.publish(next) // first, so that new webhooks hear of what the reload changes
 	s.gateway.Load().Configure(next)
+	s.sampler.Watch(s.gateway.Load().Replicas())
 	s.adopt(next)
 	s.reloadError.Store(nil)
 	s.recorder.record(audit.Entry{Kind: audit.Reload, By: by, Text: fmt.Sprintf("The configuration was reloaded, with %s and %s.",

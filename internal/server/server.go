@@ -18,8 +18,10 @@ import (
 	"github.com/sluice-gateway/sluice/gateway"
 	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/gpu"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/telemetry"
 	"github.com/sluice-gateway/sluice/internal/version"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -43,6 +45,7 @@ type Server struct {
 
 	recorder *recorder
 	burns    *burnWatch
+	sampler  *telemetry.Sampler
 
 	config  atomic.Pointer[config.Config]
 	gateway atomic.Pointer[gateway.Gateway] // nil until the first look at the backends
@@ -86,10 +89,12 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	s.recorder = newRecorder(s.store, s.log)
 	s.burns = &burnWatch{store: s.store, config: s.Config, record: s.recorder.record, log: s.log}
 	s.publish(cfg)
+	s.sampler = telemetry.Start(s.store.AddReplicaHours, gpu.NewClient(), s.log)
 
 	// The admin port opens first, so that probes are answered while backends are slow to be.
 	s.serveAdmin(adminPort, cfg)
 	g := gateway.New(cfg, s.store, s.recorder.record, s.log)
+	s.sampler.Watch(g.Replicas())
 	s.gateway.Store(g)
 	s.serve("application", func() error { return g.Serve(s.port) })
 
@@ -173,6 +178,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	s.port.Close() // in case the gateway had not begun to serve it
 
 	s.watchers.Wait()
+	s.sampler.Close()
 	flush, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
 	err := errors.Join(s.admin.Close(), s.store.Close(flush))
@@ -209,6 +215,7 @@ func (s *Server) Status() status.Status {
 	if g := s.gateway.Load(); g != nil {
 		described.Models, described.Rules = g.Models(), g.Rules()
 		described.Teams = g.Teams()
+		s.sampler.Describe(described.Models)
 	}
 	return described
 }

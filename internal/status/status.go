@@ -113,6 +113,7 @@ type Backend struct {
 	KVTokens      int            `json:"kv_tokens"`
 	IndexedTokens int            `json:"indexed_tokens"`
 	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
+	Telemetry     *Telemetry     `json:"telemetry"`      // nil for a hosted provider
 }
 
 // EngineMetrics is what an engine last said of itself. What it leaves out is 0.

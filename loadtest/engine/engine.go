@@ -23,6 +23,7 @@ type Config struct {
 	Model  string  // the name that it serves; "sim"
 	Speed  float64 // 2 is twice as fast; 1
 	APIKey string  // asked for on /v1 routes, if set
+	GPUs   int     // that its DCGM metrics show; 1
 
 	// TensorRT makes it speak as TensorRT-LLM, which refuses unknown fields.
 	TensorRT bool
@@ -80,6 +81,7 @@ type Engine struct {
 	scheduler *scheduler
 	faults    faults
 	responses responseStore
+	window    deviceWindow
 }
 
 // New starts an engine with an empty cache. The caller must Close it.
@@ -91,6 +93,7 @@ func New(cfg Config) *Engine {
 	cfg.ContextLength = min(cmp.Or(max(cfg.ContextLength, 0), 131_072), core.KVTokens)
 
 	e := &Engine{cfg: cfg, routes: http.NewServeMux(), scheduler: startScheduler(core, cfg.Speed)}
+	e.window.at = time.Now()
 	e.route("POST /v1/chat/completions", e.chat)
 	e.route("POST /v1/completions", e.complete)
 	e.route("POST /v1/responses", e.createResponse)
@@ -99,6 +102,7 @@ func New(cfg Config) *Engine {
 	e.route("GET /v1/models", e.models)
 	e.route("GET /health", e.health)
 	e.route("GET /version", e.version)
+	e.route("GET /dcgm/metrics", e.dcgmMetrics)
 	if cfg.TensorRT {
 		e.route("GET /metrics", e.trtIterations)
 		e.route("GET /prometheus/metrics", e.trtMetrics)

@@ -26,6 +26,7 @@ type scheduler struct {
 	mu       sync.Mutex
 	process  *process
 	lifetime Stats
+	device   deviceClock
 	closed   bool
 }
 
@@ -110,6 +111,7 @@ func (s *scheduler) startStep(clock time.Time) (p *process, end time.Time) {
 		p.inbox = slices.Delete(p.inbox, 0, 1)
 	}
 	p.lastStepTime = time.Duration(float64(p.core.StartStep()) / s.speed)
+	s.device.startStep(clock, deviceTime{busy: p.lastStepTime, memory: time.Duration(float64(p.core.MemoryTime()) / s.speed)})
 	return p, clock.Add(p.lastStepTime)
 }
 

@@ -68,6 +68,7 @@ type Engine struct {
 	emitting    []*Sequence // those that get a token when this step ends
 	submitted   int
 	preemptions int
+	memoryTime  time.Duration
 }
 
 // New returns an idle engine with an empty cache.

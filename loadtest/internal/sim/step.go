@@ -34,8 +34,13 @@ func (e *Engine) StartStep() time.Duration {
 	}
 
 	prefill := time.Duration(float64(b.prefill) * float64(time.Second) / e.cfg.PrefillRate)
-	return e.cfg.StepTime + prefill + time.Duration(b.context)*e.cfg.ContextTime
+	e.memoryTime = e.cfg.StepTime + time.Duration(b.context)*e.cfg.ContextTime
+	return e.memoryTime + prefill
 }
+
+// MemoryTime returns the part of the latest step that reads weights and context.
+// The rest is prefill, which computes.
+func (e *Engine) MemoryTime() time.Duration { return e.memoryTime }
 
 // FinishStep ends the step and returns the sequences that got a token in it.
 // The slice is valid until the next StartStep.

@@ -1,0 +1,162 @@
+package gpu
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// The fields that are read, less their prefix.
+const (
+	fieldPrefix  = "DCGM_FI_"
+	engineActive = "PROF_GR_ENGINE_ACTIVE"
+	utilisation  = "DEV_GPU_UTIL"
+	memoryActive = "PROF_DRAM_ACTIVE"
+)
+
+// Device is a whole GPU, or a MIG slice of one, as an exporter shows it.
+type Device struct {
+	place
+	model, profile string
+	pods           []pod // several, if it is time-sliced
+
+	engineActive, utilisation, memoryActive meter.Opt[float64] // from 0 to 1
+}
+
+// place tells one device from another. Slices repeat their GPU's UUID, so that can't.
+type place struct {
+	host  string
+	index int
+	slice string // empty for a whole GPU
+}
+
+type pod struct{ namespace, name string }
+
+// Parse reads an exporter's page. It goes line by line, since the exporter
+// writes text as the value of a field that is not a number.
+func Parse(page []byte) []Device {
+	var devices []Device
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	for line := range bytes.Lines(page) {
+		name := string(line[:max(bytes.IndexByte(line, '{'), 0)])
+		field := strings.TrimPrefix(strings.ToUpper(name), fieldPrefix)
+		if field != engineActive && field != utilisation && field != memoryActive {
+			continue
+		}
+		families, err := parser.TextToMetricFamilies(strings.NewReader(string(bytes.TrimSpace(line)) + "\n"))
+		if err != nil {
+			continue
+		}
+		for _, sample := range families[name].GetMetric() {
+			devices = withSample(devices, field, sample)
+		}
+	}
+	return withoutSlicedGPUs(devices)
+}
+
+func withSample(devices []Device, field string, sample *dto.Metric) []Device {
+	index, err := strconv.Atoi(label(sample, "gpu"))
+	if err != nil {
+		return devices
+	}
+	at := place{label(sample, "hostname"), index, label(sample, "GPU_I_ID")}
+	i := slices.IndexFunc(devices, func(d Device) bool { return d.place == at })
+	if i < 0 {
+		i, devices = len(devices), append(devices, Device{place: at, model: label(sample, "modelName"), profile: label(sample, "GPU_I_PROFILE")})
+	}
+	d := &devices[i]
+	// Behind Prometheus, the plain labels name the exporter's own pod.
+	user := pod{label(sample, "exported_namespace", "pod_namespace", "namespace"), label(sample, "exported_pod", "pod_name", "pod")}
+	if user.name != "" && !slices.Contains(d.pods, user) {
+		d.pods = append(d.pods, user)
+	}
+	switch value := sample.GetUntyped().GetValue(); field {
+	case engineActive:
+		raise(&d.engineActive, value)
+	case memoryActive:
+		raise(&d.memoryActive, value)
+	case utilisation:
+		if d.slice == "" { // under MIG it is 0 whatever the load
+			raise(&d.utilisation, value/100)
+		}
+	}
+	return devices
+}
+
+// label returns the first of some labels that has a value. Versions differ in their letter case.
+func label(sample *dto.Metric, names ...string) string {
+	for _, name := range names {
+		for _, l := range sample.GetLabel() {
+			if strings.EqualFold(l.GetName(), name) && l.GetValue() != "" {
+				return l.GetValue()
+			}
+		}
+	}
+	return ""
+}
+
+// raise keeps the highest of a device's samples: time-slicing repeats them for
+// each pod, whole or in part. DCGM's blanks are huge numbers, and are left out.
+func raise(share *meter.Opt[float64], value float64) {
+	const overshoot = 1.01 // a profiling ratio is of two counters, read a moment apart
+	if value >= 0 && value <= overshoot {
+		*share = meter.Some(max(share.Value, min(value, 1)))
+	}
+}
+
+// withoutSlicedGPUs drops each GPU whose slices are listed too.
+func withoutSlicedGPUs(devices []Device) []Device {
+	return slices.DeleteFunc(slices.Clone(devices), func(whole Device) bool {
+		return whole.slice == "" && slices.ContainsFunc(devices, func(d Device) bool {
+			return d.slice != "" && d.host == whole.host && d.index == whole.index
+		})
+	})
+}
+
+// size returns how much of a GPU the device is.
+func (d Device) size() float64 {
+	var units float64
+	if _, err := fmt.Sscanf(d.profile, "%fg.", &units); err != nil || !(units > 0) {
+		return 1
+	}
+	if t, _ := Lookup(d.model); t.Name == "A30" {
+		return units / 4
+	}
+	return units / 7
+}
+
+// busy returns the device's busy share, and the field that it is from.
+func (d Device) busy() (meter.Opt[float64], string) {
+	if d.engineActive.Known {
+		return d.engineActive, engineActive
+	}
+	return d.utilisation, utilisation
+}
+
+// String names the device in the terms of the settings that would choose it.
+func (d Device) String() string {
+	name := "GPU " + strconv.Itoa(d.index)
+	if d.slice != "" {
+		name += " MIG instance " + d.slice
+	}
+	details := []string{cmp.Or(d.model, "unnamed")}
+	if d.profile != "" {
+		details = append(details, d.profile)
+	}
+	if d.host != "" {
+		details = append(details, "host "+d.host)
+	}
+	for _, p := range d.pods {
+		details = append(details, "pod "+p.namespace+"/"+p.name)
+	}
+	return name + " (" + strings.Join(details, ", ") + ")"
+}

@@ -1,0 +1,48 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// hoursSpillName is the file of replica hours that the ledger had not taken when a gateway stopped.
+const hoursSpillName = "hours.pending"
+
+// leave writes what still waits to the data directory, for the next start.
+func (u *unstoredHours) leave(dataDir string) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(u.parts) == 0 {
+		return nil
+	}
+	text, err := json.Marshal(u.parts)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dataDir, hoursSpillName), text, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("keep the replicas' last hours: %w", err)
+	}
+	return nil
+}
+
+// takeUp reads what the last run left. The file goes first, so that a crash can
+// lose that time but never count it twice.
+func (u *unstoredHours) takeUp(dataDir string) error {
+	path := filepath.Join(dataDir, hoursSpillName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var parts []ReplicaHour
+	if err = errors.Join(err, os.Remove(path), json.Unmarshal(text, &parts)); err != nil {
+		return err
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.addLocked(parts)
+	return nil
+}

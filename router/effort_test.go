@@ -1,0 +1,35 @@
+package router
+
+import (
+	"testing"
+	"time"
+)
+
+func TestWorkedIsTheTimeWithAnyRequest(t *testing.T) {
+	r, start := upReplica("a"), time.Unix(1e9, 0)
+	at := func(ms time.Duration) time.Time { return start.Add(ms * time.Millisecond) }
+	first, second := r.Lease(at(100), 10, 0, true), r.Lease(at(150), 10, 0, false)
+	first.Release(at(200), Worked)
+	second.Release(at(300), NoVerdict)
+	r.Lease(at(900), 10, 0, true)
+	if got := r.Effort(at(907)).Worked; got != 207*time.Millisecond {
+		t.Errorf("it worked for %v, want 207ms", got)
+	}
+}
+
+func TestABatchSharesItsStep(t *testing.T) {
+	r, now := upReplica("a"), time.Unix(1e9, 0)
+	for range 4 {
+		r.Lease(now, 1000, 0, true)
+	}
+	before := r.Effort(now)
+	now = now.Add(time.Second)
+	if prefill, decode := r.TokenTimes(now, before); prefill != 0 || decode != 0 {
+		t.Errorf("assumed speeds were given as measured: %v, %v", prefill, decode)
+	}
+	r.speed = speed{pace: pace{prefill: 50e-6, step: 0.016, context: 1e-6}, evidence: 1}
+	prefill, decode := r.TokenTimes(now, before)
+	if prefill.Round(time.Microsecond) != 50*time.Microsecond || decode.Round(time.Microsecond) != 5*time.Millisecond {
+		t.Errorf("got %v and %v, want 50µs and a quarter of 20ms", prefill, decode)
+	}
+}
