@@ -7,7 +7,7 @@ import (
 
 func TestWorkedIsTheTimeWithAnyRequest(t *testing.T) {
 	r, start := upReplica("a"), time.Unix(1e9, 0)
-	at := func(ms time.Duration) time.Time { return start.Add(ms * time.Millisecond) }
+	at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
 	first, second := r.Lease(at(100), 10, 0, true), r.Lease(at(150), 10, 0, false)
 	first.Release(at(200), Worked)
 	second.Release(at(300), NoVerdict)

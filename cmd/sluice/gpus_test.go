@@ -73,7 +73,7 @@ func TestTrafficBecomesHourlyFacts(t *testing.T) {
 
 	g = g.Restart()
 	g.WriteConfig("models: {big: {backends: [{url: %q, name: renamed}]}}", g.Config().Models[0].Backends[0].URL)
-	if err := g.Reload("test"); err != nil {
+	if err := g.Reload(); err != nil {
 		t.Fatal(err)
 	}
 	g.Shutdown(t.Context())

@@ -36,7 +36,7 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 		want Metrics
 	}{
 		"vLLM, recorded": {recordedMetrics(t, "vllm"), Metrics{
-			KVTokens: 262144, BlockTokens: 16, HitRate: 29568.0 / 67795, started: 1.79817268795e+09, promptTokens: 67795,
+			KVTokens: 262144, BlockTokens: 16, HasKVUsage: true, HitRate: 29568.0 / 67795, started: 1.79817268795e+09, promptTokens: 67795,
 		}},
 		"llama.cpp, recorded": {recordedMetrics(t, "llama-server"), Metrics{promptTokens: 76997}},
 		"vLLM, old": {`

@@ -124,14 +124,14 @@ func withoutSlicedGPUs(devices []Device) []Device {
 
 // size returns how much of a GPU the device is.
 func (d Device) size() float64 {
-	var units float64
-	if _, err := fmt.Sscanf(d.profile, "%fg.", &units); err != nil || !(units > 0) {
+	var units uint8
+	if _, err := fmt.Sscanf(d.profile, "%dg.", &units); err != nil || units == 0 {
 		return 1
 	}
 	if t, _ := Lookup(d.model); t.Name == "A30" {
-		return units / 4
+		return float64(units) / 4
 	}
-	return units / 7
+	return float64(units) / 7
 }
 
 // busy returns the device's busy share, and the field that it is from.

@@ -8,8 +8,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-func minutesOf(backend string, minutes time.Duration) ReplicaHour {
-	length := minutes * time.Minute
+func minutesOf(backend string, minutes int) ReplicaHour {
+	length := time.Duration(minutes) * time.Minute
 	return ReplicaHour{
 		Start: time.Date(2026, 3, 1, 9, 0, 0, 0, time.UTC), Backend: backend, Models: []string{"m"},
 		GPUs: 3.0 / 7, PerGPUHour: new(meter.USD(3.3e9)), Allocated: length, Busy: Gauge{length, length / 2},
