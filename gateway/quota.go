@@ -54,7 +54,7 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
 			return nil
 		}
-		if x.ticket.barred && past.last != nil {
+		if x.ticket.barred && past.failed() {
 			return past.last.ClientError() // a smaller model failed, and may not next time
 		}
 	}

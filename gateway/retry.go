@@ -27,6 +27,9 @@ type failures struct {
 	deliveries int // attempts that an engine may have worked on
 }
 
+// failed reports whether the last attempt ended by a backend's own fault.
+func (f *failures) failed() bool { return f.last != nil && verdictOn(f.last) == router.Failed }
+
 func verdictOn(fault *wire.Fault) router.Verdict {
 	switch fault.Blame {
 	case wire.BlameBackend, wire.BlameTimeout, wire.BlameUnreachable:
@@ -118,10 +121,10 @@ func (x *exchange) refusal(cause error, past *failures) *wire.Error {
 			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
 	}
 	switch {
+	case errors.Is(cause, errBarred) && !past.failed():
+		return x.hold.barredBy
 	case past.last != nil:
 		return past.last.ClientError()
-	case errors.Is(cause, errBarred):
-		return x.hold.barredBy
 	case x.ticket.home != "":
 		return errHomeDown()
 	case !x.g.dispatcher.any(x.model.pool, func(m *member) bool { return m.serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:
