@@ -51,7 +51,7 @@ func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
 	return m, nil
 }
 
-// fallbacks returns the smaller models that the team may use, and that take what the request has.
+// fallbacks returns the smaller models that the team may use, that are good enough for its class, and that take what the request has.
 func (x *exchange) fallbacks() (models []*model) {
 	if len(x.asked.degradeTo) == 0 {
 		return nil
@@ -59,6 +59,9 @@ func (x *exchange) fallbacks() (models []*model) {
 	prompt := &x.draft.request.Prompt
 	_, media := prompt.Size()
 	for _, smaller := range x.asked.degradeTo {
+		if x.g.quality.bars(smaller.Name, x.class.Name) {
+			continue
+		}
 		if x.caller.MayUseModel(smaller.Name) && (smaller.TakesTools || len(prompt.Tools) == 0) && (smaller.TakesImages || media == 0) {
 			models = append(models, smaller)
 		}

@@ -46,7 +46,7 @@ func (g *Gateway) describe(m *model) status.Model {
 	default:
 		described.Mode, described.Level = "forced", string(order)
 	}
-	described.Explanation = d.explainLocked(m, &described, since)
+	described.Explanation = append(d.explainLocked(m, &described, since), g.quality.explain(m)...)
 	for _, member := range p.members {
 		described.Backends = append(described.Backends, member.describeLocked(m, now))
 	}

@@ -65,6 +65,7 @@ type Gateway struct {
 	quotas       quotas
 	keys         keyring
 	usage        usageCache
+	quality      qualityGuard
 	hangups      *hangupWatcher // nil where the system has none
 
 	// life ends when the requests that are still open must stop.
@@ -104,6 +105,7 @@ func New(cfg *config.Config, store *ledger.Store, record audit.Recorder, log *sl
 	}
 	g.Configure(cfg)
 	g.workers.Go(func() { g.upkeep(g.life) })
+	g.workers.Go(func() { g.guardQuality(g.life) })
 	return g
 }
 

@@ -143,13 +143,10 @@ func (x *exchange) charge() {
 	switch {
 	case m == nil:
 		r.Cost = meter.Some(meter.Cost{}) // no model, and so no backend
-	case m.Price != nil:
-		rates, cost := m.Price.Charge(r.Tokens)
-		cost.Lost = rates.Loss(r.LostTokens)
-		if m != x.asked && x.asked.Price != nil {
-			_, asked := x.asked.Price.Charge(r.Tokens)
-			cost.DownshiftSaved = asked.Total() - cost.Total()
-		}
-		r.Price, r.Cost = meter.Some(rates), meter.Some(cost)
+	case m.Price == nil:
+	case m == x.asked:
+		r.Charge(m.Price, nil)
+	default:
+		r.Charge(m.Price, x.asked.Price)
 	}
 }

@@ -54,6 +54,9 @@ func (x *exchange) route() *wire.Error {
 	if string(path) == usagePath {
 		return x.guarded(x.showUsage, http.MethodGet)
 	}
+	if string(path) == outcomesPath {
+		return x.guarded(x.takeOutcomes, http.MethodPost)
+	}
 	if name, ok := bytes.CutPrefix(path, []byte(modelsPath+"/")); ok {
 		return x.guarded(func() *wire.Error { return x.showModel(string(name)) }, http.MethodGet)
 	}

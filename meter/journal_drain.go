@@ -12,8 +12,9 @@ import (
 
 // Sink stores a batch of records, each given with its JSON; both are valid
 // only until the next. It returns nil only once all of them are durable. A
-// record can come more than once, and is known by its ID.
-type Sink func(batch iter.Seq2[*Record, []byte]) error
+// record can come more than once, and is known by its ID. The outcomes among
+// them come apart, and can repeat too.
+type Sink func(batch iter.Seq2[*Record, []byte], outcomes []Outcome) error
 
 // Drain gives the sink, in batches, what was appended before the call and has
 // not been drained yet. It stops at the sink's first error. Only one Drain may
@@ -107,11 +108,12 @@ func deliver(data []byte, sink Sink) (intact, corrupt int64, err error) {
 	if len(data) == 0 {
 		return 0, 0, nil
 	}
+	outcomes, damaged := outcomesIn(data)
 	err = sink(func(yield func(*Record, []byte) bool) {
 		intact, corrupt = 0, 0
 		var r Record
 		for line := range bytes.SplitSeq(data, []byte("\n")) {
-			if len(line) == 0 {
+			if len(line) == 0 || holdsOutcome(line) {
 				continue
 			}
 			encoded, ok := checkLine(line)
@@ -124,6 +126,6 @@ func deliver(data []byte, sink Sink) (intact, corrupt int64, err error) {
 				return
 			}
 		}
-	})
-	return intact, corrupt, err
+	}, outcomes)
+	return intact + int64(len(outcomes)), corrupt + damaged, err
 }

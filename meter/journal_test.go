@@ -121,7 +121,7 @@ func (j journalTest) wantOnDisk(want ...string) {
 
 type idSink []string
 
-func (s *idSink) take(batch iter.Seq2[*Record, []byte]) error {
+func (s *idSink) take(batch iter.Seq2[*Record, []byte], _ []Outcome) error {
 	for r := range batch {
 		*s = append(*s, r.ID)
 	}
@@ -149,7 +149,7 @@ func TestJournalKeepsSegmentsUntilTheyAreTaken(t *testing.T) {
 		j.Append(&Record{ID: "fills a segment", User: strings.Repeat("x", segmentSize)})
 		j.add("b")
 		refusal := errors.New("locked")
-		if err := j.Drain(func(iter.Seq2[*Record, []byte]) error { return refusal }); !errors.Is(err, refusal) {
+		if err := j.Drain(func(iter.Seq2[*Record, []byte], []Outcome) error { return refusal }); !errors.Is(err, refusal) {
 			j.Errorf("Drain returned %v", err)
 		}
 		j.waitASecond()

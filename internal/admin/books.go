@@ -29,6 +29,7 @@ func (b books) addTo(routes *router) {
 	routes.handle("GET /api/v1/tail", config.Viewer, b.tail)
 	routes.handle("GET /api/v1/reports/{name}", config.Viewer, b.report)
 	routes.handle("GET /api/v1/audit", config.Viewer, b.audit)
+	routes.handle("POST "+restatePath, config.Operator, b.restate)
 }
 
 func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {

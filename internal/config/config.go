@@ -34,6 +34,11 @@ type Config struct {
 
 	Templates map[string]*Template
 	Webhooks  []Webhook
+
+	Qualified  meter.Definition
+	Retention  time.Duration // of records and outcomes; 0 keeps them all
+	bookPrices meter.Prices  // from LoadBooks, which reads no models
+
 	// Admits is set once anything calls for holding requests back.
 	Admits bool
 

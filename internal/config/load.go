@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // so that timezone works in an image with no zone files
+
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Overrides are command-line flags, which win over the file. Empty is not set.
@@ -39,6 +41,8 @@ func defaults() *Config {
 		},
 		Limits:  Limits{Body: 32 << 20, Queue: 1000, QueueBytes: 256 << 20},
 		Classes: builtinClasses(),
+
+		Qualified: meter.DefaultDefinition,
 	}
 }
 
@@ -91,6 +95,8 @@ func readConfig(top *section, o Overrides) *Config {
 	readLog(top.key("log").section(), &c.Log)
 	readTimeouts(top.key("timeouts").section(), &c.Timeouts)
 	readLimits(top.key("limits").section(), &c.Limits)
+	c.Qualified = readDefinition(top.key("qualified"))
+	convert(top.key("retention"), &c.Retention, parseRetention)
 
 	var models directory
 	teams := top.key("teams")

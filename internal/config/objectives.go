@@ -16,7 +16,7 @@ func withDefaultTargets(ttft, tbt time.Duration) SLO {
 
 // Targets returns the shares of calls that must meet the objectives which are set.
 func (s SLO) Targets() slo.Targets {
-	targets := slo.Targets{Availability: s.Availability}
+	targets := slo.Targets{Availability: s.Availability, Quality: s.Quality, CostPerAnswer: s.CostPerAnswer}
 	if s.TTFT > 0 || s.TBT > 0 || s.Total > 0 {
 		targets.Latency = s.Target
 	}

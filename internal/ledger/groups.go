@@ -41,7 +41,11 @@ func (r *Reader) Groups(ctx context.Context, g Grouping) (groups []Group, err er
 // EachGroup is [Reader.Groups] with only one period in memory at a time. The pointer is valid only during the visit.
 func (r *Reader) EachGroup(ctx context.Context, g Grouping, visit func(*Group) error) error {
 	return r.read(ctx, "sum records", func(tx *sql.Tx) error {
-		for rest := spanOf(g.From, g.To); ; {
+		h, err := loadHistory(ctx, tx)
+		if err != nil {
+			return err
+		}
+		for rest := h.readable(spanOf(g.From, g.To)); ; {
 			// Going from one bucket in use to the next skips empty periods.
 			next, err := sumsTable.nextInUse(ctx, tx, bucketStart(rest.from))
 			if rest.from = max(rest.from, next.Int64); err != nil || !next.Valid || rest.from >= rest.to {
@@ -153,6 +157,5 @@ func (s *summation) addRecords(ctx context.Context, times span) error {
 	if times.from == times.to {
 		return nil
 	}
-	return eachRecord(ctx, s.tx, func(_ int64, r *meter.Record) { s.add(r, sumsOf(r)) },
-		`WHERE time >= $1 AND time < $2`, times.from, times.to)
+	return eachShare(ctx, s.tx, times, s.add)
 }

@@ -51,6 +51,9 @@ func (s *Store) Health() Health {
 	if s.foldErr != nil {
 		h.Problems = append(h.Problems, "reports are slowing, as their sums can't be merged: "+s.foldErr.Error())
 	}
+	if s.pruneErr != nil {
+		h.Problems = append(h.Problems, "old records can't be removed: "+s.pruneErr.Error())
+	}
 	return h
 }
 

@@ -153,6 +153,7 @@ type bucket struct {
 func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {
 	s := openStore(t, t.TempDir())
 	var stored []meter.Record
+	unrestated := history{Eras: []era{{earliest, meter.DefaultDefinition}}}
 	rapid.Check(t, func(rt *rapid.T) {
 		batch := rapid.SliceOfN(rapid.Custom(drawRecord), 0, 3).Draw(rt, "batch")
 		for i := range batch {
@@ -180,7 +181,7 @@ func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {
 				key.labels[d] = labelsOf(&r)[d]
 			}
 			sums := want[key]
-			sums.Add(sumsOf(&r))
+			sums.Add(unrestated.sumsOf(&r, nil))
 			want[key] = sums
 		}
 

@@ -141,6 +141,9 @@ func (w *writer) shelve(ctx context.Context, changes map[shelfKey]string, entrie
 			return err
 		}
 	}
+	if err := adoptTerms(ctx, tx, changes); err != nil {
+		return err
+	}
 	if err := insertEntries(ctx, tx, entries); err != nil {
 		return err
 	}

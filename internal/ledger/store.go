@@ -45,6 +45,7 @@ type Store struct {
 
 	unshelved unshelved
 	spill     spill
+	retention retention
 	hurry     chan struct{} // asks run not to wait for its next turn
 
 	stop     func()             // asks run to drain once more and shut down
@@ -56,6 +57,7 @@ type Store struct {
 	ingestErr error
 	foldErr   error
 	spillErr  error
+	pruneErr  error
 }
 
 // Open claims dataDir, making it if need be, and starts to move its journal
@@ -159,7 +161,7 @@ func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
 }
 
 func (s *Store) ingest(ctx context.Context) {
-	var foldErr, spillErr error
+	var foldErr, spillErr, pruneErr error
 	err := s.writer.prepare(ctx)
 	if err == nil {
 		err = s.unshelved.flush(func(changes map[shelfKey]string, entries []audit.Entry) error {
@@ -175,10 +177,11 @@ func (s *Store) ingest(ctx context.Context) {
 	}
 	if err == nil {
 		foldErr = s.writer.fold(ctx)
+		pruneErr = s.retention.prune(ctx, s.writer.db, time.Now())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ingestErr, s.foldErr, s.spillErr = err, foldErr, spillErr
+	s.ingestErr, s.foldErr, s.spillErr, s.pruneErr = err, foldErr, spillErr, pruneErr
 }
 
 // release closes whatever of the database has been opened, and then unlocks.

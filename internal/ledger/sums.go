@@ -52,16 +52,8 @@ type Sums struct {
 	TaskSums
 }
 
-// TaskSums are over the tasks whose last call is among the records.
-type TaskSums struct {
-	Tasks            int64
-	QualifiedTasks   int64
-	TasksWithOutcome int64
-	PassedTasks      int64 // whose outcome is a success
-}
-
 // vector is Sums as the ledger adds and packs them. A row marks its sums in 64 bits.
-type vector [37]int64
+type vector [44]int64
 
 // fields returns the sums in the order of the stored format. A new one goes last.
 func (s *Sums) fields() [len(vector{})]*int64 {
@@ -73,7 +65,8 @@ func (s *Sums) fields() [len(vector{})]*int64 {
 		(*int64)(&s.Saved), (*int64)(&s.DownshiftSaved), (*int64)(&s.Lost),
 		&s.FirstTokens, &s.TTFTMicros, &s.Paced, &s.TBTMicros, &s.Dispatched, &s.QueueMicros,
 		&s.Judged, &s.Good, &s.JudgedMicros, &s.GoodMicros,
-		&s.Tasks, &s.QualifiedTasks, &s.TasksWithOutcome, &s.PassedTasks,
+		&s.Tasks, &s.QualifiedTasks, &s.TasksWithOutcome, &s.PassedTasks, &s.FailedTasks,
+		&s.TaskCalls, &s.TaskUnpriced, (*int64)(&s.TaskCost), &s.TaskQueueMicros, &s.TaskModelMicros, &s.TaskBetweenMicros,
 	}
 }
 

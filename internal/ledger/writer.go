@@ -35,16 +35,21 @@ func (w *writer) prepare(ctx context.Context) error {
 }
 
 func (w *writer) sink(ctx context.Context) meter.Sink {
-	return func(batch iter.Seq2[*meter.Record, []byte]) error { return w.store(ctx, batch) }
+	return func(batch iter.Seq2[*meter.Record, []byte], outcomes []meter.Outcome) error {
+		return w.store(ctx, batch, outcomes...)
+	}
 }
 
-// store adds the records that the ledger lacks, and their sums, in one transaction.
-func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte]) error {
+// store adds the records and outcomes that the ledger lacks, and their sums, in one transaction.
+func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte], outcomes ...meter.Outcome) error {
 	return transact(ctx, w.db, func(tx *sql.Tx) error {
 		// The end of ctx rolls the transaction back. Giving it to each statement
 		// too would cost a goroutine for every row.
 		ctx := context.WithoutCancel(ctx)
 		added, err := insertRecords(ctx, tx, batch)
+		if err == nil {
+			err = added.tasks.settle(ctx, *added.ids, outcomes)
+		}
 		if err != nil {
 			return err
 		}
@@ -70,13 +75,21 @@ func transact(ctx context.Context, db *sql.DB, do func(*sql.Tx) error) error {
 func rollback(tx *sql.Tx) { _ = tx.Rollback() }
 
 func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Record, []byte]) (tally, error) {
-	added := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}}
+	added := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}, ids: new(idRange)}
+	h, err := loadHistory(ctx, tx)
+	if err != nil {
+		return added, err
+	}
+	added.tasks = newTaskTally(tx, h, added.sums)
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return added, err
 	}
 	defer insert.Close()
 	for r, encoded := range batch {
+		if nanos(r.Time) < h.Horizon {
+			continue // it was counted, and retention has removed it since
+		}
 		result, err := insert.ExecContext(ctx, r.ID, nanos(r.Time), r.Team, r.Model, r.ResponseID, encoded)
 		if err != nil {
 			return added, err
@@ -97,10 +110,16 @@ type tally struct {
 	sums      sumsTally
 	reporters map[string]bool
 	service   serviceTally
+	tasks     *taskTally
+	ids       *idRange
 }
 
 func (t tally) count(r *meter.Record) {
-	t.sums.add(r, sumsOf(r))
+	t.sums.add(r, t.tasks.history.sumsOf(r, nil))
+	t.ids.include(r.ID)
+	if r.Task != "" {
+		t.tasks.addCall(r)
+	}
 	t.service.count(r)
 	if r.CacheSource == meter.Reported && r.Tokens.Cached > 0 && r.Backend != "" {
 		t.reporters[r.Backend] = true

@@ -40,6 +40,9 @@ func (t *Table) writeText(w io.Writer) error {
 		fmt.Fprintf(out, "\n%s:\n", a.name)
 		a.align(out)
 	}
+	if t.basis != nil {
+		t.basis.writeFooter(out)
+	}
 	return out.Flush()
 }
 
@@ -88,6 +91,9 @@ func (t *Table) writeJSON(w io.Writer) error {
 	fmt.Fprintf(out, `{"data":%s,"total":%s`, t.jsonRows(), t.jsonObject(t.total))
 	for _, a := range t.annexes {
 		fmt.Fprintf(out, ",%s:%s", jsonString(a.name), a.jsonRows())
+	}
+	if t.basis != nil {
+		fmt.Fprintf(out, `,"basis":%s`, t.basis.json())
 	}
 	fmt.Fprintln(out, "}")
 	return out.Flush()

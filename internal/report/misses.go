@@ -82,7 +82,7 @@ func (r *missRow) suggestion() string {
 	return cache.SuggestRules(r.rules)
 }
 
-var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerAnswer}
+var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerAnswer, outcomeShare, passRate}
 
 // addHoldout sets the conversations that were left alone beside the rest, in the groups that have any.
 func addHoldout(ctx context.Context, table *Table, reader *ledger.Reader, chosen grouping, req Request) error {

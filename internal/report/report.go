@@ -19,6 +19,7 @@ import (
 var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table, error){
 	"usage":  usage,
 	"misses": misses,
+	"tasks":  tasks,
 	SLO:      objectives,
 }
 
@@ -50,7 +51,7 @@ func unknown(kind, name string, valid []string) error {
 // Names returns the names of the reports, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(reports)) }
 
-// Run makes the named report.
+// Run makes the named report, with the basis of its figures if they come from a ledger.
 func Run(ctx context.Context, reader *ledger.Reader, name string, req Request) (*Table, error) {
 	run, ok := reports[name]
 	if !ok {
@@ -65,5 +66,13 @@ func Run(ctx context.Context, reader *ledger.Reader, name string, req Request) (
 	if req.Now.IsZero() {
 		req.Now = time.Now()
 	}
-	return run(ctx, reader, req)
+	table, err := run(ctx, reader, req)
+	if err != nil || reader == nil {
+		return table, err
+	}
+	if name == SLO {
+		req = req.withBudgetWindow()
+	}
+	table.basis, err = readBasis(ctx, reader, req)
+	return table, err
 }

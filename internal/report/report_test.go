@@ -97,6 +97,9 @@ a      -             1        0              0              0                0  
 a      big           2        1           2000           1600              400            200             0.8           2.5   0.00044    0.00032              0.00044                  0
 b      local         2        1           1000              0             1000            100               -             -         -          -                    -                  1
 total                5        2           3000           1600             1400            300             0.8           2.5   0.00044    0.00032              0.00022                  1
+
+Definition of qualified: default. Tasks with an outcome: 0%.
+Tokens unpriced: 33.3%; estimated: 0%; of unknown cache use: 33.3%.
 `,
 	} {
 		if got := written(t, reader, Request{}, format); got != want {
@@ -105,7 +108,8 @@ total                5        2           3000           1600             1400  
 	}
 
 	want := `{"data":[],"total":{"key":null,"requests":0,"answers":0,"prompt_tokens":0,"cached_tokens":0,"uncached_tokens":0,` +
-		`"output_tokens":0,"token_hit_rate":null,"ttft_mean_ms":null,"cost_usd":0,"saved_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0}}` + "\n"
+		`"output_tokens":0,"token_hit_rate":null,"ttft_mean_ms":null,"cost_usd":0,"saved_usd":0,"cost_per_answer_usd":null,"unpriced_requests":0},` +
+		`"basis":{"definition_version":"default","outcome_share":null,"unpriced_token_share":null,"estimated_token_share":null,"unknown_cache_token_share":null}}` + "\n"
 	if got := written(t, reader, Request{By: []string{" Key", "", "key"}, To: now}, "json"); got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}

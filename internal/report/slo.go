@@ -21,7 +21,7 @@ var percentiles = [...]int{50, 95, 99}
 
 // sloRow is how one class, or one team in it, was served in one period.
 type sloRow struct {
-	group ledger.Group // only its start and labels
+	group ledger.Group // its start and labels, and the sums of the calls that arrived in it
 	slo.Counts
 	times   [len(ledger.Timings)][len(percentiles)]meter.Opt[time.Duration]
 	targets slo.Targets
@@ -30,7 +30,7 @@ type sloRow struct {
 	sinceFrom bool
 }
 
-// objectives reports latency and availability against each class's targets.
+// objectives reports latency, availability, quality and cost against each class's targets.
 func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
 	by, err := sloGrouping(req.By)
 	if err != nil {
@@ -44,6 +44,9 @@ func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 		query.Period = func(t time.Time) (start, end time.Time) { return by.bounds(t.In(req.Zone)) }
 	}
 	classes, teams, err := readSLORows(ctx, reader, query, req)
+	if err == nil {
+		err = addValue(ctx, reader, by, req, classes, teams)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -163,8 +166,7 @@ func (v verdict) isBreach() bool { return v == missed || v == burning }
 func judge(rows []sloRow) *Verdict {
 	all := new(Verdict)
 	for i := range rows {
-		for _, o := range slo.Objectives {
-			v := rows[i].verdict(o)
+		for _, v := range rows[i].verdicts() {
 			if v != unjudged {
 				all.Judged++
 			}

@@ -66,7 +66,7 @@ func (l sloLayout) table(rows []sloRow) *Table {
 }
 
 func (l sloLayout) fields(r *sloRow) []field {
-	breach := slices.ContainsFunc(slo.Objectives[:], func(o slo.Objective) bool { return r.verdict(o).isBreach() })
+	breach := slices.ContainsFunc(r.verdicts(), verdict.isBreach)
 	fields := []field{
 		numberField("requests", count(r.Requests)),
 		numberField("answers", count(r.Answers)),
@@ -89,6 +89,7 @@ func (l sloLayout) fields(r *sloRow) []field {
 			fields = append(fields, numberField(fmt.Sprint(name, "_burn_", w), decimal(r.history[w].Of(o).Burn(target), 3)))
 		}
 	}
+	fields = append(fields, r.valueFields()...)
 	for _, timing := range ledger.Timings {
 		for i, p := range percentiles {
 			fields = append(fields, numberField(fmt.Sprintf("%s_p%d_ms", timing, p), roughMillis(r.times[timing][i])))

@@ -77,6 +77,9 @@ batch        red    0/0/0              -         -  59591/59591/59591        0%
 interactive  (all)  2/2/2    199/199/199  20/20/20     3027/3027/3027      0.5%
 interactive  blue   2/2/2  199/1989/1989  20/20/20     3027/3027/3027       10%
 interactive  red    2/2/2    199/199/199  20/20/20     3027/3027/3027        0%
+
+Definition of qualified: default. Tasks with an outcome: 0%.
+Tokens unpriced: n/a; estimated: n/a; of unknown cache use: n/a.
 `
 	if got, _ := run(Request{}, "table"); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)

@@ -40,6 +40,9 @@ func (l sloLayout) views(rows []sloRow) []annex {
 	}
 
 	byObjective("objectives", l.objectiveLine)
+	if slices.ContainsFunc(rows, func(r sloRow) bool { return len(valueLines(&r)) > 0 }) {
+		add("quality and cost (over so many outcomes or answers)", valueLine("", 0, null, null, unjudged), valueLines)
+	}
 	if l.windows {
 		byObjective("burn rates (1 spends the error budget in 30 days)", burnLine)
 	}

@@ -14,6 +14,7 @@ type Table struct {
 	rows    [][]cell
 	total   []cell  // nil if the rows do not add up to anything
 	annexes []annex // further tables, which CSV has no room for
+	basis   *basis  // nor for this
 
 	// A table that is too wide for a terminal is shown there as a title and its views.
 	title string

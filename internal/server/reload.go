@@ -37,7 +37,7 @@ func (s *Server) Reload(by string) error {
 	}
 	next, err := s.source.Load()
 	if err == nil {
-		err = needsRestart(s.Config(), next)
+		err = errors.Join(needsRestart(s.Config(), next), s.checkDefinition(next))
 	}
 	if err != nil {
 		s.reloadError.Store(new(err.Error()))
@@ -56,6 +56,8 @@ func (s *Server) Reload(by string) error {
 // publish gives the webhooks and the ledger their parts of a configuration.
 func (s *Server) publish(cfg *config.Config) {
 	s.recorder.webhooks.Configure(cfg.Name, cfg.Webhooks)
+	s.store.Publish(ledger.Terms{Definition: cfg.Qualified, Prices: cfg.Prices()})
+	s.store.Retain(cfg.Retention)
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
 	}

@@ -73,7 +73,7 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	}
 	adminPort, err := listen(cfg.Admin.Listen, "--admin-listen")
 	if err == nil {
-		if s.store, err = ledger.Open(cfg.DataDir, s.log); err != nil {
+		if err = s.openStore(cfg); err != nil {
 			adminPort.Close()
 		}
 	}

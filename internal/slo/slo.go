@@ -24,6 +24,10 @@ var Objectives = [...]Objective{Latency, Availability}
 type Targets struct {
 	Latency      float64 `json:"latency"`
 	Availability float64 `json:"availability"`
+
+	// These two have no error budget, and raise no alert.
+	Quality       float64   `json:"quality,omitempty"`             // the pass rate of reported outcomes
+	CostPerAnswer meter.USD `json:"cost_per_answer_usd,omitempty"` // an upper limit
 }
 
 // DefaultTargets apply where the configuration is silent.
@@ -57,6 +61,11 @@ func (s Score) BurnsAbove(limit, target float64) bool {
 	// 1 − target is inexact, and exactly at the limit must not be above it.
 	const slack = 1e-9
 	return s.Burn(target).Value > limit*(1+slack)
+}
+
+// Below reports whether the share that did not miss is known, and less than a target.
+func (s Score) Below(target float64) bool {
+	return s.Calls > 0 && float64(s.Calls-s.Missed)/float64(s.Calls) < target-1e-12
 }
 
 // Counts are sums over some calls.

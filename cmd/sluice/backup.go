@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+type backupCommand struct {
+	File    string `arg:"" help:"The file to write, which must be new."`
+	DataDir string `xor:"ledger" required:"" placeholder:"DIR" help:"The data directory, with or without a running gateway."`
+	Config  string `xor:"ledger" required:"" placeholder:"FILE" help:"A configuration that names the data directory."`
+}
+
+func (b *backupCommand) Run(ctx context.Context, c console) error {
+	if b.Config != "" {
+		cfg, err := config.LoadBooks(b.Config)
+		if err != nil {
+			return err
+		}
+		b.DataDir = cfg.DataDir
+	}
+	reader, err := ledger.OpenReader(b.DataDir)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	if err := reader.Backup(ctx, b.File); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.out, "Wrote %s. To restore it, put it in an empty data directory as ledger.db.\n", b.File)
+	return err
+}

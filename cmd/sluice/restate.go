@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+const restateProgressEvery = 2 * time.Second
+
+type restateCommand struct {
+	Prices bool        `help:"Also charge each record again, at its model's present price."`
+	Period periodFlags `embed:""`
+	Ledger ledgerFlags `embed:""`
+}
+
+func (r *restateCommand) Run(ctx context.Context, c console) error {
+	client, done, err := r.Ledger.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	query, shown := url.Values{"from": {r.Period.From}, "to": {r.Period.To}, "prices": {strconv.FormatBool(r.Prices)}}, time.Now()
+	restated, err := client.Restate(ctx, query, func(state ledger.Restated) {
+		if time.Since(shown) >= restateProgressEvery {
+			fmt.Fprintf(c.log, "restated %d of %d records\n", state.Records, state.TotalRecords)
+			shown = time.Now()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if restated.Repriced > 0 {
+		fmt.Fprintln(c.log, "A running gateway's budgets keep the spending that they have counted. Restart it to have them go by the new costs.")
+	}
+	_, err = fmt.Fprintln(c.out, restated)
+	return err
+}

@@ -1,0 +1,98 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// pruneBatch is how many records one transaction removes.
+	pruneBatch = 2000
+	// pruneTurn is how long pruning may keep new records waiting.
+	pruneTurn = 200 * time.Millisecond
+	// pruneRest follows a turn that has left nothing to remove.
+	pruneRest = time.Minute
+)
+
+// retention removes what is older than a gateway is told to keep.
+type retention struct {
+	keep atomic.Int64 // a duration; 0 keeps everything
+	next time.Time
+}
+
+// Retain has records and outcomes removed once they are so old. Zero keeps them all.
+func (s *Store) Retain(keep time.Duration) { s.retention.keep.Store(int64(keep)) }
+
+// prune must follow a whole drain of the journal, since the ledger takes no record from before its horizon.
+func (r *retention) prune(ctx context.Context, db *sql.DB, now time.Time) error {
+	keep := time.Duration(r.keep.Load())
+	if keep == 0 || now.Before(r.next) {
+		return nil
+	}
+	for began, more := time.Now(), true; more; {
+		err := transact(ctx, db, func(tx *sql.Tx) (err error) {
+			more, err = pruneOldest(ctx, tx, bucketStart(nanos(now.Add(-keep))))
+			return err
+		})
+		if err != nil || more && time.Since(began) > pruneTurn {
+			return err
+		}
+	}
+	r.next = now.Add(pruneRest)
+	return nil
+}
+
+// pruneOldest removes a batch of what came before cutoff, and reports whether there was any.
+func pruneOldest(ctx context.Context, tx *sql.Tx, cutoff int64) (removed bool, err error) {
+	// The horizon follows the records and not the clock, which may have jumped ahead.
+	var newest sql.NullInt64
+	err = tx.QueryRowContext(ctx, `SELECT max(time) FROM (SELECT time FROM records WHERE time < $1 ORDER BY time LIMIT $2) AS oldest`,
+		cutoff, pruneBatch).Scan(&newest)
+	if err != nil {
+		return false, err
+	}
+	if !newest.Valid {
+		return pruneUnclaimed(ctx, tx, cutoff)
+	}
+	h, err := loadHistory(ctx, tx)
+	if err != nil {
+		return false, err
+	}
+	h.Horizon = max(h.Horizon, newest.Int64+1)
+	for _, statement := range []string{
+		// A task's outcomes go with it, or the next use of its name would inherit them.
+		`DELETE FROM task_outcomes AS o WHERE (team, task) IN (SELECT team, task FROM tasks WHERE last_time < $1)
+			AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.team = o.team AND t.task = o.task AND t.start <= o.time AND t.last_time >= $1)`,
+		`DELETE FROM tasks WHERE last_time < $1`,
+		`DELETE FROM request_outcomes WHERE request_id IN (SELECT id FROM records WHERE time < $1)`,
+		`DELETE FROM records WHERE time < $1`,
+	} {
+		if _, err := tx.ExecContext(ctx, statement, h.Horizon); err != nil {
+			return false, err
+		}
+	}
+	return true, h.save(ctx, tx)
+}
+
+// pruneUnclaimed removes a batch of the outcomes whose calls never came.
+func pruneUnclaimed(ctx context.Context, tx *sql.Tx, cutoff int64) (removed bool, err error) {
+	for _, statement := range []string{
+		`DELETE FROM request_outcomes WHERE (request_id, team) IN
+			(SELECT request_id, team FROM request_outcomes WHERE waiting AND time < $1 LIMIT $2)`,
+		`DELETE FROM task_outcomes WHERE (team, task, time) IN (SELECT team, task, time FROM task_outcomes o
+			WHERE time < $1 AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.team = o.team AND t.task = o.task) LIMIT $2)`,
+	} {
+		result, err := tx.ExecContext(ctx, statement, cutoff, pruneBatch)
+		if err != nil {
+			return false, err
+		}
+		rows, err := result.RowsAffected()
+		if err != nil {
+			return false, err
+		}
+		removed = removed || rows > 0
+	}
+	return removed, nil
+}

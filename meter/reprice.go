@@ -1,0 +1,33 @@
+package meter
+
+// Charge prices the record's tokens at the model that served them. Asked is the
+// price of the model that it was downshifted from, or nil.
+func (r *Record) Charge(served, asked *Price) {
+	rates, cost := served.Charge(r.Tokens)
+	cost.Lost = rates.Loss(r.LostTokens)
+	if asked != nil {
+		_, unshifted := asked.Charge(r.Tokens)
+		cost.DownshiftSaved = unshifted.Total() - cost.Total()
+	}
+	r.Price, r.Cost = Some(rates), Some(cost)
+}
+
+// Prices has the price of each model that has one, by its name and by its aliases.
+type Prices map[string]*Price
+
+// Reprice charges a record again, and reports whether that changed it. One
+// whose model has no price here keeps what it had.
+func (p Prices) Reprice(r *Record) (changed bool) {
+	served := p[r.Model]
+	if served == nil {
+		return false
+	}
+	rates, cost := r.Price, r.Cost
+	asked := p[r.ModelRequested]
+	r.Charge(served, asked)
+	if asked == nil && cost.Value.DownshiftSaved != 0 {
+		// The model that was asked for is gone, so what it would have cost stands.
+		r.Cost.Value.DownshiftSaved = cost.Value.Total() + cost.Value.DownshiftSaved - r.Cost.Value.Total()
+	}
+	return r.Price != rates || r.Cost != cost
+}
