@@ -85,10 +85,14 @@ func (q *quotas) noteRecord(r *meter.Record) {
 }
 
 func (g *Gateway) keepRecounting() {
-	for {
+	repricings, _ := g.store.Reader().Repricings(g.life) // a wrong 0 only costs a recount
+	for tick := time.Tick(repricingCheckEvery); ; {
 		select {
 		case <-g.life.Done():
 			return
+		case <-tick:
+			repricings = g.followRepricing(repricings)
+			continue
 		case <-g.quotas.recountSoon:
 		}
 		began := time.Now()

@@ -63,6 +63,7 @@ type budget struct {
 	cutoff      time.Time
 	sinceCutoff meter.USD
 	counted     bool
+	doubted     bool // spent may be too high, so the next whole count replaces it
 
 	alerted      Alerted
 	alertedKnown bool

@@ -39,6 +39,19 @@ func (b *budget) toRecount() (span Period, ok bool) {
 	return span, b.terms != nil && span.Start.Before(span.End)
 }
 
+// Doubt says that past costs have changed, and reports whether there is a budget
+// to recount. Until that is done, requests go by what the account had.
+func (a *Account) Doubt(now time.Time) (recount bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.advanceLocked(now)
+	b := &a.budget
+	if b.terms != nil {
+		b.cutoff, b.sinceCutoff, b.doubted = Cutoff(now), 0, true
+	}
+	return b.terms != nil
+}
+
 // Recount takes in a count. The ledger lacks the latest requests and the account
 // the earliest, so each total can only be too low. Taking the greater never
 // counts a request twice, and is exact after a count that none has overtaken.
@@ -49,6 +62,9 @@ func (a *Account) Recount(now time.Time, c Count) {
 	b := &a.budget
 	if span, ok := b.toRecount(); !ok || !span.Equal(c.Span) {
 		return
+	}
+	if b.doubted && c.Whole {
+		b.spent, b.doubted = 0, false
 	}
 	b.spent, b.counted = max(b.spent, plus(c.Spent, b.sinceCutoff)), b.counted || c.Whole
 	if !b.alertedKnown {

@@ -34,9 +34,6 @@ func (r *restateCommand) Run(ctx context.Context, c console) error {
 	if err != nil {
 		return err
 	}
-	if restated.Repriced > 0 {
-		fmt.Fprintln(c.log, "A running gateway's budgets keep the spending that they have counted. Restart it to have them go by the new costs.")
-	}
 	_, err = fmt.Fprintln(c.out, restated)
 	return err
 }

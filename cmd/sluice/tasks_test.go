@@ -94,8 +94,7 @@ func TestRestateUnderANewDefinitionAndNewPrices(t *testing.T) {
 	g.call("blue", "")
 	wantText(t, g.report("tasks", "--format=json"), `"definition_version":"default, v2"`, `"tasks":3,"qualified_tasks":2,`)
 	wantText(t, sluice(t, "restate", admin), `Restated 3 records under the definition "v2": -1 qualified tasks.`)
-	out, log := exits(t, 0, "restate", "--prices", admin)
-	wantText(t, out+log, "+0 qualified tasks, and 2 records repriced, which changes their cost by 0.004 dollars", "budgets")
+	wantText(t, sluice(t, "restate", "--prices", admin), "+0 qualified tasks, and 2 records repriced, which changes their cost by 0.004 dollars")
 	wantText(t, g.report("tasks", "--format=json"), `"definition_version":"v2"`, `"cost_per_qualified_task_usd":0.009`)
 	if cost := g.Record(id).Cost.Value.Total().String(); cost != "0.003" {
 		t.Errorf("the record costs %s", cost)
@@ -105,7 +104,7 @@ func TestRestateUnderANewDefinitionAndNewPrices(t *testing.T) {
 	g.WriteConfig(tasksConfig, g.backend, 3, 0, "qualified: {version: v2, min_score: 0.95}")
 	wantText(t, fmt.Sprint(g.Reload()), "qualified.version")
 	g.Shutdown(t.Context())
-	_, log = exits(t, exitFailure, "serve", "--config", g.ConfigFile, "--data-dir", g.DataDir, "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0")
+	_, log := exits(t, exitFailure, "serve", "--config", g.ConfigFile, "--data-dir", g.DataDir, "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0")
 	wantText(t, log, "qualified.version")
 
 	// With no gateway, the terms are those that it last had, or else the file's.
@@ -115,8 +114,26 @@ func TestRestateUnderANewDefinitionAndNewPrices(t *testing.T) {
 		_, log = exits(t, exitFailure, "restate", "--prices", "--config", writeConfig(t, file, g.DataDir, words[0], words[1]))
 		wantText(t, log, says)
 	}
-	out, _ = exits(t, 0, "restate", "--prices", "--config", writeConfig(t, file, g.DataDir, "output", "v3"))
+	out := sluice(t, "restate", "--prices", "--config", writeConfig(t, file, g.DataDir, "output", "v3"))
 	wantText(t, out, `"v3": +2 qualified tasks, and 3 records repriced, which changes their cost by -0.003 dollars`)
+}
+
+func TestABudgetFollowsCorrectedPrices(t *testing.T) {
+	t.Parallel()
+	g := startTasks(t, 0, "")
+	const yaml = "models: {m: {backends: [%q], aliases: [alias], price: {input: 0, output: %d}}}\nteams: {red: {keys: [red], budget: {usd: 1, per: month}}}"
+	g.WriteConfig(yaml, g.backend, 1000)
+	g.Gateway = g.Restart()
+	g.call("red", "")
+	g.Records(1)
+	spent := func(usd string) func() bool {
+		return func() bool {
+			return strings.Contains(g.Do(http.MethodGet, g.URL+"/v1/usage", "", "x-api-key", "red").Body, `"spent_usd":`+usd+",")
+		}
+	}
+	gatewaytest.Eventually(t, "the budget is spent", spent("1"))
+	sluice(t, "restate", "--prices", "--data-dir", g.DataDir, "--config", writeConfig(t, yaml, g.backend, 1))
+	gatewaytest.Eventually(t, "the budget has the new cost", spent("0.001"))
 }
 
 func TestOnlyAnOperatorRestates(t *testing.T) {

@@ -75,6 +75,8 @@ func TestDefaults(t *testing.T) {
 	}
 	const s, ms = time.Second, time.Millisecond
 	assertEqual(t, "configuration", mustParse(t, oneModel), &Config{
+		Qualified: meter.DefaultDefinition,
+
 		Name:     host,
 		Listen:   "127.0.0.1:4100",
 		Admin:    Admin{Listen: "127.0.0.1:4101"},

@@ -18,7 +18,7 @@ classes:
 	assertEqual(t, "interactive", c.Classes["interactive"].SLO,
 		SLO{TTFT: time.Second, TBT: 100 * time.Millisecond, Total: 20 * time.Second, Target: 0.95, Quality: 0.9, CostPerAnswer: 4_000_000})
 	assertEqual(t, "targets", c.Targets(), map[string]slo.Targets{
-		"interactive": {Latency: 0.95}, "standard": {}, "agents": {Latency: 0.99}, "batch": {Availability: 0.999},
+		"interactive": {Latency: 0.95, Quality: 0.9, CostPerAnswer: 4_000_000}, "standard": {}, "agents": {Latency: 0.99}, "batch": {Availability: 0.999},
 	})
 }
 

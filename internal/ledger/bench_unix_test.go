@@ -21,8 +21,12 @@ func cpuTime(b *testing.B) time.Duration {
 // BenchmarkStore measures a record's whole way, from Append until the ledger
 // has it. The figure to read is the process's CPU time, cpu-ns/op.
 func BenchmarkStore(b *testing.B) {
-	for _, teams := range []int{10, 1000} {
-		b.Run(fmt.Sprint(teams, " teams"), func(b *testing.B) {
+	for _, c := range []struct{ teams, callsInTask int }{{10, 0}, {1000, 0}, {1, 1}, {1, 10}} {
+		teams, name := c.teams, fmt.Sprint(c.teams, " teams")
+		if c.callsInTask > 0 {
+			name = fmt.Sprint("tasks of ", c.callsInTask)
+		}
+		b.Run(name, func(b *testing.B) {
 			price, err := meter.BuiltinPrices().Lookup("deepseek-v3")
 			check(b, err)
 			tokens := meter.Tokens{Prompt: 1000, Cached: 800, Output: 100}
@@ -45,6 +49,9 @@ func BenchmarkStore(b *testing.B) {
 				ttft := time.Duration(1+i*7919%1009) * time.Millisecond // so that the sketches have many bins
 				r.Queue, r.Total = ttft/10, 10*ttft
 				r.TTFT, r.TBTMean = meter.Some(ttft), meter.Some(ttft/20)
+				if c.callsInTask > 0 {
+					r.Task = strconv.Itoa(i / c.callsInTask)
+				}
 				s.Append(&r)
 			}
 			check(b, s.Close(b.Context()))

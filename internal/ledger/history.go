@@ -18,6 +18,8 @@ type history struct {
 	Eras []era `json:"eras"` // in order; the first has no beginning
 	// Horizon is the arrival before which records have been removed.
 	Horizon int64 `json:"horizon"`
+	// Repricings counts the transactions that have changed past costs.
+	Repricings int64 `json:"repricings,omitempty"`
 }
 
 // era lasts until the next one starts.
@@ -80,7 +82,9 @@ func (h *history) with(s span, d meter.Definition) *history {
 			eras = append(eras, e)
 		}
 	}
-	return &history{slices.CompactFunc(eras, func(a, b era) bool { return a.Definition == b.Definition }), h.Horizon}
+	next := *h
+	next.Eras = slices.CompactFunc(eras, func(a, b era) bool { return a.Definition == b.Definition })
+	return &next
 }
 
 // sumsOf returns all that a call adds to the sums by itself. That includes its

@@ -70,7 +70,7 @@ func (e Editor) Restate(ctx context.Context, what Restatement, progress func(Res
 	defer db.Close()
 	for w := (writer{db: db}); !s.state.Done; {
 		began := time.Now()
-		if err = transact(ctx, db, func(tx *sql.Tx) error { return s.step(ctx, tx) }); err == nil {
+		if err = transact(ctx, db, func(tx *sql.Tx) error { return s.step(context.WithoutCancel(ctx), tx) }); err == nil {
 			err = w.fold(ctx)
 		}
 		if err != nil {
@@ -153,13 +153,14 @@ func (s *restater) restate(ctx context.Context, tx *sql.Tx, old *history, batch 
 		return err
 	}
 	for i := range repriced {
-		if _, err := tx.ExecContext(ctx, `UPDATE records SET json = $1 WHERE id = $2`, string(repriced[i].AppendJSON(nil)), repriced[i].ID); err != nil {
+		if _, err := tasks.tx.ExecContext(ctx, `UPDATE records SET json = $1 WHERE id = $2`, string(repriced[i].AppendJSON(nil)), repriced[i].ID); err != nil {
 			return err
 		}
 	}
 	if err := tasks.write(ctx); err != nil {
 		return err
 	}
+	tasks.history.Repricings += one(len(repriced) > 0)
 	change := tasks.sums.total()
 	s.state.Repriced += int64(len(repriced))
 	s.state.CostChange += change.Cost

@@ -18,7 +18,8 @@ const (
 	mostStretches = 256
 )
 
-// TaskSums are over the tasks whose last call is among the records.
+// TaskSums are over the tasks whose last call is among the records. The names
+// of its fields are part of the stored format.
 type TaskSums struct {
 	Tasks            int64
 	QualifiedTasks   int64

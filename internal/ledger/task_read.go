@@ -10,8 +10,8 @@ import (
 )
 
 // eachRun visits the runs that some clauses select from tasks t, until visit returns false.
-func eachRun(ctx context.Context, tx *sql.Tx, visit func(run) bool, clauses string, args ...any) error {
-	rows, err := tx.QueryContext(ctx, `SELECT t.json, r.json FROM tasks t JOIN records r ON r.id = t.last_id `+clauses, args...)
+func eachRun(ctx context.Context, q querier, visit func(run) bool, clauses string, args ...any) error {
+	rows, err := q.QueryContext(ctx, `SELECT t.json, r.json FROM tasks t JOIN records r ON r.id = t.last_id `+clauses, args...)
 	if err != nil {
 		return err
 	}
@@ -37,8 +37,8 @@ const callsBetween = `records r LEFT JOIN request_outcomes o ON o.request_id = r
 
 // eachCall visits what a join of records r and request_outcomes o selects. The
 // outcome may be nil, and the record is valid only during the visit.
-func eachCall(ctx context.Context, tx *sql.Tx, visit func(*meter.Record, *meter.Outcome), join string, args ...any) error {
-	rows, err := tx.QueryContext(ctx, `SELECT r.json, o.json FROM `+join, args...)
+func eachCall(ctx context.Context, q querier, visit func(*meter.Record, *meter.Outcome), join string, args ...any) error {
+	rows, err := q.QueryContext(ctx, `SELECT r.json, o.json FROM `+join, args...)
 	if err != nil {
 		return err
 	}
@@ -65,8 +65,8 @@ func eachCall(ctx context.Context, tx *sql.Tx, visit func(*meter.Record, *meter.
 }
 
 // latestOutcome returns the latest of the outcomes whose JSON a query selects, or nil.
-func latestOutcome(ctx context.Context, tx *sql.Tx, query string, args ...any) (found *meter.Outcome, err error) {
-	rows, err := tx.QueryContext(ctx, query, args...)
+func latestOutcome(ctx context.Context, q querier, query string, args ...any) (found *meter.Outcome, err error) {
+	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}

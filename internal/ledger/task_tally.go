@@ -28,14 +28,14 @@ type amendment struct {
 // taskTally is what a transaction changes of tasks. It adds the differences to
 // its sums, so that the sums always have each task once.
 type taskTally struct {
-	tx      *sql.Tx
+	tx      statements
 	history *history
 	sums    sumsTally
 	news    map[taskName]*taskNews
 }
 
 func newTaskTally(tx *sql.Tx, h *history, sums sumsTally) *taskTally {
-	return &taskTally{tx: tx, history: h, sums: sums, news: map[taskName]*taskNews{}}
+	return &taskTally{tx: statements{tx, map[string]*sql.Stmt{}}, history: h, sums: sums, news: map[taskName]*taskNews{}}
 }
 
 func (t *taskTally) about(name taskName, at int64) *taskNews {

@@ -205,7 +205,7 @@ func TestRetentionRemovesRecordsAndKeepsTheirSums(t *testing.T) {
 	}
 	var left int
 	check(t, w.db.QueryRowContext(t.Context(), `SELECT (SELECT count(*) FROM request_outcomes) + (SELECT count(*) FROM task_outcomes)`).Scan(&left))
-	old.store(t, w) // as a journal that is replayed would
+	events{old.records, old.outcomes[:1]}.store(t, w) // as a journal that is replayed would
 	wantRecords(t, r, "kept")
 
 	restated := restate(t, r, Restatement{Definition: meter.DefaultDefinition})

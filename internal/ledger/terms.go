@@ -53,6 +53,15 @@ func adoptTerms(ctx context.Context, tx *sql.Tx, changes map[shelfKey]string) er
 	return h.with(span{from, latest + 1}, terms.Definition).save(ctx, tx)
 }
 
+// Repricings returns a number that rises whenever past costs change.
+func (r *Reader) Repricings(ctx context.Context) (int64, error) {
+	h, err := r.history(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return h.Repricings, nil
+}
+
 // ReusedVersionError is a definition whose version already stands for other rules.
 type ReusedVersionError struct{ Version string }
 
