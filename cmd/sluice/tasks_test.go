@@ -2,13 +2,17 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Each answer of this configuration's model costs its output price ÷ 1,000.
@@ -178,4 +182,27 @@ func TestABackupOfALiveLedgerCanBeRestored(t *testing.T) {
 	_, log := exits(t, exitFailure, "backup", file, "--data-dir", g.DataDir)
 	wantText(t, log, "already exists")
 	exits(t, exitUsage, "backup", file)
+}
+
+func TestRetentionKeepsReportsAndLimitsRestating(t *testing.T) {
+	t.Parallel()
+	g := startTasks(t, 0, "")
+	g.Shutdown(t.Context())
+	store, err := ledger.Open(g.DataDir, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	store.Append(&meter.Record{ID: "req_old", Time: time.Date(2020, 3, 1, 12, 0, 0, 0, time.UTC), Team: "red", Result: meter.Answered})
+	if err := store.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	g.WriteConfig(tasksConfig, g.backend, 1, 0, "retention: 30d")
+	g.Gateway = g.Restart()
+	id := g.call("red", "")
+	gatewaytest.Eventually(t, "only the new record is left", func() bool {
+		records := g.Records(1)
+		return len(records) == 1 && records[0].ID == id
+	})
+	wantText(t, g.report("tasks", "--by=month", "--format=csv"), "\n2020-03,1,1,")
+	wantText(t, sluice(t, "restate", "--admin", g.AdminURL), "Restated 1 records", "before 2020-03-01T12:00:00Z can no longer be reached")
 }

@@ -29,8 +29,8 @@ func (t *taskTally) joinWaiting(ctx context.Context, ids idRange) error {
 	err := eachCall(ctx, t.tx, func(r *meter.Record, o *meter.Outcome) {
 		t.applyOutcome(r, nil, o)
 		joined = append(joined, o)
-	}, `(SELECT request_id, team, json FROM request_outcomes INDEXED BY waiting_outcomes WHERE waiting AND request_id BETWEEN $1 AND $2) o
-		CROSS JOIN records r WHERE r.id = o.request_id AND r.team = o.team`, ids.first, ids.last)
+	}, `request_outcomes o JOIN records r ON r.id = o.request_id AND r.team = o.team
+		WHERE o.waiting AND o.request_id BETWEEN $1 AND $2`, ids.first, ids.last)
 	for _, o := range joined {
 		if err == nil {
 			_, err = t.tx.ExecContext(ctx, `UPDATE request_outcomes SET waiting = FALSE WHERE request_id = $1 AND team = $2`, o.RequestID, o.Team)

@@ -30,9 +30,9 @@ func TestServiceAgreesWithTheRecords(t *testing.T) {
 				WithinSLO: meter.Some(random.IntN(10) > 0),
 			}
 			records = append(records, r)
-			s.Append(&r)
-			s.Append(&r)
 		}
+		batch := records[len(records)-n:] // stored as one, so that the clock does not decide what is folded
+		put(t, s, slices.Concat(batch, batch)...)
 		check(t, s.Close(t.Context()))
 	}
 	reader := openReader(t, dir)

@@ -29,7 +29,10 @@ func idleLedger(t *testing.T) (*writer, *Reader) {
 func (e events) store(t fataler, w *writer) {
 	t.Helper()
 	check(t, w.store(context.Background(), func(yield func(*meter.Record, []byte) bool) {
-		for i := 0; i < len(e.records) && yield(&e.records[i], e.records[i].AppendJSON(nil)); i++ {
+		for _, r := range e.records {
+			if !yield(&r, r.AppendJSON(nil)) {
+				return
+			}
 		}
 	}, e.outcomes...))
 	check(t, w.fold(context.Background()))
