@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/fleet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // books are the routes that read the ledger.
@@ -40,7 +42,15 @@ func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, page)
+	return b.writePriced(w, r, page.Data, page)
+}
+
+// writePriced gives some records their GPU cost, and writes the reply that holds them.
+func (b books) writePriced(w http.ResponseWriter, r *http.Request, records []meter.Record, reply any) error {
+	if err := fleet.NewPricer(b.reader, b.config().Timezone).Price(r.Context(), records); err != nil {
+		return err
+	}
+	return writeJSON(w, reply)
 }
 
 // CursorEnd makes the tail route start at the ledger's present end.
@@ -58,7 +68,7 @@ func (b books) tail(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, page)
+	return b.writePriced(w, r, page.Data, page)
 }
 
 func (b books) record(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -69,7 +79,8 @@ func (b books) record(w http.ResponseWriter, r *http.Request, _ string) error {
 	} else if err != nil {
 		return err
 	}
-	return writeJSON(w, &record)
+	records := []meter.Record{record}
+	return b.writePriced(w, r, records, &records[0])
 }
 
 // A report's verdict goes in headers, so that every format has it.

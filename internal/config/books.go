@@ -6,7 +6,7 @@ import (
 )
 
 // bookSections are those that [LoadBooks] reads in full.
-var bookSections = []string{"classes"}
+var bookSections = []string{"classes", "fleet"}
 
 // LoadBooks reads only what reports go by, so that reading the ledger needs
 // none of the gateway's secrets.
@@ -23,6 +23,7 @@ func LoadBooks(path string) (*Config, error) {
 	top := root.section()
 	c.DataDir, c.Timezone = readStorage(top, Overrides{})
 	readClasses(top.key("classes"), c.Classes)
+	c.Fleet = readFleet(top.key("fleet"))
 
 	for _, s := range r.sections {
 		if slices.ContainsFunc(bookSections, func(name string) bool { return strings.HasPrefix(s.path, name) }) {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -34,6 +35,7 @@ type Config struct {
 
 	Templates map[string]*Template
 	Webhooks  []Webhook
+	Fleet     *finance.Plan // nil when left out
 	// Admits is set once anything calls for holding requests back.
 	Admits bool
 

@@ -56,6 +56,7 @@ func (s *Server) Reload(by string) error {
 // publish gives the webhooks and the ledger their parts of a configuration.
 func (s *Server) publish(cfg *config.Config) {
 	s.recorder.webhooks.Configure(cfg.Name, cfg.Webhooks)
+	s.store.PublishPlan(cfg.Fleet)
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
 	}

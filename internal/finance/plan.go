@@ -1,0 +1,70 @@
+// Package finance holds what an organisation has decided about its fleet's
+// money: the budget, the costs that no GPU bill shows, and the scorecard's limits.
+package finance
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/calendar"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Plan is the configuration's fleet section. Its zero value sets nothing, and
+// its JSON is part of the ledger's format.
+type Plan struct {
+	Budget   Budget   `json:"budget,omitzero"`
+	IdleRule IdleRule `json:"idle_rule,omitempty"`
+
+	Overhead      Overhead            `json:"overhead,omitzero"` // of the whole fleet
+	ModelOverhead map[string]Overhead `json:"model_overhead,omitempty"`
+
+	// Defaults of the commitment report.
+	TargetUtilisation float64   `json:"target_utilisation,omitempty"`
+	CommittedRate     meter.USD `json:"committed_rate,omitempty"`
+	OnDemandRate      meter.USD `json:"on_demand_rate,omitempty"`
+
+	Limits map[Number]Limit `json:"limits,omitempty"`
+}
+
+// IdleRule says who carries idle and shared costs. The empty rule is ByBusyHours.
+type IdleRule string
+
+// The rules.
+const (
+	ByBusyHours IdleRule = "busy_hours"
+	ToNobody    IdleRule = "none"
+)
+
+// Overhead is what an hour in service costs beside the GPUs.
+type Overhead struct {
+	Network meter.USD `json:"network,omitempty"`
+	Storage meter.USD `json:"storage,omitempty"`
+	Shared  meter.USD `json:"shared,omitempty"`
+}
+
+// Budget is what the fleet may cost in each week, month or quarter.
+type Budget struct {
+	USD meter.USD `json:"usd"`
+	Per string    `json:"per"`
+}
+
+// Bounds returns the budget's period that holds t, in t's zone.
+func (b Budget) Bounds(t time.Time) (start, end time.Time) {
+	switch b.Per {
+	case "week":
+		return calendar.Week(t)
+	case "quarter":
+		return calendar.Quarter(t)
+	}
+	return calendar.Month(t)
+}
+
+// Between returns the budget of a stretch of time, in from's zone. A part of a period has that part of its budget.
+func (b Budget) Between(from, to time.Time) (budget meter.USD) {
+	for b.USD > 0 && from.Before(to) {
+		start, end := b.Bounds(from)
+		budget += Scale(b.USD, float64(min(to.Sub(from), end.Sub(from)))/float64(end.Sub(start)))
+		from = end
+	}
+	return budget
+}

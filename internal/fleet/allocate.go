@@ -1,0 +1,165 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// Allocate works out the fleet's cost, beside the sums of the same calls.
+func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation, error) {
+	a := newAllocator(q)
+	from, to := a.clock.widened()
+	var err error
+	if a.history, err = readHistory(ctx, reader, from, to); err != nil {
+		return nil, err
+	}
+	a.hour = from
+
+	calls := q.Grouping
+	calls.By = append(slices.Clone(a.kept), ledger.Org, ledger.Product, ledger.Model, ledger.Backend)
+	visit := a.count
+	if len(a.history.replicas) > 0 { // else no cost goes by work, and whole periods are quicker to read
+		calls.From, calls.To, calls.Period, visit = from, to, a.clock.bounds, a.use
+	}
+	if err := reader.EachGroup(ctx, calls, visit); err != nil {
+		return nil, err
+	}
+	a.settleUntil(to)
+	a.closeDay()
+	return a.finish(), ctx.Err()
+}
+
+// allocator goes through time once, and holds the uses of one hour.
+type allocator struct {
+	Query
+	Allocation
+	clock   clock
+	kept    []ledger.Dimension
+	history history
+
+	hour  time.Time // the first that is not settled
+	uses  map[place][]use
+	day   day
+	pools map[string]*pool
+	users map[ledger.Labels]*user
+	rows  map[rowKey]*Row
+
+	period, periodEnd time.Time // the last that was asked for
+}
+
+type rowKey struct {
+	start  int64
+	labels ledger.Labels
+}
+
+// user is the calls that share their labels.
+type user struct {
+	labels ledger.Labels
+	name   string  // to sort by
+	row    *Row    // the last that it was in
+	busy   float64 // GPU hours in this day
+}
+
+func newAllocator(q Query) *allocator {
+	return &allocator{
+		Query:      q,
+		Allocation: Allocation{inService: map[service]float64{}, teams: map[string]ledger.Labels{}},
+		clock:      clock{q.Zone, q.From, q.To},
+		kept:       append(slices.Clone(q.By), ledger.Team),
+		uses:       map[place][]use{},
+		pools:      map[string]*pool{},
+		users:      map[ledger.Labels]*user{},
+		rows:       map[rowKey]*Row{},
+	}
+}
+
+// count adds calls to their row.
+func (a *allocator) count(g *ledger.Group) error {
+	a.rowOf(a.userOf(g), g.Start).Sums.Add(g.Sums)
+	return nil
+}
+
+// use is count for the calls of one slice, which it also keeps until their hour is settled.
+func (a *allocator) use(g *ledger.Group) error {
+	if hour := g.Start.Truncate(time.Hour); hour.After(a.hour) {
+		a.settleUntil(hour)
+	}
+	u := a.userOf(g)
+	if a.clock.covers(g.Start) {
+		a.rowOf(u, g.Start).Sums.Add(g.Sums)
+	}
+	at := place{g.Start.UnixNano(), g.Labels[ledger.Backend]}
+	a.uses[at] = append(a.uses[at], useOf(u, &g.Sums))
+	return nil
+}
+
+// settleUntil books every hour before one, or all of them for the zero time.
+func (a *allocator) settleUntil(end time.Time) {
+	for {
+		hour, found := a.history.next(a.hour)
+		if !found || !end.IsZero() && !hour.Before(end) {
+			break
+		}
+		for _, s := range a.clock.settle(hour, &a.history, a.uses) {
+			a.book(s)
+		}
+		a.hour = hour.Add(time.Hour)
+	}
+	a.hour = end
+	clear(a.uses)
+}
+
+func (a *allocator) userOf(g *ledger.Group) *user {
+	u := a.users[g.Labels]
+	if u == nil {
+		u = &user{labels: g.Labels, name: strings.Join(g.Labels[:], "\x00")}
+		a.users[g.Labels] = u
+		a.teams[g.Labels[ledger.Team]] = Keep(&g.Labels, []ledger.Dimension{ledger.Org, ledger.Product})
+	}
+	return u
+}
+
+// periodOf returns the start of the row's period that holds t.
+func (a *allocator) periodOf(t time.Time) time.Time {
+	if a.Period != nil && (t.Before(a.period) || !t.Before(a.periodEnd)) {
+		a.period, a.periodEnd = a.Period(t)
+	}
+	return a.period
+}
+
+func (a *allocator) rowOf(u *user, t time.Time) *Row {
+	if u.row == nil || !u.row.Start.Equal(a.periodOf(t)) {
+		u.row = a.row(&u.labels, t)
+	}
+	return u.row
+}
+
+func (a *allocator) row(labels *ledger.Labels, t time.Time) *Row {
+	start := a.periodOf(t)
+	key := rowKey{start.Unix(), Keep(labels, a.kept)}
+	if a.rows[key] == nil {
+		a.rows[key] = &Row{Group: ledger.Group{Start: start, Labels: key.labels}}
+	}
+	return a.rows[key]
+}
+
+func (a *allocator) finish() *Allocation {
+	a.Rows = slices.Collect(maps.Values(a.rows))
+	for _, row := range a.Rows {
+		for p, hours := range row.allocatedIn {
+			row.BestOutput += hours * p.bestRate
+		}
+		if team := row.Labels[ledger.Team]; team != "" && row.Labels[ledger.Org]+row.Labels[ledger.Product] == "" {
+			// A bill names only the team.
+			known := a.LabelsOf(team)
+			known = Keep(&known, a.kept)
+			row.Labels[ledger.Org], row.Labels[ledger.Product] = known[ledger.Org], known[ledger.Product]
+		}
+	}
+	return new(a.Allocation)
+}
