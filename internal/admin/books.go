@@ -100,7 +100,7 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets()}
+	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets(), Plan: b.config().Fleet}
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = b.period(params); err != nil {
 		return err

@@ -30,7 +30,9 @@ func (c clock) bounds(t time.Time) (start, end time.Time) {
 	return start.In(c.zone), end.In(c.zone)
 }
 
-func (c clock) covers(t time.Time) bool { return !t.Before(c.from) && (c.to.IsZero() || t.Before(c.to)) }
+func (c clock) covers(t time.Time) bool {
+	return !t.Before(c.from) && (c.to.IsZero() || t.Before(c.to))
+}
 
 // widened returns the whole UTC hours around the whole days that the report touches.
 func (c clock) widened() (from, to time.Time) {

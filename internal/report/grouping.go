@@ -92,8 +92,8 @@ func (g grouping) names() []string {
 	return names
 }
 
-// groups reads the sums that a request covers, sorted by the axes in turn.
-func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request) ([]ledger.Group, error) {
+// query returns what to ask the ledger for.
+func (g grouping) query(req Request) ledger.Grouping {
 	query := ledger.Grouping{Tag: g.tag(), From: req.From, To: req.To}
 	for _, a := range g {
 		if a.period == nil {
@@ -102,7 +102,12 @@ func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request
 			query.Period = func(t time.Time) (start, end time.Time) { return g.bounds(t.In(req.Zone)) }
 		}
 	}
-	groups, err := reader.Groups(ctx, query)
+	return query
+}
+
+// groups reads the sums that a request covers, sorted by the axes in turn.
+func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request) ([]ledger.Group, error) {
+	groups, err := reader.Groups(ctx, g.query(req))
 	slices.SortFunc(groups, g.compare)
 	return groups, err
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/slo"
 )
@@ -20,6 +21,10 @@ var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table,
 	"usage":  usage,
 	"misses": misses,
 	SLO:      objectives,
+
+	"kpis":       kpis,
+	"scorecard":  scorecard,
+	"allocation": allocation,
 }
 
 // Request says what a report covers.
@@ -31,6 +36,8 @@ type Request struct {
 
 	// Targets are those of each class. For one that is left out, the ledger's apply.
 	Targets map[string]slo.Targets
+	// Plan is the fleet's. With nil, the ledger's applies.
+	Plan *finance.Plan
 }
 
 // RequestError is a mistake in what the caller asked for. Its message says
