@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 
 	"github.com/sluice-gateway/sluice/internal/report"
 )
@@ -13,7 +14,8 @@ type reportCommand struct {
 	Name   string      `arg:"" enum:"${reports}" help:"The report: ${reports}."`
 	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, tag:NAME, hour, day, week, month, quarter (team,model). slo takes class, team and the periods."`
 	Period periodFlags `embed:""`
-	Format string      `enum:"table,json,csv" default:"table" help:"table, json or csv."`
+	Format string      `enum:"table,json,csv,html" default:"table" help:"table, json or csv. The packet is html unless json or csv is asked for."`
+	Output string      `short:"o" placeholder:"FILE" help:"Write to this file, and not to standard output."`
 	Ledger ledgerFlags `embed:""`
 
 	FailOnBreach bool `help:"With slo: exit 1 if an objective is in breach."`
@@ -22,6 +24,9 @@ type reportCommand struct {
 func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if r.FailOnBreach && r.Name != report.SLO {
 		return usageError{errors.New("--fail-on-breach goes with the slo report")}
+	}
+	if r.Name == report.Packet && r.Format == "table" {
+		r.Format = "html"
 	}
 	client, done, err := r.Ledger.open()
 	if err != nil {
@@ -32,7 +37,7 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.out.Write(text); err != nil || !r.FailOnBreach {
+	if err := r.write(c, text); err != nil || !r.FailOnBreach {
 		return err
 	}
 	switch {
@@ -44,4 +49,12 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 		fmt.Fprintln(c.log, "No call in this period had an objective, so none is in breach.")
 	}
 	return nil
+}
+
+func (r *reportCommand) write(c console, text []byte) error {
+	if r.Output != "" {
+		return os.WriteFile(r.Output, text, 0o666)
+	}
+	_, err := c.out.Write(text)
+	return err
 }

@@ -89,7 +89,9 @@ const (
 	breachedHeader = "X-Sluice-Objectives-Breached"
 )
 
-var contentTypes = map[string]string{"json": "application/json", "csv": "text/csv; charset=utf-8", "table": "text/plain; charset=utf-8"}
+var contentTypes = map[string]string{
+	"json": "application/json", "csv": "text/csv; charset=utf-8", "table": "text/plain; charset=utf-8", "html": "text/html; charset=utf-8",
+}
 
 func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	name := r.PathValue("name")
@@ -110,6 +112,9 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 		return err
 	}
 	format := cmp.Or(params.Get("format"), "json")
+	if name == report.Packet {
+		format = cmp.Or(params.Get("format"), "html")
+	}
 	var text bytes.Buffer
 	if err := table.Write(&text, format); err != nil {
 		return err

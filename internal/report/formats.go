@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Write writes the table as "table", "json" or "csv". For any other format it
+// Write writes the table as "table", "json" or "csv", and the packet also as "html". For any other format it
 // writes nothing and returns a [RequestError].
 func (t *Table) Write(w io.Writer, format string) error {
 	switch format {
@@ -23,6 +23,10 @@ func (t *Table) Write(w io.Writer, format string) error {
 		return t.writeJSON(w)
 	case "csv":
 		return t.writeCSV(w)
+	case "html":
+		if t.page != nil {
+			return t.page(w)
+		}
 	}
 	return unknown("format", format, []string{"table", "json", "csv"})
 }

@@ -25,6 +25,7 @@ var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table,
 	"kpis":       kpis,
 	"scorecard":  scorecard,
 	"allocation": allocation,
+	Packet:       packet,
 }
 
 // Request says what a report covers.

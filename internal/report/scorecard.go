@@ -91,18 +91,21 @@ func (s *scores) table() *Table {
 	for _, row := range s.rows {
 		t.addFields(row.cells, s.fields(row))
 	}
-	var numbers []string
-	for _, n := range finance.Numbers {
-		numbers = append(numbers, string(n))
-	}
 	t.annexes = []annex{{"breaches", s.breachTable()}, s.total.missing().annex()}
 	t.showAs("The fleet's scorecard.",
-		annex{"numbers", t.narrowed(s.by, numbers...)},
+		annex{"numbers", t.narrowed(s.by, numberNames()...)},
 		annex{"hours", t.narrowed(s.by, "busy_gpu_hours", "busy_source", "named_product_share", "paid_gpu_hours", "committed_gpu_hours", "unseen_gpu_hours")},
 		annex{"money", t.narrowed(s.by, "gpu_spend_usd", "billed_usd", "budget_usd", "qualified_tasks")},
 		annex{"service", t.narrowed(s.by, "good_req_minutes", "req_minutes", "slo_attainment_by_count", "releases")},
 	)
 	return t
+}
+
+func numberNames() (names []string) {
+	for _, n := range finance.Numbers {
+		names = append(names, string(n))
+	}
+	return names
 }
 
 func (s *scores) fields(r *scoreRow) (fields []field) {

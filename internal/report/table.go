@@ -1,6 +1,7 @@
 package report
 
 import (
+	"io"
 	"math"
 	"strconv"
 
@@ -18,6 +19,8 @@ type Table struct {
 	// A table that is too wide for a terminal is shown there as a title and its views.
 	title string
 	views []annex
+
+	page func(io.Writer) error // writes it as HTML; nil for most reports
 
 	Verdict *Verdict // nil for a report that judges nothing
 }
