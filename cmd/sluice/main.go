@@ -36,6 +36,8 @@ type commands struct {
 	Keys    keysCommand    `cmd:"" help:"Create, list or revoke teams' API keys."`
 	Records recordsCommand `cmd:"" help:"Print cost records as JSON Lines."`
 	Report  reportCommand  `cmd:"" help:"Print a report from the ledger."`
+	Import  importCommand  `cmd:"" help:"Load a bill, weekly facts, releases or another gateway's records into the ledger."`
+	Export  exportCommand  `cmd:"" help:"Write charges in FOCUS, or cost records, as CSV or Parquet."`
 	Audit   auditCommand   `cmd:"" help:"Print the audit log: who changed what, when and why."`
 	Explain explainCommand `cmd:"" help:"Show what standardising does to a request, and why a second one would miss its cache."`
 	Version versionCommand `cmd:"" help:"Print the version."`

@@ -27,6 +27,8 @@ type ledgerFlags struct {
 	DataDir  string     `placeholder:"DIR" help:"Read this data directory, with or without a running gateway."`
 	Config   string     `placeholder:"FILE" help:"Read the data directory that this configuration names, by its time zone and its settings for reports."`
 	Timezone string     `placeholder:"ZONE" help:"With --data-dir or --config: the zone of dates and days (UTC, or the configuration's)."`
+
+	create bool // make a ledger in a data directory that has none
 }
 
 // open returns a client of the ledger, and the function that closes it.
@@ -47,6 +49,11 @@ func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
 	if f.Timezone != "" {
 		if cfg.Timezone, err = time.LoadLocation(f.Timezone); err != nil {
 			return nil, nil, usageError{fmt.Errorf("--timezone: %w; write a name such as Asia/Tokyo", err)}
+		}
+	}
+	if f.create {
+		if err := ledger.Create(cmp.Or(f.DataDir, cfg.DataDir)); err != nil {
+			return nil, nil, err
 		}
 	}
 	reader, err := ledger.OpenReader(cmp.Or(f.DataDir, cfg.DataDir))

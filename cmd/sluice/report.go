@@ -17,18 +17,23 @@ type reportCommand struct {
 	Ledger ledgerFlags `embed:""`
 
 	FailOnBreach bool `help:"With slo: exit 1 if an objective is in breach."`
+
+	Terms commitmentFlags `embed:""`
 }
 
 func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if r.FailOnBreach && r.Name != report.SLO {
 		return usageError{errors.New("--fail-on-breach goes with the slo report")}
 	}
+	if r.Terms.Demand != "" {
+		return r.adviseOnFile(c)
+	}
 	client, done, err := r.Ledger.open()
 	if err != nil {
 		return err
 	}
 	defer done()
-	text, verdict, err := client.JudgedReport(ctx, r.Name, url.Values{"by": r.By, "from": {r.Period.From}, "to": {r.Period.To}, "format": {r.Format}})
+	text, verdict, err := client.JudgedReport(ctx, r.Name, r.Terms.addTo(url.Values{"by": r.By, "from": {r.Period.From}, "to": {r.Period.To}, "format": {r.Format}}))
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,8 @@ func (b books) addTo(routes *router) {
 	routes.handle("GET /api/v1/tail", config.Viewer, b.tail)
 	routes.handle("GET /api/v1/reports/{name}", config.Viewer, b.report)
 	routes.handle("GET /api/v1/audit", config.Viewer, b.audit)
+	b.addImports(routes)
+	b.addExports(routes)
 }
 
 func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -85,13 +87,16 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	if !slices.Contains(report.Names(), name) {
 		return wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no report %.50q. The reports are: %s.", name, strings.Join(report.Names(), ", "))
 	}
-	params, err := parameters(r, "by", "from", "to", "format")
+	params, err := parameters(r, append([]string{"by", "from", "to", "format"}, report.CommitmentParameters...)...)
 	if err != nil {
 		return err
 	}
 	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets()}
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = b.period(params); err != nil {
+		return err
+	}
+	if err := request.ReadCommitment(params); err != nil {
 		return err
 	}
 	table, err := report.Run(r.Context(), b.reader, name, request)

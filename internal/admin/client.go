@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -120,46 +121,39 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 }
 
 func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	response, err := c.send(ctx, method, path, nil, bytes.NewReader(body))
 	if err != nil {
-		return nil, nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
+		return nil, nil, err
 	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return text, response.Header, err
+}
+
+// send returns a reply that is a success, with its body still to be read and closed.
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
+	}
+	maps.Copy(request.Header, header)
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, nil, fmt.Errorf("no gateway answers at %s (%w); start one, or name its admin port with --admin", request.URL.Host, errors.Unwrap(err))
+		return nil, fmt.Errorf("no gateway answers at %s (%w); start one, or name its admin port with --admin", request.URL.Host, errors.Unwrap(err))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode == http.StatusOK {
-		return text, response.Header, err
-	}
 	if response.Header.Get("X-Request-Id") != "" && response.StatusCode == http.StatusNotFound {
-		return nil, nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
+		return nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
 	}
 	var reply struct{ Error struct{ Message string } }
-	if json.Unmarshal(text, &reply) != nil || reply.Error.Message == "" {
-		return nil, nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
+	if json.NewDecoder(response.Body).Decode(&reply) != nil || reply.Error.Message == "" {
+		return nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
 	}
-	return nil, nil, &ReplyError{response.StatusCode, reply.Error.Message}
+	return nil, &ReplyError{response.StatusCode, reply.Error.Message}
 }
-
-// inProcess hands requests straight to a handler.
-type inProcess struct{ handler http.Handler }
-
-func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply := &recordedReply{header: http.Header{}, status: http.StatusOK}
-	p.handler.ServeHTTP(reply, r)
-	return &http.Response{StatusCode: reply.status, Header: reply.header, Body: io.NopCloser(reply)}, nil
-}
-
-type recordedReply struct {
-	bytes.Buffer
-	header http.Header
-	status int
-}
-
-func (r *recordedReply) Header() http.Header    { return r.header }
-func (r *recordedReply) WriteHeader(status int) { r.status = status }

@@ -6,11 +6,12 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
 // Write writes the table as "table", "json" or "csv". For any other format it
@@ -48,7 +49,7 @@ func (t *Table) align(out *bufio.Writer) {
 	for _, row := range t.rows {
 		line := make([]string, len(row))
 		for i, c := range row {
-			line[i] = cmp.Or(printable(c), "-")
+			line[i] = cmp.Or(sheet.Printable(string(c)), "-")
 		}
 		lines = append(lines, line)
 	}
@@ -138,29 +139,11 @@ func (t *Table) writeCSV(w io.Writer) error {
 	for _, row := range t.rows {
 		line := make([]string, len(row))
 		for i, c := range row {
-			line[i] = printable(c)
-			if t.columns[i].kind == texts && looksLikeFormula(line[i]) {
-				line[i] = "'" + line[i]
+			if line[i] = string(c); t.columns[i].kind == texts {
+				line[i] = sheet.Inert(line[i])
 			}
 		}
 		lines = append(lines, line)
 	}
 	return csv.NewWriter(w).WriteAll(lines)
-}
-
-func looksLikeFormula(text string) bool {
-	return strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0
-}
-
-// printable spells out the characters that a terminal might act on.
-func printable(c cell) string {
-	var b strings.Builder
-	for _, r := range c {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }

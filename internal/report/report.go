@@ -20,6 +20,8 @@ var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table,
 	"usage":  usage,
 	"misses": misses,
 	SLO:      objectives,
+
+	CommitmentReport: commitment,
 }
 
 // Request says what a report covers.
@@ -31,6 +33,9 @@ type Request struct {
 
 	// Targets are those of each class. For one that is left out, the ledger's apply.
 	Targets map[string]slo.Targets
+
+	Commitment        Commitment
+	TargetUtilisation float64 // the share of its time that a GPU in service should be busy; 0 means 0.7
 }
 
 // RequestError is a mistake in what the caller asked for. Its message says

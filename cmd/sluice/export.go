@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+type exportCommand struct {
+	Name   string      `arg:"" enum:"focus,records" help:"focus: the teams' charges in FOCUS 1.2. records: every cost record."`
+	Team   string      `help:"Only this team's."`
+	Period periodFlags `embed:""`
+	Format string      `enum:",csv,parquet" default:"" placeholder:"csv|parquet" help:"The format (csv, or parquet for an output that ends in .parquet)."`
+	Output string      `short:"o" placeholder:"FILE" help:"Write this file, which appears only once it is whole."`
+	Ledger ledgerFlags `embed:""`
+}
+
+func (e *exportCommand) Run(ctx context.Context, c console) error {
+	if e.Format == "" && strings.EqualFold(filepath.Ext(e.Output), ".parquet") {
+		e.Format = "parquet"
+	}
+	toStdout := e.Output == "" || e.Output == "-"
+	if e.Format == "parquet" && toStdout && isTerminal(c.out) {
+		return usageError{errors.New("a Parquet file is not for a terminal: give --output FILE")}
+	}
+	client, done, err := e.Ledger.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	query := url.Values{"team": {e.Team}, "from": {e.Period.From}, "to": {e.Period.To}, "format": {e.Format}}
+	if toStdout {
+		return client.Export(ctx, e.Name, query, c.out)
+	}
+	bar := c.progress("exporting", 0)
+	defer bar.Close()
+	return writeWhole(e.Output, func(file io.Writer) error { return client.Export(ctx, e.Name, query, io.MultiWriter(file, bar)) })
+}
+
+// writeWhole leaves a file as it was unless write succeeds. A device, a pipe or a link is written in place.
+func writeWhole(path string, write func(io.Writer) error) error {
+	draft := path + ".partial"
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		draft = path
+	}
+	file, err := os.Create(draft)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(write(file), file.Close())
+	switch {
+	case draft == path:
+		return err
+	case err != nil:
+		return errors.Join(err, os.Remove(draft))
+	}
+	return os.Rename(draft, path)
+}

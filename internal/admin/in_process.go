@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"sync"
+)
+
+// inProcess hands requests straight to a handler, and streams its replies.
+type inProcess struct{ handler http.Handler }
+
+func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	body, pipe := io.Pipe()
+	reply := &pipedReply{pipe: pipe, header: http.Header{}, begun: make(chan struct{})}
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		p.handler.ServeHTTP(reply, r)
+		cmp.Or(r.Body, io.ReadCloser(http.NoBody)).Close()
+		reply.WriteHeader(http.StatusOK)
+		pipe.Close()
+	}()
+	<-reply.begun
+	return &http.Response{StatusCode: reply.status, Header: reply.header, Body: pipedBody{body, served}}, nil
+}
+
+type pipedReply struct {
+	pipe   *io.PipeWriter
+	header http.Header
+	status int
+	begin  sync.Once
+	begun  chan struct{}
+}
+
+func (r *pipedReply) Header() http.Header { return r.header }
+
+func (r *pipedReply) WriteHeader(status int) {
+	r.begin.Do(func() {
+		r.status = status
+		close(r.begun)
+	})
+}
+
+func (r *pipedReply) Write(p []byte) (int, error) {
+	r.WriteHeader(http.StatusOK)
+	return r.pipe.Write(p)
+}
+
+// pipedBody waits at Close for the handler, so that the ledger can be closed next.
+type pipedBody struct {
+	*io.PipeReader
+	served <-chan struct{}
+}
+
+func (b pipedBody) Close() error {
+	err := b.PipeReader.Close()
+	<-b.served
+	return err
+}
+
+// abort breaks off a reply that has begun, so that its reader can't take it for whole.
+func abort(w http.ResponseWriter, r *http.Request, cause error) {
+	if local, ok := w.(*pipedReply); ok {
+		local.pipe.CloseWithError(cause)
+		return
+	}
+	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok && server.ErrorLog != nil {
+		server.ErrorLog.Printf("broke off %s: %v", r.URL.Path, cause)
+	}
+	panic(http.ErrAbortHandler)
+}

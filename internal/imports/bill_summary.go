@@ -1,0 +1,103 @@
+package imports
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/sheet"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+const mostExamples = 5
+
+type billTotal struct {
+	spend  amounts
+	bought map[string]amounts // the spend, by GPU type and purchase
+	apart  map[ledger.ChargeKind]amounts
+}
+
+func totalOf(statements []ledger.Statement) billTotal {
+	t := billTotal{bought: map[string]amounts{}, apart: map[ledger.ChargeKind]amounts{}}
+	for _, s := range statements {
+		for _, line := range s.Lines {
+			if line.Kind == ledger.Credit || line.Kind == ledger.Tax {
+				t.apart[line.Kind] = t.apart[line.Kind].plus(amountsOf(line))
+				continue
+			}
+			what := strings.TrimSpace(line.GPUType + " " + string(line.Purchase))
+			if line.Kind == ledger.Unused {
+				what += ", unused"
+			}
+			t.spend, t.bought[what] = t.spend.plus(amountsOf(line)), t.bought[what].plus(amountsOf(line))
+		}
+	}
+	return t
+}
+
+func (b *bill) noteTotal(t billTotal) {
+	for _, what := range slices.Sorted(maps.Keys(t.bought)) {
+		b.note("%s: %s GPU hours, $%s.", what, hoursText(t.bought[what].GPUHours), t.bought[what].Effective)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(t.apart)) {
+		b.note("Listed apart, as %s: %s dollars.", kind, t.apart[kind].Effective)
+	}
+	if b.endsADayEarly {
+		b.note("A row ends on a month's last day, which it leaves out: end is exclusive.")
+	}
+}
+
+func (b *bill) noteSkipped() {
+	if b.filtered > 0 {
+		b.note("Skipped %s that --only leaves out.", counted(b.filtered, "row"))
+	}
+	if other := b.Rows - b.Imported - b.filtered; other > 0 {
+		b.note("Skipped %s not for GPUs.", counted(other, "row"))
+	}
+	descriptions := slices.Sorted(maps.Keys(b.unrecognised))
+	for _, text := range descriptions[:min(len(descriptions), mostExamples)] {
+		b.note("Not recognised, in %s: %.200q. If that is GPU time, say so with --gpu 'TEXT=8xH100-SXM'.", counted(b.unrecognised[text], "row"), text)
+	}
+}
+
+func (b *bill) nothingFound() error {
+	return sheet.Errorf("no GPU rows were found in %s. %s", strings.Join(b.files, ", "), strings.Join(b.Notes, " "))
+}
+
+func (b *bill) noteChange(change ledger.BillChange) {
+	if len(change.Replaced) > 0 {
+		b.note("Replaced the earlier bill of %s. To keep both, import each with a --source of its own.", sourcesOf(change.Replaced))
+	}
+	if beside := slices.DeleteFunc(change.Beside, func(s ledger.Statement) bool { return s.Spend == 0 }); len(beside) > 0 {
+		b.note("This adds to the bill of %s, which covers some of the same time.", sourcesOf(beside))
+	}
+}
+
+func sourcesOf(statements []ledger.Statement) string {
+	var names []string
+	for _, s := range statements {
+		names = append(names, fmt.Sprintf("%q for %s", s.Source, cmp.Or(s.Period, s.From.Format("2006-01"))))
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+func inPlaceOf(replaced []ledger.Statement) string {
+	if len(replaced) == 0 {
+		return ""
+	}
+	var spend meter.USD
+	for _, s := range replaced {
+		spend += s.Spend
+	}
+	return fmt.Sprintf(", in place of $%s imported before", spend)
+}
+
+func hoursText(hours float64) string {
+	return strconv.FormatFloat(math.Round(hours*1e6)/1e6, 'f', -1, 64)
+}

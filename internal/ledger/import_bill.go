@@ -1,0 +1,89 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Statement is what one import held of one source's month. It is the unit
+// that a corrected bill replaces, since rows have no identity of their own.
+type Statement struct {
+	ID       string    `json:"id"` // the start of its lines' ids
+	Source   string    `json:"source"`
+	Period   string    `json:"period,omitempty"`   // the billing period, if the bill names one
+	Accounts []string  `json:"accounts,omitempty"` // the sub-accounts in it, if the bill names them
+	From     time.Time `json:"from"`               // of all its rows, GPUs or not
+	To       time.Time `json:"to"`
+	Spend    meter.USD `json:"spend_usd"`
+
+	Lines []BillLine `json:"-"`
+}
+
+var statements = Timeline[Statement]{"statement"}
+
+func (s Statement) overlaps(old Statement) bool {
+	return s.From.Before(old.To) && old.From.Before(s.To)
+}
+
+func (s Statement) corrects(old Statement) bool {
+	sharesAccount := len(s.Accounts) == 0 || len(old.Accounts) == 0 ||
+		slices.ContainsFunc(s.Accounts, func(account string) bool { return slices.Contains(old.Accounts, account) })
+	return s.Source == old.Source && s.Period == old.Period && sharesAccount && s.overlaps(old)
+}
+
+// BillChange is what an import did to the statements that were there, which lack their lines.
+type BillChange struct {
+	Replaced []Statement
+	Beside   []Statement // kept, though they cover some of the same time
+}
+
+// ImportBill stores statements in place of those that they correct. It audits what describe says.
+func (e Editor) ImportBill(ctx context.Context, bill []Statement, describe func(BillChange) string) error {
+	return e.edit(ctx, func(tx *sql.Tx) error {
+		stored, err := statements.between(ctx, tx, span{earliest, latest})
+		if err != nil {
+			return err
+		}
+		var change BillChange
+		for _, old := range stored {
+			if slices.ContainsFunc(bill, func(s Statement) bool { return s.corrects(old) }) {
+				change.Replaced = append(change.Replaced, old)
+				if err := old.remove(ctx, tx); err != nil {
+					return err
+				}
+			} else if slices.ContainsFunc(bill, old.overlaps) {
+				change.Beside = append(change.Beside, old)
+			}
+		}
+		for _, s := range bill {
+			if err := s.store(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return e.audit(ctx, tx, audit.Import, describe(change))
+	})
+}
+
+func (s Statement) store(ctx context.Context, tx *sql.Tx) error {
+	s.ID = ulid.Make().String()
+	for i, line := range s.Lines {
+		if err := BillLines.put(ctx, tx, line.Start, line.End, s.ID+"/"+strconv.Itoa(i), line); err != nil {
+			return err
+		}
+	}
+	return statements.put(ctx, tx, s.From, s.To, s.ID, s)
+}
+
+func (s Statement) remove(ctx context.Context, tx *sql.Tx) error {
+	_, err := tx.ExecContext(ctx, `DELETE FROM timelines WHERE kind IN ($1, $2) AND until > $3 AND start < $4 AND id LIKE $5`,
+		BillLines.kind, statements.kind, nanos(s.From), nanos(s.To), s.ID+"%")
+	return err
+}

@@ -1,0 +1,101 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	exact "github.com/shopspring/decimal"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// CommitmentReport is the name of the report on how many GPUs to commit to.
+const CommitmentReport = "commitment"
+
+func commitment(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+	if len(req.By) > 0 {
+		return nil, mistake("the commitment report has a row for each type of GPU, and takes no --by")
+	}
+	advice, err := CommitmentAdvice(ctx, reader, req)
+	if err != nil {
+		return nil, err
+	}
+	return req.Commitment.Table(advice), nil
+}
+
+// CommitmentAdvice advises on each type of GPU in the ledger.
+func CommitmentAdvice(ctx context.Context, reader *ledger.Reader, req Request) ([]Advice, error) {
+	if err := req.Commitment.Check(); err != nil {
+		return nil, err
+	}
+	demand, err := ledgerDemand(ctx, reader, req)
+	if err != nil {
+		return nil, err
+	}
+	return req.Commitment.AdviseAll(demand)
+}
+
+type adviceColumn struct {
+	column
+	value func(Advice) cell
+}
+
+var (
+	capacityColumns = []adviceColumn{
+		{column{"hours", numbers}, func(a Advice) cell { return count(int64(a.Hours)) }},
+		{column{"commit_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.CommitGPUs) }},
+		{column{"present_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.PresentGPUs) }},
+		{column{"change_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.ChangeGPUs) }},
+	}
+	adviceCostColumns = []adviceColumn{
+		{column{"commit_cost_usd", numbers}, func(a Advice) cell { return knownMoney(a.Cost) }},
+		{column{"present_cost_usd", numbers}, func(a Advice) cell { return knownMoney(a.PresentCost) }},
+		{column{"saving_usd", numbers}, func(a Advice) cell { return knownMoney(a.Saving) }},
+		{column{"on_demand_gpu_hours", numbers}, func(a Advice) cell { return knownQuantity(a.OnDemandHours) }},
+		{column{"premium_usd", numbers}, func(a Advice) cell { return knownMoney(a.Premium) }},
+	}
+	warningColumns = []adviceColumn{{column{"warning", texts}, func(a Advice) cell { return label(strings.Join(a.Warnings, " ")) }}}
+)
+
+// Table lays out advice on these terms.
+func (c Commitment) Table(advice []Advice) *Table {
+	t := adviceTable(advice, capacityColumns, adviceCostColumns, warningColumns)
+	t.title = fmt.Sprintf("At $%s committed and $%s on demand, a GPU pays off when it is needed in %.1f%% of hours or more.",
+		c.CommittedRate, c.OnDemandRate, 100*float64(c.CommittedRate)/float64(c.OnDemandRate))
+	for _, warning := range TotalAdvice(advice).Warnings {
+		t.title += "\nWarning: " + warning
+	}
+	t.views = []annex{{"GPUs", adviceTable(advice, capacityColumns)}, {"cost over those hours", adviceTable(advice, adviceCostColumns)}}
+	return t
+}
+
+func adviceTable(advice []Advice, groups ...[]adviceColumn) *Table {
+	columns := []adviceColumn{{column{"gpu_type", texts}, func(a Advice) cell { return label(a.GPUType) }}}
+	for _, group := range groups {
+		columns = append(columns, group...)
+	}
+	t, total := &Table{rows: make([][]cell, len(advice))}, TotalAdvice(advice)
+	for _, c := range columns {
+		t.columns, t.total = append(t.columns, c.column), append(t.total, c.value(total))
+		for i, a := range advice {
+			t.rows[i] = append(t.rows[i], c.value(a))
+		}
+	}
+	return t
+}
+
+func knownQuantity(n meter.Opt[float64]) cell {
+	if !n.Known {
+		return null
+	}
+	return cell(exact.NewFromFloat(n.Value).Round(6).String())
+}
+
+func knownMoney(amount meter.Opt[meter.USD]) cell {
+	if !amount.Known {
+		return null
+	}
+	return money(amount.Value)
+}

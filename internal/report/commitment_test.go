@@ -1,0 +1,41 @@
+package report
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+func TestDemandIsBusyHoursOverTheTarget(t *testing.T) {
+	start := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	replica := func(hour int, gpuType string, gpus float64, purchase ledger.Purchase, busy, worked int) ledger.ReplicaHour {
+		return ledger.ReplicaHour{
+			Start: start.Add(time.Duration(hour) * time.Hour), GPUType: gpuType, GPUs: gpus, Purchase: purchase, Allocated: time.Hour,
+			Busy: ledger.Gauge{Used: time.Duration(busy) * time.Minute}, Worked: ledger.Gauge{Used: time.Duration(worked) * time.Minute},
+		}
+	}
+	all := demands{}
+	all.addReplicas([]ledger.ReplicaHour{
+		replica(0, "H100-SXM", 8, ledger.Committed, 15, 15),
+		replica(0, "L4", 1, ledger.Spot, 0, 15),
+		replica(0, "", 0, "", 0, 60),
+		replica(0, "H100-SXM", 2, ledger.OnDemand, 60, 0),
+		replica(1, "H100-SXM", 8, ledger.Committed, 0, 0),
+	}, 0.5)
+	want := []Demand{
+		{"H100-SXM", []float64{12, 0}, meter.Some(8.0), meter.Some(2.0)},
+		{"L4", []float64{0.5}, meter.Some(0.0), meter.Some(0.0)},
+	}
+	if got := all.sorted(); !reflect.DeepEqual(got, want) {
+		t.Errorf("from the settings: %+v", got)
+	}
+
+	all.addBill([]ledger.BillLine{{Start: start, End: start.Add(2 * time.Hour), Kind: ledger.Unused, Purchase: ledger.Committed, GPUType: "L4", GPUHours: 6}}, Request{})
+	want[1].Present = meter.Some(3.0)
+	if got := all.sorted(); !reflect.DeepEqual(got, want) {
+		t.Errorf("with a bill: %+v", got)
+	}
+}

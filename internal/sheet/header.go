@@ -1,0 +1,146 @@
+package sheet
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/unicode/norm"
+)
+
+// header says where a file keeps a layout's columns.
+type header struct {
+	layout *Layout
+	names  []string       // as the file has them, folded
+	places []int          // in the file, of each of the layout's columns; -1 if absent
+	index  map[string]int // in the layout, by name
+}
+
+// headerSearch remembers the nearest miss, to say what it lacked.
+type headerSearch struct {
+	layouts []*Layout
+	nearest *header
+	found   int
+}
+
+var unitInBrackets = regexp.MustCompile(`(\S)\s*[(\[][^()\[\]]*[)\]]$`)
+
+// try returns nil unless the names are a header.
+func (s *headerSearch) try(names []string) *header {
+	folded := make([]string, len(names))
+	for i, name := range names {
+		folded[i] = Fold(unitInBrackets.ReplaceAllString(tidy(name), "$1"))
+	}
+	for _, layout := range s.layouts {
+		h, found := &header{layout: layout, names: folded, index: map[string]int{}}, 0
+		for i, column := range layout.Columns {
+			h.places, h.index[column.Name] = append(h.places, slices.Index(folded, Fold(column.Name))), i
+			if h.places[i] >= 0 {
+				found++
+			}
+		}
+		if len(h.missing()) == 0 {
+			return h
+		}
+		if found > s.found {
+			s.nearest, s.found = h, found
+		}
+	}
+	return nil
+}
+
+func (s *headerSearch) failure() error {
+	if s.nearest != nil {
+		return Errorf("the header has no column %s; %s", strings.Join(s.nearest.missing(), " or "), s.nearest.layout.needs())
+	}
+	var forms []string
+	for _, layout := range s.layouts {
+		forms = append(forms, layout.needs())
+	}
+	return Errorf("the file is empty or has no header; %s", strings.Join(forms, "; "))
+}
+
+func (l *Layout) needs() string {
+	var names []string
+	for _, column := range l.Columns {
+		if !column.Optional {
+			names = append(names, column.Name)
+		}
+	}
+	return l.Name + " needs the columns " + strings.Join(names, ", ")
+}
+
+func (h *header) missing() (names []string) {
+	for i, column := range h.layout.Columns {
+		if h.places[i] < 0 && !column.Optional {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
+func (h *header) checkNames() error {
+	for i, place := range h.places {
+		if place >= 0 && slices.Contains(h.names[place+1:], h.names[place]) {
+			return Errorf("the header has the column %s twice: remove one", h.layout.Columns[i].Name)
+		}
+	}
+	return nil
+}
+
+// checkWidth catches cells that have slipped into their neighbours' columns.
+func (h *header) checkWidth(line int, cells []string) error {
+	if len(cells) > len(h.names) && tidy(strings.Join(cells[len(h.names):], "")) != "" {
+		return Errorf("row %d has %d cells and the header has %d: put quotes around a cell that holds the separator", line, len(cells), len(h.names))
+	}
+	for i, place := range h.places {
+		if column := h.layout.Columns[i]; place >= len(cells) && !column.Optional {
+			return Errorf("row %d ends before its column %s: the file may be cut short", line, column.Name)
+		}
+	}
+	return nil
+}
+
+// pick returns the cells of the layout's columns, with nulls made empty.
+func (h *header) pick(cells []string) []string {
+	picked := make([]string, len(h.places))
+	for i, place := range h.places {
+		if place < 0 || place >= len(cells) {
+			continue
+		}
+		if cell := tidy(cells[place]); !isNull(cell, h.layout.Columns[i].Kind) {
+			picked[i] = cell
+		}
+	}
+	return picked
+}
+
+var nulls = []string{"n/a", "#n/a", "na", "nan", "none", "null", "-", "–", "—"}
+
+func isNull(cell string, kind Kind) bool {
+	if kind == Text {
+		return cell == "NULL" || cell == "null"
+	}
+	return slices.ContainsFunc(nulls, func(null string) bool { return strings.EqualFold(cell, null) })
+}
+
+// tidy takes what is not UTF-8 to be Windows-1252, which is how Excel saves "CSV".
+func tidy(cell string) string {
+	if !utf8.ValidString(cell) {
+		cell, _ = charmap.Windows1252.NewDecoder().String(cell) // every byte decodes
+	}
+	return strings.TrimFunc(norm.NFKC.String(cell), func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+}
+
+// Fold keeps only letters and digits, in lower case, so that "GPU Hours" equals gpu_hours.
+func Fold(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, text)
+}
