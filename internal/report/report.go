@@ -22,10 +22,11 @@ var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table,
 	"misses": misses,
 	SLO:      objectives,
 
-	"kpis":       kpis,
-	"scorecard":  scorecard,
-	"allocation": allocation,
-	Packet:       packet,
+	"kpis":           kpis,
+	"scorecard":      scorecard,
+	"allocation":     allocation,
+	Packet:           packet,
+	CommitmentReport: commitment,
 }
 
 // Request says what a report covers.
@@ -39,6 +40,9 @@ type Request struct {
 	Targets map[string]slo.Targets
 	// Plan is the fleet's. With nil, the ledger's applies.
 	Plan *finance.Plan
+
+	Commitment        Commitment
+	TargetUtilisation float64 // the share of its time that a GPU in service should be busy; 0 means 0.7
 }
 
 // RequestError is a mistake in what the caller asked for. Its message says
