@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/internal/sheet"
 )
@@ -42,6 +44,15 @@ func (r *reportCommand) adviseOnFile(c console) error {
 	if err := request.ReadCommitment(r.Terms.addTo(url.Values{})); err != nil {
 		return usageError{err}
 	}
+	if r.Ledger.Config != "" {
+		cfg, err := config.LoadBooks(r.Ledger.Config)
+		if err != nil {
+			return err
+		}
+		if cfg.Fleet != nil {
+			request.DefaultTo(*cfg.Fleet)
+		}
+	}
 	if err := request.Commitment.Check(); err != nil {
 		return usageError{err}
 	}
@@ -58,5 +69,9 @@ func (r *reportCommand) adviseOnFile(c console) error {
 	if err != nil {
 		return usageError{err}
 	}
-	return request.Commitment.Table(advice).Write(c.out, r.Format)
+	var text bytes.Buffer
+	if err := request.Commitment.Table(advice).Write(&text, r.Format); err != nil {
+		return usageError{err}
+	}
+	return r.write(c, text.Bytes())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/exports"
+	"github.com/sluice-gateway/sluice/internal/fleet"
 	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
@@ -36,6 +37,7 @@ func (b books) exporting(name string, export exports.Export) handler {
 			return err
 		}
 		request := exports.Request{Team: params.Get("team"), Zone: b.config().Timezone}
+		request.Complete = fleet.NewPricer(b.reader, request.Zone).Price
 		if request.From, request.To, err = b.period(params); err != nil {
 			return err
 		}

@@ -18,6 +18,11 @@ func commitment(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 	if len(req.By) > 0 {
 		return nil, mistake("the commitment report has a row for each type of GPU, and takes no --by")
 	}
+	plan, err := req.plan(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	req.DefaultTo(plan)
 	advice, err := CommitmentAdvice(ctx, reader, req)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -43,11 +44,18 @@ func (req *Request) ReadCommitment(params url.Values) (err error) {
 	return err
 }
 
+// DefaultTo takes the terms that are not set from the fleet's plan.
+func (req *Request) DefaultTo(plan finance.Plan) {
+	c := &req.Commitment
+	c.CommittedRate, c.OnDemandRate = cmp.Or(c.CommittedRate, plan.CommittedRate), cmp.Or(c.OnDemandRate, plan.OnDemandRate)
+	req.TargetUtilisation = cmp.Or(req.TargetUtilisation, plan.TargetUtilisation)
+}
+
 // Check returns a [RequestError] for terms that can't be advised on.
 func (c Commitment) Check() error {
 	switch {
 	case c.CommittedRate <= 0 || c.OnDemandRate <= 0:
-		return mistake("the commitment report needs --committed-rate and --on-demand-rate, in dollars for a GPU-hour")
+		return mistake("the commitment report needs --committed-rate and --on-demand-rate, in dollars for a GPU-hour, or else fleet.committed_rate and fleet.on_demand_rate")
 	case c.CommittedRate > c.OnDemandRate:
 		return mistake("the committed rate (%s) is above the on-demand rate (%s), so no commitment pays off; are they swapped?", c.CommittedRate, c.OnDemandRate)
 	}

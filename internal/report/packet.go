@@ -3,9 +3,11 @@ package report
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finance"
@@ -28,7 +30,10 @@ type page struct {
 	Notes        []string
 	Limited      bool // whether any number has a threshold
 
-	Breaches, Numbers, Sums, Lines, Adjustments, Commitment, Missing grid
+	Breaches, Numbers, Sums, Lines, Adjustments, Missing grid
+
+	Advice     []string
+	Commitment []grid
 }
 
 // card is one number, with its trend.
@@ -82,8 +87,27 @@ func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 		return nil, err
 	}
 	p.Lines, p.Adjustments = gridOf(costs.annexed("lines")), gridOf(costs.annexed("credits_and_tax"))
+	if err := p.advise(ctx, reader, req); err != nil {
+		return nil, err
+	}
 	t.page = func(w io.Writer) error { return packetTemplate.Execute(w, p) }
 	return t, nil
+}
+
+// advise adds the commitment advice, or the reason why there is none.
+func (p *page) advise(ctx context.Context, reader *ledger.Reader, req Request) error {
+	advice, err := commitment(ctx, reader, req)
+	if _, mistaken := errors.AsType[*RequestError](err); mistaken {
+		p.Advice = []string{"There is no advice: " + err.Error() + "."}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	p.Advice = strings.Split(advice.title, "\n")
+	for _, view := range advice.views {
+		p.Commitment = append(p.Commitment, gridOf(view.Table))
+	}
+	return nil
 }
 
 func newPage(req Request, whole, trend *scores, t *Table) *page {

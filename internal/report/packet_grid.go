@@ -47,7 +47,7 @@ func (t *Table) gridRow(row []cell) []gridCell {
 		case i == named:
 			cells[i].Text = cardTexts[finance.Number(row[i])].title
 		case c.kind != numbers && row[i] != null:
-			cells[i].Text = printable(row[i])
+			cells[i].Text = string(row[i])
 		case named >= 0:
 			cells[i] = gridCell{readable(string(row[named]), row[i]), c.kind == numbers}
 		default:
