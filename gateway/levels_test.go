@@ -105,6 +105,28 @@ func TestAnOrderSaysWhatItTouchesOutlastsARestartAndIsAudited(t *testing.T) {
 	equal(t, "after auto and a restart", g.fate("a", "standard"), "")
 }
 
+func TestAutoRefusesAnUnknownTeamUnlessItEndsAnOrder(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, answering)
+	g := start(t, ladder, backend.URL, backend.URL)
+	g.order("shed", `"team":"b"`)
+	for _, scope := range []string{`"team":"c"`, `"class":"gold"`} {
+		equal(t, scope, g.Do(http.MethodPut, g.AdminURL+"/api/v1/degrade", `{"model":"big","level":"auto",`+scope+"}").Status, 404)
+	}
+	g.reload(strings.Replace(ladder, "  b: ", "  renamed: ", 1), backend.URL, backend.URL)
+	equal(t, "orders left", len(g.order("auto", `"team":"b"`).Orders), 0)
+}
+
+func TestStatusSaysWhenAReloadHasLeftAnOrderNothingToDo(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, answering)
+	g := start(t, ladder, backend.URL, backend.URL)
+	g.order("downshift")
+	g.order("trim", `"team":"a"`)
+	g.reload(`models: {big: {backends: [%q]}}`, backend.URL)
+	equal(t, "idle orders", strings.Count(strings.Join(g.Status().Models[0].Explanation, " "), "does nothing"), 2)
+}
+
 func TestADelayHoldsBackgroundWorkThoughTheReplicaIsIdle(t *testing.T) {
 	t.Parallel()
 	g := start(t, ladder, vllm(t, answering).URL, vllm(t, answering).URL)
@@ -170,4 +192,12 @@ func TestATrimThatTheEngineRefusesIsUndone(t *testing.T) {
 	equal(t, "fate", g.fate("a", "standard"), "")
 	lacks(t, "the second body", big.Requests()[1].Body, "reasoning_effort")
 	ended(t, g.Records(1)[0], meter.Answered, "")
+}
+
+func TestSheddingSparesTheHighestClassThatTeamsHave(t *testing.T) {
+	t.Parallel()
+	g := start(t, "models: {big: {backends: [%q]}}\nteams: {a: {keys: [sk-a]}}", vllm(t, answering).URL)
+	g.order("shed")
+	equal(t, "standard", g.fate("a", "standard"), "")
+	equal(t, "batch", g.fate("a", "batch"), "refused")
 }
