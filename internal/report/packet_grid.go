@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/sheet"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -47,7 +48,7 @@ func (t *Table) gridRow(row []cell) []gridCell {
 		case i == named:
 			cells[i].Text = cardTexts[finance.Number(row[i])].title
 		case c.kind != numbers && row[i] != null:
-			cells[i].Text = string(row[i])
+			cells[i].Text = sheet.Printable(string(row[i]))
 		case named >= 0:
 			cells[i] = gridCell{readable(string(row[named]), row[i]), c.kind == numbers}
 		default:
