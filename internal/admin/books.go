@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/fleet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // books are the routes that read the ledger.
@@ -30,6 +32,8 @@ func (b books) addTo(routes *router) {
 	routes.handle("GET /api/v1/reports/{name}", config.Viewer, b.report)
 	routes.handle("GET /api/v1/audit", config.Viewer, b.audit)
 	routes.handle("POST "+restatePath, config.Operator, b.restate)
+	b.addImports(routes)
+	b.addExports(routes)
 }
 
 func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -41,7 +45,15 @@ func (b books) records(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, page)
+	return b.writePriced(w, r, page.Data, page)
+}
+
+// writePriced gives some records their GPU cost, and writes the reply that holds them.
+func (b books) writePriced(w http.ResponseWriter, r *http.Request, records []meter.Record, reply any) error {
+	if err := fleet.NewPricer(b.reader, b.config().Timezone).Price(r.Context(), records); err != nil {
+		return err
+	}
+	return writeJSON(w, reply)
 }
 
 // CursorEnd makes the tail route start at the ledger's present end.
@@ -59,7 +71,7 @@ func (b books) tail(w http.ResponseWriter, r *http.Request, _ string) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, page)
+	return b.writePriced(w, r, page.Data, page)
 }
 
 func (b books) record(w http.ResponseWriter, r *http.Request, _ string) error {
@@ -70,7 +82,8 @@ func (b books) record(w http.ResponseWriter, r *http.Request, _ string) error {
 	} else if err != nil {
 		return err
 	}
-	return writeJSON(w, &record)
+	records := []meter.Record{record}
+	return b.writePriced(w, r, records, &records[0])
 }
 
 // A report's verdict goes in headers, so that every format has it.
@@ -79,20 +92,25 @@ const (
 	breachedHeader = "X-Sluice-Objectives-Breached"
 )
 
-var contentTypes = map[string]string{"json": "application/json", "csv": "text/csv; charset=utf-8", "table": "text/plain; charset=utf-8"}
+var contentTypes = map[string]string{
+	"json": "application/json", "csv": "text/csv; charset=utf-8", "table": "text/plain; charset=utf-8", "html": "text/html; charset=utf-8",
+}
 
 func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 	name := r.PathValue("name")
 	if !slices.Contains(report.Names(), name) {
 		return wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no report %.50q. The reports are: %s.", name, strings.Join(report.Names(), ", "))
 	}
-	params, err := parameters(r, "by", "from", "to", "format")
+	params, err := parameters(r, append([]string{"by", "from", "to", "format"}, report.CommitmentParameters...)...)
 	if err != nil {
 		return err
 	}
-	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets()}
+	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets(), Plan: b.config().Fleet}
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = b.period(params); err != nil {
+		return err
+	}
+	if err := request.ReadCommitment(params); err != nil {
 		return err
 	}
 	table, err := report.Run(r.Context(), b.reader, name, request)
@@ -100,6 +118,9 @@ func (b books) report(w http.ResponseWriter, r *http.Request, _ string) error {
 		return err
 	}
 	format := cmp.Or(params.Get("format"), "json")
+	if name == report.Packet {
+		format = cmp.Or(params.Get("format"), "html")
+	}
 	var text bytes.Buffer
 	if err := table.Write(&text, format); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -120,7 +121,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 }
 
 func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, http.Header, error) {
-	response, err := c.send(ctx, method, path, body)
+	response, err := c.send(ctx, method, path, nil, bytes.NewReader(body))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -129,12 +130,13 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]by
 	return text, response.Header, err
 }
 
-// send returns a reply of 200, whose body must be closed, or else an error.
-func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+// send returns a reply that is a success, with its body still to be read and closed.
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
 	if err != nil {
 		return nil, fmt.Errorf("--admin is not a URL such as http://127.0.0.1:4101: %w", errors.Unwrap(err))
 	}
+	maps.Copy(request.Header, header)
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -146,15 +148,11 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 		return response, nil
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, err
-	}
 	if response.Header.Get("X-Request-Id") != "" && response.StatusCode == http.StatusNotFound {
 		return nil, fmt.Errorf("%s is an application port; name the admin port with --admin", request.URL.Host)
 	}
 	var reply struct{ Error struct{ Message string } }
-	if json.Unmarshal(text, &reply) != nil || reply.Error.Message == "" {
+	if json.NewDecoder(response.Body).Decode(&reply) != nil || reply.Error.Message == "" {
 		return nil, fmt.Errorf("%s answered %s; check --admin", request.URL.Host, response.Status)
 	}
 	return nil, &ReplyError{response.StatusCode, reply.Error.Message}

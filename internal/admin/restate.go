@@ -88,7 +88,7 @@ func (b books) restatement(r *http.Request) (what ledger.Restatement, err error)
 // Restate counts a period again, and tells progress how far that has come.
 func (c *Client) Restate(ctx context.Context, query url.Values, progress func(ledger.Restated)) (ledger.Restated, error) {
 	var line restateLine
-	response, err := c.send(ctx, http.MethodPost, restatePath+"?"+query.Encode(), nil)
+	response, err := c.send(ctx, http.MethodPost, restatePath+"?"+query.Encode(), nil, nil)
 	if err != nil {
 		return line.Restated, err
 	}

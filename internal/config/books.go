@@ -6,7 +6,7 @@ import (
 )
 
 // bookSections are those that [LoadBooks] reads in full.
-var bookSections = []string{"classes", "qualified"}
+var bookSections = []string{"classes", "qualified", "fleet"}
 
 // LoadBooks reads only what reports go by, so that reading the ledger needs
 // none of the gateway's secrets.
@@ -24,6 +24,7 @@ func LoadBooks(path string) (*Config, error) {
 	c.DataDir, c.Timezone = readStorage(top, Overrides{})
 	readClasses(top.key("classes"), c.Classes)
 	c.Qualified, c.bookPrices = readDefinition(top.key("qualified")), readPrices(top)
+	c.Fleet = readFleet(top.key("fleet"))
 
 	for _, s := range r.sections {
 		if slices.ContainsFunc(bookSections, func(name string) bool { return strings.HasPrefix(s.path, name) }) {

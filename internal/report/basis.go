@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/sheet"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -46,7 +47,7 @@ func (b *basis) json() string {
 }
 
 func (b *basis) writeFooter(w io.Writer) {
-	fmt.Fprintf(w, "\nDefinition of qualified: %s. Tasks with an outcome: %s.\n", printable(label(b.versions)), roughShare(b.TasksWithOutcome, b.Tasks))
+	fmt.Fprintf(w, "\nDefinition of qualified: %s. Tasks with an outcome: %s.\n", sheet.Printable(b.versions), roughShare(b.TasksWithOutcome, b.Tasks))
 	fmt.Fprintf(w, "Tokens unpriced: %s; estimated: %s; of unknown cache use: %s.\n",
 		roughShare(b.UnpricedTokens, b.tokens()), roughShare(b.EstimatedTokens, b.tokens()), roughShare(b.unknownCache(), b.PromptTokens))
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/slo"
 )
@@ -21,6 +22,12 @@ var reports = map[string]func(context.Context, *ledger.Reader, Request) (*Table,
 	"misses": misses,
 	"tasks":  tasks,
 	SLO:      objectives,
+
+	"kpis":           kpis,
+	"scorecard":      scorecard,
+	"allocation":     allocation,
+	Packet:           packet,
+	CommitmentReport: commitment,
 }
 
 // Request says what a report covers.
@@ -32,6 +39,11 @@ type Request struct {
 
 	// Targets are those of each class. For one that is left out, the ledger's apply.
 	Targets map[string]slo.Targets
+	// Plan is the fleet's. With nil, the ledger's applies.
+	Plan *finance.Plan
+
+	Commitment        Commitment
+	TargetUtilisation float64 // the share of its time that a GPU in service should be busy; 0 means 0.7
 }
 
 // RequestError is a mistake in what the caller asked for. Its message says

@@ -59,6 +59,7 @@ func (s *Server) publish(cfg *config.Config) {
 	s.recorder.webhooks.Configure(cfg.Name, cfg.Webhooks)
 	s.store.Publish(ledger.Terms{Definition: cfg.Qualified, Prices: cfg.Prices()})
 	s.store.Retain(cfg.Retention)
+	s.store.PublishPlan(cfg.Fleet)
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
 	}
