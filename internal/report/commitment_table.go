@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	exact "github.com/shopspring/decimal"
-
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -45,15 +43,15 @@ type adviceColumn struct {
 var (
 	capacityColumns = []adviceColumn{
 		{column{"hours", numbers}, func(a Advice) cell { return count(int64(a.Hours)) }},
-		{column{"commit_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.CommitGPUs) }},
-		{column{"present_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.PresentGPUs) }},
-		{column{"change_gpus", numbers}, func(a Advice) cell { return knownQuantity(a.ChangeGPUs) }},
+		{column{"commit_gpus", numbers}, func(a Advice) cell { return decimal(a.CommitGPUs, 6) }},
+		{column{"present_gpus", numbers}, func(a Advice) cell { return decimal(a.PresentGPUs, 6) }},
+		{column{"change_gpus", numbers}, func(a Advice) cell { return decimal(a.ChangeGPUs, 6) }},
 	}
 	adviceCostColumns = []adviceColumn{
 		{column{"commit_cost_usd", numbers}, func(a Advice) cell { return knownMoney(a.Cost) }},
 		{column{"present_cost_usd", numbers}, func(a Advice) cell { return knownMoney(a.PresentCost) }},
 		{column{"saving_usd", numbers}, func(a Advice) cell { return knownMoney(a.Saving) }},
-		{column{"on_demand_gpu_hours", numbers}, func(a Advice) cell { return knownQuantity(a.OnDemandHours) }},
+		{column{"on_demand_gpu_hours", numbers}, func(a Advice) cell { return decimal(a.OnDemandHours, 6) }},
 		{column{"premium_usd", numbers}, func(a Advice) cell { return knownMoney(a.Premium) }},
 	}
 	warningColumns = []adviceColumn{{column{"warning", texts}, func(a Advice) cell { return label(strings.Join(a.Warnings, " ")) }}}
@@ -84,13 +82,6 @@ func adviceTable(advice []Advice, groups ...[]adviceColumn) *Table {
 		}
 	}
 	return t
-}
-
-func knownQuantity(n meter.Opt[float64]) cell {
-	if !n.Known {
-		return null
-	}
-	return cell(exact.NewFromFloat(n.Value).Round(6).String())
 }
 
 func knownMoney(amount meter.Opt[meter.USD]) cell {
