@@ -43,7 +43,7 @@ func TestExportsSumToUsage(t *testing.T) {
 	dir := t.TempDir()
 	importText(t, dir, "journal", recordLines(1200))
 	for _, period := range [][]string{nil, {"--timezone=Asia/Kolkata", "--from=2026-03-01T06:59:00Z", "--to=2026-03-04T05:01:00Z"}} {
-		flags := append(period, "--data-dir", dir)
+		flags := append([]string{"--data-dir", dir}, period...)
 		usage := totalRow(t, append(flags, "usage")...)
 		for _, format := range []string{"--format=csv", "--format=parquet"} {
 			focus, _ := columnSum(t, sluice(t, append([]string{"export", "focus", format}, flags...)...), "BilledCost", mandatoryInFOCUS...)

@@ -69,7 +69,7 @@ func uploads(r *http.Request) imports.Files {
 		}
 		for {
 			part, err := form.NextPart()
-			if err == io.EOF { //nolint:errorlint // a form that was cut short gives a wrapped EOF
+			if err == io.EOF { // not errors.Is: a form that was cut short gives a wrapped EOF
 				return
 			} else if err != nil {
 				yield(imports.File{}, err)

@@ -22,7 +22,8 @@ type bill struct {
 
 	drafts      map[draftKey]*draft
 	commitments commitments
-	moved       float64 // the size of all amounts so far, whatever their signs
+	sightings   map[string]sighting // by what rows say of themselves
+	moved       float64             // the size of all amounts so far, whatever their signs
 
 	gpuRows, filtered int
 	unrecognised      map[string]int // rows that look like GPUs, by description
@@ -34,7 +35,10 @@ type draftKey struct{ source, period, month string }
 
 // Bill imports a FOCUS export or the plain form. Several files are parts of one bill.
 func Bill(ctx context.Context, editor ledger.Editor, files Files, options Options) (Summary, error) {
-	b := &bill{BillOptions: options.Bill, drafts: map[draftKey]*draft{}, commitments: commitments{}, unrecognised: map[string]int{}}
+	b := &bill{
+		BillOptions: options.Bill, drafts: map[draftKey]*draft{}, commitments: commitments{},
+		sightings: map[string]sighting{}, unrecognised: map[string]int{},
+	}
 	err := b.eachRow(files, options.Sheet, func(row *sheet.Row) {
 		if row.Layout() == focusLayout {
 			b.addFOCUS(row)

@@ -49,7 +49,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		names = append(names, row.Text(column))
 	}
 	naming := strings.Join(names, "\n")
-	machine, isGPU := b.recognise(naming)
+	machine := b.sight(naming)
 	commitment := b.commitments.of(row.Text("CommitmentDiscountId"))
 	if commitment != nil && status == "used" {
 		commitment.used += b.dollars(row, "EffectiveCost", "BillingCurrency")
@@ -58,7 +58,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 	// A commitment's own rows seldom name hardware or carry tags, so they follow the use that was made of it.
 	ofCommitment := commitment != nil && (status == "unused" || category == "purchase")
 	selected := b.selects(row)
-	if ofCommitment && (!isGPU || !selected) {
+	if ofCommitment && (!machine.isGPU || !selected) {
 		commitment.hold(d, line, category == "purchase", b.chargeOf(row))
 		return
 	}
@@ -73,7 +73,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		line.Kind = ledger.ChargeKind(category)
 		d.add(line, b.chargeOf(row))
 		b.Imported++
-	case isGPU:
+	case machine.isGPU:
 		charge := b.chargeOf(row)
 		line.Kind, line.Purchase, line.GPUType = ledger.GPUTime, purchaseOf(row, naming), machine.gpuType
 		switch {
@@ -89,7 +89,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		}
 		d.add(line, charge)
 		b.gpuRows++
-	case looksLikeGPU(naming):
+	case machine.looksLikeGPU:
 		b.unrecognised[cmp.Or(names...)]++
 	}
 }

@@ -30,6 +30,27 @@ var (
 	surcharge = regexp.MustCompile(`mbps|ebsoptimi[sz]ed|licen[cs]e|licensing`)
 )
 
+const mostSightings = 10_000
+
+type sighting struct {
+	machine
+	isGPU, looksLikeGPU bool
+}
+
+// sight remembers what it recognises, since millions of rows share a few descriptions.
+func (b *bill) sight(naming string) sighting {
+	s, seen := b.sightings[naming]
+	if !seen {
+		if len(b.sightings) == mostSightings {
+			clear(b.sightings)
+		}
+		s.machine, s.isGPU = b.recognise(naming)
+		s.looksLikeGPU = looksLikeGPU(naming)
+		b.sightings[naming] = s
+	}
+	return s
+}
+
 // recognise finds the hardware in what a row says of itself.
 func (o *BillOptions) recognise(naming string) (machine, bool) {
 	naming = strings.ToLower(naming)

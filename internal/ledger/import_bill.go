@@ -9,7 +9,6 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -68,7 +67,7 @@ func (e Editor) ImportBill(ctx context.Context, bill []Statement, describe func(
 				return err
 			}
 		}
-		return e.audit(ctx, tx, audit.Import, describe(change))
+		return e.auditImport(ctx, tx, describe(change))
 	})
 }
 

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"time"
-
-	"github.com/sluice-gateway/sluice/internal/audit"
 )
 
 // ImportWeeks stores weeks in place of any of the same team and model that
@@ -30,7 +28,7 @@ func (e Editor) ImportWeeks(ctx context.Context, weeks []WeekFacts, describe fun
 				return err
 			}
 		}
-		return e.audit(ctx, tx, audit.Import, describe(replaced))
+		return e.auditImport(ctx, tx, describe(replaced))
 	})
 }
 
@@ -66,7 +64,7 @@ func (e Editor) ImportReleases(ctx context.Context, releases []Release, describe
 				return err
 			}
 		}
-		return e.audit(ctx, tx, audit.Import, describe(replaced))
+		return e.auditImport(ctx, tx, describe(replaced))
 	})
 }
 

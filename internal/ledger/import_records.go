@@ -56,7 +56,7 @@ func (e Editor) ImportRecords(ctx context.Context, batches iter.Seq2[[][]byte, e
 		}
 	}
 	ctx = context.WithoutCancel(ctx)
-	return errors.Join(err, transact(ctx, db, func(tx *sql.Tx) error { return e.audit(ctx, tx, audit.Import, describe(added)) }))
+	return errors.Join(err, transact(ctx, db, func(tx *sql.Tx) error { return e.auditImport(ctx, tx, describe(added)) }))
 }
 
 func (e Editor) storeNew(ctx context.Context, w *writer, batch [][]byte) (added int, err error) {
@@ -85,4 +85,8 @@ func (e Editor) storeNew(ctx context.Context, w *writer, batch [][]byte) (added 
 			}
 		}
 	})
+}
+
+func (e Editor) auditImport(ctx context.Context, tx *sql.Tx, text string) error {
+	return e.audit(ctx, tx, audit.Import, text)
 }

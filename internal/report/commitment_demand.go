@@ -138,7 +138,7 @@ func ReadDemand(file io.Reader, options sheet.Options) ([]Demand, error) {
 		}
 		at := slot{row.Text("gpu_type"), row.Text("hour")}
 		if at.hour == "" {
-			row.Refuse("hour", "is empty")
+			row.Refuse("hour", "has no value")
 		} else if earlier, repeated := lines[at]; repeated {
 			row.Refuse("hour", "is in row %d too: give each hour once", earlier)
 		}

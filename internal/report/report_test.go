@@ -246,7 +246,7 @@ func TestMistakesSayWhatIsRight(t *testing.T) {
 	}
 	for want, err := range map[string]error{
 		`unknown report "use": choose from ` + strings.Join(Names(), ", "): run("use", Request{}),
-		`unknown column "teams": choose from org, product`:     run("usage", Request{By: []string{"teams"}}),
+		`unknown column "teams": choose from org, product`:                 run("usage", Request{By: []string{"teams"}}),
 		`is after to`: run("usage", Request{From: time.Unix(2, 0), To: time.Unix(1, 0)}),
 		`unknown format "xml": choose from table, json, csv`: new(Table).Write(io.Discard, "xml"),
 		`write a date like`: parse("03/04/2026"),

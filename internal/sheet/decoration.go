@@ -11,7 +11,7 @@ var totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesa
 // isDecoration reports whether a row is there for the eye: empty, a rule, a
 // comment, a total, units under the header, or the header again.
 func (t *table) isDecoration(row *Row, cells []string) bool {
-	first := slices.IndexFunc(cells, func(cell string) bool { return strings.Trim(tidy(cell), "-=_* ") != "" })
+	first := slices.IndexFunc(cells, func(cell string) bool { return strings.Trim(tidy(cell), "-=_*` ") != "" })
 	if first < 0 {
 		return true
 	}

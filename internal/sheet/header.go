@@ -111,7 +111,11 @@ func (h *header) pick(cells []string) []string {
 		if place < 0 || place >= len(cells) {
 			continue
 		}
-		if cell := tidy(cells[place]); !isNull(cell, h.layout.Columns[i].Kind) {
+		cell, kind := tidy(cells[place]), h.layout.Columns[i].Kind
+		if kind != Text {
+			cell = norm.NFKC.String(cell) // full-width digits, and spaces that do not break
+		}
+		if !isNull(cell, kind) {
 			picked[i] = cell
 		}
 	}
@@ -132,7 +136,7 @@ func tidy(cell string) string {
 	if !utf8.ValidString(cell) {
 		cell, _ = charmap.Windows1252.NewDecoder().String(cell) // every byte decodes
 	}
-	return strings.TrimFunc(norm.NFKC.String(cell), func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+	return strings.TrimFunc(norm.NFC.String(cell), func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 }
 
 // Fold keeps only letters and digits, in lower case, so that "GPU Hours" equals gpu_hours.
@@ -142,5 +146,5 @@ func Fold(text string) string {
 			return unicode.ToLower(r)
 		}
 		return -1
-	}, text)
+	}, norm.NFKC.String(text))
 }

@@ -17,7 +17,7 @@ import (
 // parquetSource turns values into text, so that both formats are read by the same rules.
 type parquetSource struct {
 	Spool  // Parquet is read from its end
-	reader *parquet.Reader
+	reader parquet.RowReader
 	fields []parquetField
 	row    []parquet.Row
 	line   int
@@ -59,7 +59,7 @@ func (t *table) openParquet(in io.Reader, layouts []*Layout) (err error) {
 	for i, column := range file.Root().Columns() {
 		s.fields = append(s.fields, parquetField{leavesOf(column), slices.Contains(t.places, i)})
 	}
-	s.reader, t.source, t.Decimal = parquet.NewReader(file), s, Point
+	s.reader, t.source, t.Decimal = parquet.NewGenericReader[any](file), s, Point
 	return t.checkNames()
 }
 

@@ -109,7 +109,7 @@ func (r *Row) Time(column string) time.Time {
 func (r *Row) check(column string, err error) {
 	switch {
 	case !r.Has(column):
-		r.Refuse(column, "is empty")
+		r.Refuse(column, "has no value")
 	case err != nil:
 		r.Refuse(column, "%v", err)
 	}

@@ -87,7 +87,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		head + "a,2026-04-03,1h30":     "not a number",
 		head + "a,2026-04-03,€5":       "other than dollars",
 		head + "a,2026-04-03,1e99":     "too large",
-		head + "a,2026-04-03,":         "is empty",
+		head + "a,2026-04-03,":         "has no value",
 		head + "\"a,2026-04-03,1\n":    "row 2",
 	} {
 		if got := read(file, Options{}); !strings.Contains(got, want) {
