@@ -196,7 +196,7 @@ func TestWorkedFleet(t *testing.T) {
 }
 
 func TestImportedWeeksDoNotCountTwice(t *testing.T) {
-	a := newAccounts(t, "")
+	a := newAccounts(t, "fleet: {budget: {usd: 20, per: week}}")
 	next := secondOfMarch.AddDate(0, 0, 7)
 	a.loadCalls(streamedCall(secondOfMarch, "a", time.Second), streamedCall(secondOfMarch, "b", time.Second), streamedCall(next, "a", time.Second))
 	a.loadHours(h100Hour(secondOfMarch), h100Hour(next))
@@ -205,6 +205,7 @@ func TestImportedWeeksDoNotCountTwice(t *testing.T) {
 	a.want(card.Data[0], "team=a", "gpu_spend_usd=10", "paid_gpu_hours=0.5")
 	a.want(card.Data[1], "team=b", "gpu_spend_usd=1")
 	a.want(card.Total, "gpu_spend_usd=13", "paid_gpu_hours=2", "req_minutes=0.15")
+	a.want(a.report("scorecard", "--by", "week", "--to", "2026-03-04").Data[0], "gpu_spend_usd=11", "budget_usd=20")
 }
 
 func TestTheLedgerKnowsTheGatewaysPlan(t *testing.T) {

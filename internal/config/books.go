@@ -23,7 +23,7 @@ func LoadBooks(path string) (*Config, error) {
 	top := root.section()
 	c.DataDir, c.Timezone = readStorage(top, Overrides{})
 	readClasses(top.key("classes"), c.Classes)
-	c.Fleet = readFleet(top.key("fleet"))
+	c.Fleet = readFleet(top.key("fleet"), nil)
 
 	for _, s := range r.sections {
 		if slices.ContainsFunc(bookSections, func(name string) bool { return strings.HasPrefix(s.path, name) }) {

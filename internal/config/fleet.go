@@ -10,8 +10,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// readFleet returns nil if the section is left out.
-func readFleet(v value) *finance.Plan {
+// readFleet returns nil if the section is left out. Models is nil if they were not read.
+func readFleet(v value, models directory) *finance.Plan {
 	if !v.given() {
 		return nil
 	}
@@ -26,6 +26,9 @@ func readFleet(v value) *finance.Plan {
 	choose(s.key("idle"), &plan.IdleRule, finance.ByBusyHours, finance.ToNobody)
 	plan.Overhead = readOverhead(s.key("usd_per_hour"))
 	for _, model := range s.key("models").entries() {
+		if models != nil && models[model.name] != model.name {
+			model.warnf("is no model's own name, so it only applies to past hours; check its spelling")
+		}
 		plan.ModelOverhead[model.name] = readOverhead(model.section().key("usd_per_hour"))
 	}
 	convert(s.key("target_utilisation"), &plan.TargetUtilisation, parseUtilisation)

@@ -12,15 +12,18 @@ func TestFleet(t *testing.T) {
 fleet:
   budget: {usd: $250_000, per: Quarter}
   idle: none
-  models: {big: {usd_per_hour: {network: 0.4}}}
+  models: {gone: {usd_per_hour: {network: 0.4}}}
   target_utilisation: 70%
   scorecard:
     spend_to_budget: {threshold: 105%, action: Hold new capacity, owner: FinOps lead}`+oneModel)
 	assertEqual(t, "fleet", *c.Fleet, finance.Plan{
 		Budget: finance.Budget{USD: 250_000e9, Per: "quarter"}, IdleRule: finance.ToNobody, TargetUtilisation: 0.7,
-		ModelOverhead: map[string]finance.Overhead{"big": {Network: 0.4e9}},
+		ModelOverhead: map[string]finance.Overhead{"gone": {Network: 0.4e9}},
 		Limits:        map[finance.Number]finance.Limit{finance.SpendToBudget: {Threshold: 1.05, Action: "Hold new capacity", Owner: "FinOps lead"}},
 	})
+	if len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0], "fleet.models.gone is no model's own name") {
+		t.Errorf("the warnings are %q", c.Warnings)
+	}
 }
 
 func TestLoadBooksChecksTheFleet(t *testing.T) {

@@ -108,7 +108,7 @@ func readConfig(top *section, o Overrides) *Config {
 	c.Templates = readTemplates(top.key("templates"), c.Teams)
 	c.Admin.Tokens = readTokens(tokens, keys)
 	c.Webhooks = readWebhooks(top.key("webhooks"))
-	c.Fleet = readFleet(top.key("fleet"))
+	c.Fleet = readFleet(top.key("fleet"), models)
 
 	appPort := readListener(top, teams, c.Listen, flag{"--listen", o.Listen})
 	adminPort := readListener(admin, tokens, c.Admin.Listen, flag{"--admin-listen", o.AdminListen})

@@ -152,6 +152,19 @@ func TestLines(t *testing.T) {
 	}
 }
 
+func TestCreditsAndTaxAreApart(t *testing.T) {
+	b := books{bill: []ledger.BillLine{
+		firstHour(1, 8*dollar, nil),
+		firstHour(0, -2*dollar, func(l *ledger.BillLine) { l.Kind = ledger.Credit }),
+		firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }),
+	}}
+	a, err := Allocate(t.Context(), b.open(t), Query{Grouping: ledger.Grouping{From: hour(0.5)}, Zone: time.UTC})
+	check(t, err)
+	if spend := a.Rows[0].Total().Spend; spend != 4*dollar || a.Credits.Effective != -dollar || a.Tax.Billed != dollar/2 {
+		t.Errorf("half of the hour has spend %v, credits %v and tax %v", spend, a.Credits, a.Tax)
+	}
+}
+
 func TestRecordsShareTheBusyCost(t *testing.T) {
 	b := books{
 		records:  []meter.Record{call(0.1, "a", "one", 3000, 0), call(0.7, "b", "one", 0, 50), call(0.3, "b", "bought", 9, 9), call(4, "b", "one", 9, 9)},

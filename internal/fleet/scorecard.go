@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -18,6 +17,8 @@ type Scorecard struct {
 
 	query       Query
 	first, last time.Time // of anything that has a cost
+	// weekIn has the first day of an imported week's spend, by the Unix time of the period that it counts in.
+	weekIn map[int64]time.Time
 }
 
 // ScorePart is some of the score of a period and some labels.
@@ -48,7 +49,7 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 		return nil, err
 	}
 
-	c := &Scorecard{query: q, first: measured.First, last: measured.Last}
+	c := &Scorecard{query: q, first: measured.First, last: measured.Last, weekIn: map[int64]time.Time{}}
 	imported := byDay(weeks)
 	for _, row := range measured.Rows {
 		score := scoreOf(row)
@@ -66,10 +67,7 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 	}
 	for _, w := range weeks {
 		if (clock{from: q.From, to: q.To}).covers(w.start) {
-			c.add(w.start, labelsOf(w.Team, w.Model), w.score())
-			if c.last = latest(c.last, w.start); c.first.IsZero() || w.start.Before(c.first) {
-				c.first = w.start
-			}
+			c.addWeek(&w, labelsOf(w.Team, w.Model))
 		}
 	}
 	for _, r := range releases {
@@ -87,6 +85,16 @@ func (c *Scorecard) add(t time.Time, labels ledger.Labels, score Score) {
 	c.Parts = append(c.Parts, part)
 }
 
+func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
+	c.add(w.start, labels, w.score())
+	if c.last = latest(c.last, w.start); c.first.IsZero() || w.start.Before(c.first) {
+		c.first = w.start
+	}
+	if w.GPUSpend != nil {
+		c.weekIn[c.Parts[len(c.Parts)-1].Start.Unix()] = w.start
+	}
+}
+
 // Budget returns the fleet's budget for the period that starts at a time, or
 // for the whole report at the zero time. An end that the query leaves open is
 // that of the budget's own period around the costs.
@@ -94,6 +102,9 @@ func (c *Scorecard) Budget(start time.Time) meter.USD {
 	budget, from, to := c.query.Plan.Budget, c.query.From, c.query.To
 	if !start.IsZero() {
 		_, end := c.query.Period(start)
+		if first, has := c.weekIn[start.Unix()]; has && end.Before(start.AddDate(0, 0, 8)) {
+			return budget.Between(first, first.AddDate(0, 0, 7)) // the spend is of a whole week, wherever the report ends
+		}
 		if from = latest(from, start); to.IsZero() || end.Before(to) {
 			to = end
 		}
@@ -121,88 +132,3 @@ func (q Query) daily(t time.Time) (start, end time.Time) {
 	return start, end
 }
 
-// week is imported facts, placed in the report's zone.
-type week struct {
-	ledger.WeekFacts
-	start time.Time
-}
-
-func readWeeks(ctx context.Context, reader *ledger.Reader, q Query) ([]week, error) {
-	from, to := q.From, q.To // widened by more than any zone's offset
-	if !from.IsZero() {
-		from = from.AddDate(0, 0, -1)
-	}
-	if !to.IsZero() {
-		to = to.AddDate(0, 0, 1)
-	}
-	facts, err := ledger.Weeks.Between(ctx, reader, from, to)
-	weeks := make([]week, len(facts))
-	for i, f := range facts {
-		day, err := time.Parse(time.DateOnly, f.Week)
-		if err != nil {
-			return nil, fmt.Errorf("read an imported week: %w", err)
-		}
-		weeks[i] = week{f, calendar.StartOfDay(day.Year(), day.Month(), day.Day(), q.Zone)}
-	}
-	return weeks, err
-}
-
-// byDay lists the weeks under each date that they cover.
-func byDay(weeks []week) map[string][]*week {
-	days := map[string][]*week{}
-	for i := range weeks {
-		noon := weeks[i].start.Add(12 * time.Hour)
-		for n := range 7 {
-			date := noon.AddDate(0, 0, n).Format(time.DateOnly)
-			days[date] = append(days[date], &weeks[i])
-		}
-	}
-	return days
-}
-
-// overlaps reports whether measured sums may be in the week's too. What has no
-// team or no model, such as a bill that names neither, may be anyone's.
-func (w *week) overlaps(labels *ledger.Labels) bool {
-	alike := func(a, b string) bool { return a == b || a == "" || b == "" }
-	return alike(w.Team, labels[ledger.Team]) && alike(w.Model, labels[ledger.Model])
-}
-
-func (w *week) score() Score {
-	return Score{
-		Busy: given(w.BusyGPUHours), Paid: given(w.PaidGPUHours), Committed: given(w.CommittedGPUHours), Spend: given(w.GPUSpend),
-		QualifiedTasks: given(w.QualifiedTasks), GoodMinutes: given(w.GoodReqMinutes), ReqMinutes: given(w.ReqMinutes),
-	}
-}
-
-// yieldTo forgets each measured sum that the facts give, and what goes with it.
-func (s *Score) yieldTo(f *ledger.WeekFacts) {
-	var none Score
-	if f.BusyGPUHours != nil {
-		s.Busy, s.MeasuredBusy, s.NamedBusy, s.EstimatedBusy = none.Busy, 0, 0, 0
-	}
-	if f.PaidGPUHours != nil {
-		s.Paid, s.Unseen = none.Paid, 0
-	}
-	if f.CommittedGPUHours != nil {
-		s.Committed = none.Committed
-	}
-	if f.GPUSpend != nil {
-		s.Spend, s.Billed, s.Unpriced = none.Spend, none.Billed, 0
-	}
-	if f.QualifiedTasks != nil {
-		s.QualifiedTasks = none.QualifiedTasks
-	}
-	if f.GoodReqMinutes != nil {
-		s.GoodMinutes = none.GoodMinutes
-	}
-	if f.ReqMinutes != nil {
-		s.ReqMinutes = none.ReqMinutes
-	}
-}
-
-func given[T any](value *T) (none meter.Opt[T]) {
-	if value == nil {
-		return none
-	}
-	return meter.Some(*value)
-}

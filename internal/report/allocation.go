@@ -29,6 +29,7 @@ func allocation(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 	var lacks missing
 	lacks.unless(all.Priced() && all.Unpriced == 0, gpuCostInput)
 	t.annexes = []annex{{"lines", lines}, adjustments(costs), lacks.annex()}
+	t.showAs("Where the cost of the GPUs went. Overhead is configured, and is not on the bill.", annex{"groups", t})
 	return t, nil
 }
 

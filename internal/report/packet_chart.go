@@ -41,9 +41,7 @@ func (s *scores) chart(n finance.Number) *chart {
 	if limited {
 		low, high = min(low, limit.Threshold), max(high, limit.Threshold)
 	}
-	if low == high {
-		low, high = min(0, low), max(high, 0)
-	}
+	low = min(low, high-math.Abs(high)/10) // so that a steady number does not look wild
 	height := func(value float64) float64 {
 		return math.Round(plotBottom - (plotBottom-plotTop)*(value-low)/max(high-low, 1e-9))
 	}

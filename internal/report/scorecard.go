@@ -91,7 +91,7 @@ func (s *scores) table() *Table {
 	for _, row := range s.rows {
 		t.addFields(row.cells, s.fields(row))
 	}
-	t.annexes = []annex{{"breaches", s.breachTable()}, s.total.missing().annex()}
+	t.annexes = []annex{{"breaches", s.breachTable(append([]*scoreRow{s.total}, s.rows...)...)}, s.total.missing().annex()}
 	t.showAs("The fleet's scorecard.",
 		annex{"numbers", t.narrowed(s.by, numberNames()...)},
 		annex{"hours", t.narrowed(s.by, "busy_gpu_hours", "busy_source", "named_product_share", "paid_gpu_hours", "committed_gpu_hours", "unseen_gpu_hours")},

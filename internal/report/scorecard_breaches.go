@@ -47,12 +47,12 @@ func (b breach) drivers() string {
 	return strings.Join(names, ", ")
 }
 
-// breachTable lists those of the total, and then those of each row.
-func (s *scores) breachTable() *Table {
+// breachTable lists those of some rows.
+func (s *scores) breachTable(rows ...*scoreRow) *Table {
 	t := &Table{columns: []column{
 		{"scope", texts}, {"number", texts}, {"value", numbers}, {"threshold", numbers}, {"owner", texts}, {"teams", texts}, {"action", texts},
 	}}
-	for _, row := range append([]*scoreRow{s.total}, s.rows...) {
+	for _, row := range rows {
 		scope := "total"
 		if row != s.total {
 			scope = row.name()
