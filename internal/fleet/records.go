@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -28,9 +29,9 @@ type rate struct {
 	busy    meter.USD
 }
 
-// NewPricer returns a Pricer that agrees with the reports in a zone.
+// NewPricer returns a Pricer that agrees with the reports in a zone; nil is UTC.
 func NewPricer(reader *ledger.Reader, zone *time.Location) *Pricer {
-	return &Pricer{reader, clock{zone: zone}, map[int64]map[place]rate{}}
+	return &Pricer{reader, clock{zone: cmp.Or(zone, time.UTC)}, map[int64]map[place]rate{}}
 }
 
 // Price sets each record's GPUCost to its share of its replica's busy cost, where that is known.

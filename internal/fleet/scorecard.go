@@ -131,4 +131,3 @@ func (q Query) daily(t time.Time) (start, end time.Time) {
 	}
 	return start, end
 }
-

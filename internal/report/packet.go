@@ -115,9 +115,9 @@ func newPage(req Request, whole, trend *scores, t *Table) *page {
 		Period: periodText(req), Made: req.Now.In(req.Zone).Format("2006-01-02 15:04") + " " + req.Zone.String(),
 		Trend: trend.by[0].name, Limited: len(whole.limits) > 0, Notes: whole.total.notes(),
 		Breaches: gridOf(whole.breachTable(whole.total)), RowBreaches: gridOf(whole.breachTable(whole.rows...)),
-		Numbers:  gridOf(t.narrowed(whole.by, numberNames()...)),
-		Sums:     gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
-		Missing:  gridOf(t.annexed("missing")),
+		Numbers: gridOf(t.narrowed(whole.by, numberNames()...)),
+		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
+		Missing: gridOf(t.annexed("missing")),
 	}
 	breaches := whole.breaches(whole.total)
 	for _, n := range finance.Numbers {
