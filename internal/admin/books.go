@@ -31,6 +31,7 @@ func (b books) addTo(routes *router) {
 	routes.handle("GET /api/v1/tail", config.Viewer, b.tail)
 	routes.handle("GET /api/v1/reports/{name}", config.Viewer, b.report)
 	routes.handle("GET /api/v1/audit", config.Viewer, b.audit)
+	routes.handle("POST "+restatePath, config.Operator, b.restate)
 	b.addImports(routes)
 	b.addExports(routes)
 }

@@ -27,7 +27,7 @@ type Statement struct {
 	Lines []BillLine `json:"-"`
 }
 
-var statements = Timeline[Statement]{"statement"}
+var billStatements = Timeline[Statement]{"statement"}
 
 func (s Statement) overlaps(old Statement) bool {
 	return s.From.Before(old.To) && old.From.Before(s.To)
@@ -48,7 +48,7 @@ type BillChange struct {
 // ImportBill stores statements in place of those that they correct. It audits what describe says.
 func (e Editor) ImportBill(ctx context.Context, bill []Statement, describe func(BillChange) string) error {
 	return e.edit(ctx, func(tx *sql.Tx) error {
-		stored, err := statements.between(ctx, tx, span{earliest, latest})
+		stored, err := billStatements.between(ctx, tx, span{earliest, latest})
 		if err != nil {
 			return err
 		}
@@ -79,11 +79,11 @@ func (s Statement) store(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 	}
-	return statements.put(ctx, tx, s.From, s.To, s.ID, s)
+	return billStatements.put(ctx, tx, s.From, s.To, s.ID, s)
 }
 
 func (s Statement) remove(ctx context.Context, tx *sql.Tx) error {
 	_, err := tx.ExecContext(ctx, `DELETE FROM timelines WHERE kind IN ($1, $2) AND until > $3 AND start < $4 AND id LIKE $5`,
-		BillLines.kind, statements.kind, nanos(s.From), nanos(s.To), s.ID+"%")
+		BillLines.kind, billStatements.kind, nanos(s.From), nanos(s.To), s.ID+"%")
 	return err
 }
