@@ -144,6 +144,8 @@ func TestWorkedBandwidthCost(t *testing.T) {
 	a.want(a.report("kpis").Data[0], "model=big", "bandwidth_cost_usd=0.000995025", "bandwidth_use=0.6", "serving_cost_per_hour_usd=2.5",
 		"productive_runtime=0.25", "waste=0.75", "gpu_activity=0.5", "busy_source=estimated", "success_rate=0.5", "throughput_to_best=1", "kv_use=null")
 
+	a.want(a.report("scorecard").Total, "qualified_tasks=1", "cost_per_task_usd=2", "busy_fraction=0.5", "busy_source=estimated", "commit_coverage=0")
+
 	lines := a.report("allocation")
 	a.want(lines.Data[0], "team=a", "cost_line=busy", "gpu_spend_usd=0.5", "estimated_busy_gpu_hours=0.25")
 	a.want(lines.Total, "gpu_spend_usd=2", "overhead_usd=0.5")
@@ -187,7 +189,7 @@ func TestWorkedFleet(t *testing.T) {
 	sluice(t, "report", "packet", "--config", a.config, "--output", path)
 	page, err := os.ReadFile(path)
 	a.must(err)
-	wantText(t, string(page), "$2,920,000.00", ">70.0%<", ">$0.02<", "$520,000.00", "In breach", "Commit &lt;b&gt;more", "FinOps lead", "&lt;script&gt;", "<svg")
+	wantText(t, string(page), "$2,920,000.00", ">70.0%<", ">$0.02<", "$520,000.00", "In breach", "Definition of qualified", "Commit &lt;b&gt;more", "FinOps lead", "&lt;script&gt;", "<svg")
 	for _, outside := range []string{"<script", "http:", "https:", "ZgotmplZ"} {
 		if strings.Contains(string(page), outside) {
 			t.Errorf("the packet has %q", outside)

@@ -134,11 +134,12 @@ func (s *slice) cover(charges []charge) {
 	}
 	for _, c := range charges {
 		c.split(len(weights), func(i int) float64 { return weights[i] }, func(i int, part Amount) {
-			if i < len(takers) {
+			switch {
+			case i < len(takers):
 				takers[i].take(charge{Amount: part, line: c.line})
-			} else if len(takers) > 0 {
+			case len(takers) > 0:
 				s.loose = append(s.loose, charge{Amount: part, line: c.line})
-			} else {
+			default:
 				s.loose = append(s.loose, c)
 			}
 		})

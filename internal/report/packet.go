@@ -25,6 +25,7 @@ var packetTemplate = template.Must(template.New(Packet).Parse(packetSource))
 // page is what the packet's template shows.
 type page struct {
 	Period, Made string
+	Basis        string
 	Trend        string // the unit of time of the charts
 	Cards        []card
 	Notes        []string
@@ -90,7 +91,12 @@ func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 	if err := p.advise(ctx, reader, req); err != nil {
 		return nil, err
 	}
-	t.page = func(w io.Writer) error { return packetTemplate.Execute(w, p) }
+	t.page = func(w io.Writer) error {
+		var basis strings.Builder
+		t.basis.writeFooter(&basis) // which Run has added by now
+		p.Basis = basis.String()
+		return packetTemplate.Execute(w, p)
+	}
 	return t, nil
 }
 
