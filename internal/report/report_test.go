@@ -249,7 +249,7 @@ func TestMistakesSayWhatIsRight(t *testing.T) {
 		return err
 	}
 	for want, err := range map[string]error{
-		`unknown report "use": choose from misses, slo, tasks, usage`: run("use", Request{}),
+		`unknown report "use": choose from allocation, commitment, kpis, misses, packet, scorecard, slo, tasks, usage`: run("use", Request{}),
 		`unknown column "teams": choose from org, product`:            run("usage", Request{By: []string{"teams"}}),
 		`is after to`: run("usage", Request{From: time.Unix(2, 0), To: time.Unix(1, 0)}),
 		`unknown format "xml": choose from table, json, csv`: new(Table).Write(io.Discard, "xml"),
