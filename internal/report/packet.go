@@ -25,12 +25,13 @@ var packetTemplate = template.Must(template.New(Packet).Parse(packetSource))
 // page is what the packet's template shows.
 type page struct {
 	Period, Made string
+	Basis        string
 	Trend        string // the unit of time of the charts
 	Cards        []card
 	Notes        []string
 	Limited      bool // whether any number has a threshold
 
-	Breaches, Numbers, Sums, Lines, Adjustments, Missing grid
+	Breaches, RowBreaches, Numbers, Sums, Lines, Adjustments, Missing grid
 
 	Advice     []string
 	Commitment []grid
@@ -90,7 +91,12 @@ func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 	if err := p.advise(ctx, reader, req); err != nil {
 		return nil, err
 	}
-	t.page = func(w io.Writer) error { return packetTemplate.Execute(w, p) }
+	t.page = func(w io.Writer) error {
+		var basis strings.Builder
+		t.basis.writeFooter(&basis) // which Run has added by now
+		p.Basis = basis.String()
+		return packetTemplate.Execute(w, p)
+	}
 	return t, nil
 }
 
@@ -114,10 +120,10 @@ func newPage(req Request, whole, trend *scores, t *Table) *page {
 	p := &page{
 		Period: periodText(req), Made: req.Now.In(req.Zone).Format("2006-01-02 15:04") + " " + req.Zone.String(),
 		Trend: trend.by[0].name, Limited: len(whole.limits) > 0, Notes: whole.total.notes(),
-		Breaches: gridOf(whole.breachTable()),
-		Numbers:  gridOf(t.narrowed(whole.by, numberNames()...)),
-		Sums:     gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
-		Missing:  gridOf(t.annexed("missing")),
+		Breaches: gridOf(whole.breachTable(whole.total)), RowBreaches: gridOf(whole.breachTable(whole.rows...)),
+		Numbers: gridOf(t.narrowed(whole.by, numberNames()...)),
+		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
+		Missing: gridOf(t.annexed("missing")),
 	}
 	breaches := whole.breaches(whole.total)
 	for _, n := range finance.Numbers {
