@@ -13,8 +13,10 @@ type outcomeLine struct {
 	Outcome Outcome `json:"outcome"`
 }
 
+const outcomeOpening = `{"outcome":`
+
 func holdsOutcome(line []byte) bool {
-	return len(line) > len(linePrefix) && bytes.HasPrefix(line[len(linePrefix):], []byte(`{"outcome":`))
+	return len(line) > len(linePrefix) && bytes.HasPrefix(line[len(linePrefix):], []byte(outcomeOpening))
 }
 
 // AppendOutcomes keeps outcomes as [Journal.Append] keeps a record. Whoever
@@ -54,12 +56,19 @@ func outcomesIn(data []byte) (outcomes []Outcome, corrupt int64) {
 		if !holdsOutcome(line) {
 			continue
 		}
-		var decoded outcomeLine
-		if encoded, ok := checkLine(line); !ok || json.Unmarshal(encoded, &decoded) != nil {
+		encoded, intact := checkLine(line)
+		if outcome, ok := JournalOutcome(encoded); intact && ok {
+			outcomes = append(outcomes, outcome)
+		} else {
 			corrupt++
-			continue
 		}
-		outcomes = append(outcomes, decoded.Outcome)
 	}
 	return outcomes, corrupt
+}
+
+// JournalOutcome reads the JSON of a segment's line, if it is that of an outcome.
+func JournalOutcome(encoded []byte) (Outcome, bool) {
+	var line outcomeLine
+	ok := bytes.HasPrefix(encoded, []byte(outcomeOpening)) && json.Unmarshal(encoded, &line) == nil
+	return line.Outcome, ok
 }

@@ -190,6 +190,18 @@ func TestImportJournal(t *testing.T) {
 	}
 }
 
+func TestImportJournalTakesItsOutcomes(t *testing.T) {
+	t.Parallel()
+	var record struct{ ID, Team string }
+	if err := json.Unmarshal([]byte(recordLines(1)), &record); err != nil {
+		t.Fatal(err)
+	}
+	outcome := fmt.Sprintf(`{"outcome":{"team":%q,"request_id":%q,"time":"2026-06-01T00:00:00Z","success":false}}`, record.Team, record.ID)
+	dir := t.TempDir()
+	wantText(t, importText(t, dir, "journal", outcome+"\n"+recordLines(2)), "2 new records of 2", "1 outcome")
+	wantTotal(t, totalRow(t, "tasks", "--data-dir", dir), "qualified_tasks=1")
+}
+
 func totalRow(t *testing.T, args ...string) map[string]json.RawMessage {
 	t.Helper()
 	var table struct{ Total map[string]json.RawMessage }

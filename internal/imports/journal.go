@@ -20,8 +20,9 @@ const (
 // journal holds checked records on disk until all have been read.
 type journal struct {
 	Summary
-	spool   *bufio.Writer
-	damaged int
+	spool    *bufio.Writer
+	damaged  int
+	outcomes int
 }
 
 // Journal imports records, from a journal's segments or from JSON Lines.
@@ -44,11 +45,19 @@ func Journal(ctx context.Context, editor ledger.Editor, files Files, _ Options) 
 	if j.damaged > 0 {
 		j.note("Skipped %s that a crash tore or that failed the checksum.", counted(j.damaged, "line"))
 	}
-	err = editor.ImportRecords(ctx, func(yield func([][]byte, error) bool) { eachBatch(spool, yield) }, func(added int) string {
-		j.Imported = added
-		return j.conclude("%s of %d", counted(added, "new record"), j.Rows-j.damaged)
-	})
+	err = editor.ImportRecords(ctx, func(yield func([][]byte, error) bool) { eachBatch(spool, yield) }, j.describe)
 	return j.Summary, err
+}
+
+func (j *journal) describe(took ledger.Imported) string {
+	if j.outcomes > 0 {
+		j.note("It also had %s.", counted(j.outcomes, "outcome"))
+	}
+	if took.TooOld > 0 {
+		j.note("Skipped %s from a period that retention has closed.", counted(took.TooOld, "record"))
+	}
+	j.Imported = took.Added
+	return j.conclude("%s of %d", counted(took.Added, "new record"), j.Rows-j.damaged-j.outcomes)
 }
 
 func (j *journal) check(file io.Reader) error {
@@ -70,7 +79,9 @@ func (j *journal) check(file io.Reader) error {
 				continue
 			}
 		}
-		if encoded, err = storedForm(encoded); err != nil {
+		if _, isOutcome := meter.JournalOutcome(encoded); isOutcome {
+			j.outcomes++
+		} else if encoded, err = storedForm(encoded); err != nil {
 			return sheet.Errorf("line %d is not a record as `sluice records` prints one: %v", number, err)
 		}
 		if _, err := j.spool.Write(append(encoded, '\n')); err != nil {

@@ -32,59 +32,61 @@ func Create(dataDir string) error {
 	return nil
 }
 
-// ImportRecords adds the records that the ledger lacks, given as JSON. Each
-// batch is a transaction, so that a gateway can write in between. What
-// describe says is audited, even if a failure leaves only some of them stored.
-func (e Editor) ImportRecords(ctx context.Context, batches iter.Seq2[[][]byte, error], describe func(added int) string) error {
+// Imported counts the records of an import.
+type Imported struct {
+	Added  int
+	TooOld int // retention has removed their period's records, so a repeat could not be told
+}
+
+// ImportRecords adds the records and outcomes that the ledger lacks, given as
+// JSON. Each batch is a transaction, so that a gateway can write in between.
+// What describe says is audited, even if a failure leaves only some of them stored.
+func (e Editor) ImportRecords(ctx context.Context, batches iter.Seq2[[][]byte, error], describe func(Imported) string) error {
 	db, err := openWriter(e.dataDir, editorPatience)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	w, added := &writer{db: db}, 0
+	w, took := &writer{db: db}, Imported{}
 	for batch, readErr := range batches {
-		var n int
 		if err = readErr; err == nil {
-			n, err = e.storeNew(ctx, w, batch)
-		}
-		if err == nil {
-			added, err = added+n, w.fold(ctx)
+			err = took.store(ctx, w, batch)
 		}
 		if err != nil {
-			err = fmt.Errorf("the import stopped after %d records; repeat it to add the rest: %w", added, err)
+			err = fmt.Errorf("the import stopped after %d records; repeat it to add the rest: %w", took.Added, err)
 			break
 		}
 	}
 	ctx = context.WithoutCancel(ctx)
-	return errors.Join(err, transact(ctx, db, func(tx *sql.Tx) error { return e.auditImport(ctx, tx, describe(added)) }))
+	return errors.Join(err, transact(ctx, db, func(tx *sql.Tx) error { return e.auditImport(ctx, tx, describe(took)) }))
 }
 
-func (e Editor) storeNew(ctx context.Context, w *writer, batch [][]byte) (added int, err error) {
-	lookUp, err := e.db.PrepareContext(ctx, `SELECT count(*) FROM records WHERE id = $1`)
-	if err != nil {
-		return 0, err
-	}
-	defer lookUp.Close()
-	records, fresh := make([]meter.Record, len(batch)), map[string]bool{}
-	for i, encoded := range batch {
-		var stored int
-		if err := records[i].UnmarshalJSON(encoded); err != nil {
-			return 0, err
+func (took *Imported) store(ctx context.Context, w *writer, batch [][]byte) error {
+	var outcomes []meter.Outcome
+	var records []meter.Record
+	var texts [][]byte
+	for _, encoded := range batch {
+		if outcome, ok := meter.JournalOutcome(encoded); ok {
+			outcomes = append(outcomes, outcome)
+			continue
 		}
-		if err := lookUp.QueryRow(records[i].ID).Scan(&stored); err != nil {
-			return 0, err
-		}
-		if stored == 0 {
-			fresh[records[i].ID] = true
+		records, texts = append(records, meter.Record{}), append(texts, encoded)
+		if err := records[len(records)-1].UnmarshalJSON(encoded); err != nil {
+			return err
 		}
 	}
-	return len(fresh), w.store(ctx, func(yield func(*meter.Record, []byte) bool) {
+	stored, err := w.store(ctx, func(yield func(*meter.Record, []byte) bool) {
 		for i := range records {
-			if fresh[records[i].ID] && !yield(&records[i], batch[i]) {
+			if !yield(&records[i], texts[i]) {
 				return
 			}
 		}
-	})
+	}, outcomes...)
+	if err != nil {
+		return err
+	}
+	took.Added, took.TooOld = took.Added+stored.Added, took.TooOld+stored.TooOld
+	return w.fold(ctx)
 }
 
 func (e Editor) auditImport(ctx context.Context, tx *sql.Tx, text string) error {

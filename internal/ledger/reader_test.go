@@ -17,13 +17,14 @@ import (
 // put stores records as one batch, without waiting for the journal.
 func put(t *testing.T, s *Store, records ...meter.Record) {
 	t.Helper()
-	check(t, s.writer.store(t.Context(), func(yield func(*meter.Record, []byte) bool) {
+	_, err := s.writer.store(t.Context(), func(yield func(*meter.Record, []byte) bool) {
 		for _, r := range records {
 			if !yield(&r, r.AppendJSON(nil)) {
 				return
 			}
 		}
-	}))
+	})
+	check(t, err)
 }
 
 func minute(n int) time.Time { return noon.Add(time.Duration(n) * time.Minute) }

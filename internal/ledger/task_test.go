@@ -28,13 +28,14 @@ func idleLedger(t *testing.T) (*writer, *Reader) {
 
 func (e events) store(t fataler, w *writer) {
 	t.Helper()
-	check(t, w.store(context.Background(), func(yield func(*meter.Record, []byte) bool) {
+	_, err := w.store(context.Background(), func(yield func(*meter.Record, []byte) bool) {
 		for _, r := range e.records {
 			if !yield(&r, r.AppendJSON(nil)) {
 				return
 			}
 		}
-	}, e.outcomes...))
+	}, e.outcomes...)
+	check(t, err)
 	check(t, w.fold(context.Background()))
 }
 

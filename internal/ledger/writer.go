@@ -36,13 +36,14 @@ func (w *writer) prepare(ctx context.Context) error {
 
 func (w *writer) sink(ctx context.Context) meter.Sink {
 	return func(batch iter.Seq2[*meter.Record, []byte], outcomes []meter.Outcome) error {
-		return w.store(ctx, batch, outcomes...)
+		_, err := w.store(ctx, batch, outcomes...)
+		return err
 	}
 }
 
 // store adds the records and outcomes that the ledger lacks, and their sums, in one transaction.
-func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte], outcomes ...meter.Outcome) error {
-	return transact(ctx, w.db, func(tx *sql.Tx) error {
+func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byte], outcomes ...meter.Outcome) (took Imported, err error) {
+	err = transact(ctx, w.db, func(tx *sql.Tx) error {
 		// The end of ctx rolls the transaction back. Giving it to each statement
 		// too would cost a goroutine for every row.
 		ctx := context.WithoutCancel(ctx)
@@ -53,8 +54,10 @@ func (w *writer) store(ctx context.Context, batch iter.Seq2[*meter.Record, []byt
 		if err != nil {
 			return err
 		}
+		took = *added.took
 		return added.write(ctx, tx)
 	})
+	return took, err
 }
 
 // transact commits what do has done, unless it fails.
@@ -75,7 +78,7 @@ func transact(ctx context.Context, db *sql.DB, do func(*sql.Tx) error) error {
 func rollback(tx *sql.Tx) { _ = tx.Rollback() }
 
 func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Record, []byte]) (tally, error) {
-	added := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}, ids: new(idRange)}
+	added := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}, ids: new(idRange), took: new(Imported)}
 	h, err := loadHistory(ctx, tx)
 	if err != nil {
 		return added, err
@@ -88,6 +91,7 @@ func insertRecords(ctx context.Context, tx *sql.Tx, batch iter.Seq2[*meter.Recor
 	defer insert.Close()
 	for r, encoded := range batch {
 		if nanos(r.Time) < h.Horizon {
+			added.took.TooOld++
 			continue // it was counted, and retention has removed it since
 		}
 		result, err := insert.ExecContext(ctx, r.ID, nanos(r.Time), r.Team, r.Model, r.ResponseID, encoded)
@@ -112,11 +116,13 @@ type tally struct {
 	service   serviceTally
 	tasks     *taskTally
 	ids       *idRange
+	took      *Imported
 }
 
 func (t tally) count(r *meter.Record) {
 	t.sums.add(r, t.tasks.history.sumsOf(r, nil))
 	t.ids.include(r.ID)
+	t.took.Added++
 	if r.Task != "" {
 		t.tasks.addCall(r)
 	}

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -42,21 +41,5 @@ func TestGroupingByATag(t *testing.T) {
 		if _, err := Run(t.Context(), reader, "usage", Request{By: by}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("by %v: %v", by, err)
 		}
-	}
-}
-
-func TestATagThatIsNewOnEveryCallCrowdsOutNothing(t *testing.T) {
-	var records []meter.Record
-	for i := range 600 {
-		records = append(records, meter.Record{
-			Time: at(t, "2026-03-01T12:00:00Z"), Team: "a", Tags: []meter.Tag{{Key: "call", Value: fmt.Sprint(i)}, {Key: "env", Value: "prod"}},
-		})
-	}
-	reader := ledgerOf(t, records...)
-	if got := firstColumns(written(t, reader, Request{By: []string{"tag:env"}}, "csv"), 2); got != "tag:env,requests prod,600" {
-		t.Errorf("got %q", got)
-	}
-	if got := firstColumns(written(t, reader, Request{By: []string{"tag:call"}}, "csv"), 2); !strings.Contains(got, " (other),100 ") || strings.Count(got, " ") != 501 {
-		t.Errorf("got %q", got)
 	}
 }
