@@ -12,14 +12,17 @@ type unpacker struct {
 	damaged bool
 }
 
-func (u *unpacker) number() uint64 {
-	n, size := binary.Uvarint(u.rest)
-	if size <= 0 {
-		*u = unpacker{damaged: true}
-		return 0
+// number reads what [binary.AppendUvarint] writes. Reports spend most of their
+// time here, and unlike [binary.Uvarint] this is small enough to be inlined.
+func (u *unpacker) number() (n uint64) {
+	for i, b := range u.rest {
+		if n |= uint64(b&0x7f) << (7 * i & 63); b < 0x80 {
+			u.rest = u.rest[i+1:]
+			return n
+		}
 	}
-	u.rest = u.rest[size:]
-	return n
+	u.rest, u.damaged = nil, true
+	return 0
 }
 
 // signed reads what [binary.AppendVarint] writes.

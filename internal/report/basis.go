@@ -17,12 +17,17 @@ type basis struct {
 	ledger.Sums
 }
 
-func readBasis(ctx context.Context, reader *ledger.Reader, req Request) (*basis, error) {
+// readBasis reads the period's sums too, unless they are given.
+func readBasis(ctx context.Context, reader *ledger.Reader, req Request, whole *ledger.Sums) (*basis, error) {
 	versions, err := reader.DefinitionVersions(ctx, req.From, req.To)
 	if err != nil {
 		return nil, err
 	}
 	b := &basis{versions: strings.Join(versions, ", ")}
+	if whole != nil {
+		b.Sums = *whole
+		return b, nil
+	}
 	return b, reader.EachGroup(ctx, ledger.Grouping{From: req.From, To: req.To}, func(all *ledger.Group) error {
 		b.Add(all.Sums)
 		return nil

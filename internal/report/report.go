@@ -85,6 +85,6 @@ func Run(ctx context.Context, reader *ledger.Reader, name string, req Request) (
 	if name == SLO {
 		req = req.withBudgetWindow()
 	}
-	table.basis, err = readBasis(ctx, reader, req)
+	table.basis, err = readBasis(ctx, reader, req, table.whole)
 	return table, err
 }

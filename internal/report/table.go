@@ -23,6 +23,8 @@ type Table struct {
 
 	page func(io.Writer) error // writes it as HTML; nil for most reports
 
+	whole *ledger.Sums // of the period, if the report has read them all anyway
+
 	Verdict *Verdict // nil for a report that judges nothing
 }
 

@@ -43,7 +43,12 @@ func usage(ctx context.Context, reader *ledger.Reader, req Request) (*Table, err
 	if err != nil {
 		return nil, err
 	}
-	return tabulate(by, groups, usageMeasures), nil
+	table := tabulate(by, groups, usageMeasures)
+	table.whole = new(ledger.Sums)
+	for i := range groups {
+		table.whole.Add(groups[i].Sums)
+	}
+	return table, nil
 }
 
 // ifPriced hides an amount that would make unpriced requests look free. A
