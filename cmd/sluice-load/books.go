@@ -13,7 +13,7 @@ type booksCommand struct {
 	Sluice   string `default:"sluice" placeholder:"PATH" help:"The sluice program (default: beside this one, else on PATH)."`
 	Records  int    `default:"10000000" help:"Records to make up."`
 	Timezone string `default:"UTC" help:"The gateway's time zone."`
-	Export   string `default:"csv" enum:"csv,parquet" help:"Form of the export: ${enum}."`
+	Export   string `default:"csv" enum:"csv,parquet,none" help:"Form of the export: ${enum}."`
 	Format   string `default:"table" enum:"table,json" help:"Form of the results: ${enum}."`
 }
 

@@ -26,7 +26,7 @@ type Options struct {
 	DataDir string // filled unless it exists, and kept
 	Records int
 	Zone    string
-	Export  string // the export's format
+	Export  string // the export's format, or none
 	Log     *slog.Logger
 }
 
@@ -84,7 +84,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	r, sluice := new(Report), commandLine{program, gateway.AdminURL}
 	r.Quiet, _ = callingWhile(ctx, gateway.URL, func() error { time.Sleep(time.Second); return nil })
 	r.Busy, err = callingWhile(ctx, gateway.URL, func() error {
-		if err := r.timeReports(ctx, sluice); err != nil {
+		if err := r.timeReports(ctx, sluice); err != nil || o.Export == "none" {
 			return err
 		}
 		o.Log.Info("exporting", "records", r.Records)

@@ -15,8 +15,10 @@ func (r *Report) WriteTable(w io.Writer) error {
 		fmt.Fprintf(out, "%s\t%.2f s\t%.2f s\n", timed.Command, timed.Median, timed.Slowest)
 	}
 	e := r.Export
-	fmt.Fprintf(out, "\nThe export: %.0f MB in %.0f s. Peak memory: %.0f MB in the command, %.0f MB in the gateway.\n\n",
-		float64(e.Bytes)/megabyte, e.Seconds, float64(e.CommandBytes)/megabyte, float64(e.GatewayBytes)/megabyte)
+	if e.Bytes > 0 {
+		fmt.Fprintf(out, "\nThe export: %.0f MB in %.0f s, with a peak of %.0f MB in the command.", float64(e.Bytes)/megabyte, e.Seconds, float64(e.CommandBytes)/megabyte)
+	}
+	fmt.Fprintf(out, "\nThe gateway's peak memory: %.0f MB.\n\n", float64(e.GatewayBytes)/megabyte)
 	fmt.Fprintln(out, "Calls\tMade\tFailed\tp50\tp99")
 	row := func(name string, c Calls) {
 		fmt.Fprintf(out, "%s\t%d\t%d\t%.1f ms\t%.1f ms\n", name, c.Made, c.Failed, c.P50, c.P99)
