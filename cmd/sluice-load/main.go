@@ -23,6 +23,8 @@ type commands struct {
 	Bench  benchCommand  `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
 	Replay replayCommand `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
 	Messy  messyCommand  `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
+
+	Overload overloadCommand `cmd:"" help:"Measure who stays in SLO under floods, surges and failures, with Sluice and without."`
 }
 
 // console is where a command writes: results to out, and the rest to log.

@@ -4,6 +4,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -45,6 +46,7 @@ func (r *Rig) Engines(ctx context.Context, n int, cfg engine.Config, wrap func(*
 type Gateway struct {
 	URL, AdminURL string
 	ConfigFile    string
+	fixed         string // the part of the configuration that the rig chooses
 }
 
 // Sluice starts the program, found beside this one or else on PATH, with an
@@ -65,8 +67,8 @@ func (r *Rig) Sluice(ctx context.Context, program, config string) (*Gateway, err
 	r.closers = append(r.closers, func() { _ = os.RemoveAll(dir) })
 
 	g := &Gateway{URL: "http://" + addresses[0], AdminURL: "http://" + addresses[1], ConfigFile: filepath.Join(dir, "sluice.yaml")}
-	whole := fmt.Appendf(nil, "listen: %q\nadmin: {listen: %q}\ndata_dir: %q\n%s", addresses[0], addresses[1], filepath.Join(dir, "data"), config)
-	if err := os.WriteFile(g.ConfigFile, whole, 0o600); err != nil {
+	g.fixed = fmt.Sprintf("listen: %q\nadmin: {listen: %q}\ndata_dir: %q\n", addresses[0], addresses[1], filepath.Join(dir, "data"))
+	if err := g.write(config); err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(program, "serve", "--config", g.ConfigFile)
@@ -76,6 +78,37 @@ func (r *Rig) Sluice(ctx context.Context, program, config string) (*Gateway, err
 	}
 	r.closers = append(r.closers, process.Stop)
 	return g, nil
+}
+
+// write replaces the file whole, since the gateway watches it.
+func (g *Gateway) write(config string) error {
+	draft := g.ConfigFile + ".new"
+	if err := os.WriteFile(draft, []byte(g.fixed+config), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, g.ConfigFile)
+}
+
+// Reload puts another configuration into force.
+func (g *Gateway) Reload(ctx context.Context, config string) error {
+	if err := g.write(config); err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.AdminURL+"/api/v1/reload", http.NoBody)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("reload: %w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		why, _ := io.ReadAll(response.Body) // the status says enough without it
+		return fmt.Errorf("reload: %s: %s", response.Status, why)
+	}
+	return nil
 }
 
 // Close stops everything, the last to start first.

@@ -17,10 +17,13 @@ var Sluice = Rule{"sluice", func(c *choice) int {
 	return router.Pick(c.now, c.candidates, c.tokens, c.key)
 }}
 
+// RoundRobin takes the replicas in turn, as clients with no gateway do.
+var RoundRobin = Rule{"round-robin", func(c *choice) int { return c.serial % len(c.replicas) }}
+
 // Baselines are our reading of other routers' rules, and not those routers.
 // Each sees the same prefix index as Sluice, and counters that are never stale.
 var Baselines = []Rule{
-	{"round-robin", func(c *choice) int { return c.serial % len(c.replicas) }},
+	RoundRobin,
 	{"least-loaded", leastLoaded},
 	{"dynamo", dynamo},
 	{"sglang", sglang},

@@ -23,6 +23,7 @@ import (
 type Setup struct {
 	Speeds     []float64 // one for each replica; 1 is the default simulated engine
 	KVTokens   int       // of each replica; 0 is the engine's default
+	Sequences  int       // that each replica runs at once; 0 is the engine's default
 	Rate       float64   // multiplies the rate of arrivals
 	Unstreamed float64   // the share of conversations that are not streamed
 }
@@ -83,7 +84,7 @@ func (t *Traffic) Run(ctx context.Context, setup Setup, rule Rule) (Run, error) 
 func newSimulation(t *Traffic, setup Setup, rule Rule) *simulation {
 	s := &simulation{traffic: t, setup: setup, rule: rule, run: Run{Served: make([]int, len(setup.Speeds))}}
 	s.choice.random = rand.New(rand.NewPCG(t.seed, 0))
-	cfg := sim.Config{KVTokens: setup.KVTokens, BlockSize: t.blockSize}.WithDefaults()
+	cfg := sim.Config{KVTokens: setup.KVTokens, MaxSequences: setup.Sequences, BlockSize: t.blockSize}.WithDefaults()
 	for i, speed := range setup.Speeds {
 		r := &replica{
 			engine: sim.New(cfg), speed: speed, index: cache.NewIndex(cfg.KVTokens),

@@ -1,0 +1,120 @@
+package overload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/loadtest/result"
+	"github.com/sluice-gateway/sluice/loadtest/rig"
+)
+
+const (
+	bigModel, nextModel, smallModel = "big", "big-v2", "small"
+
+	replicas      = 2
+	smallIsFaster = 4
+	// noticeAfter is how long clients with no gateway go on using a dead replica, as behind a load balancer.
+	noticeAfter = time.Second
+)
+
+var terms = result.Terms{
+	Price:       result.Price{Input: 1, CachedInput: 0.1, Output: 2},
+	ModelPrices: map[string]result.Price{smallModel: {Input: 0.25, CachedInput: 0.025, Output: 0.5}},
+}
+
+// site is the servers of one run.
+type site struct {
+	*plan
+	servers, doomed  rig.Rig
+	big, next, spare []string     // engines' URLs; the first of big is the one that can be killed
+	gateway          *rig.Gateway // nil if traffic goes straight to the engines
+}
+
+func (s *site) start(ctx context.Context, program string, direct bool) (err error) {
+	engines := func(on *rig.Rig, n int, model string, faster float64) (urls []string) {
+		if err == nil {
+			urls, err = on.Engines(ctx, n, s.variant.engine(model, faster), nil)
+		}
+		return urls
+	}
+	s.big = append(engines(&s.doomed, 1, bigModel, 1), engines(&s.servers, s.replicas-1, bigModel, 1)...)
+	if s.swapAt > 0 {
+		s.next = engines(&s.servers, s.replicas, nextModel, 1)
+	}
+	if s.small && !direct {
+		s.spare = engines(&s.servers, replicas, smallModel, smallIsFaster)
+	}
+	if err == nil && !direct {
+		s.gateway, err = s.servers.Sluice(ctx, program, s.config(s.big))
+	}
+	return err
+}
+
+func (s *site) close() {
+	s.servers.Close()
+	s.doomed.Close()
+}
+
+func keyOf(team string) string { return "sk-overload-" + team }
+
+// config names the teams and the backends, and tunes nothing.
+func (s *site) config(backends []string) string {
+	var b strings.Builder
+	b.WriteString("teams:\n")
+	for _, t := range s.streams {
+		fmt.Fprintf(&b, "  %s: {keys: [%s], classes: [%s], weight: %d}\n", t.team, keyOf(t.team), t.class.name, cmp.Or(t.weight, 1))
+	}
+	fmt.Fprintf(&b, "models:\n  %s:\n    backends: [%s]\n", bigModel, quoted(backends))
+	if s.small {
+		fmt.Fprintf(&b, "    degrade_to: [%[1]s]\n  %[1]s:\n    backends: [%s]\n", smallModel, quoted(s.spare))
+	}
+	return b.String()
+}
+
+func quoted(urls []string) string { return `"` + strings.Join(urls, `", "`) + `"` }
+
+// route is where the clients send for a time.
+type route struct {
+	span
+	urls  []string
+	model string
+}
+
+func (s *site) routes() []route {
+	switch {
+	case s.gateway != nil:
+		return []route{{always, []string{s.gateway.URL}, bigModel}}
+	case s.swapAt == 0:
+		return []route{{always, s.big, bigModel}}
+	}
+	noticed := min(s.killAt+noticeAfter, s.swapAt)
+	return []route{
+		{span{0, noticed}, s.big, bigModel},
+		{span{noticed, s.swapAt}, s.big[1:], bigModel},
+		{span{s.swapAt, always.to}, s.next, nextModel},
+	}
+}
+
+// upset kills a replica and then swaps the model, if the plan says to.
+func (s *site) upset(ctx context.Context) error {
+	start := time.Now()
+	reach := func(at time.Duration) bool {
+		select {
+		case <-time.After(time.Until(start.Add(at))):
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	if s.swapAt == 0 || !reach(s.killAt) {
+		return nil
+	}
+	s.doomed.Close()
+	if s.gateway == nil || !reach(s.swapAt) {
+		return nil
+	}
+	return s.gateway.Reload(context.WithoutCancel(ctx), s.config(s.next))
+}
