@@ -139,6 +139,7 @@ type Pass struct {
 	prefill  time.Duration
 	ahead    int // the tokens to prefill before that, its own included
 	position int // among those in flight, when it entered
+	shown    int // the gate's count of the steps that streams showed, then
 
 	state      passState
 	began      time.Time // when its first token came or, unstreamed, should have
@@ -163,7 +164,7 @@ func (g *Gate) Enter(now time.Time, w *Work, f Forecast, ahead int) *Pass {
 	g.count(now)
 	p := &Pass{
 		work: *w, entered: now, due: f.Backlog + f.Prefill + f.Step, prefill: f.Prefill,
-		ahead: ahead + w.Tokens - w.Cached, position: len(g.passes) + 1,
+		ahead: ahead + w.Tokens - w.Cached, position: len(g.passes) + 1, shown: g.shown,
 	}
 	g.passes = append(g.passes, p)
 	g.kvHeld += w.kv()

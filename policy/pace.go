@@ -25,6 +25,7 @@ type pace struct {
 
 	// steps counts the engine's steps, as its streams show them, or else by estimate.
 	steps   float64
+	shown   int // those that its streams showed
 	counted time.Time
 
 	// room is the last answer of roomFor, which holds for a moment.
@@ -59,7 +60,7 @@ func (g *Gate) count(now time.Time) {
 		}
 	}
 	if streaming {
-		g.steps += float64(made)
+		g.steps, g.shown = g.steps+float64(made), g.shown+int(made)
 	} else if g.step > 0 {
 		g.steps += float64(max(passed-stalled, 0)) / float64(g.step)
 	}

@@ -9,6 +9,8 @@ const (
 	// A first token is late at lateFactor times its due, plus lateMargin.
 	lateFactor = 2
 	lateMargin = 150 * time.Millisecond
+	// smallestChunk is the fewest prompt tokens that an engine is taken to compute in a step.
+	smallestChunk = 512
 	// presumeAfter is how long past its due a request that is not streamed is taken to be running.
 	presumeAfter = 600 * time.Millisecond
 	// peakMemory is how long the most sequences seen at once stands as proof.
@@ -73,7 +75,7 @@ func (g *Gate) checkSeats(now time.Time, m Margin) Reason {
 		return NoSeat
 	case limit > 0 && g.learned == 0:
 		return ""
-	case g.holdsOneBack(now) && (m.Yields || g.running >= max(g.proved(), fewestToJudge)):
+	case g.holdsOneBack(now) && (m.Yields || g.seemsFull()):
 		return Unproven // and it would hold back those behind that one too
 	case !m.Yields || limit > 0 || len(g.passes) < g.proved():
 		return ""
@@ -83,16 +85,22 @@ func (g *Gate) checkSeats(now time.Time, m Margin) Reason {
 	return ""
 }
 
+// seemsFull allows for a few seats that have just changed hands, whose prefill is not over.
+func (g *Gate) seemsFull() bool {
+	return len(g.passes) > g.proved() && g.running >= max(g.proved()*3/4, fewestToJudge)
+}
+
 // holdsOneBack reports whether a stream is late though none after it has begun.
 // On the way it presumes that the requests which can show nothing are running.
 func (g *Gate) holdsOneBack(now time.Time) (late bool) {
 	if g.unconfirmed == 0 {
 		return false
 	}
+	g.count(now)
 	for _, p := range g.passes {
 		switch waited := now.Sub(p.entered); {
 		case p.work.Streamed:
-			late = p.state == waiting && (late || waited > g.lateAfter(p))
+			late = p.state == waiting && (late || waited > g.lateAfter(p) || g.passedOver(p))
 		case p.state == waiting && waited > p.due+presumeAfter && !late:
 			p.state = presumed
 			g.unconfirmed--
@@ -114,6 +122,14 @@ func (s *seats) proved() int { return max(s.peak, s.lastPeak) }
 
 func (s *seats) lateAfter(p *Pass) time.Duration {
 	return lateFactor*max(p.due, s.quickest, s.quickestPerToken*time.Duration(p.ahead)) + lateMargin
+}
+
+// passedOver reports whether the engine has made many more steps than a request's
+// prefill needs. That shows a wait for a seat long before the clock does, since
+// the clock can't tell it from a slow prefill.
+func (g *Gate) passedOver(p *Pass) bool {
+	spare := g.shown - p.shown - p.ahead/smallestChunk
+	return time.Duration(spare)*g.step > max(g.quickest, lateMargin)
 }
 
 func (g *Gate) entered(now time.Time, yields bool) {
@@ -171,7 +187,8 @@ func (g *Gate) started(now time.Time, p *Pass) (waitedForSeat bool) {
 			break
 		}
 	}
-	if g.lastEnd.Sub(p.entered) < g.lateAfter(p) || p.position <= max(g.proved(), g.learned) {
+	untilEnd := g.lastEnd.Sub(p.entered)
+	if late := untilEnd >= g.lateAfter(p) || untilEnd > wait/2 && g.passedOver(p); !late || p.position <= max(g.proved(), g.learned) {
 		return false
 	}
 	g.learnLimit(now, max(g.proved(), g.learned))
@@ -208,7 +225,7 @@ func (g *Gate) correctSeats(now time.Time, r Reading) {
 	if r.Waiting == 0 || begun == 0 || begun == sent || begun < g.proved() || g.learned > 0 {
 		return
 	}
-	if next := g.passes[begun]; next.state != running && r.At.Sub(next.entered) > g.lateAfter(next) {
+	if next := g.passes[begun]; next.state != running && (r.At.Sub(next.entered) > g.lateAfter(next) || g.passedOver(next)) {
 		g.learnLimit(now, begun)
 	}
 }
