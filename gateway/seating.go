@@ -17,6 +17,11 @@ const (
 	backlogShare = 0.3
 	// batchBacklog is the backlog where no class has an objective. It only keeps the engine fed.
 	batchBacklog = time.Second
+
+	// A request waits for the replica that holds its prompt up to waitPerSaving times
+	// the prefill that this saves. Then it may press in, if it has no more than
+	// pressPerSaving times that prefill left to do.
+	waitPerSaving, pressPerSaving = 8, 4
 )
 
 // seating is the scratch space of one choice.
@@ -38,20 +43,25 @@ func (d *dispatcher) seatLocked(t *ticket, now time.Time) seat {
 	}
 	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
 	chosen, cached := d.members[best], d.candidates[best].Cached
-	if hold := d.checkLocked(t, t.demand, chosen, tokens, cached, now); hold.Reason != "" {
+	if hold := d.holdLocked(t, chosen, tokens, cached, now); hold.Reason != "" {
 		t.held = hold.Reason
-		wanted, wantedCached := chosen, cached
+		wanted, wantedCached, slack := chosen, cached, t.slack()
 		if chosen, cached = d.pickOpenLocked(t, tokens, now); chosen == nil {
 			d.claimLocked(t)
 			return seat{}
 		}
-		// A short wait for the replica that holds the prompt beats computing it again.
-		saving := time.Duration(float64(wantedCached-cached) / chosen.replica.load.Forecast(now, 0, 0).PrefillRate * float64(time.Second))
-		if hold.For > 0 && hold.For < 2*saving && now.Sub(t.place.Arrival)+hold.For < t.slack()/2 {
+		// A wait for the replica that holds the prompt beats computing it again, which others pay for too.
+		saved := wantedCached - cached
+		saving := time.Duration(float64(saved) / chosen.replica.load.Forecast(now, 0, 0).PrefillRate * float64(time.Second))
+		if now.Sub(t.place.Arrival)+hold.For < min(waitPerSaving*saving, slack/2) {
 			wanted.replica.claimed = d.round
 			return seat{}
 		}
-		elsewhere = max(elsewhere, wantedCached)
+		if saved*pressPerSaving > tokens-wantedCached && t.mayPressLocked(hold, now) {
+			chosen, cached = wanted, wantedCached
+		} else {
+			elsewhere = max(elsewhere, wantedCached)
+		}
 	}
 	for i, c := range d.candidates {
 		if d.members[i] != chosen {
@@ -61,6 +71,18 @@ func (d *dispatcher) seatLocked(t *ticket, now time.Time) seat {
 	s := d.takeLocked(t, chosen, tokens, cached, now)
 	s.outcome.Elsewhere = elsewhere
 	return s
+}
+
+// mayPressLocked reports whether the ticket may go to a replica that is short only
+// of time, while another has room. It may not at a higher class's expense, nor in
+// lasting overload, when every request would.
+func (t *ticket) mayPressLocked(hold policy.Hold, now time.Time) bool {
+	return (hold.Reason == policy.NoPrefill || hold.Reason == policy.NoPace) && !t.class.Background && !t.yieldsLocked(now) && !t.demand.Shedding(now)
+}
+
+// yieldsLocked reports whether a higher class is using the ticket's pool.
+func (t *ticket) yieldsLocked(now time.Time) bool {
+	return slices.ContainsFunc(t.pool().demands, func(of *demand) bool { return of.class.Priority > t.class.Priority && of.Active(now) })
 }
 
 // gatherLocked lists the ticket's candidates, and returns the most of its prompt that any other member holds.
@@ -73,7 +95,7 @@ func (d *dispatcher) gatherLocked(t *ticket, tokens int) (elsewhere int) {
 	for _, m := range members {
 		r := m.replica
 		switch cached := r.index.Match(t.prompt.Blocks); {
-		case r.claimed != d.round && r.load.HasRoom() && t.accepts(m) && (!anyLong || !tooShort(m)):
+		case r.load.HasRoom() && t.accepts(m) && (!anyLong || !tooShort(m)):
 			d.candidates, d.members = append(d.candidates, router.Candidate{Replica: r.load, Cached: cached}), append(d.members, m)
 		case r.load.Up():
 			elsewhere = max(elsewhere, cached)
@@ -87,7 +109,7 @@ func (d *dispatcher) gatherLocked(t *ticket, tokens int) (elsewhere int) {
 // pickOpenLocked narrows the candidates to those whose gates are open, and picks among them.
 func (d *dispatcher) pickOpenLocked(t *ticket, tokens int, now time.Time) (chosen *member, cached int) {
 	d.keepOnlyLocked(func(m *member, cached int) bool {
-		return d.checkLocked(t, t.demand, m, tokens, cached, now).Reason == ""
+		return m.replica.claimed != d.round && d.checkLocked(t, t.demand, m, tokens, cached, now).Reason == ""
 	})
 	if len(d.members) == 0 {
 		return nil, 0
@@ -113,6 +135,15 @@ func (r *replica) forecastLocked(now time.Time, tokens, cached int) policy.Forec
 	f := r.load.Forecast(now, tokens, cached)
 	own := time.Duration(float64(tokens-cached) / f.PrefillRate * float64(time.Second))
 	return policy.Forecast{Backlog: max(f.FirstToken-own-f.Step, 0), Prefill: own, Step: f.Step, Learned: f.Trust > 0}
+}
+
+// holdLocked is checkLocked, except that a member is shut while a request further ahead waits for it.
+func (d *dispatcher) holdLocked(t *ticket, m *member, tokens, cached int, now time.Time) policy.Hold {
+	hold := d.checkLocked(t, t.demand, m, tokens, cached, now)
+	if m.replica.claimed == d.round {
+		hold.Reason = cmp.Or(hold.Reason, policy.NoSeat)
+	}
+	return hold
 }
 
 // checkLocked asks a member's gate whether it can take the ticket now.
@@ -226,7 +257,7 @@ func (d *dispatcher) keepOnlyLocked(keep func(m *member, cached int) bool) {
 func (d *dispatcher) takeLocked(t *ticket, m *member, tokens, cached int, now time.Time) seat {
 	r := m.replica
 	work, forecast := t.work(t.demand, tokens, cached), r.forecastLocked(now, tokens, cached)
-	work.Yields = slices.ContainsFunc(m.pool.demands, func(of *demand) bool { return of.class.Priority > t.class.Priority && of.Active(now) })
+	work.Yields = t.yieldsLocked(now)
 	s := seat{member: m, taken: now, cached: cached, tokens: tokens, prefill: forecast.Prefill, demand: t.demand, place: t.place}
 	s.pass = r.gate.Enter(now, &work, forecast, r.load.Pending(now))
 	s.lease = r.load.Lease(now, tokens, cached, t.streamed)
