@@ -21,7 +21,7 @@ import (
 // too. It returns the model's new state, and how much traffic the order touches.
 func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degraded, error) {
 	cfg := g.snapshot.Load()
-	m, err := cfg.checkOrder(order)
+	m, err := cfg.checkOrder(order, g.dispatcher.hasOrderWithin)
 	if err != nil {
 		return status.Degraded{}, err
 	}
@@ -30,7 +30,13 @@ func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degra
 	return status.Degraded{Model: g.describe(m), Touches: touched}, g.settle(ctx)
 }
 
-func (s *snapshot) checkOrder(order policy.Order) (*model, error) {
+func (d *dispatcher) hasOrderWithin(scope policy.Scope) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.switchboard.Orders(scope.Model, time.Now()), func(o policy.Order) bool { return scope.Covers(o.Scope) })
+}
+
+func (s *snapshot) checkOrder(order policy.Order, hasOrderWithin func(policy.Scope) bool) (*model, error) {
 	var models, teams []string
 	for _, m := range s.Models {
 		models = append(models, m.Name)
@@ -51,7 +57,8 @@ func (s *snapshot) checkOrder(order policy.Order) (*model, error) {
 	switch {
 	case m == nil:
 		return nil, unknown(wire.CodeModelNotFound, "model", order.Model, models)
-	case order.Level == policy.Auto: // which must be able to end an order for a team that has gone
+	case order.Level == policy.Auto && hasOrderWithin(policy.Scope{Model: m.Name, Team: order.Team, Class: order.Class}):
+		// It must be able to end an order for a team that has gone.
 	case order.Team != "" && !slices.Contains(teams, order.Team):
 		return nil, unknown(wire.CodeNotFound, "team", order.Team, teams)
 	case order.Class != "" && class == nil:
@@ -88,6 +95,24 @@ func (g *Gateway) order(m *model, order policy.Order, classes map[string]*config
 	return touched
 }
 
+// refuseDelayed turns away the requests that an order is holding back, which would only sit out a drain.
+func (d *dispatcher) refuseDelayed() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	var delayed []*ticket
+	for _, p := range d.pools {
+		for waiters := range p.queue.Flows() {
+			if d.delayedLocked(waiters[0], now) {
+				delayed = append(delayed, waiters...)
+			}
+		}
+	}
+	for _, t := range delayed {
+		d.answerLocked(t, now, admission{err: &overload{why: "an operator is holding back the class " + t.class.Name}})
+	}
+}
+
 func describeEnd(order policy.Order) string {
 	if order.Until.IsZero() {
 		return ""
@@ -109,8 +134,6 @@ func (d *dispatcher) touchedLocked(p *pool, order policy.Order, classes map[stri
 			return kind.trimmable
 		case policy.Downshift:
 			return kind.movable
-		case policy.Shed:
-			return d.shedsLocked(order, class)
 		}
 		return true
 	}

@@ -124,7 +124,29 @@ func (p *pool) expectedWaitLocked(t *ticket, now time.Time) (wait time.Duration,
 	if t.demand.queued > 1 {
 		each = ahead / (t.demand.queued - 1)
 	}
-	return t.demand.Wait(now, ahead+min(each, t.place.Service)/2, each, seats)
+	wait, known = t.demand.Wait(now, ahead+min(each, t.place.Service)/2, each, seats)
+	if above := p.backlogAboveLocked(t, now); above > wait {
+		return above, true
+	}
+	return wait, known
+}
+
+// backlogAboveLocked estimates how long the waiting requests of higher classes will keep a ticket from all its replicas.
+func (p *pool) backlogAboveLocked(t *ticket, now time.Time) (wait time.Duration) {
+	for waiters := range p.queue.Flows() {
+		head := waiters[0]
+		if head.place.Priority <= t.place.Priority {
+			break
+		}
+		if slices.ContainsFunc(p.members, func(m *member) bool { return m.serves(t.class.Name) && !m.serves(head.class.Name) }) {
+			continue
+		}
+		service := p.queue.Backlog(&head.place)
+		seats, _ := p.seatsLocked(head.class.Name, now)
+		more, _ := head.demand.Wait(now, service, service/len(waiters), seats)
+		wait += more
+	}
+	return wait
 }
 
 // waitingFromLocked reports whether any request of at least a priority waits.
@@ -163,10 +185,7 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 		}
 		p.members = nil
 	}
-	d.pools, d.holdsBack, d.topPriority = nil, cfg.Admits, 0
-	for _, class := range cfg.Classes {
-		d.topPriority = max(d.topPriority, class.Priority)
-	}
+	d.pools, d.holdsBack, d.switchboard.Spared = nil, cfg.Admits, highestClasses(cfg)
 	for _, m := range cfg.Models {
 		p := pools[m.Name]
 		d.pools = append(d.pools, p)
@@ -186,4 +205,18 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 		d.dismissLocked(p, now, func(t *ticket) bool { return !t.worthWaitingLocked() })
 	}
 	d.fillLocked(now)
+}
+
+// highestClasses returns those of the highest priority that any team may use.
+func highestClasses(cfg *config.Config) (highest []string) {
+	for name, class := range cfg.Classes {
+		switch {
+		case len(cfg.Teams) > 0 && !slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return slices.Contains(t.Classes, name) }):
+		case len(highest) == 0 || class.Priority > cfg.Classes[highest[0]].Priority:
+			highest = []string{name}
+		case class.Priority == cfg.Classes[highest[0]].Priority:
+			highest = append(highest, name)
+		}
+	}
+	return highest
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,7 +27,7 @@ func (x *exchange) account() *policy.Account { return x.cfg.accounts[x.caller.Te
 // holdQuota holds what the request may use on the model that it is prepared
 // for, in place of any hold for another. A spent budget may instead bar the model
 // that was asked for, which sends the request to a smaller one.
-func (x *exchange) holdQuota() *wire.Error {
+func (x *exchange) holdQuota(past *failures) *wire.Error {
 	if !x.api.Metered || !x.caller.Team.HasQuota() {
 		return nil
 	}
@@ -37,7 +38,7 @@ func (x *exchange) holdQuota() *wire.Error {
 	now, budget := time.Now(), x.caller.Team.Budget
 	downshifts := budget != nil && budget.WhenSpent == config.SpentDownshift
 	claim := x.claim()
-	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked
+	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked && !x.costsMore(x.model)
 
 	verdict := x.account().Hold(now, claim)
 	switch {
@@ -48,11 +49,25 @@ func (x *exchange) holdQuota() *wire.Error {
 			x.setLimitHeaders(&verdict.Standing)
 		}
 		return nil
-	case verdict.Cause == policy.BudgetSpent && downshifts && len(x.ticket.fallbacks) > 0 && !x.ticket.barred:
-		x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
-		return nil
+	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked:
+		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
+			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
+			return nil
+		}
+		if x.ticket.barred && past.last != nil {
+			return past.last.ClientError() // a smaller model failed, and may not next time
+		}
 	}
 	return x.quotaRefusal(&verdict)
+}
+
+// costsMore reports whether a model's input or output is dearer than that of the one that was asked for.
+func (x *exchange) costsMore(m *model) bool {
+	if m.Price == nil {
+		return false
+	}
+	asked := x.asked.Price
+	return asked == nil || m.Price.Rates.Input > asked.Rates.Input || m.Price.Rates.Output > asked.Rates.Output
 }
 
 // longestSilence is how long a live request can go without a chance to renew its hold.

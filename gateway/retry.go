@@ -63,7 +63,7 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 	switch {
 	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(t, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
 	case fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong:
-	case fault.Blame == wire.BlameRequest && x.model != x.asked && !t.barred:
+	case fault.Blame == wire.BlameRequest && x.model != x.asked:
 		// The smaller model can't take what the one that was asked for might.
 		t.fallbacks, t.form = nil, form{model: x.asked}
 	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:
@@ -118,10 +118,10 @@ func (x *exchange) refusal(cause error, past *failures) *wire.Error {
 			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
 	}
 	switch {
-	case errors.Is(cause, errBarred):
-		return x.hold.barredBy
 	case past.last != nil:
 		return past.last.ClientError()
+	case errors.Is(cause, errBarred):
+		return x.hold.barredBy
 	case x.ticket.home != "":
 		return errHomeDown()
 	case !x.g.dispatcher.any(x.model.pool, func(m *member) bool { return m.serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:

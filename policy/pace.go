@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -106,8 +107,7 @@ func (p *pace) protects(objective time.Duration) bool {
 func (g *Gate) roomFor(now time.Time, priority int, share float64, f Forecast) time.Duration {
 	room := time.Duration(math.MaxInt64 / 2)
 	var behind time.Duration // the prefill that entered after the pass
-	for i := len(g.passes) - 1; i >= 0; i-- {
-		p := g.passes[i]
+	for _, p := range slices.Backward(g.passes) {
 		stall := min(behind, f.Backlog)
 		if behind += p.prefill; p.work.Priority < priority || !g.protects(p.work.TBT) {
 			continue
@@ -119,8 +119,8 @@ func (g *Gate) roomFor(now time.Time, priority int, share float64, f Forecast) t
 				made = float64(p.Tokens.Load() - 1)
 			}
 		}
-		// One that has outlasted the usual length may end at any moment, but seldom does at once.
-		const fewMore = 8
+		// One that has outlasted the usual length may end at any moment.
+		const fewMore = 2
 		left := max(float64(p.work.Output)-made, min(fewMore, float64(p.work.Output)))
 		took := spent + stall + scale(f.Step, left)
 		if took <= scale(p.work.TBT, 1.25*(made+left)) { // else it is lost already
