@@ -33,7 +33,7 @@ func (a *auditCommand) Run(ctx context.Context, c console) error {
 	if a.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
-	client, done, err := a.Ledger.open()
+	client, done, err := a.Ledger.open(ctx)
 	if err != nil {
 		return err
 	}

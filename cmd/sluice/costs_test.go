@@ -217,3 +217,15 @@ func TestTheLedgerKnowsTheGatewaysPlan(t *testing.T) {
 	g.Shutdown(t.Context())
 	wantText(t, sluice(t, "report", "scorecard", "--format=json", "--from=2026-03-01", "--to=2026-03-11", "--data-dir", g.DataDir), `"budget_usd":1000,`)
 }
+
+func TestTheLedgerKnowsTheGatewaysZone(t *testing.T) {
+	g := startGateway(t, "timezone: Asia/Kolkata")
+	g.Shutdown(t.Context())
+	importText(t, g.DataDir, "bill", plainHeader+"2026-03-01,2026-04-01,10,744,spot\n")
+	if start := storedIn(t, g.DataDir, ledger.BillLines.Between)[0].Start; !start.Equal(time.Date(2026, 2, 28, 18, 30, 0, 0, time.UTC)) {
+		t.Errorf("March begins at %v", start)
+	}
+	march := []string{"report", "allocation", "--format=json", "--from=2026-03-01", "--to=2026-04-01", "--data-dir", g.DataDir}
+	wantText(t, sluice(t, march...), `"gpu_spend_usd":744,`)
+	wantText(t, sluice(t, append(march, "--timezone=UTC")...), `"gpu_spend_usd":738.5,`)
+}

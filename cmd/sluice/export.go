@@ -27,7 +27,7 @@ func (e *exportCommand) Run(ctx context.Context, c console) error {
 	if e.Format == "parquet" && toStdout && isTerminal(c.out) {
 		return usageError{errors.New("a Parquet file is not for a terminal: give --output FILE")}
 	}
-	client, done, err := e.Ledger.open()
+	client, done, err := e.Ledger.open(ctx)
 	if err != nil {
 		return err
 	}

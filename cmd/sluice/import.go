@@ -103,7 +103,7 @@ func upload(ctx context.Context, c console, target *ledgerFlags, kind string, qu
 		return err
 	}
 	target.create = true
-	client, done, err := target.open()
+	client, done, err := target.open(ctx)
 	if err != nil {
 		return err
 	}

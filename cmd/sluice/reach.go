@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -26,13 +27,13 @@ type ledgerFlags struct {
 	Gateway  adminFlags `embed:""`
 	DataDir  string     `placeholder:"DIR" help:"Read this data directory, with or without a running gateway."`
 	Config   string     `placeholder:"FILE" help:"Read the data directory that this configuration names, by its time zone and its settings for reports."`
-	Timezone string     `placeholder:"ZONE" help:"With --data-dir or --config: the zone of dates and days (UTC, or the configuration's)."`
+	Timezone string     `placeholder:"ZONE" help:"With --data-dir or --config: the zone of dates and days (the gateway's, or the configuration's)."`
 
 	create bool // make a ledger in a data directory that has none
 }
 
 // open returns a client of the ledger, and the function that closes it.
-func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
+func (f *ledgerFlags) open(ctx context.Context) (client *admin.Client, done func(), err error) {
 	if f.DataDir == "" && f.Config == "" {
 		if f.Timezone != "" {
 			return nil, nil, usageError{errors.New("--timezone goes with --data-dir or --config; a gateway uses its own")}
@@ -40,7 +41,7 @@ func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
 		client = f.Gateway.client()
 		return client, client.Close, nil
 	}
-	cfg := &config.Config{Timezone: time.UTC}
+	cfg := new(config.Config)
 	if f.Config != "" {
 		if cfg, err = config.LoadBooks(f.Config); err != nil {
 			return nil, nil, err
@@ -59,6 +60,11 @@ func (f *ledgerFlags) open() (client *admin.Client, done func(), err error) {
 	reader, err := ledger.OpenReader(cmp.Or(f.DataDir, cfg.DataDir))
 	if err != nil {
 		return nil, nil, err
+	}
+	if cfg.Timezone == nil {
+		if cfg.Timezone, err = reader.Zone(ctx); err != nil {
+			return nil, nil, errors.Join(err, reader.Close())
+		}
 	}
 	return admin.NewLocalClient(reader, cfg), func() { reader.Close() }, nil
 }

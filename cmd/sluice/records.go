@@ -33,7 +33,7 @@ func (r *recordsCommand) Run(ctx context.Context, c console) error {
 	if r.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
-	client, done, err := r.Ledger.open()
+	client, done, err := r.Ledger.open(ctx)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if r.Terms.Demand != "" {
 		return r.adviseOnFile(c)
 	}
-	client, done, err := r.Ledger.open()
+	client, done, err := r.Ledger.open(ctx)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type restateCommand struct {
 }
 
 func (r *restateCommand) Run(ctx context.Context, c console) error {
-	client, done, err := r.Ledger.open()
+	client, done, err := r.Ledger.open(ctx)
 	if err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ func (s *Server) publish(cfg *config.Config) {
 	s.store.Publish(ledger.Terms{Definition: cfg.Qualified, Prices: cfg.Prices()})
 	s.store.Retain(cfg.Retention)
 	s.store.PublishPlan(cfg.Fleet)
+	s.store.PublishZone(cfg.Timezone)
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
 	}
