@@ -81,6 +81,17 @@ func TestACorrectedBillReplacesAndAnotherAdds(t *testing.T) {
 	wantText(t, sluice(t, "audit", "--kind", "import", "--data-dir", dir), "Imported bill.csv: 3 GPU rows")
 }
 
+func TestTheNextMonthInAnotherZoneIsNoCorrection(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	const april = plainHeader + "2026-04-01,2026-05-01,10,20,spot\n"
+	importText(t, dir, "bill", plainHeader+"2026-03-01,2026-04-01,10,1,spot\n")
+	importText(t, dir, "bill", april, "--timezone=Asia/Kolkata")
+	wantBilled(t, dir, "21")
+	wantText(t, importText(t, dir, "bill", april), `Replaced the earlier bill of "plain" for 2026-04.`)
+	wantBilled(t, dir, "21")
+}
+
 const focusHeader = "ProviderName,BillingAccountId,BillingCurrency,BillingPeriodStart,ChargePeriodStart,ChargePeriodEnd," +
 	"ChargeCategory,ChargeDescription,ConsumedQuantity,ConsumedUnit,EffectiveCost,BilledCost,PricingCategory," +
 	"CommitmentDiscountId,CommitmentDiscountStatus,ResourceId,Tags\n"

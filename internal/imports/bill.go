@@ -106,7 +106,7 @@ func (d *draft) add(line ledger.BillLine, more amounts) { d.lines[line] = d.line
 
 func (d *draft) finish() ledger.Statement {
 	s := ledger.Statement{
-		Source: d.key.source, Period: d.key.period, Accounts: slices.Sorted(maps.Keys(d.accounts)),
+		Source: d.key.source, Period: d.key.period, Month: d.key.month, Accounts: slices.Sorted(maps.Keys(d.accounts)),
 		From: d.from, To: d.to, Lines: joinRuns(d.lines),
 	}
 	s.Spend = totalOf([]ledger.Statement{s}).spend.Effective

@@ -81,7 +81,7 @@ func (b *bill) noteChange(change ledger.BillChange) {
 func sourcesOf(statements []ledger.Statement) string {
 	var names []string
 	for _, s := range statements {
-		names = append(names, fmt.Sprintf("%q for %s", s.Source, cmp.Or(s.Period, s.From.Format("2006-01"))))
+		names = append(names, fmt.Sprintf("%q for %s", s.Source, cmp.Or(s.Period, s.Month)))
 	}
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), ", ")

@@ -18,6 +18,7 @@ type Statement struct {
 	ID       string    `json:"id"` // the start of its lines' ids
 	Source   string    `json:"source"`
 	Period   string    `json:"period,omitempty"`   // the billing period, if the bill names one
+	Month    string    `json:"month,omitempty"`    // in which its rows start, if the bill names no period
 	Accounts []string  `json:"accounts,omitempty"` // the sub-accounts in it, if the bill names them
 	From     time.Time `json:"from"`               // of all its rows, GPUs or not
 	To       time.Time `json:"to"`
@@ -28,8 +29,13 @@ type Statement struct {
 
 var billStatements = Timeline[Statement]{"statement"}
 
+// overlaps lets two months share less than a day, as they do when their dates were read in different zones.
 func (s Statement) overlaps(old Statement) bool {
-	return s.From.Before(old.To) && old.From.Before(s.To)
+	var slack time.Duration
+	if s.Month != old.Month {
+		slack = 24*time.Hour - 1
+	}
+	return old.To.Sub(s.From) > slack && s.To.Sub(old.From) > slack
 }
 
 func (s Statement) corrects(old Statement) bool {
