@@ -210,6 +210,14 @@ func TestImportedWeeksDoNotCountTwice(t *testing.T) {
 	a.want(a.report("scorecard", "--by", "week", "--to", "2026-03-04").Data[0], "gpu_spend_usd=11", "budget_usd=20")
 }
 
+func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
+	a := newAccounts(t, "")
+	a.load("bill", "start,end,gpu_hours,usd,purchase", "2026-03-01,2026-04-01,744,7440,committed")
+	a.load("facts", "week,team,model,gpu_spend_usd", "2026-03-02,a,big,10")
+	wantText(t, sluice(t, "report", "scorecard", "--format=json", "--config", a.config), `"replaced_spend":[{"measured_usd":1680,"imported_usd":10}]`)
+	wantText(t, sluice(t, "report", "packet", "--config", a.config), "$10.00 stand in place of $1,680.00")
+}
+
 func TestTheLedgerKnowsTheGatewaysPlan(t *testing.T) {
 	g := startGateway(t, "fleet: {budget: {usd: 3100}}")
 	page := g.Do(http.MethodGet, g.AdminURL+"/api/v1/reports/packet", "")

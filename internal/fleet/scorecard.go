@@ -14,6 +14,8 @@ import (
 type Scorecard struct {
 	// Parts have their team and the query's labels. Several can share them.
 	Parts []ScorePart
+	// Imported is the weeks' spend, and Replaced the measured spend that gave way to it.
+	Imported, Replaced meter.USD
 
 	query       Query
 	first, last time.Time // of anything that has a cost
@@ -53,11 +55,13 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 	imported := byDay(weeks)
 	for _, row := range measured.Rows {
 		score := scoreOf(row)
+		spend := score.Spend.Value
 		for _, w := range imported[row.Start.In(q.Zone).Format(time.DateOnly)] {
 			if w.overlaps(&row.Labels) {
 				score.yieldTo(&w.WeekFacts)
 			}
 		}
+		c.Replaced += spend - score.Spend.Value
 		c.add(row.Start, row.Labels, score)
 	}
 	labelsOf := func(team, model string) ledger.Labels {
@@ -91,6 +95,7 @@ func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
 		c.first = w.start
 	}
 	if w.GPUSpend != nil {
+		c.Imported += *w.GPUSpend
 		c.weekIn[c.Parts[len(c.Parts)-1].Start.Unix()] = w.start
 	}
 }

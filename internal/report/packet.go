@@ -125,6 +125,10 @@ func newPage(req Request, whole, trend *scores, t *Table) *page {
 		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
 		Missing: gridOf(t.annexed("missing")),
 	}
+	if whole.replaced != 0 {
+		p.Notes = append(p.Notes, "Imported weeks with a spend of "+readable("imported_usd", money(whole.imported))+
+			" stand in place of "+readable("measured_usd", money(whole.replaced))+" from the bill or the backends' settings.")
+	}
 	breaches := whole.breaches(whole.total)
 	for _, n := range finance.Numbers {
 		c := card{

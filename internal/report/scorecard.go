@@ -26,6 +26,8 @@ type scores struct {
 	rows   []*scoreRow
 	total  *scoreRow
 	limits map[finance.Number]finance.Limit
+
+	imported, replaced meter.USD // as in [fleet.Scorecard]
 }
 
 type scoreRow struct {
@@ -45,6 +47,7 @@ func readScores(ctx context.Context, reader *ledger.Reader, req Request, fallbac
 		return nil, err
 	}
 	s := &scores{by: by, limits: query.Plan.Limits, total: &scoreRow{cells: make([]cell, len(by))}}
+	s.imported, s.replaced = card.Imported, card.Replaced
 	s.total.budget = card.Budget(time.Time{})
 	all := gather[scoreRow](by)
 	for i := range card.Parts {
@@ -91,7 +94,7 @@ func (s *scores) table() *Table {
 	for _, row := range s.rows {
 		t.addFields(row.cells, s.fields(row))
 	}
-	t.annexes = []annex{{"breaches", s.breachTable(append([]*scoreRow{s.total}, s.rows...)...)}, s.total.missing().annex()}
+	t.annexes = []annex{{"breaches", s.breachTable(append([]*scoreRow{s.total}, s.rows...)...)}, s.total.missing().annex(), s.replacedSpend()}
 	t.showAs("The fleet's scorecard.",
 		annex{"numbers", t.narrowed(s.by, numberNames()...)},
 		annex{"hours", t.narrowed(s.by, "busy_gpu_hours", "busy_source", "named_product_share", "paid_gpu_hours", "committed_gpu_hours", "unseen_gpu_hours")},
@@ -99,6 +102,15 @@ func (s *scores) table() *Table {
 		annex{"service", t.narrowed(s.by, "good_req_minutes", "req_minutes", "slo_attainment_by_count", "releases")},
 	)
 	return t
+}
+
+// replacedSpend says why the spend differs from the bill's, where imported weeks stand in for some of it.
+func (s *scores) replacedSpend() annex {
+	t := &Table{columns: []column{{"measured_usd", numbers}, {"imported_usd", numbers}}}
+	if s.replaced != 0 {
+		t.rows = [][]cell{{money(s.replaced), money(s.imported)}}
+	}
+	return annex{"replaced_spend", t}
 }
 
 func numberNames() (names []string) {
