@@ -218,6 +218,20 @@ func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
 	wantText(t, sluice(t, "report", "packet", "--config", a.config), "$10.00 stand in place of $1,680.00")
 }
 
+func TestBusyTimeIsCalledMeasuredOnlyIfAllOfItIs(t *testing.T) {
+	a := newAccounts(t, "")
+	measured, unsized := h100Hour(secondOfMarch), h100Hour(secondOfMarch)
+	measured.Busy, measured.Worked = measured.Worked, ledger.Gauge{}
+	unsized.Backend, unsized.Models, unsized.GPUs, unsized.PerGPUHour = "gpu-2", []string{"small"}, 0, nil
+	a.load("facts", "week,team,model,busy_gpu_hours", "2026-03-09,a,big,900")
+	a.loadHours(measured, unsized)
+	kpis := a.report("kpis")
+	a.want(kpis.Data[0], "model=big", "busy_source=measured")
+	a.want(kpis.Data[1], "model=small", "gpu_activity=0.5", "busy_source=estimated")
+	a.want(kpis.Total, "busy_source=partly estimated")
+	a.want(a.report("scorecard").Total, "busy_gpu_hours=900.5", "busy_source=partly imported")
+}
+
 func TestTheLedgerKnowsTheGatewaysPlan(t *testing.T) {
 	g := startGateway(t, "fleet: {budget: {usd: 3100}}")
 	page := g.Do(http.MethodGet, g.AdminURL+"/api/v1/reports/packet", "")

@@ -92,7 +92,7 @@ func (r *kpiRow) fields(before *kpiRow) []field {
 	}, r.gain("ttft", before, (*kpiRow).ttft), r.gain("tbt", before, (*kpiRow).tbt), []field{
 		numberField("bandwidth_use", quotient(c.UsedBandwidth, c.PeakBandwidth)),
 		numberField("gpu_activity", quotient(c.Active, c.Allocated)),
-		busySource(c.Busy, c.Estimated),
+		busySource(c.Active, c.Estimated+max(0, c.Active-c.Busy)), // a replica of unknown size has no exporter
 		numberField("kv_use", quotient(c.KVUsed, c.KVSeen)),
 		numberField("throughput_to_best", quotient(c.OutputTokens, r.BestOutput)),
 		numberField("queue_mean_ms", millis(r.QueueMicros, r.Dispatched)),

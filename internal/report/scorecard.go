@@ -156,8 +156,11 @@ func (s *scores) fields(r *scoreRow) (fields []field) {
 
 func (r *scoreRow) busySource() field {
 	source := busySource(r.Busy.Value, r.EstimatedBusy)
-	if r.Busy.Value > 0 && r.MeasuredBusy == 0 {
+	switch {
+	case r.Busy.Value > 0 && r.MeasuredBusy == 0:
 		source.value = "imported"
+	case r.MeasuredBusy < r.Busy.Value*(1-1e-9):
+		source.value = "partly imported"
 	}
 	return source
 }
