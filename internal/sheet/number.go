@@ -30,6 +30,7 @@ var (
 	unitAlone     = regexp.MustCompile(`(?i)^[(\[]?(` + units + `)[)\]]?$`)
 	unit          = regexp.MustCompile(`(?i)^([-+( ]*)(?:us\$|usd|\$)|(?:` + units + `)([-) ]*)$`)
 	otherCurrency = regexp.MustCompile(`[€£¥₹]|\b(EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY)\b`)
+	dashForZero   = regexp.MustCompile(`^(\$\s*[-–]|[-–]\s*\$)$`) // in a spreadsheet's accounting format
 	signs         = strings.NewReplacer("−", "-", "–", "-", "’", "'")
 
 	// Indian lakhs are grouped in twos.
@@ -48,6 +49,9 @@ func parseNumber(text string, mark DecimalMark) (decimal.Decimal, error) {
 	}
 	if otherCurrency.MatchString(text) {
 		return decimal.Zero, errOtherCurrency
+	}
+	if dashForZero.MatchString(text) {
+		return decimal.Zero, nil
 	}
 	point, byPoint := readNumber(text, withPoint, fromPoint)
 	comma, byComma := readNumber(text, withComma, fromComma)

@@ -64,6 +64,14 @@ func TestEveryWayToSaveATableReadsAlike(t *testing.T) {
 	}
 }
 
+func TestTheAccountingFormatsDashIsZero(t *testing.T) {
+	for _, zero := range []string{" $-   ", "$ -", "- $"} {
+		if got := read("team,paid_at,usd\na,2026-04-03,"+zero+"\n", Options{}); got != "a 2026-04-03 00:00:00 0" {
+			t.Errorf("%q gave %s", zero, got)
+		}
+	}
+}
+
 func TestFaultsAreNamed(t *testing.T) {
 	const head = "team,paid_at,usd\n"
 	for file, want := range map[string]string{
