@@ -25,6 +25,9 @@ import (
 // drainWait is how long a visitor's own open requests may hold up the end.
 const drainWait = 2 * time.Second
 
+// answerTokens is where an answer ends by itself. One that is cut off sooner makes no qualified task.
+const answerTokens = 40
+
 // Run runs the demo until ctx ends. Without a data directory of its own, it
 // uses a temporary one, so that made-up traffic never enters a real ledger.
 func Run(ctx context.Context, overrides config.Overrides, out, log io.Writer) (err error) {
@@ -101,8 +104,8 @@ func (s *stage) startEngines() error {
 		replicas int
 		config   engine.Config
 	}{
-		{&s.Big, 3, engine.Config{Model: "simulated-70b", GPUs: 2, PrefillRate: 8_000, StepTime: 20 * time.Millisecond}},
-		{&s.Small, 2, engine.Config{Model: "simulated-8b", PrefillRate: 32_000, StepTime: 8 * time.Millisecond}},
+		{&s.Big, 3, engine.Config{Model: "simulated-70b", GPUs: 2, OutputTokens: answerTokens, PrefillRate: 8_000, StepTime: 20 * time.Millisecond}},
+		{&s.Small, 2, engine.Config{Model: "simulated-8b", OutputTokens: answerTokens, PrefillRate: 32_000, StepTime: 8 * time.Millisecond}},
 	} {
 		for range fleet.replicas {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")

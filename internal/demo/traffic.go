@@ -78,7 +78,7 @@ func (t *team) send(ctx context.Context, gatewayURL string) {
 				request := chatRequest{Model: t.model, Messages: []message{system}, Stream: true}
 				for turn := 0; turn < t.turns && think(ctx); turn++ {
 					request.Messages = append(request.Messages, message{"user", words(t.userWords)})
-					request.Tools, request.MaxTokens = shuffled(tools), 20+rand.IntN(40)
+					request.Tools, request.MaxTokens = shuffled(tools), answerTokens-4+rand.IntN(40) // a few are cut off
 					request.Messages = append(request.Messages, message{"assistant", t.ask(client, gatewayURL, &request)})
 				}
 			}
