@@ -210,10 +210,44 @@ func TestImportedWeeksDoNotCountTwice(t *testing.T) {
 	a.want(a.report("scorecard", "--by", "week", "--to", "2026-03-04").Data[0], "gpu_spend_usd=11", "budget_usd=20")
 }
 
+func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
+	a := newAccounts(t, "")
+	a.load("bill", "start,end,gpu_hours,usd,purchase", "2026-03-01,2026-04-01,744,7440,committed")
+	a.load("facts", "week,team,model,gpu_spend_usd", "2026-03-02,a,big,10")
+	wantText(t, sluice(t, "report", "scorecard", "--format=json", "--config", a.config), `"replaced_spend":[{"measured_usd":1680,"imported_usd":10}]`)
+	wantText(t, sluice(t, "report", "packet", "--config", a.config), "$10.00 stand in place of $1,680.00")
+}
+
+func TestBusyTimeIsCalledMeasuredOnlyIfAllOfItIs(t *testing.T) {
+	a := newAccounts(t, "")
+	measured, unsized := h100Hour(secondOfMarch), h100Hour(secondOfMarch)
+	measured.Busy, measured.Worked = measured.Worked, ledger.Gauge{}
+	unsized.Backend, unsized.Models, unsized.GPUs, unsized.PerGPUHour = "gpu-2", []string{"small"}, 0, nil
+	a.load("facts", "week,team,model,busy_gpu_hours", "2026-03-09,a,big,900")
+	a.loadHours(measured, unsized)
+	kpis := a.report("kpis")
+	a.want(kpis.Data[0], "model=big", "busy_source=measured")
+	a.want(kpis.Data[1], "model=small", "gpu_activity=0.5", "busy_source=estimated")
+	a.want(kpis.Total, "busy_source=partly estimated")
+	a.want(a.report("scorecard").Total, "busy_gpu_hours=900.5", "busy_source=partly imported")
+}
+
 func TestTheLedgerKnowsTheGatewaysPlan(t *testing.T) {
 	g := startGateway(t, "fleet: {budget: {usd: 3100}}")
 	page := g.Do(http.MethodGet, g.AdminURL+"/api/v1/reports/packet", "")
 	wantText(t, page.Header.Get("Content-Type")+page.Body, "text/html", "GPU fleet review", "fleet.committed_rate")
 	g.Shutdown(t.Context())
 	wantText(t, sluice(t, "report", "scorecard", "--format=json", "--from=2026-03-01", "--to=2026-03-11", "--data-dir", g.DataDir), `"budget_usd":1000,`)
+}
+
+func TestTheLedgerKnowsTheGatewaysZone(t *testing.T) {
+	g := startGateway(t, "timezone: Asia/Kolkata")
+	g.Shutdown(t.Context())
+	importText(t, g.DataDir, "bill", plainHeader+"2026-03-01,2026-04-01,10,744,spot\n")
+	if start := storedIn(t, g.DataDir, ledger.BillLines.Between)[0].Start; !start.Equal(time.Date(2026, 2, 28, 18, 30, 0, 0, time.UTC)) {
+		t.Errorf("March begins at %v", start)
+	}
+	march := []string{"report", "allocation", "--format=json", "--from=2026-03-01", "--to=2026-04-01", "--data-dir", g.DataDir}
+	wantText(t, sluice(t, march...), `"gpu_spend_usd":744,`)
+	wantText(t, sluice(t, append(march, "--timezone=UTC")...), `"gpu_spend_usd":738.5,`)
 }
