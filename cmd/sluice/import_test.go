@@ -92,6 +92,14 @@ func TestTheNextMonthInAnotherZoneIsNoCorrection(t *testing.T) {
 	wantBilled(t, dir, "21")
 }
 
+func TestAMonthThatRunsOnIsNotReplacedByTheNext(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	importText(t, dir, "bill", plainHeader+"2026-08-03,2026-08-10,10,1,spot\n2026-08-31,2026-09-07,10,2,spot\n")
+	wantText(t, importText(t, dir, "bill", plainHeader+"2026-09-01,2026-10-01,10,20,committed\n"), "covers some of the same time")
+	wantBilled(t, dir, "23")
+}
+
 const focusHeader = "ProviderName,BillingAccountId,BillingCurrency,BillingPeriodStart,ChargePeriodStart,ChargePeriodEnd," +
 	"ChargeCategory,ChargeDescription,ConsumedQuantity,ConsumedUnit,EffectiveCost,BilledCost,PricingCategory," +
 	"CommitmentDiscountId,CommitmentDiscountStatus,ResourceId,Tags\n"

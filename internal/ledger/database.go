@@ -114,6 +114,12 @@ func isPermanent(err error) bool {
 	return errors.Is(err, errNewerSchema)
 }
 
+// isBusy reports whether another program had the ledger for too long.
+func isBusy(err error) bool {
+	sqliteErr, ok := errors.AsType[*sqlite.Error](err)
+	return ok && sqliteErr.Code() == sqlite3.SQLITE_BUSY
+}
+
 // span is the times from one up to another, in the Unix nanoseconds of the
 // time columns.
 type span struct{ from, to int64 }

@@ -29,11 +29,13 @@ type Statement struct {
 
 var billStatements = Timeline[Statement]{"statement"}
 
-// overlaps lets two months share less than a day, as they do when their dates were read in different zones.
+// zoneSlack is what two months can share because their dates were read in different zones.
+const zoneSlack = 24*time.Hour - 1
+
 func (s Statement) overlaps(old Statement) bool {
 	var slack time.Duration
 	if s.Month != old.Month {
-		slack = 24*time.Hour - 1
+		slack = zoneSlack
 	}
 	return old.To.Sub(s.From) > slack && s.To.Sub(old.From) > slack
 }
@@ -41,7 +43,12 @@ func (s Statement) overlaps(old Statement) bool {
 func (s Statement) corrects(old Statement) bool {
 	sharesAccount := len(s.Accounts) == 0 || len(old.Accounts) == 0 ||
 		slices.ContainsFunc(s.Accounts, func(account string) bool { return slices.Contains(old.Accounts, account) })
-	return s.Source == old.Source && s.Period == old.Period && sharesAccount && s.overlaps(old)
+	return s.Source == old.Source && s.Period == old.Period && sharesAccount && s.overlaps(old) && (s.Month == old.Month || s.spans(old))
+}
+
+// spans keeps a month whose last week or whose commitment runs on from being replaced by the next.
+func (s Statement) spans(old Statement) bool {
+	return s.From.Sub(old.From) <= zoneSlack && old.To.Sub(s.To) <= zoneSlack
 }
 
 // BillChange is what an import did to the statements that were there, which lack their lines.

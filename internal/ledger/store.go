@@ -180,7 +180,9 @@ func (s *Store) ingest(ctx context.Context) {
 		spillErr = s.spill.keep(waiting)
 	}
 	if err == nil {
-		foldErr = s.writer.fold(ctx)
+		if foldErr = s.writer.fold(ctx); isBusy(foldErr) {
+			foldErr = nil // an import has the ledger, and the next turn will do
+		}
 		s.hours.flush(ctx, s.writer.db)
 		pruneErr = s.retention.prune(ctx, s.writer.db, time.Now())
 	}
