@@ -54,7 +54,7 @@ type realEngine struct {
 
 // startEngine waits until the engine is healthy. It never installs: without the
 // engine, the test skips.
-func startEngine(t *testing.T, kind engineKind) *realEngine {
+func startEngine(t *testing.T, kind engineKind, flags ...string) *realEngine {
 	t.Helper()
 	if kind.optIn != "" && os.Getenv(kind.optIn) != "1" {
 		t.Skipf("%s is slow to start; to include it, run `%s install` and set %s=1", kind.name, kind.script, kind.optIn)
@@ -67,7 +67,7 @@ func startEngine(t *testing.T, kind engineKind) *realEngine {
 		missing(t, why)
 	}
 	port := unusedPort(t)
-	cmd := exec.Command("../"+kind.script, port)
+	cmd := exec.Command("../"+kind.script, append([]string{port}, flags...)...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+shortTempDir(t))
 	e := &realEngine{kind, start(t, cmd), "http://127.0.0.1:" + port}
 	poll(t, kind.name+" is healthy", 100*time.Millisecond, 5*patience, func() bool {
