@@ -8,11 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
-	"github.com/sluice-gateway/sluice/meter"
 )
 
 const (
@@ -73,37 +71,6 @@ func (x *exchange) prepareCall(to *member, method, path string) {
 			header.SetBytesV(name, value)
 		}
 	}
-}
-
-// outgoingBody makes the edits that this replica's engine needs.
-func (x *exchange) outgoingBody() [][]byte {
-	d, to := x.draft, x.seat.member
-	if x.plan.Hosted != to.kind.Hosted && (x.plan.Hosted || len(x.record.Standardized) > 0) {
-		x.plan.Hosted = to.kind.Hosted
-		x.rescan()
-		x.standardize()
-	}
-	d.out.Begin(&d.request)
-	if d.request.Model != to.model.ID {
-		d.out.Set(wire.FieldModel, to.quotedModel)
-	}
-	x.isolate(&d.out, to)
-	x.prioritize(&d.out, to)
-	to.kind.Adapt(&d.out)
-	d.pieces = d.out.AppendPieces(d.pieces[:0])
-	return d.pieces
-}
-
-// prioritize gives the engine the priority of the request's class, where classes are in use.
-func (x *exchange) prioritize(out *wire.Outgoing, to *member) {
-	if !x.cfg.Admits {
-		return
-	}
-	setting := to.Priority
-	if to.replica.refusesPriority.Load() || !x.api.Metered {
-		setting = meter.Some(false)
-	}
-	to.kind.Prioritize(out, x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, setting)
 }
 
 // relayWhole passes on a reply that is not streamed.
