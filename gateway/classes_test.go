@@ -19,7 +19,7 @@ func TestEachEngineIsGivenTheClassesPriorityInItsOwnDirection(t *testing.T) {
 		{"vllm", "", "-999", "[-50  40]"},
 		{"vllm", "", "7", "[7 7 40]"},
 		{"vllm", "priority: false", "-999", "[  ]"},
-		{"sglang", "priority: true", "999", "[50  -40]"},
+		{"sglang", "priority: true", "999", "[50 0 -40]"},
 		{"tensorrt_llm", "priority: true", "999", "[0.75  0.2778]"},
 		{"tensorrt_llm", "", "999", "[  ]"},
 	} {

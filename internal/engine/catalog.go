@@ -76,10 +76,10 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 	catalog := Catalog{Kind: OpenAI}
 	for _, entry := range list.Data {
 		if entry.ID != "" {
-			catalog.Models = append(catalog.Models, Model{entry.ID, cmp.Or(entry.MaxModelLen, entry.Meta.Context)})
+			catalog.Models = append(catalog.Models, Model{entry.ID, count(float64(cmp.Or(entry.MaxModelLen, entry.Meta.Context)))})
 		}
 		for _, kind := range kinds {
-			if !kind.Hosted && kind.ownedBy == entry.OwnedBy {
+			if slices.Contains(kind.ownedBy, entry.OwnedBy) {
 				catalog.Kind = kind
 			}
 		}

@@ -35,7 +35,7 @@ type Kind struct {
 	takesSalt bool
 
 	metricsPath string
-	ownedBy     string // what its model list says
+	ownedBy     []string // what its model list may say
 	// unreadyStatus is how its health route says no, if not with a 5xx.
 	unreadyStatus int
 	// strict engines answer a field that they don't know with 400.
@@ -47,30 +47,30 @@ type Kind struct {
 // The kinds of backend.
 var (
 	VLLM = &Kind{
-		Name: "vllm", ownedBy: "vllm", HealthPath: "/health", takesSalt: true,
+		Name: "vllm", ownedBy: []string{"vllm", "vllm-frontend-rs"}, HealthPath: "/health", takesSalt: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start vLLM with --enable-prompt-tokens-details",
 	}
 	TensorRT = &Kind{
-		Name: "trtllm", ownedBy: "tensorrt_llm", HealthPath: "/health", strict: true, runningUsage: true, takesSalt: true,
+		Name: "trtllm", ownedBy: []string{"tensorrt_llm"}, HealthPath: "/health", strict: true, runningUsage: true, takesSalt: true,
 		metricsPath: "/prometheus/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "upgrade TensorRT-LLM to a version that reports prompt_tokens_details",
 	}
 	// Triton is Triton Inference Server's OpenAI frontend, whichever engine is behind it.
 	Triton = &Kind{
-		Name: "triton", ownedBy: "Triton Inference Server", HealthPath: "/health/ready", unreadyStatus: http.StatusBadRequest, strict: true,
+		Name: "triton", ownedBy: []string{"Triton Inference Server"}, HealthPath: "/health/ready", unreadyStatus: http.StatusBadRequest, strict: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "serve the model with trtllm-serve or vLLM, as Triton reports no cached tokens",
 	}
 	// SGLang's /health runs a generation, which would wait behind real work.
 	SGLang = &Kind{
-		Name: "sglang", ownedBy: "sglang", takesSalt: true,
+		Name: "sglang", ownedBy: []string{"sglang"}, takesSalt: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start SGLang with --enable-cache-report",
 	}
 	// llama.cpp keeps an abandoned request running while its metrics are read several times a second.
 	LlamaCPP = &Kind{
-		Name: "llamacpp", ownedBy: "llamacpp", HealthPath: "/health", ClosesAfterStream: true,
+		Name: "llamacpp", ownedBy: []string{"llamacpp"}, HealthPath: "/health", ClosesAfterStream: true,
 		metricsPath: "/metrics", ScrapeEvery: 5 * time.Second, ScrapeGap: 3 * time.Second,
 		CacheHint: "upgrade llama.cpp to a version that reports timings.cache_n",
 	}
@@ -128,7 +128,7 @@ func (k *Kind) Prioritize(out *wire.Outgoing, above int, setting meter.Opt[bool]
 	}
 	switch own, takes := out.Request().Value(wire.FieldPriority), setting.Value || !setting.Known && k == VLLM; {
 	case takes && len(own) > 0 && asksForLater(own):
-	case takes && above != 0:
+	case takes && (above != 0 || k == SGLang): // SGLang ranks a request without one below all others
 		out.Set(wire.FieldPriority, strconv.AppendFloat(nil, rank, 'f', -1, 64))
 	default:
 		out.Remove(wire.FieldPriority)

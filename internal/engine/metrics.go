@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,23 +20,22 @@ type Metrics struct {
 	KVTokens, BlockTokens int
 	Slots                 int // the most sequences that it runs at once
 	CachingOff            bool
+	Asleep                bool // it has given up its memory, and answers nothing until it is woken
 
 	Running, Waiting int
 	KVUsage          float64 // from 0 to 1
 	HasKVUsage       bool    // so that 0 means empty
 	HitRate          float64 // of prompt tokens, as the engine counts it
 
-	started      float64 // Unix seconds
-	promptTokens float64 // since then
+	Started      float64 // in Unix seconds
+	promptTokens float64 // since then; negative if the page's count was damaged
 	fromSteps    bool    // it is from TensorRT-LLM's step records
 }
 
 // RestartedSince reports whether the engine has been started anew since an earlier reading.
 func (m Metrics) RestartedSince(earlier Metrics) bool {
-	if m.started > 0 && earlier.started > 0 {
-		return m.started > earlier.started
-	}
-	return m.promptTokens < earlier.promptTokens
+	// The start time may be that of a front end which outlives the engine.
+	return earlier.Started > 0 && m.Started > earlier.Started || m.promptTokens < earlier.promptTokens
 }
 
 // ErrNoMetrics is returned by an engine that has not been told to publish any.
@@ -57,6 +57,9 @@ func (k *Kind) Metrics(ctx context.Context, client *upstream.Client, apiKey stri
 		return Metrics{}, err
 	}
 	m, found := parseMetrics(page)
+	if m.Started = cmp.Or(m.Started, last.Started); m.promptTokens < 0 {
+		m.promptTokens = last.promptTokens
+	}
 	if k == LlamaCPP {
 		if m.KVTokens, m.Slots = last.KVTokens, last.Slots; m.KVTokens == 0 || m.RestartedSince(last) {
 			props, _ := fetch("/props") // without it the capacity stays unknown
@@ -78,7 +81,14 @@ func readSlots(page []byte) (slots, kvTokens int) {
 		} `json:"default_generation_settings"`
 	}
 	_ = json.Unmarshal(page, &props) // what is wrong stays zero
-	return count(float64(props.Slots)), count(float64(props.Slots) * float64(props.Defaults.Context))
+	slots, each := count(float64(props.Slots)), count(float64(props.Defaults.Context))
+	// Without --parallel it has four slots in one pool, and says that each has all of it.
+	// Nothing tells that from --parallel 4, and to assume too much makes requests fail.
+	const sharingSlots = 4
+	if slots == sharingSlots {
+		return slots, each
+	}
+	return slots, count(float64(slots) * float64(each))
 }
 
 // parseMetrics reads a page of any engine's metrics, and reports whether it has any that are known.
@@ -88,53 +98,66 @@ func parseMetrics(page []byte) (m Metrics, found bool) {
 	}
 	s := readSeries(page)
 	m = Metrics{
-		Running:      count(s.sum(running)),
-		Waiting:      count(s.sum(waiting)),
+		Running:      s.requests(running),
+		Waiting:      s.requests(waiting),
 		KVUsage:      s.mean(kvUsage),
 		HasKVUsage:   len(s.find(kvUsage)) > 0,
 		HitRate:      s.mean(hitRate),
 		BlockTokens:  count(s.mean(blockTokens)),
-		started:      s.mean(startTime),
+		Asleep:       s.sum(awake) < float64(len(s.find(awake))) || s.sum(offloaded)+s.sum(discarded) > 0,
+		Started:      s.mean(startTime),
 		promptTokens: s.sum(promptTokens),
 	}
+	if s.damaged(promptTokens) {
+		m.promptTokens = -1
+	}
 	if queries := s.sum(cacheQueries); queries > 0 {
-		m.HitRate = s.sum(cacheHits) / queries
+		m.HitRate = ratio(s.sum(cacheHits), queries)
 	}
 	m.KVTokens = count(s.sum(kvTokens) + s.sum(kvBlocks)*float64(m.BlockTokens))
-	for _, config := range s.find(cacheConfig) {
-		m.readCacheConfig(config, len(s.find(kvTokens)) > 0)
-	}
+	m.KVTokens = cmp.Or(m.KVTokens, m.readCacheConfig(s.find(cacheConfig)))
 	// Older SGLang tells its capacity only by how full it is. Its share has two decimals.
 	if used := s.sum(usedTokens); m.KVTokens == 0 && m.KVUsage >= 0.1 {
 		m.KVTokens = count(used / m.KVUsage)
 	}
-	delete(s, startTime[0].name)
+	delete(s, startTime.names[0].name)
 	return m, len(s) > 0
 }
 
-func (m *Metrics) readCacheConfig(config *dto.Metric, sized bool) {
-	var block, blocks float64
-	for _, label := range config.GetLabel() {
-		switch value := label.GetValue(); label.GetName() {
-		case "block_size", "page_size":
-			block, _ = strconv.ParseFloat(value, 64) // None is 0
-		case "num_gpu_blocks", "num_pages":
-			blocks, _ = strconv.ParseFloat(value, 64)
-		case "enable_prefix_caching":
-			m.CachingOff = strings.EqualFold(value, "false")
+// readCacheConfig reads the cache's settings, of which each data-parallel rank
+// gives its own copy, and returns the tokens that they hold together.
+func (m *Metrics) readCacheConfig(ranks []*dto.Metric) (tokens int) {
+	var stated, paged, blocked float64
+	for _, rank := range ranks {
+		number := func(name string) float64 {
+			text, _ := label(rank, name)
+			n, _ := strconv.ParseFloat(text, 64) // None is 0
+			return float64(count(n))
 		}
+		block := cmp.Or(number("block_size"), number("page_size"))
+		stated += number("kv_cache_size_tokens") // the only true figure for a model with several kinds of layer
+		paged += block * number("num_pages")
+		blocked = max(blocked, block*number("num_gpu_blocks")) // vLLM has already added up its ranks' blocks
+		caching, _ := label(rank, "enable_prefix_caching")
+		m.BlockTokens, m.CachingOff = int(block), strings.EqualFold(caching, "false")
 	}
-	if m.BlockTokens = count(block); !sized {
-		m.KVTokens += count(block * blocks)
-	}
+	return count(cmp.Or(stated, paged, blocked))
 }
 
-// count bounds a number that an engine gave.
+// count rounds a number that an engine gave. One that no engine could mean is 0.
 func count(n float64) int {
-	if !(n > 0) {
+	if !plausible(n, mostTokens) {
 		return 0
 	}
-	return int(math.Round(min(n, math.MaxInt32)))
+	return int(math.Round(n))
+}
+
+// ratio returns a part's share of a whole, or 0 if the two make no sense together.
+func ratio(part, whole float64) float64 {
+	if share := part / whole; whole > 0 && plausible(share, mostRatio) {
+		return share
+	}
+	return 0
 }
 
 // parseIterations reads the newest of TensorRT-LLM's step records.
@@ -154,9 +177,9 @@ func parseIterations(page []byte) (Metrics, bool) {
 	}
 	step := steps[len(steps)-1]
 	return Metrics{
-		KVTokens: count(step.Cache.Blocks * step.Cache.Block), BlockTokens: count(step.Cache.Block),
+		KVTokens: count(float64(count(step.Cache.Blocks)) * step.Cache.Block), BlockTokens: count(step.Cache.Block),
 		Running: count(step.Active), Waiting: count(step.Queued),
-		KVUsage: step.Cache.Used / max(step.Cache.Blocks, 1), HasKVUsage: step.Cache.Blocks > 0,
-		HitRate: step.Cache.HitRate, fromSteps: true,
+		KVUsage: ratio(step.Cache.Used, step.Cache.Blocks), HasKVUsage: count(step.Cache.Blocks) > 0,
+		HitRate: ratio(step.Cache.HitRate, 1), fromSteps: true,
 	}, true
 }

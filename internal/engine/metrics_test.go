@@ -36,7 +36,7 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 		want Metrics
 	}{
 		"vLLM, recorded": {recordedMetrics(t, "vllm"), Metrics{
-			KVTokens: 262144, BlockTokens: 16, HasKVUsage: true, HitRate: 29568.0 / 67795, started: 1.79817268795e+09, promptTokens: 67795,
+			KVTokens: 262144, BlockTokens: 16, HasKVUsage: true, HitRate: 29568.0 / 67795, Started: 1.79817268795e+09, promptTokens: 67795,
 		}},
 		"llama.cpp, recorded": {recordedMetrics(t, "llama-server"), Metrics{promptTokens: 76997}},
 		"vLLM, old": {`
@@ -58,8 +58,8 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 			vllm:kv_cache_usage_perc{engine="1"} 0
 			vllm:prefix_cache_hits_total 5e1
 			vllm:prefix_cache_queries_total 100
-			vllm:cache_config_info{engine="0",block_size="32",num_gpu_blocks="50"} 1
-			vllm:cache_config_info{engine="1",block_size="32",num_gpu_blocks="50",num_cpu_blocks="None"} 1`, usual},
+			vllm:cache_config_info{engine="0",block_size="32",num_gpu_blocks="100"} 1
+			vllm:cache_config_info{engine="1",block_size="32",num_gpu_blocks="100",num_cpu_blocks="None"} 1`, usual},
 		"TensorRT-LLM": {`
 			trtllm_num_requests_running 3
 			trtllm_num_requests_waiting 2
@@ -81,6 +81,38 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 			sglang_cache_hit_rate 0.5
 			sglang_max_total_num_tokens 3200
 			sglang_cache_config_info{page_size="32",num_pages="100"} 1`, usual},
+		"SGLang, with priorities and two GPUs to a rank": {`
+			sglang:num_running_reqs{priority="",tp_rank="0"} 3
+			sglang:num_running_reqs{priority="",tp_rank="1"} 3
+			sglang:num_running_reqs{priority="50",tp_rank="0"} 1
+			sglang:num_running_reqs{priority="0",tp_rank="0"} 2
+			sglang:num_queue_reqs{dp_rank="0",tp_rank="0"} 1
+			sglang:num_queue_reqs{dp_rank="1",tp_rank="1"} 1`, Metrics{Running: 3, Waiting: 2}},
+		"vLLM, two ranks of a model with several kinds of layer": {`
+			vllm:cache_config_info{engine="0",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="1600"} 1
+			vllm:cache_config_info{engine="1",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="1600"} 1`, Metrics{KVTokens: 3200, BlockTokens: 4}},
+		"vLLM, awake": {`
+			vllm:engine_sleep_state{sleep_state="awake"} 1
+			vllm:engine_sleep_state{sleep_state="weights_offloaded"} 0
+			vllm:engine_sleep_state{sleep_state="discard_all"} 0`, Metrics{}},
+		"vLLM, one rank asleep": {`
+			vllm:engine_sleep_state{engine="0",sleep_state="awake"} 1
+			vllm:engine_sleep_state{engine="1",sleep_state="awake"} 0`, Metrics{Asleep: true}},
+		"numbers that no engine could mean": {`
+			vllm:num_requests_running{engine="0"} 3
+			vllm:num_requests_running{engine="1"} 1e308
+			vllm:num_requests_waiting{engine="0"} 2
+			vllm:num_requests_waiting{engine="1"} -7
+			vllm:kv_cache_usage_perc{engine="0"} 1e308
+			vllm:kv_cache_usage_perc{engine="1"} 1e308
+			vllm:prefix_cache_hits_total 1
+			vllm:prefix_cache_queries_total 1e-320
+			process_start_time_seconds 1e308
+			vllm:engine_sleep_state{sleep_state="awake"} NaN
+			vllm:cache_config_info{block_size="NaN",num_gpu_blocks="1e308"} 1`, Metrics{Running: 3, Waiting: 2}},
+		"such numbers in TensorRT-LLM's steps": {
+			`[{"numActiveRequests":1e308,"kvCacheStats":{"maxNumBlocks":-1,"usedNumBlocks":1e308,"tokensPerBlock":-32,"cacheHitRate":7}}]`, Metrics{fromSteps: true},
+		},
 		"SGLang, old": {"sglang:token_usage 0.25\r\nsglang:num_used_tokens 800\r\n", Metrics{KVTokens: 3200, KVUsage: 0.25, HasKVUsage: true}},
 	} {
 		if got, found := parseMetrics([]byte(strings.ReplaceAll(c.page, "\t", ""))); !found || got != c.want {
@@ -99,9 +131,10 @@ func TestARestartShowsInTheStartTimeOrElseACounter(t *testing.T) {
 		was, now  Metrics
 		restarted bool
 	}{
-		{Metrics{}, Metrics{started: 5, promptTokens: 1}, false},
-		{Metrics{started: 5, promptTokens: 1}, Metrics{started: 6, promptTokens: 2}, true},
-		{Metrics{started: 5, promptTokens: 9}, Metrics{started: 5, promptTokens: 9}, false},
+		{Metrics{}, Metrics{Started: 5, promptTokens: 1}, false},
+		{Metrics{Started: 5, promptTokens: 1}, Metrics{Started: 6, promptTokens: 2}, true},
+		{Metrics{Started: 5, promptTokens: 9}, Metrics{Started: 5, promptTokens: 9}, false},
+		{Metrics{Started: 5, promptTokens: 9}, Metrics{Started: 5, promptTokens: 1}, true},
 		{Metrics{promptTokens: 9}, Metrics{promptTokens: 1}, true},
 	} {
 		if c.now.RestartedSince(c.was) != c.restarted {
@@ -113,7 +146,7 @@ func TestARestartShowsInTheStartTimeOrElseACounter(t *testing.T) {
 func TestACapacityThatIsCostlyToAskForIsAskedForOnce(t *testing.T) {
 	for kind, route := range map[*Kind][2]string{
 		TensorRT: {"/metrics", steps},
-		LlamaCPP: {"/props", `{"total_slots":4,"default_generation_settings":{"n_ctx":800}}`},
+		LlamaCPP: {"/props", `{"total_slots":2,"default_generation_settings":{"n_ctx":1600}}`},
 	} {
 		var asked atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -137,5 +170,13 @@ func TestACapacityThatIsCostlyToAskForIsAskedForOnce(t *testing.T) {
 				t.Errorf("%s: %+v, %v, asked %d times", kind.Name, last, err, asked.Load())
 			}
 		}
+	}
+}
+
+func TestADamagedCounterIsNoRestart(t *testing.T) {
+	last := Metrics{Started: 5, promptTokens: 9}
+	client := serving(t, "/metrics", http.StatusOK, "vllm:prompt_tokens_total NaN\nprocess_start_time_seconds 1e308\n")
+	if now, err := VLLM.Metrics(bounded(t), client, key, last); err != nil || now != last {
+		t.Errorf("got %+v, %v", now, err)
 	}
 }
