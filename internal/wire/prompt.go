@@ -24,6 +24,8 @@ type Prompt struct {
 	MoreTools bool
 	// Appended is the escaped text that has been added after the last message's own.
 	Appended []byte
+	// TokenIDs counts the tokens of a prompt that is given as their ids.
+	TokenIDs int
 
 	// ToolList is set if the tools came just as they often have before.
 	ToolList *ToolList
@@ -109,7 +111,7 @@ func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
 		p.Messages = append(p.Messages, text)
 		return
 	}
-	restAt := 0
+	rest, restAt := Message{Role: RoleUser}, 0
 	for items := s.Array(); items.Next(); {
 		if restAt == 0 && s.Kind() == jsonscan.Object && len(p.Messages) < maxMessages {
 			p.Messages = append(p.Messages, scanMessage(s, body))
@@ -118,17 +120,30 @@ func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
 		if restAt == 0 {
 			restAt = items.Start
 		}
-		if s.Kind() != jsonscan.Number { // a list of numbers is one text, as token ids
-			p.texts++
+		switch s.Kind() {
+		case jsonscan.Number: // a list of numbers is one text, as token ids
+			p.TokenIDs++
+			continue
+		case jsonscan.Array:
+			for ids := s.Array(); ids.Next(); {
+				if s.Kind() == jsonscan.Number {
+					p.TokenIDs++
+				}
+			}
+		case jsonscan.Object:
+			rest.addMedia(scanMedia(s))
 		}
+		p.texts++
 	}
 	if restAt > 0 {
-		p.Messages = append(p.Messages, Message{Role: RoleUser, Before: body[restAt:s.Pos()]})
+		rest.Before = body[restAt:s.Pos()]
+		p.Messages = append(p.Messages, rest)
 	}
 }
 
 func scanMessage(s *jsonscan.Scanner, body []byte) Message {
 	var m Message
+	var beside mediaFinder // of media outside the content
 	start, plain, called := s.Pos(), true, false
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
@@ -144,14 +159,18 @@ func scanMessage(s *jsonscan.Scanner, body []byte) Message {
 				m.scanContent(s, body)
 			} else {
 				plain = plain && s.Kind() == jsonscan.Null
+				beside.scanMember(members.Key, s)
 			}
 		case "type":
 			kind := s.Value().Bytes()
+			beside.kind = kind
 			plain, called = plain && string(kind) == "message", called || bytes.HasSuffix(kind, []byte("_call"))
 		default:
 			plain = plain && s.Kind() == jsonscan.Null
+			beside.scanMember(members.Key, s)
 		}
 	}
+	m.addMedia(beside.tally())
 	if m.end = s.Pos(); called {
 		m.Role = RoleAssistant // the model's use of a tool, which may hold its result too
 	}
@@ -180,28 +199,13 @@ func roleNamed(name []byte) Role {
 
 func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
 	start := s.Pos()
-	m.Media, m.mediaBytes = 0, 0
-	m.scanParts(s)
+	media := scanMedia(s)
+	m.Media, m.mediaBytes = media.count, media.bytes
 	m.at = jsonscan.Span{Start: start, End: s.Pos()}
 	m.Content = m.at.In(body)
 }
 
-func (m *Message) scanParts(s *jsonscan.Scanner) {
-	for parts := s.Array(); parts.Next(); {
-		isMedia, before := false, m.mediaBytes
-		for members := s.Object(); members.Next(); {
-			switch string(members.Key) {
-			case "image_url", "video_url", "audio_url", "input_audio", "file", "file_data", "file_url", "file_id":
-				isMedia = isMedia || s.Kind() != jsonscan.Null
-			case "source":
-				isMedia = isMedia || s.Kind() == jsonscan.Object
-			case "content": // a tool result holds parts of its own
-				m.scanParts(s)
-			}
-		}
-		if isMedia {
-			m.Media++
-			m.mediaBytes = before + s.Pos() - parts.Start
-		}
-	}
+func (m *Message) addMedia(media mediaTally) {
+	m.Media += media.count
+	m.mediaBytes += media.bytes
 }
