@@ -132,11 +132,11 @@ func TestAWrongOTELVariableStopsTheStart(t *testing.T) {
 	site := simulatedSite(t)
 	for _, args := range [][]string{{"check"}, append([]string{"serve"}, freePorts...)} {
 		cmd := command(t, binary, append(args, "--config", site.config)...)
-		cmd.Env = append(cmd.Env, "OTEL_TRACES_EXPORTER=zipkin")
+		cmd.Env = append(cmd.Env, "OTEL_TRACES_EXPORTER=otpl")
 		p := start(t, cmd)
 		if code := p.wait(); code != 1 {
 			t.Errorf("sluice %s exited with %d, want 1", args[0], code)
 		}
-		wantText(t, p.log.String(), `OTEL_TRACES_EXPORTER is "zipkin"`)
+		wantText(t, p.log.String(), `OTEL_TRACES_EXPORTER is "otpl"`)
 	}
 }

@@ -51,7 +51,7 @@ func (g *Gateway) openAccounts(cfg *config.Config) map[string]account {
 	} else {
 		q.recountSoon = make(chan struct{}, 1)
 		q.keeper = g.newKeeper(cfg.DataDir)
-		g.workers.Go(g.keepRecounting)
+		g.background(g.life, "budget recounts", func(context.Context) { g.keepRecounting() })
 	}
 	accounts, recount := map[string]account{}, false
 	for _, team := range cfg.Teams {

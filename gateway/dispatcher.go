@@ -25,7 +25,8 @@ const tick = 5 * time.Millisecond
 // where, and steering.go who is degraded or refused. seat.go follows a seat until
 // it is released. outbox.go and mirror.go join the dispatcher to other gateways.
 type dispatcher struct {
-	audit audit.Recorder
+	audit     audit.Recorder
+	supervise supervisor
 
 	mu          sync.Mutex
 	pools       []*pool
@@ -157,7 +158,7 @@ func (d *dispatcher) enqueueLocked(t *ticket, now time.Time) {
 		return
 	}
 	if d.ticking = true; d.ticker == nil {
-		d.ticker = time.AfterFunc(tick, d.onTick)
+		d.ticker = time.AfterFunc(tick, func() { d.supervise("queue timer", d.onTick) })
 	} else {
 		d.ticker.Reset(tick)
 	}

@@ -6,7 +6,7 @@ import "github.com/sluice-gateway/sluice/policy"
 // they do where there is no epoll. No other test may be running.
 func WithoutHangupWatcher(start func()) {
 	defer func() { watchHangups = newHangupWatcher }()
-	watchHangups = func() *hangupWatcher { return nil }
+	watchHangups = func(supervisor) *hangupWatcher { return nil }
 	start()
 }
 

@@ -94,9 +94,9 @@ type Gateway struct {
 func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record audit.Recorder, observer *observe.Observer, log *slog.Logger) *Gateway {
 	g := &Gateway{log: log, audit: record, observer: observer, store: store, redis: redis, responses: newResponseIndex(store.Reader(), redis != nil || store.Shared())}
 	g.life, g.end = context.WithCancelCause(context.Background())
-	g.hangups = watchHangups()
+	g.hangups = watchHangups(g.supervise)
 	g.diagnoser = cache.NewDiagnoser(&g.learner)
-	g.dispatcher.audit = record
+	g.dispatcher.audit, g.dispatcher.supervise = record, g.supervise
 	if redis != nil {
 		g.desk = &newsdesk{g: g, bus: peers.New(redis, cfg.Name, log)}
 		g.dispatcher.outbox = newOutbox(g.desk.bus.Soon)
@@ -121,8 +121,8 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	if g.desk != nil {
 		g.desk.bus.Start(g.desk)
 	}
-	g.workers.Go(func() { g.upkeep(g.life) })
-	g.workers.Go(func() { g.guardQuality(g.life) })
+	g.background(g.life, "dispatcher upkeep", g.upkeep)
+	g.background(g.life, "quality guard", g.guardQuality)
 	return g
 }
 

@@ -23,7 +23,7 @@ type hangupWatcher struct {
 }
 
 // newHangupWatcher returns nil if the system will not give an epoll set.
-func newHangupWatcher() *hangupWatcher {
+func newHangupWatcher(supervise supervisor) *hangupWatcher {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil
@@ -32,12 +32,14 @@ func newHangupWatcher() *hangupWatcher {
 	_ = unix.SetNonblock(fd, true)
 	w := &hangupWatcher{epoll: os.NewFile(uintptr(fd), "hangups"), done: make(chan struct{}), onHangup: map[int32]func(){}}
 	w.raw, _ = w.epoll.SyscallConn() // fails only for a nil file
-	go w.run()
+	go func() {
+		defer close(w.done)
+		supervise("hang-up watch", w.run)
+	}()
 	return w
 }
 
 func (w *hangupWatcher) run() {
-	defer close(w.done)
 	events := make([]unix.EpollEvent, 128)
 	_ = w.raw.Read(func(fd uintptr) (stop bool) { // returns when the file is closed
 		for {

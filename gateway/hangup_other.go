@@ -7,7 +7,7 @@ import "net"
 // hangupWatcher exists only on Linux. Elsewhere each connection watches for itself.
 type hangupWatcher struct{}
 
-func newHangupWatcher() *hangupWatcher { return nil }
+func newHangupWatcher(supervisor) *hangupWatcher { return nil }
 
 func (*hangupWatcher) watch(net.Conn, func()) (forget func()) { return nil }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/router"
 )
 
@@ -41,14 +42,16 @@ func (g *Gateway) startHealthChecks(r *replica) {
 	ctx, cancel := context.WithCancel(g.life)
 	r.stop = cancel
 	c := &checkup{replica: r}
-	g.check(ctx, c, true)
-	g.workers.Go(func() { g.scrape(ctx, r) })
+	_ = supervise.Try(g.log, "health checks", func() { g.check(ctx, c, true) }) // the next look makes up for it
+	g.background(ctx, "engine metrics", func(ctx context.Context) { g.scrape(ctx, r) })
 	g.workers.Go(func() {
 		defer r.client.Close()
-		for c.rest(ctx) {
-			g.check(ctx, c, false)
-			r.client.CloseExpired()
-		}
+		supervise.Run(ctx, g.log, "health checks", func() {
+			for c.rest(ctx) {
+				g.check(ctx, c, false)
+				r.client.CloseExpired()
+			}
+		})
 	})
 }
 

@@ -21,7 +21,7 @@ func (g *Gateway) restore() {
 	if err != nil {
 		g.log.Warn("can't read the stored keys, the learned rules and the cache's secret yet", "error", err)
 	}
-	g.workers.Go(func() {
+	g.background(g.life, "stored keys and orders", func(context.Context) {
 		for err != nil && sleep(g.life, ledgerWait, nil) {
 			err = g.tryRestore()
 		}

@@ -1,11 +1,16 @@
 package meter
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -34,7 +39,9 @@ const (
 type Journal struct {
 	dir        string
 	createFile func(path string) (segmentFile, error)
-	stop, done chan struct{} // of the upkeep loop
+	log        *slog.Logger
+	stop       context.CancelFunc // ends the upkeep loop
+	done       chan struct{}      // closed once it has ended
 
 	// pen is a lock whose wait can time out. Sending takes it, and only its
 	// holder writes to the disk.
@@ -72,11 +79,11 @@ var (
 
 // OpenJournal opens the journal in dir, which is made when first written to.
 // What an earlier process left there is drained first.
-func OpenJournal(dir string) (*Journal, error) {
-	return openJournal(dir, createSegmentFile)
+func OpenJournal(dir string, log *slog.Logger) (*Journal, error) {
+	return openJournal(dir, log, createSegmentFile)
 }
 
-func openJournal(dir string, createFile func(string) (segmentFile, error)) (*Journal, error) {
+func openJournal(dir string, log *slog.Logger, createFile func(string) (segmentFile, error)) (*Journal, error) {
 	segments, err := findSegments(dir)
 	if err != nil {
 		return nil, fmt.Errorf("open journal: %w", err)
@@ -84,7 +91,7 @@ func openJournal(dir string, createFile func(string) (segmentFile, error)) (*Jou
 	j := &Journal{
 		dir:        dir,
 		createFile: createFile,
-		stop:       make(chan struct{}),
+		log:        log,
 		done:       make(chan struct{}),
 		pen:        make(chan struct{}, 1),
 		segments:   segments,
@@ -95,7 +102,12 @@ func openJournal(dir string, createFile func(string) (segmentFile, error)) (*Jou
 		}
 		j.lastNumber = seg.number
 	}
-	go j.upkeep()
+	var life context.Context
+	life, j.stop = context.WithCancel(context.Background())
+	go func() {
+		defer close(j.done)
+		supervise.Run(life, log, "journal upkeep", func() { j.upkeep(life) })
+	}()
 	return j, nil
 }
 
@@ -138,16 +150,12 @@ func (j *Journal) write(lines []byte, records int, decoded ...*Record) bool {
 	seg := j.activeLocked()
 	j.mu.Unlock()
 
-	var err error
 	fresh := seg == nil
 	if fresh {
 		j.lastNumber++
 		seg = newSegment(j.dir, j.lastNumber)
-		seg.file, err = j.createFile(seg.path)
 	}
-	if err == nil {
-		_, err = seg.file.Write(lines)
-	}
+	err := j.writeToFile(seg, lines)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -165,6 +173,19 @@ func (j *Journal) write(lines []byte, records int, decoded ...*Record) bool {
 	// A failed write may have left half a line, which nothing must follow.
 	seg.sealed = err != nil || seg.size >= segmentSize
 	return err == nil
+}
+
+// writeToFile treats a panic as a failure of the disk, so that the pen is given back and the lines are held.
+func (j *Journal) writeToFile(seg *segment, lines []byte) (err error) {
+	panicked := supervise.Try(j.log, "journal write", func() {
+		if seg.file == nil {
+			seg.file, err = j.createFile(seg.path)
+		}
+		if err == nil {
+			_, err = seg.file.Write(lines)
+		}
+	})
+	return cmp.Or(panicked, err)
 }
 
 func (j *Journal) activeLocked() *segment {
@@ -197,7 +218,7 @@ func (j *Journal) Health() JournalHealth {
 // if records are left with nowhere but memory. Close is called once, and not
 // during a Drain; records appended afterwards are counted as dropped.
 func (j *Journal) Close() error {
-	close(j.stop)
+	j.stop()
 	<-j.done
 	j.writeHeld()
 

@@ -28,27 +28,33 @@ var groups = sync.Pool{New: func() any { return new(group) }}
 // the disk can't take it, it is held in memory or counted as dropped. Only the
 // one call whose write has stalled waits for as long as the disk does.
 func (j *Journal) Append(r *Record) {
-	j.mu.Lock()
-	g := j.gathering
-	if g != nil {
-		if g.add(r); g.settled == nil {
-			g.settled = make(chan struct{})
-		}
-		settled := g.settled
-		j.mu.Unlock()
+	g, settled := j.gather(r)
+	if g == nil {
 		<-settled
 		return
 	}
-	g = groups.Get().(*group)
-	g.add(r)
-	j.gathering = g
-	j.mu.Unlock()
-
 	convoy.Join() // the requests that are ending too can share the write
 	j.lead(g)
 	clear(g.decoded)
 	*g = group{lines: g.lines[:0], decoded: g.decoded[:0]}
 	groups.Put(g)
+}
+
+// gather adds a record to a group. It returns the group if the caller is to
+// lead it, and otherwise what to wait for.
+func (j *Journal) gather(r *Record) (lead *group, settled <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if g := j.gathering; g != nil {
+		if g.add(r); g.settled == nil {
+			g.settled = make(chan struct{})
+		}
+		return nil, g.settled
+	}
+	g := groups.Get().(*group)
+	g.add(r)
+	j.gathering = g
+	return g, nil
 }
 
 func (g *group) add(r *Record) {

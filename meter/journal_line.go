@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"hash/crc32"
 )
 
@@ -38,6 +39,9 @@ func checksumPrefix(data []byte) (prefix [len(linePrefix)]byte) {
 	prefix[n] = ' '
 	return prefix
 }
+
+// AsJournalJSON returns what [JournalOutcome] reads.
+func (o Outcome) AsJournalJSON() ([]byte, error) { return json.Marshal(outcomeLine{o}) }
 
 // IsJournalLine reports whether a line starts with a checksum, as a segment's do.
 func IsJournalLine(line []byte) bool {

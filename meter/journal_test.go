@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ type journalTest struct {
 func withJournal(t *testing.T, test func(j journalTest, d *disk)) {
 	synctest.Test(t, func(t *testing.T) {
 		d := new(disk)
-		j, err := openJournal(t.TempDir(), d.create)
+		j, err := openJournal(t.TempDir(), slog.New(slog.DiscardHandler), d.create)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -219,7 +220,7 @@ func TestJournalReopensAfterDamage(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	journal, err := OpenJournal(dir)
+	journal, err := OpenJournal(dir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,13 +10,12 @@ import (
 )
 
 // upkeep does the journal's slow work, off the requests' goroutines.
-func (j *Journal) upkeep() {
-	defer close(j.done)
+func (j *Journal) upkeep(ctx context.Context) {
 	tick := time.NewTicker(syncInterval)
 	defer tick.Stop()
 	for {
 		select {
-		case <-j.stop:
+		case <-ctx.Done():
 			return
 		case <-tick.C:
 		}

@@ -12,6 +12,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/peers"
 	"github.com/sluice-gateway/sluice/internal/status"
@@ -34,6 +36,10 @@ func (s *statusCommand) Run(ctx context.Context, c console) error {
 	}
 	fmt.Fprintf(c.out, "%s is %s: Sluice %s, up %s\n", state.Gateway, state.State, state.Version, time.Since(state.Started).Round(time.Second))
 	printLedger(c.out, state.Ledger)
+	for _, p := range state.Panics {
+		fmt.Fprintf(c.out, "A BUG HAS RESTARTED the task %q %s, last at %s; the log has the stack: %s\n",
+			p.Task, english.Plural(int(p.Panics), "time", ""), p.Last.Format(time.RFC3339), printable(p.Error))
+	}
 	printPeers(c.out, state.Sharing)
 	printAlerts(c.out, state)
 	printLookups(c.out, state.Discovery)

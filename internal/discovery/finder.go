@@ -20,6 +20,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -116,14 +117,17 @@ func askAll[Q, T any](ctx context.Context, questions []Q, ask func(context.Conte
 	defer cancel()
 	results := make([]result[T], len(questions))
 	var asking errgroup.Group
+	var relay supervise.Relay
 	asking.SetLimit(lookupsAtOnce)
 	for i, question := range questions {
 		asking.Go(func() error {
+			defer relay.Catch()
 			results[i].value, results[i].err = ask(ctx, question)
 			return nil
 		})
 	}
 	_ = asking.Wait() // each result has its own error
+	relay.Raise()
 	return results
 }
 

@@ -66,6 +66,9 @@ func (g *Gateway) start() {
 		cut, cancel := context.WithCancel(context.Background())
 		cancel()
 		g.Shutdown(cut)
+		if panics := g.Status().Panics; len(panics) > 0 && !g.log.hasSprung() {
+			g.t.Errorf("background tasks panicked: %+v", panics)
+		}
 		if g.t.Failed() {
 			g.t.Logf("the gateway's log:\n%s", g.Log())
 		}
@@ -203,18 +206,26 @@ func Eventually(t testing.TB, what string, isSo func() bool) {
 }
 
 type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-	trap string
+	mu     sync.Mutex
+	text   bytes.Buffer
+	trap   string
+	sprung bool
 }
 
 func (b *lockedBuffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.trap != "" && bytes.Contains(p, []byte(b.trap)) {
+		b.sprung = true
 		panic("a trapped line was logged")
 	}
 	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) hasSprung() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sprung
 }
 
 func (b *lockedBuffer) String() string {

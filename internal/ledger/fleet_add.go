@@ -60,8 +60,14 @@ func (u *unstoredHours) flush(ctx context.Context, db *database, shared bool) {
 	if len(taken) == 0 {
 		return
 	}
+	err := errors.New("the write panicked") // unless it returns
+	defer func() { u.flushed(taken, err) }()
 	// A gateway that is alone counts all its time, even if its clock has been put back.
-	err := transact(ctx, db, func(tx *txn) error { return addToHours(ctx, tx, taken, shared) })
+	err = transact(ctx, db, func(tx *txn) error { return addToHours(ctx, tx, taken, shared) })
+}
+
+// flushed takes back the parts that a flush could not store.
+func (u *unstoredHours) flushed(taken []ReplicaHour, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.err = err; err != nil {

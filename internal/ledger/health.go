@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -33,12 +35,15 @@ func (s *Store) Health() Health {
 		Problems: []string{},
 		Backlog:  journal.Backlog,
 		Held:     journal.Held,
-		Dropped:  journal.Dropped,
+		Dropped:  journal.Dropped + s.tooOld.Load(),
 		Corrupt:  journal.Corrupt,
 	}
 	_, h.DroppedEntries = s.unshelved.unstoredEntries()
 	if journal.Fault != nil {
 		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
+	}
+	if n := s.setAside.Load(); n > 0 {
+		h.Problems = append(h.Problems, fmt.Sprintf("%d records or outcomes hit a bug, and wait in %s for sluice import records", n, s.setAsidePath()))
 	}
 	if err := s.hours.problem(); err != nil {
 		h.Problems = append(h.Problems, "the replicas' last hours are only in memory: "+err.Error())
@@ -67,7 +72,7 @@ func (s *Store) Stuck() bool {
 	return s.ingestErr != nil
 }
 
-func (s *Store) watch(stopping <-chan struct{}) {
+func (s *Store) watch(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	alarm := alarm{log: s.log}
@@ -75,7 +80,7 @@ func (s *Store) watch(stopping <-chan struct{}) {
 		select {
 		case now := <-tick.C:
 			alarm.observe(s.Health(), now)
-		case <-stopping:
+		case <-ctx.Done():
 			return
 		}
 	}

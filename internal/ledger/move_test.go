@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -72,7 +73,7 @@ func booksOf(t *testing.T, r *Reader, team string) (groups []Group, counts slo.C
 func TestLedgersMoveWholeAndOnce(t *testing.T) {
 	t.Parallel()
 	dirs := map[string]string{"a": prunedDir(t, "a"), "b": prunedDir(t, "b")}
-	journal, err := meter.OpenJournal(filepath.Join(dirs["a"], journalName))
+	journal, err := meter.OpenJournal(filepath.Join(dirs["a"], journalName), slog.New(slog.DiscardHandler))
 	check(t, err)
 	journal.Append(new(answerAt("undrained", noon.AddDate(1, 0, 0), "")))
 	check(t, journal.Close())

@@ -17,6 +17,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -105,7 +107,9 @@ func (s *postgresServer) probe(ctx context.Context, db *sql.DB) error {
 func (s *postgresServer) watch(ctx context.Context, db *sql.DB) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
+	var relay supervise.Relay
 	watching.Go(func() {
+		defer relay.Catch()
 		for {
 			select {
 			case <-ctx.Done():
@@ -120,6 +124,7 @@ func (s *postgresServer) watch(ctx context.Context, db *sql.DB) (_ context.Conte
 	return ctx, func() {
 		cancel()
 		watching.Wait()
+		relay.Raise()
 	}
 }
 

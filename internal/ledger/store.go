@@ -15,11 +15,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -34,6 +36,8 @@ const (
 	// closeGrace is what Close allows for syncing the journal once its context
 	// has ended.
 	closeGrace = 2 * time.Second
+
+	ingestTask = "ledger writer"
 )
 
 // Store is a gateway's journal and ledger. It is safe for concurrent use.
@@ -49,6 +53,8 @@ type Store struct {
 	spill     spill
 	hours     unstoredHours
 	retention retention
+	setAside  atomic.Int64  // records and outcomes, since Open
+	tooOld    atomic.Int64  // records that could not be told from repeats
 	hurry     chan struct{} // asks run not to wait for its next turn
 
 	stop     func()             // asks run to drain once more and shut down
@@ -113,16 +119,16 @@ func (l Location) Open(log *slog.Logger) (_ *Store, err error) {
 	if s.unshelved.entries, err = s.spill.load(); err != nil {
 		return nil, fmt.Errorf("take up the audit log's last entries: %w", err)
 	}
-	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName)); err != nil {
+	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName), log); err != nil {
 		return nil, err
 	}
 	if err := s.hours.takeUp(dataDir); err != nil {
 		log.Warn("the replicas' hours that the last run left are lost", "error", err)
 	}
 
-	stopping := make(chan struct{})
-	s.stop = sync.OnceFunc(func() { close(stopping) })
-	go s.run(ctx, stopping)
+	running, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	go s.run(ctx, running)
 	return s, nil
 }
 
@@ -155,24 +161,26 @@ func (s *Store) Close(ctx context.Context) error {
 	}
 }
 
-func (s *Store) run(ctx context.Context, stopping <-chan struct{}) {
+// run ingests until running ends, and once more. The end of ctx cuts a turn short.
+func (s *Store) run(ctx, running context.Context) {
 	defer close(s.done)
 	// The watch has its own goroutine, so that a stalled disk can't silence it.
 	var watching sync.WaitGroup
-	watching.Go(func() { s.watch(stopping) })
+	watching.Go(func() { supervise.Run(running, s.log, "ledger alarms", func() { s.watch(running) }) })
 
 	tick := time.NewTicker(ingestInterval)
 	defer tick.Stop()
-	for running := true; running; {
-		s.ingest(ctx)
-		select {
-		case <-tick.C:
-		case <-s.hurry:
-		case <-stopping:
-			running = false
+	supervise.Run(running, s.log, ingestTask, func() {
+		for running.Err() == nil {
+			s.ingest(ctx)
+			select {
+			case <-tick.C:
+			case <-s.hurry:
+			case <-running.Done():
+			}
 		}
-	}
-	s.ingest(ctx)
+	})
+	_ = supervise.Try(s.log, ingestTask, func() { s.ingest(ctx) }) // the journal keeps what this leaves
 	watching.Wait()
 
 	err := s.journal.Close()
@@ -197,7 +205,7 @@ func (s *Store) ingest(ctx context.Context) {
 	}
 	if err == nil {
 		s.spill.clear()
-		err = s.journal.Drain(s.writer.sink(ctx))
+		err = s.journal.Drain(s.sink(ctx))
 	} else {
 		waiting, _ := s.unshelved.unstoredEntries()
 		spillErr = s.spill.keep(waiting)

@@ -50,7 +50,10 @@ func (w *writer) store(ctx context.Context, batch recordBatch, outcomes ...meter
 		}
 		return t.write(ctx, tx)
 	})
-	return t.took, err
+	if err != nil {
+		return Imported{}, err
+	}
+	return t.took, nil
 }
 
 // tally is what a batch's new records add to the other tables.

@@ -19,6 +19,8 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 // complainEvery is the least time between two warnings about one signal.
@@ -49,7 +51,9 @@ func newExporters(s settings, log *slog.Logger) (*exporters, error) {
 		if to.grpc {
 			exporter.SpanExporter, spansErr = otlptracegrpc.New(life, only(to.plainLocal, otlptracegrpc.WithInsecure())...)
 		} else {
-			exporter.SpanExporter, spansErr = otlptracehttp.New(life, only(to.plainLocal, otlptracehttp.WithInsecure())...)
+			// Only this exporter could send JSON, and the signals are to be alike.
+			options := append(only(to.plainLocal, otlptracehttp.WithInsecure()), otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf))
+			exporter.SpanExporter, spansErr = otlptracehttp.New(life, options...)
 		}
 		e.spans = exporter
 	}
@@ -100,7 +104,7 @@ func (c *courier) deliver(ctx context.Context, export func(context.Context) erro
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
-	c.note(export(ctx), time.Now())
+	_ = supervise.Try(c.log, "OTLP export", func() { c.note(export(ctx), time.Now()) })
 }
 
 func (c *courier) note(err error, now time.Time) {

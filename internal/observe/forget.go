@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -12,19 +13,19 @@ const lingering = 5 * time.Minute
 
 // keepForgetting has a clock of its own, since discovery changes the backends whether or not anything scrapes.
 func (o *Observer) keepForgetting() (stop func(context.Context) error) {
-	stopping := make(chan struct{})
-	go func() {
+	ctx, cancel := context.WithCancel(context.Background())
+	go supervise.Run(ctx, o.log, "metrics upkeep", func() {
 		for tick := time.Tick(time.Minute); ; {
 			select {
 			case now := <-tick:
 				o.forget(now.Add(-lingering))
-			case <-stopping:
+			case <-ctx.Done():
 				return
 			}
 		}
-	}()
+	})
 	return func(context.Context) error {
-		close(stopping)
+		cancel()
 		return nil
 	}
 }

@@ -94,6 +94,7 @@ var (
 
 	ready          = plain("sluice.ready", "", "1 if the gateway should be sent requests.")
 	reloadRefused  = plain("sluice.reload.refused", "", "1 if the last reload of the configuration was refused.")
+	panics         = plain("sluice.panics", "{panic}", "Panics in background tasks, which were then restarted.")
 	exportFailures = plain("sluice.otlp.failures", "{export}", "Exports that the collector did not take.")
 )
 

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/slo"
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/internal/version"
 )
 
@@ -48,6 +50,7 @@ type Process interface {
 
 // Observer is one gateway's traces, metrics and logs. It sets none of the SDK's globals.
 type Observer struct {
+	log       *slog.Logger
 	sampler   sampler
 	resource  *resource.Resource
 	exporters *exporters
@@ -69,7 +72,15 @@ func New(gateway string, logger *slog.Logger) (*Observer, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Observer{sampler: settings.sampler}
+	for _, warning := range settings.warnings {
+		logger.Warn("check the environment", "warning", warning)
+	}
+	for _, name := range settings.ignored {
+		if err := os.Unsetenv(name); err != nil {
+			return nil, err
+		}
+	}
+	o := &Observer{log: logger, sampler: settings.sampler}
 	o.resource, err = resource.New(context.Background(), resource.WithTelemetrySDK(), resource.WithAttributes(
 		attribute.String("service.name", "sluice"),
 		attribute.String("service.version", version.String()),
@@ -91,6 +102,12 @@ func New(gateway string, logger *slog.Logger) (*Observer, error) {
 func CheckEnvironment() error {
 	_, err := readSettings()
 	return err
+}
+
+// EnvironmentWarnings describes the OTEL_* values that are valid, but that the gateway does without.
+func EnvironmentWarnings() []string {
+	settings, _ := readSettings() // CheckEnvironment has the mistakes
+	return settings.warnings
 }
 
 // Start begins to export. It must come before any request or scrape, and Close after the last.
@@ -120,7 +137,9 @@ func (o *Observer) Close() {
 	defer cancel()
 	var closing sync.WaitGroup
 	for _, shutdown := range o.shutdowns {
-		closing.Go(func() { _ = shutdown(ctx) }) // the exporters log their own failures
+		closing.Go(func() {
+			_ = supervise.Try(o.log, "OTLP export", func() { _ = shutdown(ctx) }) // the exporters log their own failures
+		})
 	}
 	closing.Wait()
 }

@@ -7,13 +7,18 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 // Produce implements the SDK's Producer, through which both OTLP and Prometheus get every metric.
 func (o *Observer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	r := &reading{now: time.Now(), places: map[*metric]int{}}
-	o.traffic.report(r)
-	o.reportState(r.series(o.started))
+	// The SDK calls this from goroutines of its own. What was read before a panic is still given.
+	_ = supervise.Try(o.log, "metrics collection", func() {
+		o.traffic.report(r)
+		o.reportState(r.series(o.started))
+	})
 	return []metricdata.ScopeMetrics{{Scope: scope, Metrics: r.metrics}}, nil
 }
 

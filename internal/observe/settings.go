@@ -18,6 +18,8 @@ type settings struct {
 	disabled              bool
 	traces, metrics, logs *destination // nil if the signal is not exported
 	sampler               sampler
+	warnings              []string // about values that the standard allows and Sluice lacks
+	ignored               []string // variables that the SDK must not see
 }
 
 type destination struct {
@@ -27,7 +29,22 @@ type destination struct {
 }
 
 // environment reads variables, and collects their mistakes.
-type environment struct{ mistakes []string }
+type environment struct{ mistakes, warnings, ignored []string }
+
+// unsupported has the values that OpenTelemetry defines and Sluice lacks, by the end of the variable's name.
+// A platform often sets these for every process, so they must not keep a gateway from starting.
+var unsupported = []struct {
+	suffix  string
+	values  []string
+	instead string
+}{
+	{"_EXPORTER", []string{"zipkin", "jaeger", "console", "logging", "otlp/stdout"}, "that exporter is left out"},
+	{"_PROTOCOL", []string{"http/json"}, "it sends http/protobuf"},
+	{"_COMPRESSION", []string{"zstd", "deflate", "snappy"}, "it sends without compression"},
+	{"_TEMPORALITY_PREFERENCE", []string{"delta", "lowmemory"}, "its sums are cumulative"},
+	{"_HISTOGRAM_AGGREGATION", []string{"base2_exponential_bucket_histogram"}, "its histograms have explicit buckets"},
+	{"_SAMPLER", []string{"jaeger_remote", "parentbased_jaeger_remote", "xray"}, "it samples as parentbased_always_on"},
+}
 
 func readSettings() (settings, error) {
 	var env environment
@@ -51,7 +68,7 @@ func readSettings() (settings, error) {
 		s.logs = env.destination("LOGS")
 		env.counts("OTEL_BLRP_", "SCHEDULE_DELAY", "EXPORT_TIMEOUT", "MAX_QUEUE_SIZE", "MAX_EXPORT_BATCH_SIZE")
 	}
-	if len(env.mistakes) > 0 {
+	if s.warnings, s.ignored = env.warnings, env.ignored; len(env.mistakes) > 0 {
 		return s, errors.New(strings.Join(env.mistakes, "\n"))
 	}
 	return s, nil
@@ -80,17 +97,30 @@ func (e *environment) refuse(name, format string, args ...any) {
 	}
 }
 
-// choice returns a variable in lower case, or "" if it is not set.
+func (e *environment) warn(name, format string, args ...any) {
+	if warning := name + " " + fmt.Sprintf(format, args...); !slices.Contains(e.warnings, warning) {
+		e.warnings = append(e.warnings, warning)
+	}
+}
+
+// choice returns a variable in lower case, or "" if it is not set or can't be used.
 func (e *environment) choice(name string, allowed ...string) string {
 	return e.among(name, variable(name), allowed)
 }
 
 func (e *environment) among(name, given string, allowed []string) string {
 	chosen := strings.ToLower(strings.TrimSpace(given))
-	if chosen != "" && !slices.Contains(allowed, chosen) {
-		e.refuse(name, "is %.60q; Sluice takes %s", given, strings.Join(allowed, ", "))
+	if chosen == "" || slices.Contains(allowed, chosen) {
+		return chosen
 	}
-	return chosen
+	for _, lacking := range unsupported {
+		if strings.HasSuffix(name, lacking.suffix) && slices.Contains(lacking.values, chosen) {
+			e.warn(name, "is %q, which Sluice does not support, so %s; it takes %s", chosen, lacking.instead, strings.Join(allowed, ", "))
+			return ""
+		}
+	}
+	e.refuse(name, "is %.60q; Sluice takes %s", given, strings.Join(allowed, ", "))
+	return ""
 }
 
 func (e *environment) exports(signal string, byEndpoint bool, allowed ...string) (otlp bool) {
@@ -105,7 +135,18 @@ func (e *environment) exports(signal string, byEndpoint bool, allowed ...string)
 	return otlp
 }
 
+// grpcTarget matches the addresses that only gRPC's own clients take.
+var grpcTarget = regexp.MustCompile(`^(unix:|dns:|[\w.-]+:\d+$|\[[0-9a-fA-F:]+\]:\d+$)`)
+
+// destination returns nil if the signal can't be exported.
 func (e *environment) destination(signal string) *destination {
+	protocol, _ := inForce(signal, "PROTOCOL")
+	grpc := e.choice(protocol, "http/protobuf", "grpc") == "grpc"
+	endpoint, hasEndpoint := inForce(signal, "ENDPOINT")
+	if grpc && grpcTarget.MatchString(variable(endpoint)) {
+		e.warn(endpoint, "is a gRPC target, which Sluice does not support, so nothing is sent there; write a URL such as http://collector:4317")
+		return nil
+	}
 	for _, name := range otlpNames(signal, "ENDPOINT") {
 		// It is not quoted, since it may hold a secret.
 		if u, err := url.Parse(variable(name)); variable(name) != "" && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
@@ -127,10 +168,8 @@ func (e *environment) destination(signal string) *destination {
 	insecure, saysIfSecure := inForce(signal, "INSECURE")
 	e.choice(insecure, "true", "false")
 
-	protocol, _ := inForce(signal, "PROTOCOL")
-	_, hasEndpoint := inForce(signal, "ENDPOINT")
 	_, hasCertificate := inForce(signal, "CERTIFICATE")
-	return &destination{grpc: e.choice(protocol, "http/protobuf", "grpc") == "grpc", plainLocal: !hasEndpoint && !hasCertificate && !saysIfSecure}
+	return &destination{grpc: grpc, plainLocal: !hasEndpoint && !hasCertificate && !saysIfSecure}
 }
 
 func (e *environment) pemFile(name string) {
@@ -144,7 +183,11 @@ func (e *environment) pemFile(name string) {
 func (e *environment) counts(prefix string, names ...string) {
 	for _, name := range names {
 		given := variable(prefix + name)
-		if n, err := strconv.ParseInt(given, 10, 32); given != "" && (err != nil || n <= 0) {
+		switch n, err := strconv.ParseInt(given, 10, 32); {
+		case err == nil && n == 0:
+			e.warn(prefix+name, "is 0, which Sluice does not support, so it keeps the default")
+			e.ignored = append(e.ignored, prefix+name)
+		case given != "" && (err != nil || n < 0):
 			e.refuse(prefix+name, "is %.60q; write a whole number above 0, with no unit (times are in milliseconds)", given)
 		}
 	}

@@ -24,6 +24,11 @@ func (o *Observer) reportState(at series) {
 	at.flag(journalDurable, now.Ledger.Durable)
 	at.counter(journalDropped, float64(now.Ledger.Dropped))
 	at.gauge(ledgerProblems, float64(len(now.Ledger.Problems)))
+	var panicked int64
+	for _, task := range now.Panics {
+		panicked += task.Panics
+	}
+	at.counter(panics, float64(panicked))
 	for _, courier := range o.exporters.couriers {
 		at.with(keySignal, courier.signal).counter(exportFailures, float64(courier.failures.Load()))
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -73,6 +74,7 @@ type Bus struct {
 	echoed  chan struct{} // closed when it has first heard itself
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+	seq     uint64 // of the last batch; only speak uses it
 
 	mu sync.Mutex
 	roster
@@ -91,9 +93,9 @@ func (b *Bus) Start(host Host) {
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
 	b.host = host
-	b.workers.Go(func() { b.listen(ctx) })
-	b.workers.Go(func() { b.speak(ctx) })
-	b.workers.Go(func() { b.watch(ctx) })
+	for task, work := range map[string]func(context.Context){"hearing peers": b.listen, "telling peers": b.speak, "watching peers": b.watch} {
+		b.workers.Go(func() { supervise.Run(ctx, b.log, task, func() { work(ctx) }) })
+	}
 	select {
 	case <-b.echoed:
 		time.Sleep(answerWait)
@@ -118,14 +120,15 @@ func (b *Bus) Close() {
 func (b *Bus) speak(ctx context.Context) {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
-	for seq := uint64(1); ; seq++ {
+	for {
 		select {
 		case <-b.soon:
 		case <-beat.C:
 		case <-ctx.Done():
 		}
+		b.seq++ // first, so that a batch that is lost to a panic leaves a gap, and the others ask for the whole
 		m := b.compose(time.Now())
-		m.Seq, m.Goodbye = seq, ctx.Err() != nil
+		m.Seq, m.Goodbye = b.seq, ctx.Err() != nil
 		rest := gapPerGateway * time.Duration(b.link.Gateways())
 		if !b.publish(&m) {
 			rest = heartbeat
@@ -139,9 +142,7 @@ func (b *Bus) speak(ctx context.Context) {
 
 func (b *Bus) compose(now time.Time) message {
 	m := message{From: b.id, Name: b.name}
-	b.mu.Lock()
-	whole, replica := b.fillInLocked(&m, now)
-	b.mu.Unlock()
+	whole, replica := b.fillIn(&m, now)
 	if m.News = b.host.Tell(whole); replica != "" {
 		m.Cache = b.host.Cache(replica)
 		b.Soon() // for the next

@@ -90,8 +90,11 @@ func (b *Bus) loseLocked(id ID, p *peer) {
 	b.host.Lose(id)
 }
 
-// fillInLocked adds the gateway's requests to a message, and says what it is to carry.
-func (r *roster) fillInLocked(m *message, now time.Time) (whole bool, cacheOf string) {
+// fillIn adds the gateway's requests to a message, and says what it is to carry.
+func (b *Bus) fillIn(m *message, now time.Time) (whole bool, cacheOf string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := &b.roster
 	m.Hello, r.greet = r.greet, false
 	for id, p := range r.peers {
 		if !p.inStep {
@@ -110,7 +113,18 @@ func (r *roster) fillInLocked(m *message, now time.Time) (whole bool, cacheOf st
 }
 
 func (b *Bus) review(now time.Time) {
+	switch changed, problem := b.dropSilent(now); {
+	case changed && problem != nil:
+		b.log.Warn("can't hear the other gateways through Redis, so this one goes by its own load", "redis", b.link.Settings.String(), "error", problem)
+	case changed:
+		b.log.Info("Redis carries the gateways' news again")
+	}
+}
+
+// dropSilent forgets the gateways that are not heard. It reports whether an outage has begun, and why, or has ended.
+func (b *Bus) dropSilent(now time.Time) (changed bool, problem error) {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	for id, p := range b.peers {
 		if p.inStep && now.Sub(p.heard) >= staleAfter {
 			b.loseLocked(id, p)
@@ -120,17 +134,12 @@ func (b *Bus) review(now time.Time) {
 		}
 	}
 	b.countLocked(now)
-	problem := b.problem
-	out := !b.connectedLocked(now) && (problem != nil || b.outageLogged)
-	changed := out != b.outageLogged
-	b.outageLogged = out
-	b.mu.Unlock()
-
-	if changed && out {
-		b.log.Warn("can't hear the other gateways through Redis, so this one goes by its own load", "redis", b.link.Settings.String(), "error", problem)
-	} else if changed {
-		b.log.Info("Redis carries the gateways' news again")
+	out := !b.connectedLocked(now) && (b.problem != nil || b.outageLogged)
+	changed, b.outageLogged = out != b.outageLogged, out
+	if !out {
+		return changed, nil
 	}
+	return changed, b.problem
 }
 
 func (b *Bus) countLocked(now time.Time) {

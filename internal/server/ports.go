@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/console"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 func listen(address, flag string) (net.Listener, error) {
@@ -53,7 +55,9 @@ func (s *Server) serveAdmin(port net.Listener, cfg *config.Config) {
 
 func (s *Server) serve(name string, serve func() error) {
 	s.workers.Go(func() {
-		if err := serve(); err != nil && !s.draining.Load() {
+		var err error
+		supervise.Run(context.Background(), s.log, name+" port", func() { err = serve() }) // until the port is closed
+		if err != nil && !s.draining.Load() {
 			s.failed <- fmt.Errorf("the %s port failed: %w", name, err)
 		}
 	})

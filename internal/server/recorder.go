@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/internal/webhook"
 )
 
@@ -80,8 +81,10 @@ func (r *recorder) tell(entry audit.Entry) {
 func (r *recorder) claimEntries(ctx context.Context) {
 	defer close(r.settled)
 	claim := func(ctx context.Context, entry audit.Entry) {
-		if r.arbiter.wins(ctx, entry) {
-			r.tell(entry)
+		wins := true // after a panic, an entry that is told twice is better than one that is lost
+		_ = supervise.Try(r.log, "audit claims", func() { wins = r.arbiter.wins(ctx, entry) })
+		if wins {
+			_ = supervise.Try(r.log, "audit claims", func() { r.tell(entry) })
 		}
 	}
 	for ctx.Err() == nil {
@@ -141,7 +144,7 @@ func (r *recorder) logEntry(e audit.Entry) {
 			attrs = append(attrs, attr)
 		}
 	}
-	r.log.LogAttrs(context.Background(), level, e.Text, attrs...)
+	_ = supervise.Try(r.log, "audit log", func() { r.log.LogAttrs(context.Background(), level, e.Text, attrs...) })
 }
 
 // close flushes the webhooks and the log. The store flushes itself.

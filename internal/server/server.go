@@ -21,6 +21,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/observe"
 	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/internal/telemetry"
 	"github.com/sluice-gateway/sluice/internal/version"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -38,6 +39,7 @@ type Server struct {
 	source  Source
 	log     *slog.Logger
 	level   slog.LevelVar
+	panics  supervise.Tally
 	started time.Time
 	store   *ledger.Store
 	redis   *redislink.Link // nil without one
@@ -71,7 +73,7 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{source: source, started: time.Now().UTC(), failed: make(chan error, 2)}
-	s.log = newLogger(logTo, cfg.Log.JSON, &s.level)
+	s.log = slog.New(s.panics.Watch(newLogHandler(logTo, cfg.Log.JSON, &s.level)))
 	s.adopt(cfg)
 	if s.observer, err = observe.New(cfg.Name, s.log); err != nil {
 		return nil, err
@@ -107,19 +109,23 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 
 	var watching context.Context
 	watching, s.stopWatching = context.WithCancel(context.Background())
-	s.watchers.Go(func() { s.reloadOnChange(watching) })
-	s.watchers.Go(func() { s.followDNS(watching) })
-	s.watchers.Go(func() { s.burns.run(watching) })
+	s.watch(watching, "configuration watch", s.reloadOnChange)
+	s.watch(watching, "DNS discovery", s.followDNS)
+	s.watch(watching, "burn alerts", s.burns.run)
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
 	return s, nil
 }
 
-func newLogger(w io.Writer, asJSON bool, level slog.Leveler) *slog.Logger {
+func (s *Server) watch(ctx context.Context, task string, work func(context.Context)) {
+	s.watchers.Go(func() { supervise.Run(ctx, s.log, task, func() { work(ctx) }) })
+}
+
+func newLogHandler(w io.Writer, asJSON bool, level slog.Leveler) slog.Handler {
 	options := &slog.HandlerOptions{Level: level}
 	if asJSON {
-		return slog.New(slog.NewJSONHandler(w, options))
+		return slog.NewJSONHandler(w, options)
 	}
-	return slog.New(slog.NewTextHandler(w, options))
+	return slog.NewTextHandler(w, options)
 }
 
 // Stop fails readiness, serves on for the lame duck's time, lets open requests finish,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 )
 
@@ -67,18 +68,23 @@ func (b *BackendSource) Load() (*config.Config, error) {
 // Changed implements Source.
 func (b *BackendSource) Changed(ctx context.Context) bool {
 	for wait := askSilentEvery; pause(ctx, wait); {
-		b.mu.Lock()
-		changed := b.ask(ctx)
-		wait = askAllEvery
-		if slices.ContainsFunc(b.URLs, func(url config.URL) bool { return len(b.listings[url].models) == 0 }) {
-			wait = askSilentEvery
-		}
-		b.mu.Unlock()
-		if changed {
+		var changed bool
+		if changed, wait = b.poll(ctx); changed {
 			return true
 		}
 	}
 	return false
+}
+
+// poll asks the backends, and says how long to wait before asking again.
+func (b *BackendSource) poll(ctx context.Context) (changed bool, wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changed = b.ask(ctx)
+	if slices.ContainsFunc(b.URLs, func(url config.URL) bool { return len(b.listings[url].models) == 0 }) {
+		return changed, askSilentEvery
+	}
+	return changed, askAllEvery
 }
 
 // ask lists every backend's models, and reports whether any list is new.
@@ -87,8 +93,10 @@ func (b *BackendSource) ask(ctx context.Context) (changed bool) {
 	defer cancel()
 	answers := make([]listing, len(b.URLs))
 	var asking sync.WaitGroup
+	var relay supervise.Relay
 	for i, url := range b.URLs {
 		asking.Go(func() {
+			defer relay.Catch()
 			client := upstream.NewClient(url, nil)
 			defer client.Close()
 			catalog, err := engine.List(ctx, client, "")
@@ -96,6 +104,7 @@ func (b *BackendSource) ask(ctx context.Context) (changed bool) {
 		})
 	}
 	asking.Wait()
+	relay.Raise()
 
 	if b.listings == nil {
 		b.listings = map[config.URL]listing{}

@@ -24,7 +24,7 @@ func (s *Server) Status() status.Status {
 		Gateway: s.Config().Name, Version: version.String(), Started: s.started, State: s.State(),
 		Models: []status.Model{}, Teams: []status.Team{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
 		Discovery: s.finder.Describe(), AbsentDrains: []policy.Drain{},
-		Alerts: s.burns.active(), Webhooks: s.recorder.webhooks.Health(),
+		Alerts: s.burns.active(), Webhooks: s.recorder.webhooks.Health(), Panics: s.panics.Tasks(),
 	}
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused

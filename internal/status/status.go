@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/peers"
 	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/internal/webhook"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -43,6 +44,9 @@ type Status struct {
 
 	Alerts   []slo.Alert      `json:"alerts"`
 	Webhooks []webhook.Health `json:"webhooks"`
+
+	// Panics has the background tasks that have been restarted.
+	Panics []supervise.Failing `json:"panics"`
 }
 
 // Model is a pool, its queue and its level.
