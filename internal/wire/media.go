@@ -26,14 +26,21 @@ func scanMedia(s *jsonscan.Scanner) (tally mediaTally) {
 		return tally
 	}
 	var finder mediaFinder
+	start, textBytes := s.Pos(), 0
 	for members := s.Object(); members.Next(); {
-		if string(members.Key) == "type" {
+		switch string(members.Key) {
+		case "type":
 			finder.kind = s.Value().Bytes()
-		} else {
+		case "text", "title", "context":
+			textBytes += s.Span().Len()
+		default:
 			finder.scanMember(members.Key, s)
 		}
 	}
-	return finder.tally()
+	if tally = finder.tally(); finder.isMedia && tally.count == 1 {
+		tally.bytes = s.Pos() - start - textBytes // its type and options are not read either
+	}
+	return tally
 }
 
 // mediaFinder looks through the members of one part or message, which come in any order.
@@ -49,7 +56,6 @@ func (f *mediaFinder) scanMember(key []byte, s *jsonscan.Scanner) {
 	if s.Kind() == jsonscan.Null {
 		return
 	}
-	start := s.Pos()
 	switch string(key) {
 	case "image_url", "video_url", "audio_url", "file_url", "file_id", "input_audio",
 		"image", "video", "audio", "image_embeds", "audio_embeds":
@@ -72,8 +78,7 @@ func (f *mediaFinder) scanMember(key []byte, s *jsonscan.Scanner) {
 	case "content", "output", "outputs": // a tool's result holds parts of its own
 		f.found.add(scanMedia(s))
 	case "result", "url", "data":
-		s.Span()
-		f.payloadBytes += s.Pos() - start
+		f.payloadBytes += s.Span().Len()
 	}
 }
 
