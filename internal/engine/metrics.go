@@ -26,6 +26,8 @@ type Metrics struct {
 	KVUsage          float64 // from 0 to 1
 	HasKVUsage       bool    // so that 0 means empty
 	HitRate          float64 // of prompt tokens, as the engine counts it
+	// Progress rises at every decoding step. It is 0 if the engine has no such counter.
+	Progress float64
 
 	Started      float64 // in Unix seconds
 	promptTokens float64 // since then; negative if the page's count was damaged
@@ -59,6 +61,9 @@ func (k *Kind) Metrics(ctx context.Context, client *upstream.Client, apiKey stri
 	m, found := parseMetrics(page)
 	if m.Started = cmp.Or(m.Started, last.Started); m.promptTokens < 0 {
 		m.promptTokens = last.promptTokens
+	}
+	if k != VLLM && k != LlamaCPP {
+		m.Progress = 0 // the others count a request's tokens only when it ends
 	}
 	if k == LlamaCPP {
 		if m.KVTokens, m.Slots = last.KVTokens, last.Slots; m.KVTokens == 0 || m.RestartedSince(last) {
@@ -105,6 +110,7 @@ func parseMetrics(page []byte) (m Metrics, found bool) {
 		HitRate:      s.mean(hitRate),
 		BlockTokens:  count(s.mean(blockTokens)),
 		Asleep:       s.sum(awake) < float64(len(s.find(awake))) || s.sum(offloaded)+s.sum(discarded) > 0,
+		Progress:     s.sum(progress),
 		Started:      s.mean(startTime),
 		promptTokens: s.sum(promptTokens),
 	}

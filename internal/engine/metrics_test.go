@@ -36,9 +36,9 @@ func TestMetricsOfEveryEngineOldAndNew(t *testing.T) {
 		want Metrics
 	}{
 		"vLLM, recorded": {recordedMetrics(t, "vllm"), Metrics{
-			KVTokens: 262144, BlockTokens: 16, HasKVUsage: true, HitRate: 29568.0 / 67795, Started: 1.79817268795e+09, promptTokens: 67795,
+			KVTokens: 262144, BlockTokens: 16, HasKVUsage: true, HitRate: 29568.0 / 67795, Started: 1.79817268795e+09, promptTokens: 67795, Progress: 2140,
 		}},
-		"llama.cpp, recorded": {recordedMetrics(t, "llama-server"), Metrics{promptTokens: 76997}},
+		"llama.cpp, recorded": {recordedMetrics(t, "llama-server"), Metrics{promptTokens: 76997, Progress: 3989}},
 		"vLLM, old": {`
 			vllm:num_requests_running{model_name="a \"b\" }"} 3
 			vllm:num_requests_waiting 2.0

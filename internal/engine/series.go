@@ -42,6 +42,7 @@ var (
 	kvBlocks     = figure{mostTokens, []selector{{name: "kv_cache_max_blocks"}, {"kv_cache_block_metrics", "max"}}}
 	blockTokens  = figure{mostRequests, []selector{{name: "kv_cache_tokens_per_block"}, {"kv_cache_block_metrics", "tokens_per"}}}
 	promptTokens = figure{mostCounted, []selector{{name: "prompt_tokens_total"}}}
+	progress     = figure{mostCounted, []selector{{name: "generation_tokens_total"}, {name: "n_decode_total"}}}
 	startTime    = figure{mostSeconds, []selector{{name: "process_start_time_seconds"}}}
 	awake        = figure{mostRatio, []selector{{"engine_sleep_state", "awake"}}}
 	offloaded    = figure{mostRatio, []selector{{"engine_sleep_state", "weights_offloaded"}}}
@@ -49,7 +50,7 @@ var (
 
 	figures = []figure{
 		running, waiting, kvUsage, cacheHits, cacheQueries, hitRate, cacheConfig,
-		kvTokens, usedTokens, kvBlocks, blockTokens, promptTokens, startTime, awake, offloaded, discarded,
+		kvTokens, usedTokens, kvBlocks, blockTokens, promptTokens, progress, startTime, awake, offloaded, discarded,
 	}
 	prefixes = []string{"vllm:", "vllm_", "sglang:", "sglang_", "trtllm_", "nv_trt_llm_", "llamacpp:", "llamacpp_"}
 )
