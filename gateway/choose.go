@@ -17,6 +17,9 @@ func (x *exchange) findModel() *wire.Error {
 		return err
 	}
 	x.record.Model = x.asked.Name
+	if err := x.checkAdapterFields(); err != nil {
+		return err
+	}
 	team, messages := x.caller.Team, request.Prompt.Messages
 	x.ticket = ticket{
 		place: policy.Place{

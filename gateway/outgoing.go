@@ -18,6 +18,7 @@ func (x *exchange) outgoingBody() [][]byte {
 	if d.request.Model != to.model.ID {
 		d.out.Set(wire.FieldModel, to.quotedModel)
 	}
+	d.out.DropInternals(to.PassFields)
 	x.isolate(&d.out, to)
 	x.prioritize(&d.out, to)
 	to.kind.Adapt(&d.out)

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -66,12 +67,23 @@ func readBackend(v value, classes directory) (*backendUse, bool) {
 	})
 	shared("kv_tokens", func(v value) bool { return v.integer(&u.KVTokens, 1) })
 	shared("reports_cache", func(v value) bool { return v.boolean(&u.ReportsCache) })
+	shared("pass_fields", func(v value) bool { return readPassFields(v, &u.PassFields) })
 	shared("ca_file", func(v value) bool { return v.certPool(&u.RootCAs) })
 	shared("gpu", func(v value) bool { return readGPU(v, &u.GPU) })
 	if ca, has := u.given["ca_file"]; has && ok && !u.URL.TLS {
 		ca.warnf("has no effect on an http:// URL; use https://, or remove it")
 	}
 	return u, ok
+}
+
+func readPassFields(v value, dst *wire.InternalFields) bool {
+	for _, item := range v.items() {
+		var name string
+		if choose(item, &name, wire.InternalFieldNames()...) {
+			*dst |= wire.InternalFieldNamed([]byte(name))
+		}
+	}
+	return v.given()
 }
 
 func (v value) certPool(dst **x509.CertPool) bool {
@@ -113,6 +125,7 @@ func joinReplicas(uses []*backendUse) {
 			share(r, "priority", func(b *Backend) *meter.Opt[bool] { return &b.Priority }, equal)
 			share(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
 			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
+			share(r, "pass_fields", func(b *Backend) *wire.InternalFields { return &b.PassFields }, equal)
 			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
 			share(r, "gpu", func(b *Backend) **GPU { return &b.GPU }, sameGPU)
 			// Models may have keys of their own, if each says which.

@@ -143,13 +143,14 @@ type Backend struct {
 	Engine         string // vllm, trtllm, triton, sglang, llamacpp or openai; empty is detected
 	Model          string // empty is learned from the backend
 	APIKey         string
-	MaxConcurrency int             // 0 is learned
-	Classes        []string        // the only ones that run here; empty allows all
-	Priority       meter.Opt[bool] // whether it is given each request's priority; unknown goes by the engine
-	KVTokens       int             // the size of its prefix cache; 0 is asked of the engine
-	ReportsCache   bool            // a null count of cached tokens means none
-	RootCAs        *x509.CertPool  // nil trusts the system's
-	GPU            *GPU            // nil says nothing of its hardware
+	MaxConcurrency int                 // 0 is learned
+	Classes        []string            // the only ones that run here; empty allows all
+	Priority       meter.Opt[bool]     // whether it is given each request's priority; unknown goes by the engine
+	KVTokens       int                 // the size of its prefix cache; 0 is asked of the engine
+	ReportsCache   bool                // a null count of cached tokens means none
+	PassFields     wire.InternalFields // the internal fields that clients may send it
+	RootCAs        *x509.CertPool      // nil trusts the system's
+	GPU            *GPU                // nil says nothing of its hardware
 }
 
 // URL is a backend's address, taken apart. Equal addresses compare equal.

@@ -79,8 +79,9 @@ var addedKeys = func() (keys [fieldCount][]byte) {
 }()
 
 // Remove takes a field out of the body, if it is there.
-func (o *Outgoing) Remove(field Field) {
-	m := o.request.members[field]
+func (o *Outgoing) Remove(field Field) { o.remove(o.request.members[field]) }
+
+func (o *Outgoing) remove(m member) {
 	if m.value.Len() == 0 {
 		return
 	}

@@ -23,6 +23,8 @@ type Request struct {
 	members [fieldCount]member
 	end     int // of the last member
 	edits   []edit
+
+	internals []internalMember
 }
 
 // member locates a top-level member and the commas around it.
@@ -68,7 +70,9 @@ func (r *Request) scanMembers() *Error {
 			if meant := lookalike(members.Key); meant != noField {
 				return BadRequest(CodeInvalidRequest, meant.String(), "The body has %q, which some engines take for %q. Write it in lower case.", members.Key, meant)
 			}
-			s.Span()
+			if err := r.noteInternal(members.Key, member{value: s.Span(), start: members.Start, prevEnd: r.end}); err != nil {
+				return err
+			}
 		case r.members[field].value.Len() > 0:
 			return BadRequest(CodeInvalidRequest, field.String(), "The body has %q twice. Send it once.", field)
 		case field == r.API.system:
