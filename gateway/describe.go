@@ -100,7 +100,7 @@ func (d *dispatcher) explainLocked(m *model, s *status.Model, since time.Time) [
 		if order.Reason != "" {
 			why += ": " + order.Reason
 		}
-		lines = append(lines, fmt.Sprintf("%s is set to %s: %s%s (%s).", describeScope(order.Scope), order.Level, effect, end, why))
+		lines = append(lines, fmt.Sprintf("%s is set to %s: %s%s (%s).", order.Subject(), order.Level, effect, end, why))
 	}
 
 	effect := map[policy.Level]string{

@@ -49,9 +49,11 @@ func (g *Gateway) drain(drain policy.Drain) (status.Drained, error) {
 
 	result := status.Drained{Drain: last, Unserved: []string{}}
 	result.Backend = drain.Backend
+	var models []string
 	if r != nil {
 		result.InFlight = r.load.InFlight()
 		for _, p := range r.pools {
+			models = append(models, p.name)
 			if !slices.ContainsFunc(p.members, func(m *member) bool { return m.replica.load.Usable() }) {
 				result.Unserved = append(result.Unserved, p.name)
 			}
@@ -59,7 +61,7 @@ func (g *Gateway) drain(drain policy.Drain) (status.Drained, error) {
 	}
 	if changes {
 		g.keep(peers.Facts{Drains: []policy.Drain{drain}})
-		g.audit(audit.Entry{Kind: audit.Drain, By: drain.By, Reason: drain.Reason, Backend: drain.Backend, Text: describeDrain(result)})
+		g.audit(audit.Entry{Kind: audit.Drain, By: drain.By, Reason: drain.Reason, Backend: drain.Backend, Models: models, Text: describeDrain(result)})
 	}
 	return result, nil
 }

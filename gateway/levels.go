@@ -66,7 +66,7 @@ func (d *dispatcher) upkeep(now time.Time, store func(policy.Order)) {
 		next := d.switchboard.InForce(ended.Scope, now).Level
 		d.audit(audit.Entry{
 			Time: now.UTC(), Kind: audit.Level, By: audit.Automatic, Model: ended.Model, Team: ended.Team, Class: ended.Class,
-			From: string(ended.Level), Level: string(next), Text: fmt.Sprintf("%s went from %s back to %s.", describeScope(ended.Scope), ended.Level, next),
+			From: string(ended.Level), Level: string(next), Text: fmt.Sprintf("%s went from %s back to %s.", ended.Subject(), ended.Level, next),
 			Reason: "the time that " + ended.By + " set has run out", Once: fmt.Sprint(ended.ID(), ended.Until.UnixNano()),
 		})
 	}
@@ -77,18 +77,6 @@ func (d *dispatcher) upkeep(now time.Time, store func(policy.Order)) {
 		}
 		p.scaler.Update(now, p.signalsLocked(now).Replicas)
 	}
-}
-
-func describeScope(s policy.Scope) string {
-	switch {
-	case s.Team != "" && s.Class != "":
-		return fmt.Sprintf("%s, for team %s's class %s,", s.Model, s.Team, s.Class)
-	case s.Team != "":
-		return fmt.Sprintf("%s, for team %s,", s.Model, s.Team)
-	case s.Class != "":
-		return fmt.Sprintf("%s, for the class %s,", s.Model, s.Class)
-	}
-	return s.Model
 }
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -27,8 +27,40 @@ func (g *Gateway) Degrade(ctx context.Context, order policy.Order) (status.Degra
 		return status.Degraded{}, err
 	}
 	order.Model = m.Name
-	touched := g.order(m, order, cfg.Classes)
+	touched := g.order(m, order, cfg)
 	return status.Degraded{Model: g.describe(m), Touches: touched}, g.settle(ctx)
+}
+
+// EndOrder ends exactly one order, after which its traffic follows any wider one.
+func (g *Gateway) EndOrder(ctx context.Context, ending policy.Ending) (status.Ended, error) {
+	m, err := g.snapshot.Load().checkOrder(policy.Order{Scope: policy.Scope{Model: ending.Model}}, nil)
+	if err != nil {
+		return status.Ended{}, err
+	}
+	ending.Model = m.Name
+	order, err := g.endOrder(m, ending)
+	if err != nil {
+		return status.Ended{}, err
+	}
+	return status.Ended{Model: g.describe(m), Order: order}, g.settle(ctx)
+}
+
+func (g *Gateway) endOrder(m *model, ending policy.Ending) (policy.Order, error) {
+	d, now := &g.dispatcher, time.Now()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	order, err := d.switchboard.End(ending, now)
+	if err != nil {
+		return order, err
+	}
+	g.keep(peers.Facts{Orders: []policy.Order{order}})
+	next := d.switchboard.InForce(order.Scope, now).Level
+	g.audit(audit.Entry{
+		Time: now, Kind: audit.Level, By: ending.By, Reason: ending.Reason, Model: order.Model, Team: order.Team, Class: order.Class,
+		From: string(order.Level), Level: string(next), Text: fmt.Sprintf("The order that set %s to %s was ended, which leaves it at %s.", order.Subject(), order.Level, next),
+	})
+	d.reconsiderLocked(m.pool, order.Scope, now)
+	return order, nil
 }
 
 func (d *dispatcher) hasOrderWithin(scope policy.Scope) bool {
@@ -75,7 +107,7 @@ func (s *snapshot) checkOrder(order policy.Order, hasOrderWithin func(policy.Sco
 }
 
 // order stores and audits under the lock, so that the ledger sees orders in the order that they took effect.
-func (g *Gateway) order(m *model, order policy.Order, classes map[string]*config.Class) status.Touched {
+func (g *Gateway) order(m *model, order policy.Order, cfg *snapshot) status.Touched {
 	d, now := &g.dispatcher, time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -83,9 +115,9 @@ func (g *Gateway) order(m *model, order policy.Order, classes map[string]*config
 	g.keep(peers.Facts{Orders: d.switchboard.Set(order)})
 	g.audit(audit.Entry{
 		Time: order.Since, Kind: audit.Level, By: order.By, Reason: order.Reason, Model: order.Model, Team: order.Team, Class: order.Class,
-		From: string(from), Level: string(order.Level), Until: order.Until, Text: fmt.Sprintf("%s was set to %s%s.", describeScope(order.Scope), order.Level, describeEnd(order)),
-	})
-	touched := d.touchedLocked(m.pool, order, classes, now)
+		From: string(from), Level: string(order.Level), Until: order.Until, Text: fmt.Sprintf("%s was set to %s%s.", order.Subject(), order.Level, describeEnd(order)),
+	}.WithTimes(audit.TimesIn(cfg.Timezone)))
+	touched := d.touchedLocked(m.pool, order, cfg.Classes, now)
 	d.reconsiderLocked(m.pool, order.Scope, now)
 	return touched
 }

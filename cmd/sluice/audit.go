@@ -20,9 +20,9 @@ import (
 type auditCommand struct {
 	Kind   string      `help:"Only this kind: ${kinds}."`
 	By     string      `placeholder:"NAME" help:"Only changes by this admin token; sluice stands for the gateway itself."`
-	Model  string      `help:"Only entries about this model."`
-	Team   string      `help:"Only entries about this team."`
-	Class  string      `help:"Only entries about this class."`
+	Model  string      `help:"Only entries that apply to this model."`
+	Team   string      `help:"Only entries that apply to this team."`
+	Class  string      `help:"Only entries that apply to this class."`
 	Period periodFlags `embed:""`
 	Limit  int         `default:"100" placeholder:"N" help:"Only the newest N; 0 for all (100)."`
 	Format string      `enum:"table,json" default:"table" help:"table, or json for JSON Lines."`
@@ -38,24 +38,26 @@ func (a *auditCommand) Run(ctx context.Context, c console) error {
 		return err
 	}
 	defer done()
-	entries, more, err := a.read(ctx, client)
+	log, err := a.read(ctx, client)
 	switch {
 	case err != nil:
 		return err
 	case a.Format == "json":
-		err = printLines(bufio.NewWriter(c.out), entries)
-	case len(entries) == 0:
+		err = printLines(bufio.NewWriter(c.out), log.Data)
+	case len(log.Data) == 0:
 		fmt.Fprintln(c.log, "The audit log has no such entries.")
 	default:
-		err = printEntries(c.out, entries)
+		err = printEntries(c.out, log)
 	}
-	if more {
+	if log.Next != "" {
 		fmt.Fprintln(c.log, "There are older entries. --limit 0 prints them all.")
 	}
 	return err
 }
 
-func (a *auditCommand) read(ctx context.Context, client *admin.Client) (entries []json.RawMessage, more bool, err error) {
+// read joins the pages that it takes into one.
+func (a *auditCommand) read(ctx context.Context, client *admin.Client) (admin.AuditPage, error) {
+	var entries []json.RawMessage
 	for cursor := ""; ; {
 		limit := ledger.MaxLimit
 		if a.Limit > 0 {
@@ -67,20 +69,26 @@ func (a *auditCommand) read(ctx context.Context, client *admin.Client) (entries 
 		})
 		entries, cursor = append(entries, page.Data...), page.Next
 		if err != nil || cursor == "" || len(entries) == a.Limit {
-			return entries, cursor != "", err
+			page.Data = entries
+			return page, err
 		}
 	}
 }
 
-func printEntries(w io.Writer, entries []json.RawMessage) error {
+func printEntries(w io.Writer, log admin.AuditPage) error {
+	zone, err := time.LoadLocation(log.Timezone)
+	if err != nil {
+		return fmt.Errorf("read the gateway's time zone: %w", err)
+	}
+	inZone := audit.TimesIn(zone)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "time\tkind\tby\twhat")
-	for _, text := range entries {
+	for _, text := range log.Data {
 		var e audit.Entry
 		if err := json.Unmarshal(text, &e); err != nil {
 			return fmt.Errorf("read an entry of the audit log: %w", err)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Kind, audit.OneLine(e.By), e.Summary())
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", inZone(e.Time), e.Kind, audit.OneLine(e.By), e.WithTimes(inZone).Summary())
 	}
 	return table.Flush()
 }

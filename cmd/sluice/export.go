@@ -13,7 +13,9 @@ import (
 type exportCommand struct {
 	Name   string      `arg:"" enum:"focus,records" help:"focus: the teams' charges in FOCUS 1.2. records: every cost record."`
 	Team   string      `help:"Only this team's."`
+	Model  string      `help:"Only this model's."`
 	Period periodFlags `embed:""`
+	Search searchFlags `embed:""`
 	Format string      `enum:",csv,parquet" default:"" placeholder:"csv|parquet" help:"The format (csv, or parquet for an output that ends in .parquet)."`
 	Output string      `short:"o" placeholder:"FILE" help:"Write this file, which appears only once it is whole."`
 	Ledger ledgerFlags `embed:""`
@@ -22,6 +24,9 @@ type exportCommand struct {
 func (e *exportCommand) Run(ctx context.Context, c console) error {
 	if e.Format == "" && strings.EqualFold(filepath.Ext(e.Output), ".parquet") {
 		e.Format = "parquet"
+	}
+	if e.Name != "records" && e.Search != (searchFlags{}) {
+		return usageError{errors.New("the flags of a search go with export records")}
 	}
 	toStdout := e.Output == "" || e.Output == "-"
 	if e.Format == "parquet" && toStdout && isTerminal(c.out) {
@@ -32,7 +37,10 @@ func (e *exportCommand) Run(ctx context.Context, c console) error {
 		return err
 	}
 	defer done()
-	query := url.Values{"team": {e.Team}, "from": {e.Period.From}, "to": {e.Period.To}, "format": {e.Format}}
+	query := e.Search.addTo(url.Values{"team": {e.Team}, "from": {e.Period.From}, "to": {e.Period.To}, "format": {e.Format}})
+	if e.Model != "" {
+		query.Set("model", e.Model)
+	}
 	if toStdout {
 		return client.Export(ctx, e.Name, query, c.out)
 	}

@@ -60,13 +60,22 @@ func (r *recordsCommand) Run(ctx context.Context, c console) error {
 }
 
 func (r *recordsCommand) query(cursor string, limit int) url.Values {
-	s := &r.Search
-	return url.Values{
-		"q": {s.Text}, "result": {s.Result}, "class": {s.Class}, "backend": {s.Backend},
-		"miss_cause": {s.MissCause}, "degraded": {s.Degraded}, "within_slo": {s.WithinSLO},
+	return r.Search.addTo(url.Values{
 		"team": {r.Team}, "model": {r.Model}, "from": {r.Period.From}, "to": {r.Period.To},
 		"cursor": {cursor}, "limit": {strconv.Itoa(limit)},
+	})
+}
+
+// addTo adds the flags that are set to a query, and returns it.
+func (s *searchFlags) addTo(query url.Values) url.Values {
+	for name, value := range map[string]string{
+		"q": s.Text, "result": s.Result, "class": s.Class, "backend": s.Backend, "miss_cause": s.MissCause, "degraded": s.Degraded, "within_slo": s.WithinSLO,
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
 	}
+	return query
 }
 
 func (r *recordsCommand) printNewest(ctx context.Context, client *admin.Client, out *bufio.Writer) error {

@@ -43,7 +43,11 @@ func printRules(w io.Writer, indent string, rules []status.Rule) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, indent+"id\tteam\tstate\tsince\tmoves the line")
 	for _, r := range rules {
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%s\n", indent, r.ID, r.Team, r.State, r.Since.Format(time.RFC3339), printable(r.Pattern))
+		state := r.State
+		if r.Enabled && r.Models != nil && len(r.Models) == 0 { // an older gateway does not list them
+			state = "idle"
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%s\n", indent, r.ID, r.Team, state, r.Since.Format(time.RFC3339), printable(r.Pattern))
 	}
 	table.Flush()
 }

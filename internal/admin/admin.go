@@ -36,6 +36,7 @@ type Process interface {
 type Controls interface {
 	KeyControls
 	Degrade(ctx context.Context, order policy.Order) (status.Degraded, error)
+	EndOrder(ctx context.Context, ending policy.Ending) (status.Ended, error)
 	Drain(ctx context.Context, drain policy.Drain) (status.Drained, error)
 	SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error)
 }
@@ -52,6 +53,8 @@ type router struct {
 	config func() *config.Config
 	// patterns are those of the routes that ask for a token.
 	patterns []string
+	// lostBrowser answers a browser that asks for a page that is not there. It may be nil.
+	lostBrowser http.Handler
 }
 
 // API is the admin port's handler.
@@ -80,6 +83,9 @@ func New(process Process, reader *ledger.Reader) *API {
 // Mount adds a route that asks for no token, and so must see to that itself.
 func (a *API) Mount(pattern string, handler http.Handler) { a.routes.mux.Handle(pattern, handler) }
 
+// MountNotFound sets the page that a browser gets, outside /api, in place of the API's error for no such route.
+func (a *API) MountNotFound(handler http.Handler) { a.routes.lostBrowser = handler }
+
 // vouchedFor is the key under which a request's context has a token that has been checked already.
 type vouchedFor struct{}
 
@@ -107,11 +113,18 @@ func newRouter(current func() *config.Config, reader *ledger.Reader) *router {
 
 func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if _, pattern := rt.mux.Handler(r); pattern == "" {
+	switch _, pattern := rt.mux.Handler(r); {
+	case pattern != "":
+		rt.mux.ServeHTTP(w, r)
+	case rt.lostBrowser != nil && wantsPage(r):
+		rt.lostBrowser.ServeHTTP(w, r)
+	default:
 		writeError(w, rt.noRoute(w, r))
-		return
 	}
-	rt.mux.ServeHTTP(w, r)
+}
+
+func wantsPage(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html") && !strings.HasPrefix(r.URL.Path, "/api/")
 }
 
 // noRoute gives in the API's own shape what ServeMux would say in plain text.

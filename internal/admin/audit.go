@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 // AuditKinds lists the kinds of entry, for a message.
@@ -26,21 +27,37 @@ func (b books) audit(w http.ResponseWriter, r *http.Request, caller config.Token
 	if err != nil {
 		return err
 	}
-	query := ledger.AuditQuery{Kind: audit.Kind(strings.ToLower(params.Get("kind"))), By: params.Get("by"), Class: params.Get("class")}
-	if query.Kind != "" && !slices.Contains(audit.Kinds, query.Kind) {
-		return badRequest("kind", "There is no kind %.50q. Choose from: %s.", query.Kind, AuditKinds())
+	kind := audit.Kind(strings.ToLower(params.Get("kind")))
+	if kind != "" && !slices.Contains(audit.Kinds, kind) {
+		return badRequest("kind", "There is no kind %.50q. Choose from: %s.", kind, AuditKinds())
 	}
-	if query.Query, err = b.pageQuery(params); err != nil {
-		return err
-	}
-	page, err := b.reader.Audit(r.Context(), query)
+	q, err := b.pageQuery(params)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, page)
+	traffic := audit.Traffic{Model: q.Model, Team: q.Team, Class: params.Get("class"), Confined: caller.Team != ""}
+	if team := policy.TeamNamed(b.config().Teams, q.Team); team != nil {
+		traffic.TeamModels = team.Models
+	}
+	page, err := b.reader.Audit(r.Context(), ledger.AuditQuery{
+		From: q.From, To: q.To, Limit: q.Limit, Cursor: q.Cursor, Kind: kind, By: params.Get("by"), AppliesTo: traffic,
+	})
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, struct {
+		ledger.AuditPage
+		Timezone string `json:"timezone"`
+	}{page, b.config().Timezone.String()})
+}
+
+// AuditPage is some entries as the gateway stored them.
+type AuditPage struct {
+	Page
+	Timezone string `json:"timezone"` // the gateway's, to show them in
 }
 
 // Audit returns a page of the audit log, newest first.
-func (c *Client) Audit(ctx context.Context, query url.Values) (Page, error) {
-	return call[Page](ctx, c, http.MethodGet, "/api/v1/audit?"+query.Encode(), nil)
+func (c *Client) Audit(ctx context.Context, query url.Values) (AuditPage, error) {
+	return call[AuditPage](ctx, c, http.MethodGet, "/api/v1/audit?"+query.Encode(), nil)
 }

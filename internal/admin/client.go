@@ -31,6 +31,7 @@ type Client struct {
 type ReplyError struct {
 	Status  int
 	Message string
+	Param   string // the parameter or field at fault, if it names one
 }
 
 func (e *ReplyError) Error() string { return e.Message }
@@ -166,9 +167,11 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if response.Header.Get("X-Request-Id") != "" && response.StatusCode == http.StatusNotFound {
 		return nil, fmt.Errorf("%s is an application port; name the admin port with --admin", host)
 	}
-	var reply struct{ Error struct{ Message string } }
+	var reply struct {
+		Error struct{ Message, Param string }
+	}
 	if json.NewDecoder(response.Body).Decode(&reply) != nil || reply.Error.Message == "" {
 		return nil, fmt.Errorf("%s answered %s; check --admin", host, response.Status)
 	}
-	return nil, &ReplyError{response.StatusCode, reply.Error.Message}
+	return nil, &ReplyError{response.StatusCode, reply.Error.Message, reply.Error.Param}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/exports"
 	"github.com/sluice-gateway/sluice/internal/fleet"
+	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
@@ -27,16 +28,19 @@ var exportFormats = map[string]struct {
 
 func (b books) addExports(routes *router) {
 	routes.handleForTeams("GET /api/v1/exports/focus", config.Viewer, b.exporting("focus", exports.FOCUS))
-	routes.handleForTeams("GET /api/v1/exports/records", config.Viewer, b.exporting("records", exports.Records))
+	routes.handleForTeams("GET /api/v1/exports/records", config.Viewer, b.exporting("records", exports.Records, searchParameters...))
 }
 
-func (b books) exporting(name string, export exports.Export) teamHandler {
+func (b books) exporting(name string, export exports.Export, more ...string) teamHandler {
 	return func(w http.ResponseWriter, r *http.Request, caller config.Token) error {
-		params, err := teamParameters(r, caller, "from", "to", "format")
+		params, err := teamParameters(r, caller, append([]string{"model", "from", "to", "format"}, more...)...)
 		if err != nil {
 			return err
 		}
-		request := exports.Request{Team: params.Get("team"), Zone: b.config().Timezone}
+		request := exports.Request{Only: ledger.Filter{Team: params.Get("team"), Model: b.ownName(params.Get("model"))}, Zone: b.config().Timezone}
+		if request.Search, err = readSearch(params); err != nil {
+			return err
+		}
 		request.Complete = fleet.NewPricer(b.reader, request.Zone).Price
 		if request.From, request.To, err = b.period(params); err != nil {
 			return err

@@ -22,6 +22,7 @@ func (o operations) addTo(routes *router) {
 	routes.mux.HandleFunc("GET /readyz", o.ready)
 	routes.handleForTeams("GET /api/v1/status", config.Viewer, o.status)
 	routes.handleForTeams("PUT /api/v1/degrade", config.Operator, o.degrade)
+	routes.handleForTeams("DELETE /api/v1/degrade", config.Operator, o.endOrder)
 	routes.handleForOperators("PUT /api/v1/drain", o.drain)
 	routes.handleForTeams("GET /api/v1/rules", config.Viewer, o.rules)
 	routes.handleForTeams("PUT /api/v1/rules/{id}", config.Operator, o.switchRule)

@@ -68,7 +68,7 @@ func (b books) record(w http.ResponseWriter, r *http.Request, caller config.Toke
 }
 
 func (b books) recordQuery(r *http.Request, caller config.Token) (query ledger.Query, err error) {
-	params, err := teamParameters(r, caller, "model", "from", "to", "limit", "cursor", "q", "result", "class", "backend", "miss_cause", "degraded", "within_slo")
+	params, err := teamParameters(r, caller, append([]string{"model", "from", "to", "limit", "cursor"}, searchParameters...)...)
 	if err != nil {
 		return query, err
 	}
@@ -78,6 +78,8 @@ func (b books) recordQuery(r *http.Request, caller config.Token) (query ledger.Q
 	query.Search, err = readSearch(params)
 	return query, err
 }
+
+var searchParameters = []string{"q", "result", "class", "backend", "miss_cause", "degraded", "within_slo"}
 
 // readSearch takes any class or backend, since records outlive the configuration.
 func readSearch(params url.Values) (s ledger.Search, err error) {

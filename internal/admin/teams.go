@@ -99,20 +99,29 @@ func (o operations) checkTeamOrder(caller config.Token, order policy.Order) erro
 	if order.Level == policy.Off {
 		return beyondTeam(caller, "The level off would exempt it at the others' expense, and needs a token that has no team.").About("level")
 	}
+	m, err := o.teamModel(caller, order.Model)
+	if err != nil {
+		return err
+	}
+	for _, standing := range m.Orders {
+		overlaps := standing.Class == "" || order.Class == "" || standing.Class == order.Class
+		if overlaps && standing.Level != policy.Auto && !MayEnd(o.process.Config().Admin.Tokens, caller, standing) {
+			return beyondTeam(caller, "It can't change the order that "+standing.By+" has given for this traffic. Ask them, or wait for its end.")
+		}
+	}
+	return nil
+}
+
+// teamModel finds one of the models that a team may use, as if there were no others.
+func (o operations) teamModel(caller config.Token, name string) (status.Model, error) {
 	var names []string
 	for _, m := range o.statusFor(caller).Models {
-		if names = append(names, m.Name); m.Name != order.Model && !slices.Contains(m.Aliases, order.Model) {
-			continue
+		if m.Name == name || slices.Contains(m.Aliases, name) {
+			return m, nil
 		}
-		for _, standing := range m.Orders {
-			own := standing.Team != "" && slices.ContainsFunc(o.process.Config().Admin.Tokens, func(t config.Token) bool { return t.Name == standing.By && t.Team == caller.Team })
-			if !own && standing.Level != policy.Auto && (standing.Class == "" || order.Class == "" || standing.Class == order.Class) {
-				return beyondTeam(caller, "It can't change the order that "+standing.By+" has given for this traffic. Ask them, or wait for its end.")
-			}
-		}
-		return nil
+		names = append(names, m.Name)
 	}
-	return wire.Errorf(http.StatusNotFound, wire.CodeModelNotFound, "There is no model %.100q. Choose from: %s.", order.Model, strings.Join(names, ", ")).About("model")
+	return status.Model{}, wire.Errorf(http.StatusNotFound, wire.CodeModelNotFound, "There is no model %.100q. Choose from: %s.", name, strings.Join(names, ", ")).About("model")
 }
 
 // teamKeyID finds one of a team's keys, as if there were no others.

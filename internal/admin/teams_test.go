@@ -83,6 +83,9 @@ func TestEveryRouteHoldsATeamsTokenToItsTeam(t *testing.T) {
 		"GET /api/v1/keys":            listing,
 		"POST /api/v1/keys":           {{"", `{}`, 200}, {"", `{"team":"hidden"}`, 403}},
 		"DELETE /api/v1/keys/{id}":    {{"hidden-key", "", 404}, {"red-key", "", 200}},
+		"DELETE /api/v1/degrade": {
+			{"?model=sim&team=red", "", 404}, {"?model=sim&team=hidden", "", 403}, {"?model=sim", "", 403},
+		},
 		"PUT /api/v1/degrade": {
 			{"", `{"model":"sim","level":"shed","team":"red"}`, 200},
 			{"", `{"model":"sim","level":"auto","team":"red"}`, 200},

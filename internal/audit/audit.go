@@ -54,7 +54,9 @@ type Entry struct {
 	Team  string `json:"team,omitempty"`
 	Class string `json:"class,omitempty"`
 
-	Backend string `json:"backend,omitempty"` // of a drain
+	// Of a drain: the replica, and the models that it served.
+	Backend string   `json:"backend,omitempty"`
+	Models  []string `json:"models,omitempty"`
 
 	// Of a burn alert.
 	Alert AlertState `json:"alert,omitempty"`

@@ -83,5 +83,5 @@ func TestATeamsTokenFindsNoTraceOfOthers(t *testing.T) {
 	lead.get("/requests/" + theirs).want(http.StatusNotFound)
 	lead.post("/actions/degrade", "model", "big", "level", "shed", "team", "research").want(http.StatusForbidden)
 	lead.post("/actions/drain", "backend", "gpu-1", "drained", "true").want(http.StatusForbidden)
-	lead.post("/actions/degrade", "model", "big", "level", "downshift", "team", "support").want(http.StatusOK, "big is set to downshift")
+	lead.post("/actions/degrade", "model", "big", "level", "downshift", "team", "support").want(http.StatusOK, "big, for team support, is set to downshift")
 }

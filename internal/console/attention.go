@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/slo"
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -13,30 +14,35 @@ import (
 const (
 	mostAttention = 8
 	nearlySpent   = 0.8
-	// worthFixing is the share of the last day's cost that one cause of misses must have lost to be mentioned.
-	worthFixing = 0.02
 )
 
-// attention lists what is wrong now, the worst first.
+// attention lists all that is wrong now.
 func (v *visit) attention() []item {
-	s := v.status()
-	items := slices.Concat(v.troubles(s), v.poolTroubles(s), v.budgetTroubles(s), v.dearestMiss())
+	s, scores := v.status(), v.scores("team")
+	return slices.Concat(
+		v.troubles(s), v.poolTroubles(s), v.drains(s), v.spentErrorBudgets(), v.budgetTroubles(s), v.bestGain(), v.breaches(scores), v.replacedSpend(scores),
+	)
+}
+
+// attentionPanel shows the worst items first, and all of them if the address asks.
+func (v *visit) attentionPanel(items []item) *panel {
 	slices.SortStableFunc(items, func(a, b item) int {
 		order := []tone{bad, warn, plain}
 		return slices.Index(order, a.Tone) - slices.Index(order, b.Tone)
 	})
-	if more := len(items) - mostAttention; more > 1 {
-		items = append(items[:mostAttention], item{Text: fmt.Sprintf("And %d more.", more), Href: v.link("/operations"), Action: "Operations"})
+	pane := &panel{ID: "attention", Title: "Needs attention now", Items: items}
+	if more := len(items) - mostAttention; more > 1 && v.query.Get("attention") != "all" {
+		pane.Items, pane.More = items[:mostAttention], &link{Text: fmt.Sprintf("And %d more", more), Href: v.here("attention", "all") + "#attention"}
 	}
-	return items
+	return pane
 }
 
 // troubles are the gateway's own, and its alerts.
 func (v *visit) troubles(s status.Status) (items []item) {
 	for _, alert := range s.Alerts {
 		items = append(items, item{
-			bad, fmt.Sprintf("The class %s is burning its %s error budget.", alert.Class, alert.Objective), sentence(alert.String()),
-			v.link("/operations") + "#error-budgets", "Error budgets",
+			Tone: bad, Text: fmt.Sprintf("The class %s is burning its %s error budget.", alert.Class, alert.Objective), Detail: sentence(alert.String()),
+			Href: v.link("/operations") + "#error-budgets", Action: "Error budgets",
 		})
 	}
 	for _, problem := range s.Ledger.Problems {
@@ -74,24 +80,79 @@ func (v *visit) poolTroubles(s status.Status) (items []item) {
 				down = append(down, b.Name)
 			}
 		}
-		switch {
-		case m.Scaling.Replicas == 0:
-			items = append(items, item{bad, m.Name + " has no usable replica.", "", operations + "#replicas", "Replicas"})
-		case len(down) > 0:
-			text := fmt.Sprintf("%s has lost %d of its %d replicas.", m.Name, len(down), len(m.Backends))
-			items = append(items, item{bad, text, strings.Join(down[:min(len(down), 5)], ", "), operations + "#replicas", "Replicas"})
+		lost := item{Tone: bad, Detail: strings.Join(down[:min(len(down), 5)], ", ")}
+		if v.seesFleet() {
+			lost.Href, lost.Action = operations+"#replicas", "Replicas"
 		}
-		if len(m.Orders) > 0 || m.Level != string(policy.Normal) {
-			text := m.Name + " is at the level " + m.Level + "."
-			if m.Level == string(policy.Normal) {
-				text = "An operator has degraded some of " + m.Name + "'s traffic."
-			}
-			items = append(items, item{warn, text, v.explanation(m.Explanation...), operations + "#switch", "The switch"})
+		if m.Scaling.Replicas == 0 {
+			lost.Text = m.Name + " has no usable replica."
+		} else if len(down) > 0 {
+			lost.Text = fmt.Sprintf("%s has lost %d of its %d replicas.", m.Name, len(down), len(m.Backends))
+		}
+		if lost.Text != "" {
+			items = append(items, lost)
+		}
+		if text := v.levelTrouble(m); text != "" {
+			items = append(items, item{Tone: warn, Text: text, Detail: v.explanation(m.Explanation...), Href: operations + "#switch", Action: "The switch"})
 		}
 		for _, class := range m.Classes {
 			if class.QueueAgeMS > float64(time.Second.Milliseconds()) {
-				text := fmt.Sprintf("%s %s requests are waiting for %s.", grouped(float64(class.Queued)), class.Name, m.Name)
-				items = append(items, item{plain, text, "The longest wait is " + duration(class.QueueAgeMS) + ".", operations + "#queues", "Queues"})
+				items = append(items, item{
+					Text:   fmt.Sprintf("%s %s requests are waiting for %s.", grouped(float64(class.Queued)), class.Name, m.Name),
+					Detail: "The longest wait is " + duration(class.QueueAgeMS) + ".", Href: operations + "#queues", Action: "Queues",
+				})
+			}
+		}
+	}
+	return items
+}
+
+// levelTrouble is empty if the chosen traffic is served as usual.
+func (v *visit) levelTrouble(m status.Model) string {
+	if m.Level != string(policy.Normal) {
+		return m.Name + " is at the level " + m.Level + "."
+	}
+	orders := slices.DeleteFunc(slices.Clone(m.Orders), func(o policy.Order) bool {
+		return o.Level == policy.Auto || v.team != "" && o.Team != "" && o.Team != v.team
+	})
+	switch len(orders) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("%s is set to %s.", orders[0].Subject(), orders[0].Level)
+	}
+	return fmt.Sprintf("Operators have given %d orders for parts of %s's traffic.", len(orders), m.Name)
+}
+
+// drains lists the replicas that are out of service by choice, and so are easily forgotten.
+func (v *visit) drains(s status.Status) (items []item) {
+	seen := map[string]bool{}
+	for _, m := range v.pools(s) {
+		for _, b := range m.Backends {
+			if b.Drain == nil || seen[b.Name] {
+				continue
+			}
+			seen[b.Name] = true
+			items = append(items, item{
+				Tone: warn, Text: fmt.Sprintf("The replica %s of %s is drained.", b.Name, strings.Join(modelsOn(s, b.Name), ", ")),
+				Detail: sentence(v.drainedBy(*b.Drain)), Href: v.link("/operations") + "#replicas", Action: "Replicas",
+			})
+		}
+	}
+	return items
+}
+
+// spentErrorBudgets goes by the budgets' own window, whatever period the page shows.
+func (v *visit) spentErrorBudgets() (items []item) {
+	for _, class := range v.report("slo", "by", "class", "from", "", "to", "").Data {
+		for _, o := range slo.Objectives {
+			if left := class[string(o)+"_budget_left"]; left != "" && left.number() <= 0 {
+				items = append(items, item{
+					Tone: bad, Text: fmt.Sprintf("The class %s has spent its %s error budget.", class["class"], o),
+					Detail: fmt.Sprintf("In the last 30 days %s of its calls met that objective, against a target of %s.",
+						percent.format(class[string(o)]), percent.format(class[string(o)+"_target"])),
+					Href: v.link("/operations", "period", "30d", "from", "", "to", "") + "#error-budgets", Action: "Error budgets",
+				})
 			}
 		}
 	}
@@ -105,9 +166,9 @@ func (v *visit) budgetTroubles(s status.Status) (items []item) {
 			continue
 		}
 		found := item{
-			warn, fmt.Sprintf("Team %s has used %s of its budget.", team.Name, percent.format(share(float64(b.Spent), float64(b.USD)))),
-			fmt.Sprintf("%s of %s for the %s.", dollars.format(value(b.Spent.String())), dollars.format(value(b.USD.String())), b.Per),
-			v.link("/teams") + "#budgets", "Budgets",
+			Tone: warn, Text: fmt.Sprintf("Team %s has used %s of its budget.", team.Name, percent.format(share(float64(b.Spent), float64(b.USD)))),
+			Detail: fmt.Sprintf("%s of %s for the %s.", dollars.format(value(b.Spent.String())), dollars.format(value(b.USD.String())), b.Per),
+			Href:   v.link("/teams") + "#budgets", Action: "Budgets",
 		}
 		if b.Remaining == 0 {
 			found.Tone, found.Text = bad, "Team "+team.Name+" has spent its budget."
@@ -117,16 +178,29 @@ func (v *visit) budgetTroubles(s status.Status) (items []item) {
 	return items
 }
 
-func (v *visit) dearestMiss() []item {
-	from, _ := lately(day, time.Hour)(v.now)
-	misses := v.report("misses", "by", "team", "from", apiTime(from), "to", "").Data
-	cost := v.report("usage", "by", "model", "from", apiTime(from), "to", "").Total["cost_usd"].number()
-	if len(misses) == 0 || misses[0]["lost_usd"].number() <= worthFixing*cost {
+// breaches sums up the scorecard's, which has the details.
+func (v *visit) breaches(scores report) []item {
+	var numbers []string
+	for _, b := range scores.Breaches {
+		if number := termOf(b.text("number")); b["scope"] == "total" {
+			numbers = append(numbers, fmt.Sprintf("%s is %s, against %s.", number.Title, number.unit.format(b["value"]), number.unit.format(b["threshold"])))
+		}
+	}
+	if numbers == nil {
 		return nil
 	}
-	worst := misses[0]
-	return []item{{
-		warn, fmt.Sprintf("Team %s lost %s to cache misses in the last 24 hours.", worst["team"], worst.shown("lost_usd")),
-		causeName(worst["cause"]) + ". " + worst.text("suggestion"), v.link("/cache", "team", worst.text("team")), "Fix it",
-	}}
+	return []item{{Tone: warn, Text: "The scorecard is in breach for this period.", Detail: strings.Join(numbers, " "), Href: v.drill("/scorecard") + "#breaches", Action: "Breaches"}}
+}
+
+// replacedSpend says why the scorecard's spend is not that of the bill.
+func (v *visit) replacedSpend(scores report) (items []item) {
+	for _, r := range scores.ReplacedSpend {
+		items = append(items, item{
+			Tone: warn, Text: "Imported weekly facts have replaced some of this period's GPU spend.",
+			Detail: fmt.Sprintf("%s from weekly facts stands in place of %s that was billed or measured, so the scorecard differs from the bill.",
+				dollars.format(r["imported_usd"]), dollars.format(r["measured_usd"])),
+			Href: v.drill("/scorecard") + "#scores", Action: "GPU spend",
+		})
+	}
+	return items
 }

@@ -3,7 +3,7 @@ package console
 import (
 	"cmp"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/sluice-gateway/sluice/cache"
 )
@@ -36,53 +36,60 @@ func cachePage(v *visit, p *page) {
 	} else if usage.Total["token_hit_rate"] == "" {
 		noLoss = "No engine said which tokens were cached, so misses are not known."
 	}
-	losses := slices.DeleteFunc(misses.Data, func(r row) bool { return r["lost_tokens"].number() == 0 && r["cause"] != value(cache.Unknown) })
 	overTime := v.stacked("losses", "Lost over time", byTime, "lost_usd", "cause", noLoss)
 	if overTime.Chart != nil {
 		for i, s := range overTime.Chart.Series {
 			overTime.Chart.Series[i].Name = causeName(value(s.Name))
 		}
 	}
-	p.add(v.table(tableSpec{
-		id: "misses", title: "Misses by cause, the dearest first", rows: losses, most: 8, empty: noLoss,
-		columns: []string{"cause", "team", "model", "requests", "lost_tokens", "lost_usd", "suggestion"},
-		decorate: func(r row, column string, c *cell) {
-			switch column {
-			case "cause":
-				c.Text, c.Href = causeName(r[column]), v.drill("/requests", "team", r.text("team"), "model", r.text("model"), "miss_cause", r.text(column))
-			case "lost_usd":
-				c.Bar = bar(r[column].number(), losses[0][column].number())
-			}
-		},
-	}), v.rulesPanel(), v.holdoutPanel(misses.Holdout), overTime)
+	p.add(v.missesPanel(misses, noLoss), v.rulesPanel(), v.holdoutPanel(misses.Holdout), overTime)
 }
+
+const ruleCannotAct = "It moves nothing: none of the team's models has standardize.mode: auto, or a rule in the configuration takes its line first."
+
+// idleRule is the state of a rule that is switched on and can't act.
+const idleRule = "idle"
 
 func (v *visit) rulesPanel() *panel {
 	rules, err := v.api.Rules(v.r.Context())
 	v.ok(err)
 	var rows []row
-	for _, r := range rules.Data {
-		if v.team == "" || r.Team == v.team {
-			rows = append(rows, row{"id": value(r.ID), "team": value(r.Team), "pattern": value(r.Pattern), "state": value(r.State), "since": timeValue(r.Since), "by": value(r.By)})
+	var notes []item
+	for _, rule := range rules.Data {
+		if v.team != "" && rule.Team != v.team {
+			continue
 		}
+		models := slices.DeleteFunc(rule.Models, func(model string) bool { return v.model != "" && model != v.model })
+		if rule.Enabled && len(models) == 0 {
+			rule.State, notes = idleRule, []item{{Tone: warn, Text: "An idle rule can't act here.", Detail: ruleCannotAct}}
+		}
+		rows = append(rows, row{
+			"id": value(rule.ID), "team": value(rule.Team), "pattern": value(rule.Pattern), "state": value(rule.State),
+			"acts_on": value(strings.Join(models, ", ")), "since": timeValue(rule.Since), "by": value(rule.By),
+		})
 	}
-	return v.table(tableSpec{
-		id: "rules", title: "Learned rules", rows: rows, columns: []string{"team", "pattern", "state", "since", "by"},
+	pane := v.table(tableSpec{
+		id: "rules", title: "Learned rules", rows: rows, columns: []string{"team", "pattern", "state", "acts_on", "since", "by"},
 		lead:  "A rule moves a line that keeps changing to the end of the conversation, so that what follows it can hit.",
 		empty: "None yet. With standardize: {mode: auto}, the gateway learns a rule from a handful of a team's prompts.",
 		decorate: func(r row, column string, c *cell) {
 			if column == "state" {
-				c.Tone = map[cache.LineState]tone{cache.On: good, cache.Suggested: warn}[cache.LineState(r[column])]
+				c.Tone = map[cache.LineState]tone{cache.On: good, cache.Suggested: warn, idleRule: warn}[cache.LineState(r[column])]
 			}
 		},
 		button: func(r row) *form {
-			on, submit := r["state"] == value(cache.On), "Switch on"
-			if on {
-				submit = "Switch off"
+			id := hidden("id", r.text("id"))
+			switch {
+			case r["state"] == value(cache.On) || r["state"] == idleRule:
+				return v.action("rule", "Switch off", id, hidden("enabled", "false"))
+			case r["acts_on"] == "":
+				return nil
 			}
-			return v.action("rule", submit, hidden("id", r.text("id")), hidden("enabled", strconv.FormatBool(!on)))
+			return v.action("rule", "Switch on", id, hidden("enabled", "true"))
 		},
 	})
+	pane.Notes = notes
+	return pane
 }
 
 func (v *visit) holdoutPanel(rows []row) *panel {

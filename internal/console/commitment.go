@@ -9,7 +9,8 @@ import (
 // commitmentTerms are those that the visitor may try in place of the configuration's.
 func (v *visit) commitmentTerms() []field {
 	terms := []field{
-		{Name: "committed_rate", Label: "Committed, $ a GPU-hour"}, {Name: "on_demand_rate", Label: "On demand"}, {Name: "growth", Label: "Growth", Hint: "1.2 for a fifth more"},
+		{Name: "committed_rate", Label: "Committed, $ a GPU-hour"}, {Name: "on_demand_rate", Label: "On demand"},
+		{Name: "growth", Label: "Growth", Hint: "1.2 for a fifth more"}, {Name: "committed_gpus", Label: "GPUs committed now"},
 	}
 	if plan := v.cfg.Fleet; plan != nil && plan.CommittedRate > 0 {
 		terms[0].Hint, terms[1].Hint = plan.CommittedRate.String(), plan.OnDemandRate.String()
@@ -40,14 +41,14 @@ func (v *visit) commitmentPanel() *panel {
 	pane.Form = v.search("Work it out", terms...)
 	pane.Form.Action += "#commitment"
 	switch {
-	case statusOf(err) == http.StatusBadRequest && terms[0].Value+terms[1].Value+terms[2].Value == "":
+	case statusOf(err) == http.StatusBadRequest && !slices.ContainsFunc(terms, func(f field) bool { return f.Value != "" }):
 		pane.Empty = "Enter the two rates to see how many GPUs to commit to, or set them under fleet in the configuration."
 	case statusOf(err) == http.StatusBadRequest:
-		pane.Empty = sentence(err.Error())
+		pane.Empty = sentence(inWordsOf(terms, err.Error()))
 	case v.ok(err) && len(advice.Data) > 0:
 		chosen := advice.Data[max(slices.IndexFunc(advice.Data, func(r row) bool { return r.text("gpu_type") == v.query.Get("gpu") }), 0)]
 		if pane.Chart = demandCurve(chosen, advice.Demand); chosen["warning"] != "" {
-			pane.Notes = []item{{Tone: warn, Text: chosen.text("warning")}}
+			pane.Notes = []item{{Tone: warn, Text: inWordsOf(terms, chosen.text("warning"))}}
 		}
 	}
 	return pane

@@ -8,6 +8,8 @@ package console
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"embed"
 	"fmt"
@@ -44,7 +46,7 @@ type screen struct {
 func screens() []screen {
 	return []screen{
 		{"/", "Overview", "30d", 10 * time.Second, overview},
-		{"/operations", "Operations", "1h", 2 * time.Second, operations},
+		{"/operations", "Operations", operationsPeriod, 2 * time.Second, operations},
 		{"/cache", "Cache", "30d", 0, cachePage},
 		{"/teams", "Teams", "30d", 0, teams},
 		{"/scorecard", "Scorecard", "90d", 0, scorecard},
@@ -56,12 +58,15 @@ type console struct {
 	api      *admin.API
 	config   func() *config.Config
 	sessions *sessions
-	outcomes *outcomes
+
+	submissions submissions
+	outcomes    *outcomes
+	interrupted *outcomes // apart from the others, so that strangers can't push those out
 }
 
 // Mount adds the console to an admin port.
 func Mount(api *admin.API, current func() *config.Config) {
-	c := &console{api: api, config: current, sessions: newSessions(current()), outcomes: newOutcomes()}
+	c := &console{api: api, config: current, sessions: newSessions(current()), outcomes: newOutcomes(), interrupted: newOutcomes()}
 	for _, s := range screens() {
 		pattern := "GET " + s.path
 		if s.path == "/" {
@@ -69,31 +74,51 @@ func Mount(api *admin.API, current func() *config.Config) {
 		}
 		api.Mount(pattern, c.signedIn(func(v *visit) { c.show(v, s) }))
 	}
-	api.Mount("GET /requests/{id}", c.signedIn(func(v *visit) { c.show(v, screen{path: "/requests", title: "Request", fill: request}) }))
+	api.Mount("GET /requests/{id}", c.signedIn(func(v *visit) {
+		v.keepFiltersOfReferrer()
+		c.show(v, screen{path: "/requests", title: "Request", fill: request})
+	}))
 	api.Mount("GET /downloads/{name}", c.signedIn(c.download))
-	for name, do := range actions() {
-		api.Mount("POST /actions/"+name, c.signedIn(func(v *visit) { c.act(v, do) }))
+	for name, a := range actions() {
+		api.Mount("POST "+actionsPath+name, c.signedIn(func(v *visit) { c.act(v, name, a) }))
 	}
 	api.Mount("GET /sign-in", http.HandlerFunc(c.askForToken))
 	api.Mount("POST /sign-in", http.HandlerFunc(c.signIn))
 	api.Mount("POST /sign-out", http.HandlerFunc(c.signOut))
 	api.Mount("GET /assets/{name}", http.HandlerFunc(serveAsset))
+	api.MountNotFound(http.HandlerFunc(c.notFound))
+}
+
+func (c *console) newVisit(w http.ResponseWriter, r *http.Request, cfg *config.Config, token config.Token) *visit {
+	return &visit{w: w, r: r, query: r.URL.Query(), cfg: cfg, token: token, api: c.api.ClientFor(token), now: time.Now().In(cfg.Timezone), once: rand.Text()}
 }
 
 func (c *console) show(v *visit, s screen) {
+	mistake := v.readFilter(s.period)
 	p := v.newPage(s)
-	if err := v.readFilter(s.period); err != nil {
-		p.refuse(http.StatusBadRequest, "This address can't be shown", err.Error())
+	if p.Filter = v.filterForm(s); mistake != nil {
+		p.refuse(http.StatusBadRequest, "This address can't be shown", mistake.Error())
 	} else {
-		p.Filter = v.filterForm(s)
 		s.fill(v, p)
 	}
 	if id := v.query.Get("csv"); id != "" && p.status == http.StatusOK {
 		v.sendCSV(p, id)
 		return
 	}
-	p.Outcome, p.Problems = c.outcomes.take(v.query.Get("done")), v.problems
+	done := v.query.Get("done")
+	v.showOutcome(p, cmp.Or(c.outcomes.take(done), c.interrupted.take(done)))
+	p.Problems = v.problems
 	render(v.w, p.status, "page", p)
+}
+
+// notFound tells a stranger nothing of the gateway.
+func (c *console) notFound(w http.ResponseWriter, r *http.Request) {
+	cfg := c.config()
+	token, signedIn := c.sessions.tokenOf(r, cfg.Admin.Tokens)
+	if !signedIn {
+		cfg = &config.Config{Timezone: time.UTC}
+	}
+	c.newVisit(w, r, cfg, token).refuse(http.StatusNotFound, "There is no such page", fmt.Sprintf("the console has no page at %.200q; its pages are listed above", r.URL.Path))
 }
 
 func render(w http.ResponseWriter, status int, name string, data any) {

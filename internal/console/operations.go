@@ -7,13 +7,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// latest is how many requests show what the traffic is like now.
-const latest = 100
+const (
+	operationsPeriod = "1h"
+	// latest is how many requests show what the traffic is like now.
+	latest = 100
+)
 
 func operations(v *visit, p *page) {
 	p.Lead = "The pools as they are now, and the switch that steers them."
@@ -26,7 +31,7 @@ func operations(v *visit, p *page) {
 	p.add(summary, v.switchPanel(pools), traffic, queues)
 	p.add(v.objectivePanels()...)
 	if v.seesFleet() {
-		p.add(v.replicasPanel(pools))
+		p.add(v.replicasPanel(s))
 	}
 	p.add(v.auditPanel())
 }
@@ -74,10 +79,14 @@ func (v *visit) switchPanel(pools []status.Model) *panel {
 	var rows []row
 	for _, m := range pools {
 		for _, o := range m.Orders {
-			rows = append(rows, row{
+			r := row{
 				"model": value(o.Model), "level": value(o.Level), "team": value(o.Team), "class": value(o.Class),
 				"until": timeValue(o.Until), "by": value(o.By), "reason": value(o.Reason),
-			})
+			}
+			if admin.MayEnd(v.cfg.Admin.Tokens, v.token, o) {
+				r["since"] = value(o.Since.Format(time.RFC3339Nano)) // by which End names this very order
+			}
+			rows = append(rows, r)
 		}
 	}
 	pane := v.table(tableSpec{
@@ -94,22 +103,24 @@ func (v *visit) switchPanel(pools []status.Model) *panel {
 			}
 		},
 		button: func(r row) *form {
-			if r["level"] == value(policy.Auto) || !v.seesFleet() && r["team"] == "" {
+			if r["since"] == "" {
 				return nil
 			}
-			return v.action("degrade", "End", hidden("model", r.text("model")), hidden("level", "auto"), hidden("team", r.text("team")), hidden("class", r.text("class")))
+			return v.action("end-order", "End",
+				hidden("model", r.text("model")), hidden("team", r.text("team")), hidden("class", r.text("class")), hidden("since", r.text("since")))
 		},
 	})
 	team := choice("team", "Team", v.team, "All teams", v.teamNames()...)
+	levels := []option{
+		{"delay", "Delay background work"}, {"trim", "Trim answers"}, {"downshift", "Downshift"},
+		{"shed", "Shed lower classes"}, {"off", "Off: only queue"}, {"auto", "Automatic"},
+	}
 	if !v.seesFleet() {
-		team = hidden("team", v.token.Team)
+		team, levels = hidden("team", v.token.Team), slices.DeleteFunc(levels, func(o option) bool { return o.Value == string(policy.Off) })
 	}
 	pane.Form = v.action("degrade", "Apply",
 		choice("model", "Model", v.model, "", v.modelNames()...),
-		field{Name: "level", Label: "Level", Value: "downshift", Options: []option{
-			{"delay", "Delay background work"}, {"trim", "Trim answers"}, {"downshift", "Downshift"},
-			{"shed", "Shed lower classes"}, {"off", "Off: only queue"}, {"auto", "Automatic"},
-		}},
+		field{Name: "level", Label: "Level", Value: "downshift", Options: levels},
 		team, choice("class", "Class", "", "All classes", slices.Sorted(maps.Keys(v.cfg.Classes))...),
 		field{Name: "for", Label: "For", Value: "30m", Options: []option{
 			{"1m", "1 minute"}, {"5m", "5 minutes"}, {"30m", "30 minutes"}, {"2h", "2 hours"}, {"8h", "8 hours"}, {"24h", "24 hours"}, {"", "Until changed"},
@@ -121,13 +132,19 @@ func (v *visit) switchPanel(pools []status.Model) *panel {
 
 // trafficPanel shows at once what a change of level has done.
 func (v *visit) trafficPanel() *panel {
-	records := v.rows(v.api.Records(v.r.Context(), changed(url.Values{}, "team", v.team, "limit", strconv.Itoa(latest))))
+	records, _, err := v.records(changed(url.Values{}, "team", v.team, "limit", strconv.Itoa(latest)))
+	v.ok(err)
+	records = slices.DeleteFunc(records, func(r row) bool {
+		return v.model != "" && r.text("model_requested") != v.model && r.text("model") != v.model
+	})
 	type kind struct{ asked, served, fate value }
 	counts := map[kind]float64{}
 	for _, r := range records {
-		if v.model == "" || r.text("model_requested") == v.model || r.text("model") == v.model {
-			counts[kind{r["model_requested"], r["model"], fate(r)}]++
-		}
+		counts[kind{r["model_requested"], r["model"], fate(r)}]++
+	}
+	empty := "No requests yet."
+	if v.model != "" {
+		empty = "None of them was for " + v.model + "."
 	}
 	var rows []row
 	for k, n := range counts {
@@ -137,7 +154,7 @@ func (v *visit) trafficPanel() *panel {
 		return cmp.Or(cmp.Compare(a["model_requested"], b["model_requested"]), cmp.Compare(a["result"], b["result"]), cmp.Compare(a["served_by"], b["served_by"]))
 	})
 	return v.table(tableSpec{
-		id: "traffic", title: "The latest " + strconv.Itoa(latest) + " requests", rows: rows, empty: "No requests yet.",
+		id: "traffic", title: "The latest " + strconv.Itoa(latest) + " requests", rows: rows, empty: empty,
 		columns: []string{"model_requested", "served_by", "result", "share"},
 		decorate: func(r row, column string, c *cell) {
 			switch column {
@@ -203,21 +220,4 @@ func (v *visit) objectivePanels() []*panel {
 			},
 		}),
 	}
-}
-
-func (v *visit) auditPanel() *panel {
-	const shown, downloaded = 12, 1000
-	query := changed(url.Values{}, "team", v.team, "model", v.model, "cursor", v.query.Get("cursor"), "limit", strconv.Itoa(shown))
-	if v.query.Has("csv") {
-		query.Set("limit", strconv.Itoa(downloaded))
-	}
-	page, err := v.api.Audit(v.r.Context(), query)
-	pane := v.table(tableSpec{
-		id: "audit", title: "Audit log", rows: v.rows(page, err), columns: []string{"time", "kind", "by", "text", "reason"},
-		empty: "Changes of level, drains, keys, imports and alerts will be listed here, with who and why.",
-	})
-	if page.Next != "" {
-		pane.More = &link{Text: "Older entries", Href: v.here("cursor", page.Next) + "#audit"}
-	}
-	return pane
 }

@@ -31,7 +31,8 @@ func overview(v *visit, p *page) {
 		compared("cost_per_answer_usd", v.drill("/teams"), false), compared("token_hit_rate", v.drill("/cache"), true), v.sloFigure(step), saved,
 	}
 
-	attention := &panel{ID: "attention", Title: "Needs attention now", Items: v.attention(), Empty: "Nothing. Replicas are healthy, nothing is degraded, and no budget is close to spent."}
+	attention := v.attentionPanel(v.attention())
+	attention.Empty = "Nothing. Replicas are healthy, nothing is degraded, and no budget is close to spent."
 	spending := v.stacked("spending", "Cost by team", v.report("usage", "by", step+",team").Data, "cost_usd", "team", noTraffic)
 	byModel := v.report("usage", "by", "model")
 	p.add(attention, spending, v.table(tableSpec{

@@ -1,9 +1,6 @@
 package console
 
-import (
-	"net/http"
-	"slices"
-)
+import "net/http"
 
 // tone is how something is doing. Pages show it by a word or a sign as well as by colour.
 type tone string
@@ -67,6 +64,7 @@ type panel struct {
 	More     *link
 
 	rows    []row // behind the table or the chart, for the download
+	read    pager // in place of rows, if the download has more than can be held
 	columns []string
 }
 
@@ -75,6 +73,7 @@ type item struct {
 	Tone         tone
 	Text, Detail string
 	Href, Action string
+	Form         *form // a button that sees to it
 }
 
 type fact struct{ Label, Value, Href string }
@@ -102,55 +101,9 @@ func (p *page) refuse(status int, title, why string) {
 	p.add(&panel{ID: "refusal", Title: "Why", Items: []item{{Tone: bad, Text: sentence(why), Href: "/", Action: "Overview"}}})
 }
 
-// form changes something, or with the method get chooses what is shown.
-type form struct {
-	Action, Method string
-	Fields         []field
-	Extra          []field // folded away
-	Submit         string
-	Confirm        string // a question to ask first
-	Upload         bool
-	Locked         string // why the visitor can't use it
-}
-
-type field struct {
-	Name, Label, Value, Type, Hint string
-	Options                        []option
-	Wide                           bool
-}
-
-type option struct{ Value, Text string }
-
-func hidden(name, value string) field { return field{Name: name, Value: value, Type: "hidden"} }
-
-// choice has a first option for no value, unless none is empty. It keeps a value that is not among the others.
-func choice(name, label, value, none string, values ...string) field {
-	f := field{Name: name, Label: label, Value: value}
-	if none != "" {
-		f.Options = []option{{"", none}}
-	}
-	if value != "" && !slices.Contains(values, value) {
-		values = append(slices.Clip(values), value)
-	}
-	for _, value := range values {
-		f.Options = append(f.Options, option{value, value})
-	}
-	return f
-}
-
-// action returns a form that does one of the actions, and comes back to this page.
-func (v *visit) action(name, submit string, fields ...field) *form {
-	f := &form{Action: "/actions/" + name, Method: "post", Submit: submit, Fields: append(fields, hidden("back", v.here()))}
-	if !v.mayChange() {
-		f.Locked = "You are signed in as a viewer. This takes an operator's token."
-	}
-	return f
-}
-
-// search returns a form that shows this page again with other parameters.
-func (v *visit) search(submit string, fields ...field) *form {
-	for name, values := range v.chosen() {
-		fields = append(fields, hidden(name, values[0]))
-	}
-	return &form{Action: v.r.URL.Path, Method: "get", Submit: submit, Fields: fields}
+// refuse answers with a page that has only the reason.
+func (v *visit) refuse(status int, title, why string) {
+	p := v.newPage(screen{})
+	p.refuse(status, title, why)
+	render(v.w, status, "page", p)
 }

@@ -39,7 +39,7 @@ func whyWaited(r *meter.Record) item {
 }
 
 func (v *visit) whyDegraded(r *meter.Record) item {
-	found := item{Tone: warn, Href: "/operations#audit", Action: "Audit log", Detail: map[meter.DegradeCause]string{
+	found := item{Tone: warn, Href: v.link("/operations", "team", r.Team, "model", r.ModelRequested) + "#audit", Action: "Audit log", Detail: map[meter.DegradeCause]string{
 		meter.ByOrder:     "An operator had ordered that.",
 		meter.ByOverload:  "Its model was overloaded, and it would have been late.",
 		meter.ByBudget:    "Its team's budget was spent.",
@@ -65,12 +65,14 @@ func (v *visit) whyMissed(r *meter.Record) item {
 		return item{}
 	case cause == "":
 		return item{Tone: good, Text: "All of its prompt that could hit the cache did."}
+	case r.Holdout && cause.MendedByStandardizing():
+		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: "There is nothing to do, as the holdout is meant to have such misses."}
 	case r.LostTokens == 0:
 		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: cause.Suggestion()}
 	}
 	return item{
-		warn, fmt.Sprintf("%s tokens missed the cache: %s.", grouped(float64(r.LostTokens)), strings.ToLower(causeName(value(cause)))),
-		cause.Suggestion(), v.link("/cache", "team", r.Team), "The team's misses",
+		Tone: warn, Text: fmt.Sprintf("%s tokens missed the cache: %s.", grouped(float64(r.LostTokens)), strings.ToLower(causeName(value(cause)))),
+		Detail: cause.Suggestion(), Href: v.link("/cache", "team", r.Team), Action: "The team's misses",
 	}
 }
 

@@ -2,14 +2,18 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/policy"
 )
 
 func health(b status.Backend) (string, tone) {
 	switch {
+	case b.Drain != nil && !b.Healthy:
+		return "drained, down", warn
 	case b.Drain != nil && b.InFlight > 0:
 		return "draining", warn
 	case b.Drain != nil:
@@ -22,16 +26,30 @@ func health(b status.Backend) (string, tone) {
 	return "up", good
 }
 
-func (v *visit) replicasPanel(pools []status.Model) *panel {
+// modelsOn returns those that a replica serves, all of which a drain touches.
+func modelsOn(s status.Status, replica string) (models []string) {
+	for _, m := range s.Models {
+		if slices.ContainsFunc(m.Backends, func(b status.Backend) bool { return b.Name == replica }) {
+			models = append(models, m.Name)
+		}
+	}
+	return models
+}
+
+func (v *visit) drainedBy(drain policy.Drain) string {
+	return strings.TrimSuffix(fmt.Sprintf("drained by %s at %s: %s", drain.By, v.clockTime(drain.Changed), drain.Reason), ": ")
+}
+
+func (v *visit) replicasPanel(s status.Status) *panel {
 	var rows []row
 	tones := map[value]tone{}
 	columns := []string{"backend", "model", "engine", "health", "in_flight", "seats", "pending_tokens", "kv_usage"}
-	for _, m := range pools {
+	for _, m := range v.pools(s) {
 		for _, b := range m.Backends {
 			state, feeling := health(b)
 			notes := b.Problems
 			if b.Drain != nil {
-				notes = append([]string{strings.TrimSuffix("drained by "+b.Drain.By+": "+b.Drain.Reason, ": ")}, notes...)
+				notes = append([]string{v.drainedBy(*b.Drain)}, notes...)
 			}
 			r := row{
 				"backend": value(b.Name), "model": value(m.Name), "engine": value(b.Engine), "health": value(state),
@@ -43,11 +61,15 @@ func (v *visit) replicasPanel(pools []status.Model) *panel {
 			if b.Metrics != nil {
 				r["kv_usage"] = numeric(b.Metrics.KVUsage)
 			}
-			if len(notes) > 0 && !slices.Contains(columns, "problems") {
-				columns = append(columns, "problems")
-			}
 			rows, tones[r["health"]] = append(rows, r), feeling
 		}
+	}
+	for _, drain := range s.AbsentDrains {
+		rows = append(rows, row{"backend": value(drain.Backend), "health": "drained", "problems": value("in no pool now; " + v.drainedBy(drain))})
+		tones["drained"] = warn
+	}
+	if slices.ContainsFunc(rows, func(r row) bool { return r["problems"] != "" }) {
+		columns = append(columns, "problems")
 	}
 	if len(rows) > mostRows { // the ones that are left out should be the healthy ones
 		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a["health"], b["health"]) })
@@ -70,7 +92,7 @@ func (v *visit) replicasPanel(pools []status.Model) *panel {
 				return v.action("drain", "Restore", backend, hidden("drained", "false"))
 			}
 			f := v.action("drain", "Drain", backend, hidden("drained", "true"), hidden("reason", ""))
-			f.Confirm = "Drain " + r.text("backend") + "? It will finish its requests and get no new ones. Reason:"
+			f.Confirm = fmt.Sprintf("Drain %s? It will finish its requests and get no new ones for %s. Reason:", r["backend"], strings.Join(modelsOn(s, r.text("backend")), ", "))
 			return f
 		},
 	})

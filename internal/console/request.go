@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/meter"
@@ -29,7 +30,7 @@ func request(v *visit, p *page) {
 		p.refuse(cmp.Or(statusOf(err), http.StatusInternalServerError), "This request can't be shown", err.Error())
 		return
 	}
-	p.Trail = []link{{Text: "Requests", Href: "/requests"}, {Text: id, Current: true}}
+	p.Trail = []link{{Text: "Requests", Href: address("/requests", v.query)}, {Text: id, Current: true}}
 	p.Title = fmt.Sprintf("A request of team %s", fields.shown("team"))
 	p.Lead = fmt.Sprintf("%s at %s.", fields.shown("endpoint"), record.Time.In(v.cfg.Timezone).Format("15:04:05 MST on 2 January 2006"))
 
@@ -37,19 +38,10 @@ func request(v *visit, p *page) {
 	if why := cmp.Or(record.Error, record.FinishReason); why != "" {
 		result.Detail += ", " + why
 	}
-	speed := v.figure("total_ms", fields, nil, "")
-	if record.TTFT.Known {
-		speed = v.figure("ttft_ms", fields, nil, "")
-	}
-	if record.WithinSLO.Known {
-		if speed.Detail, speed.Tone = "Out of its class's SLO", bad; record.WithinSLO.Value {
-			speed.Detail, speed.Tone = "Within its class's SLO", good
-		}
-	}
 	if record.CacheSource != meter.Unknown {
 		fields["token_hit_rate"] = share(float64(record.Tokens.Cached), float64(record.Tokens.Prompt))
 	}
-	p.Figures = []figure{result, speed, v.figure("token_hit_rate", fields, nil, ""), v.figure("cost_usd", fields, nil, "")}
+	p.Figures = slices.Concat([]figure{result}, v.speedFigures(fields), []figure{v.figure("token_hit_rate", fields, nil, ""), v.figure("cost_usd", fields, nil, "")})
 
 	cost, facts := v.costPanel(&record), factsPanel(fields)
 	cost.Half, facts.Half = true, true
@@ -77,7 +69,11 @@ func timeline(r *meter.Record) (stretches []stretch) {
 		attempts = fmt.Sprintf(", after %d attempts", r.Attempts)
 	}
 	if !r.TTFT.Known {
-		add("Engine", r.Total, "Prefill and output together"+attempts)
+		detail := "Prefill and output together"
+		if r.Result != meter.Answered {
+			detail = "Until it ended as " + string(r.Result)
+		}
+		add("Engine", r.Total, detail+attempts)
 		return stretches
 	}
 	add("First token", r.TTFT.Value, fmt.Sprintf("Prefill of %s uncached tokens%s", grouped(float64(r.Tokens.Uncached())), attempts))

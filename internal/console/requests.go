@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -28,31 +27,29 @@ func requests(v *visit, p *page) {
 		causes,
 		{Name: "backend", Label: "Replica"},
 	}
-	query := changed(v.apiQuery(), "cursor", v.query.Get("cursor"), "limit", strconv.Itoa(requestsShown))
+	query := v.apiQuery()
 	for i, f := range fields {
-		fields[i].Value = strings.TrimSpace(v.query.Get(f.Name))
+		fields[i].set(strings.TrimSpace(v.query.Get(f.Name)))
 		query = changed(query, f.Name, fields[i].Value)
 	}
 	if strings.HasPrefix(query.Get("q"), "req_") { // whose owner need not know when it was
 		query = changed(query, "from", "", "to", "")
 	}
-	columns := []string{"time", "team", "class", "model", "result", "ttft_ms", "total_ms", "prompt_tokens", "cached_tokens", "cost_usd", "miss_cause", "tags"}
-	if v.query.Has("csv") {
-		query.Set("limit", strconv.Itoa(ledger.MaxLimit))
-		columns = append([]string{"id"}, append(columns, "model_requested", "degraded", "backend", "output_tokens", "within_slo", "task", "user")...)
+	read := func(cursor string, limit int) ([]row, string, error) {
+		return v.records(changed(query, "cursor", cursor, "limit", strconv.Itoa(limit)))
 	}
-	page, err := v.api.Records(v.r.Context(), query)
-	pane := v.table(tableSpec{
-		id: "requests", title: "Newest first", rows: v.rows(page, err), columns: columns, decorate: v.decorateRequest,
-		empty: "No request matches. Try a longer period, or fewer filters.",
-	})
-	pane.Links = []link{{Text: "Export the period", Href: address("/downloads/records", changed(v.apiQuery(), "model", ""))}}
-	if page.Next != "" {
-		if pane.More = (&link{Text: "Older requests", Href: v.here("cursor", page.Next)}); len(page.Data) == 0 {
-			pane.Empty = "None of the latest requests matches, but there are older ones to search."
-		}
-	}
+	pane := v.pagedTable(tableSpec{
+		id: "requests", title: "Newest first", decorate: v.decorateRequest, empty: "No request matches. Try a longer period, or fewer filters.",
+		columns: []string{"time", "team", "class", "model", "result", "cost_usd", "ttft_ms", "tbt_mean_ms", "total_ms", "prompt_tokens", "cached_tokens", "miss_cause", "tags"},
+	}, read, requestsShown, "Older requests")
+	pane.columns = downloadedOfRequests
+	pane.Links = []link{{Text: "Export the period", Href: address("/downloads/records", query)}}
 	p.add(&panel{ID: "search", Form: v.search("Search", fields...)}, pane)
+}
+
+var downloadedOfRequests = []string{
+	"id", "time", "team", "class", "model", "result", "ttft_ms", "total_ms", "prompt_tokens", "cached_tokens", "cost_usd", "miss_cause", "tags",
+	"model_requested", "degraded", "backend", "output_tokens", "within_slo", "task", "user", "tbt_mean_ms",
 }
 
 func (v *visit) decorateRequest(r row, column string, c *cell) {
@@ -63,9 +60,11 @@ func (v *visit) decorateRequest(r row, column string, c *cell) {
 		c.Text, c.Tone = string(fate(r)), fateTone(fate(r))
 	case "miss_cause":
 		c.Text = causeName(r[column])
-	case "ttft_ms", "total_ms":
-		if streamed := r["ttft_ms"] != ""; r["within_slo"] == "false" && streamed == (column == "ttft_ms") {
-			c.Tone = bad
+	case "ttft_ms", "tbt_mean_ms", "total_ms":
+		for _, missed := range v.missedBy(r) {
+			if missed.column == column {
+				c.Text, c.Tone = r.shown(column)+" > "+ms(missed.allowed), bad
+			}
 		}
 	}
 }

@@ -16,13 +16,13 @@ const noCosts = "No GPU cost is known for this period. Give the backends their g
 
 // scorecard goes down a level with each filter: from the fleet to its teams, a team's models, and their weeks.
 func scorecard(v *visit, p *page) {
-	p.Lead = "What the GPUs really cost, and whether they earn it."
+	p.Lead = "What the GPUs really cost, and whether they earn it. " + v.dates() + "."
 	by := "team"
 	if v.seesFleet() && v.team+v.model != "" {
-		p.Trail = []link{{Text: "Fleet", Href: v.link("/scorecard", "team", "", "model", "")}}
+		p.Trail = []link{{Text: "Fleet", Href: v.here("team", "", "model", "")}}
 	}
 	if v.team != "" {
-		by, p.Trail = "model", append(p.Trail, link{v.team, v.link("/scorecard", "model", ""), v.model == ""})
+		by, p.Trail = "model", append(p.Trail, link{v.team, v.here("model", ""), v.model == ""})
 	}
 	if v.model != "" {
 		p.Trail = append(p.Trail, link{Text: v.model, Current: true})
@@ -31,14 +31,22 @@ func scorecard(v *visit, p *page) {
 	if v.end().Sub(v.from) < 5*7*day {
 		step = "day"
 	}
-	scores, trend := v.report("scorecard", "by", by), v.report("scorecard", "by", step)
+	scores, trend := v.scores(by), v.scores(step)
 	for _, number := range sixNumbers {
 		p.Figures = append(p.Figures, v.numberFigure(number, scores, trend.Data, step))
+	}
+	if items := slices.Concat(v.replacedSpend(scores), v.drains(v.status()), v.spentErrorBudgets()); len(items) > 0 {
+		p.add(v.attentionPanel(items))
 	}
 	p.add(v.breachesPanel(scores, by), v.scoresPanel(scores, by), v.kpisPanel())
 	if v.seesFleet() {
 		p.add(v.commitmentPanel(), v.importPanel())
 	}
+}
+
+// scores names the period's end. Without one, the budget would run on to the end of its own month.
+func (v *visit) scores(by string) report {
+	return v.report("scorecard", "by", by, "to", apiTime(v.through))
 }
 
 func (v *visit) numberFigure(number string, scores report, trend []row, step string) figure {
@@ -53,6 +61,9 @@ func (v *visit) numberFigure(number string, scores report, trend []row, step str
 	case finance.SpendToBudget:
 		if total["gpu_spend_usd"] != "" {
 			f.Detail = total.shown("gpu_spend_usd") + " spent"
+			if total["budget_usd"] != "" {
+				f.Detail += " of " + dollars.format(total["budget_usd"])
+			}
 		}
 	case finance.LeadTimeP50:
 		if judged = append(judged, string(finance.LeadTimeP90)); total[number] != "" {
@@ -85,7 +96,7 @@ func (v *visit) deeper(by string, name value) string {
 	case by == "model" && v.model != "":
 		return v.drill("/requests")
 	}
-	return v.link("/scorecard", by, string(name))
+	return v.here(by, string(name))
 }
 
 func (v *visit) breachesPanel(scores report, by string) *panel {
@@ -114,7 +125,7 @@ func (v *visit) breachesPanel(scores report, by string) *panel {
 			}
 		},
 	})
-	packet := v.apiQuery()
+	packet := changed(v.apiQuery(), "to", apiTime(v.through))
 	for _, term := range v.commitmentTerms() {
 		packet = changed(packet, term.Name, term.Value)
 	}
@@ -155,7 +166,7 @@ func markBreach(r row, column string, c *cell) {
 }
 
 func (v *visit) kpisPanel() *panel {
-	kpis := v.report("kpis")
+	kpis := v.report("kpis", "to", apiTime(v.through))
 	return v.table(tableSpec{
 		id: "kpis", title: "The seven KPIs", rows: kpis.Data, total: kpis.Total, empty: noCosts,
 		columns: []string{
@@ -163,25 +174,4 @@ func (v *visit) kpisPanel() *panel {
 			"cost_per_answer_usd", "gpu_cost_per_answer_usd", "serving_cost_per_hour_usd", "productive_runtime",
 		},
 	})
-}
-
-func (v *visit) importPanel() *panel {
-	upload := v.action("import", "Import",
-		field{Name: "file", Label: "CSV or Parquet", Type: "file", Wide: true},
-		field{Name: "kind", Label: "It holds", Options: []option{{"bill", "A bill"}, {"releases", "Releases"}, {"facts", "Weekly facts"}}},
-		field{Name: "source", Label: "Bill's source", Hint: "Such as aws"},
-	)
-	upload.Upload, upload.Extra = true, []field{
-		{Name: "date_order", Label: "Dates", Options: []option{{"", "Detect"}, {"dmy", "Day first"}, {"mdy", "Month first"}}},
-		{Name: "decimal", Label: "Decimals", Options: []option{{"", "Detect"}, {"point", "1,234.50"}, {"comma", "1.234,50"}}},
-		{Name: "rate", Label: "Exchange rates", Hint: "EUR=1.08; GBP=1.27"},
-		{Name: "gpu", Label: "Machines", Hint: "p5.48xlarge=8xH100-SXM"},
-		{Name: "only", Label: "Only rows with", Hint: "tag:env=prod"},
-		{Name: "team_tag", Label: "Tag that names the team"},
-		{Name: "model_tag", Label: "Tag that names the model"},
-	}
-	return &panel{
-		ID: "import", Title: "Import a bill", Form: upload,
-		Lead: "FOCUS, or a table of start, end, gpu_hours, usd and purchase. It is checked whole first, and replaces what the same source gave for that time.",
-	}
 }

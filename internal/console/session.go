@@ -66,18 +66,23 @@ func (c *console) signedIn(serve func(*visit)) http.Handler {
 		cfg := c.config()
 		token, ok := c.sessions.tokenOf(r, cfg.Admin.Tokens)
 		if ok {
-			serve(&visit{w: w, r: r, query: r.URL.Query(), cfg: cfg, token: token, api: c.api.ClientFor(token), now: time.Now().In(cfg.Timezone)})
+			serve(c.newVisit(w, r, cfg, token))
 			return
 		}
 		to := "/sign-in"
-		if r.Method == http.MethodGet && r.URL.RequestURI() != "/" {
+		if r.Method == http.MethodPost {
+			to += "?interrupted=true&next=" + url.QueryEscape(c.interrupt(w, r))
+		} else if r.URL.RequestURI() != "/" {
 			to += "?next=" + url.QueryEscape(r.URL.RequestURI())
 		}
 		http.Redirect(w, r, to, http.StatusSeeOther)
 	})
 }
 
-type signInPage struct{ Next, Mistake string }
+type signInPage struct {
+	Next, Mistake string
+	Interrupted   bool
+}
 
 func (c *console) askForToken(w http.ResponseWriter, r *http.Request) {
 	next := localPath(r.URL.Query().Get("next"))
@@ -85,14 +90,14 @@ func (c *console) askForToken(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, next, http.StatusSeeOther)
 		return
 	}
-	render(w, http.StatusOK, "sign-in", signInPage{Next: next})
+	render(w, http.StatusOK, "sign-in", signInPage{Next: next, Interrupted: r.URL.Query().Has("interrupted")})
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, largestForm)
 	next, digest := localPath(r.PostFormValue("next")), sha256.Sum256([]byte(strings.TrimSpace(r.PostFormValue("token"))))
 	if _, ok := admin.TokenWith(c.config().Admin.Tokens, digest); !ok {
-		render(w, http.StatusUnauthorized, "sign-in", signInPage{next, "That is not one of this gateway's admin tokens. An application's API key won't do."})
+		render(w, http.StatusUnauthorized, "sign-in", signInPage{Next: next, Mistake: "That is not one of this gateway's admin tokens. An application's API key won't do."})
 		return
 	}
 	id := rand.Text()

@@ -2,17 +2,11 @@ package console
 
 import (
 	"cmp"
-	"encoding/csv"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"mime"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
 // mostRows is how many a page shows of one table. Its download has them all.
@@ -130,7 +124,7 @@ func (v *visit) table(s tableSpec) *panel {
 		}
 		t.Total[0].Text = "Total"
 	}
-	p.Table, p.CSV = t, v.here("csv", s.id)
+	p.Table, p.CSV = t, v.csvLink(s.id)
 	return p
 }
 
@@ -144,6 +138,9 @@ func (v *visit) cells(r row, columns []string, decorate func(row, string, *cell)
 		if decorate != nil {
 			decorate(r, name, &cells[i])
 		}
+		if cells[i].Text == null {
+			cells[i].Class += " unknown"
+		}
 	}
 	return cells
 }
@@ -153,37 +150,4 @@ func bar(part, whole float64) *float64 {
 		return new(0.0)
 	}
 	return new(min(max(100*part/whole, 0), 100))
-}
-
-// sendCSV sends a panel's rows, exact and without their total, which a spreadsheet would add to them.
-func (v *visit) sendCSV(p *page, id string) {
-	i := slices.IndexFunc(p.Panels, func(p *panel) bool { return p.ID == id && p.columns != nil })
-	if i < 0 || len(v.problems) > 0 {
-		// A file that lacked rows would look whole.
-		why := cmp.Or(strings.Join(v.problems, " "), fmt.Sprintf("this page has no table %.40q", id))
-		p.Panels, p.Figures = nil, nil
-		p.refuse(http.StatusNotFound, "There is nothing to download", why)
-		render(v.w, p.status, "page", p)
-		return
-	}
-	lines := [][]string{p.Panels[i].columns}
-	for _, r := range p.Panels[i].rows {
-		line := make([]string, len(lines[0]))
-		for j, name := range lines[0] {
-			if _, err := strconv.ParseFloat(r.text(name), 64); err == nil && termOf(name).unit.isNumber() {
-				line[j] = r.text(name)
-			} else {
-				line[j] = sheet.Inert(r.text(name))
-			}
-		}
-		lines = append(lines, line)
-	}
-	v.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	v.w.Header().Set("Cache-Control", "no-store")
-	attach(v.w, fmt.Sprintf("sluice-%s-%s.csv", id, v.now.Format("2006-01-02")))
-	_ = csv.NewWriter(v.w).WriteAll(lines) // a visitor who has left needs no error
-}
-
-func attach(w http.ResponseWriter, name string) {
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 }

@@ -35,8 +35,8 @@ func (v *visit) metersPanel() *panel {
 			switch column {
 			case "cost_usd":
 				c.Bar = bar(r[column].number(), dearest)
-			case "team":
-				c.Href = v.drill("/requests", "team", r.text(column))
+			case by[0]:
+				c.Href = v.requestsOf(r, by)
 			}
 		},
 	})
@@ -44,9 +44,36 @@ func (v *visit) metersPanel() *panel {
 		choice("by", "Group by", chosen, "", "team", "team,model", "team,class", "team,day", "team,week", "team,month", "org", "product", "model"),
 		field{Name: "tag", Label: "And by tag", Value: v.query.Get("tag"), Hint: "Such as feature"},
 	)
-	period := changed(v.apiQuery(), "model", "")
-	pane.Links = []link{{Text: "FOCUS export", Href: address("/downloads/focus", period)}}
+	pane.Links = []link{{Text: "FOCUS export", Href: address("/downloads/focus", v.apiQuery())}}
 	return pane
+}
+
+// requestsOf returns the address of the requests behind a row of meters, or nothing if no search finds just those.
+func (v *visit) requestsOf(r row, by []string) string {
+	var changes []string
+	for _, column := range by {
+		tag, isTag := strings.CutPrefix(column, "tag:")
+		unit := map[string]bounds{"day": calendar.Day, "week": calendar.Week, "month": calendar.Month}[column]
+		switch {
+		case r[column] == "":
+			return ""
+		case column == "team" || column == "model" || column == "class":
+			changes = append(changes, column, r.text(column))
+		case isTag:
+			changes = append(changes, "q", tag+"="+r.text(column))
+		case unit != nil:
+			start := r
+			if column == "month" {
+				start = row{column: r[column] + "-01"}
+			}
+			from, to := unit(v.startOf(start, column))
+			from, to = slices.MaxFunc([]time.Time{from, v.from}, time.Time.Compare), slices.MinFunc([]time.Time{to, v.through}, time.Time.Compare)
+			changes = append(changes, "period", "", "from", apiTime(from), "to", apiTime(to))
+		default:
+			return ""
+		}
+	}
+	return v.drill("/requests", changes...)
 }
 
 // rates returns each team's recent cost for an hour. A team that is newer than a week goes by the time that it has had.

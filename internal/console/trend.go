@@ -79,7 +79,7 @@ func (v *visit) stacked(id, title string, rows []row, column, by, empty string) 
 	plotted.bars = true
 	p := &panel{ID: id, Title: title, Chart: plotted.draw(), Empty: empty, rows: rows, columns: []string{v.step(), by, column}}
 	if p.Chart != nil {
-		p.CSV, p.Terms = v.here("csv", id), []term{termOf(column)}
+		p.CSV, p.Terms = v.csvLink(id), []term{termOf(column)}
 	}
 	return p
 }

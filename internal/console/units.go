@@ -3,7 +3,6 @@ package console
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
@@ -146,12 +146,16 @@ func duration(ms float64) string {
 
 func timeValue(t time.Time) value { return value(apiTime(t)) }
 
-// clock writes a time in the gateway's zone, with only as much of the date as it needs.
 func (v *visit) clock(text value) string {
 	t, err := time.Parse(time.RFC3339, string(text))
 	if err != nil {
 		return null
 	}
+	return v.clockTime(t)
+}
+
+// clockTime writes a time in the gateway's zone, with only as much of the date as it needs.
+func (v *visit) clockTime(t time.Time) string {
 	switch t = t.In(v.cfg.Timezone); {
 	case t.Year() != v.now.Year():
 		return t.Format("2 Jan 2006 15:04")
@@ -161,11 +165,9 @@ func (v *visit) clock(text value) string {
 	return t.Format("15:04:05")
 }
 
-var utcTimes = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
-
 // explanation joins a pool's sentences, with their times as the rest of the page has them.
 func (v *visit) explanation(sentences ...string) string {
-	return utcTimes.ReplaceAllStringFunc(strings.Join(sentences, " "), func(t string) string { return v.clock(value(t)) })
+	return audit.RewriteTimes(strings.Join(sentences, " "), v.clockTime)
 }
 
 // sentence makes one of a message that was written to follow a colon.

@@ -24,6 +24,7 @@ type visit struct {
 	token config.Token
 	api   *admin.Client
 	now   time.Time
+	once  string // tells the forms of this page from those of any other
 
 	filter
 	problems []string
@@ -60,7 +61,8 @@ type report struct {
 	Data  []row
 	Total row
 
-	Holdout, Breaches, Missing, Demand []row
+	Holdout, Gains, Breaches, Missing, Demand []row
+	ReplacedSpend                             []row `json:"replaced_spend"`
 }
 
 // report reads one for the visit's period, team and model. Changes are pairs of name and value; an empty value removes one.
@@ -78,16 +80,16 @@ func (v *visit) tryReport(name string, changes ...string) (r report, err error) 
 	return r, err
 }
 
-// rows decodes a page of records or of the audit log.
-func (v *visit) rows(page admin.Page, err error) []row {
-	if !v.ok(err) {
-		return nil
-	}
-	rows := make([]row, len(page.Data))
+// records reads a page of them.
+func (v *visit) records(query url.Values) (rows []row, next string, err error) {
+	page, err := v.api.Records(v.r.Context(), query)
+	rows = make([]row, len(page.Data))
 	for i, text := range page.Data {
-		v.ok(json.Unmarshal(text, &rows[i]))
+		if err := json.Unmarshal(text, &rows[i]); err != nil {
+			return nil, "", err
+		}
 	}
-	return rows
+	return rows, page.Next, err
 }
 
 func changed(query url.Values, changes ...string) url.Values {
@@ -117,4 +119,16 @@ func (v *visit) drill(path string, changes ...string) string {
 // here returns the address of this page, with all its parameters.
 func (v *visit) here(changes ...string) string {
 	return address(v.r.URL.Path, changed(v.query, append([]string{"done", "", "csv", ""}, changes...)...))
+}
+
+// selection returns the parameters that say what the page is about, without the place in a long table.
+func (v *visit) selection() url.Values { return changed(v.query, "done", "", "csv", "", "cursor", "") }
+
+func (v *visit) csvLink(table string) string { return v.here("csv", table, "cursor", "") }
+
+// keepFiltersOfReferrer is for a page whose address has no filters, so that its links lead back to the same list.
+func (v *visit) keepFiltersOfReferrer() {
+	if from, err := url.Parse(v.r.Referer()); err == nil && from.Path == "/requests" && len(v.query) == 0 {
+		v.query = changed(from.Query(), "done", "", "csv", "")
+	}
 }

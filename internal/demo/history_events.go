@@ -40,7 +40,7 @@ func (h *history) writeEvents(store *ledger.Store) {
 		return audit.Entry{Time: h.incident.Add(after), Kind: audit.Level, By: by, Model: big, From: string(from), Level: string(to), Text: text, Reason: reason}
 	}
 	drain := func(after time.Duration, text, reason string) audit.Entry {
-		return audit.Entry{Time: h.incident.Add(after), Kind: audit.Drain, By: operator, Backend: failed, Text: text, Reason: reason}
+		return audit.Entry{Time: h.incident.Add(after), Kind: audit.Drain, By: operator, Backend: failed, Models: []string{big}, Text: text, Reason: reason}
 	}
 	entries := []audit.Entry{
 		level(0, audit.Automatic, policy.Normal, policy.Shed, "big went from normal to shed.", "the queue kept growing; the pool was short of seats"),

@@ -15,8 +15,9 @@ import (
 
 // Request says what an export covers.
 type Request struct {
-	Team     string    // empty for all
-	From, To time.Time // To is exclusive; a zero time sets no limit
+	Only     ledger.Filter
+	Search   ledger.Search // of records
+	From, To time.Time     // To is exclusive; a zero time sets no limit
 	Zone     *time.Location
 
 	// Complete fills in what is worked out when a page of records is read. It may be nil.

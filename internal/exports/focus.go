@@ -106,7 +106,7 @@ func writeFOCUS(ctx context.Context, reader *ledger.Reader, req Request, out she
 		if !req.To.IsZero() && end.After(req.To) {
 			end = req.To
 		}
-		charges, err := chargesOf(ctx, reader, req.Team, start, end)
+		charges, err := chargesOf(ctx, reader, req.Only, start, end)
 		if err != nil {
 			return err
 		}
@@ -122,13 +122,13 @@ func writeFOCUS(ctx context.Context, reader *ledger.Reader, req Request, out she
 	return nil
 }
 
-func chargesOf(ctx context.Context, reader *ledger.Reader, onlyTeam string, start, end time.Time) ([]charge, error) {
-	groups, err := reader.Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Team, ledger.Model}, From: start, To: end})
+func chargesOf(ctx context.Context, reader *ledger.Reader, only ledger.Filter, start, end time.Time) ([]charge, error) {
+	groups, err := reader.Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Team, ledger.Model}, From: start, To: end, Only: only})
 	var charges []charge
 	for _, g := range groups {
 		team, model := g.Labels[ledger.Team], g.Labels[ledger.Model]
 		add := func(kind string, tokens int64, cost meter.USD) {
-			if (onlyTeam == "" || onlyTeam == team) && (tokens != 0 || cost != 0) {
+			if tokens != 0 || cost != 0 {
 				charges = append(charges, charge{start, end, team, model, kind, tokens, cost, g.UnpricedTokens > 0})
 			}
 		}

@@ -57,7 +57,7 @@ func writeRecords(ctx context.Context, reader *ledger.Reader, req Request, out s
 		places[column.Name] = i
 	}
 	cells, encoded := make([]string, len(recordColumns)), []byte(nil)
-	for query := (ledger.Query{Team: req.Team, From: req.From, To: req.To, Limit: ledger.MaxLimit}); ; {
+	for query := (ledger.Query{Team: req.Only.Team, Model: req.Only.Model, Search: req.Search, From: req.From, To: req.To, Limit: ledger.MaxLimit}); ; {
 		page, err := reader.Records(ctx, query)
 		if err == nil && req.Complete != nil {
 			err = req.Complete(ctx, page.Data)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/audit"
 )
@@ -39,9 +40,13 @@ func insertEntries(ctx context.Context, tx *txn, entries []audit.Entry) error {
 
 // AuditQuery selects entries of the audit log. A zero field selects them all.
 type AuditQuery struct {
-	Query
-	Kind      audit.Kind
-	By, Class string
+	From, To time.Time // To is exclusive
+	Limit    int       // as in a [Query]
+	Cursor   string
+	Kind     audit.Kind
+	By       string
+	// AppliesTo keeps the entries that are about some traffic, or about more that includes it.
+	AppliesTo audit.Traffic
 }
 
 // AuditPage is some of the entries that a query selects, as they were stored.
@@ -53,45 +58,70 @@ type AuditPage struct {
 // Audit returns a page of the audit log, newest first.
 func (r *Reader) Audit(ctx context.Context, q AuditQuery) (AuditPage, error) {
 	times := spanOf(q.From, q.To)
-	beforeTime, beforeID := times.to, ""
+	passed := auditPosition{time: times.to}
 	if q.Cursor != "" {
 		digits, id, cut := strings.Cut(q.Cursor, ".")
 		t, err := strconv.ParseInt(digits, 10, 64)
 		if !cut || err != nil || t > latest {
 			return AuditPage{}, ErrBadCursor
 		}
-		beforeTime, beforeID, times.to = t, id, min(times.to, t+1)
+		passed = auditPosition{t, id}
 	}
-	page, err := r.auditPage(ctx, q.limit(), `SELECT time, id, json FROM audit
-		WHERE time >= $1 AND time < $2 AND (time < $3 OR id < $4)
-		AND $5 IN ('', kind) AND $6 IN ('', actor) AND $7 IN ('', model) AND $8 IN ('', team) AND $9 IN ('', class)
-		ORDER BY time DESC, id DESC LIMIT $10`,
-		times.from, times.to, beforeTime, beforeID, string(q.Kind), q.By, q.Model, q.Team, q.Class, q.limit()+1)
-	if err != nil {
-		return AuditPage{}, fmt.Errorf("read the audit log: %w", err)
+	// One entry past the limit shows that there is another page.
+	limit, page := Query{Limit: q.Limit}.limit(), AuditPage{Data: []json.RawMessage{}}
+	for size := limit + 1; ; size = MaxLimit + 1 {
+		batch, err := r.auditRows(ctx, `SELECT time, id, json FROM audit
+			WHERE time >= $1 AND time < $2 AND (time < $3 OR id < $4) AND $5 IN ('', kind) AND $6 IN ('', actor)
+			AND ($7 = '' OR model IN ('', $7)) AND ($8 = '' OR team IN ('', $8)) AND ($9 = '' OR class IN ('', $9))
+			ORDER BY time DESC, id DESC LIMIT $10`,
+			times.from, min(times.to, passed.time+1), passed.time, passed.id, string(q.Kind), q.By,
+			q.AppliesTo.Model, q.AppliesTo.Team, q.AppliesTo.Class, size)
+		if err != nil {
+			return AuditPage{}, fmt.Errorf("read the audit log: %w", err)
+		}
+		for _, row := range batch {
+			if row.entry.AppliesTo(q.AppliesTo) {
+				if len(page.Data) == limit {
+					page.Next = new(fmt.Sprintf("%d.%s", passed.time, passed.id))
+					return page, nil
+				}
+				page.Data = append(page.Data, row.stored)
+			}
+			passed = row.auditPosition
+		}
+		if len(batch) < size {
+			return page, nil
+		}
 	}
-	return page, nil
 }
 
-// auditPage takes a row past the limit to show that there is another page.
-func (r *Reader) auditPage(ctx context.Context, limit int, query string, args ...any) (AuditPage, error) {
-	page := AuditPage{Data: []json.RawMessage{}}
+// auditPosition is an entry's place in the log.
+type auditPosition struct {
+	time int64
+	id   string
+}
+
+type auditRow struct {
+	auditPosition
+	stored []byte
+	entry  audit.Entry
+}
+
+func (r *Reader) auditRows(ctx context.Context, query string, args ...any) (batch []auditRow, err error) {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return page, err
+		return nil, err
 	}
 	defer rows.Close()
-	var at int64
-	var id, text string
 	for rows.Next() {
-		if len(page.Data) == limit {
-			page.Next = new(fmt.Sprintf("%d.%s", at, id))
-			break
+		var row auditRow
+		if err := rows.Scan(&row.time, &row.id, &row.stored); err != nil {
+			return nil, err
 		}
-		if err := rows.Scan(&at, &id, &text); err != nil {
-			return page, err
+		if err := json.Unmarshal(row.stored, &row.entry); err != nil {
+			return nil, fmt.Errorf("entry %s: %w", row.id, err)
 		}
-		page.Data = append(page.Data, json.RawMessage(text))
+		batch = append(batch, row)
 	}
-	return page, rows.Err()
+	return batch, rows.Err()
 }

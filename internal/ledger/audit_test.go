@@ -51,10 +51,11 @@ func TestAuditIsPagedAndFiltered(t *testing.T) {
 			"da":   {Kind: audit.Level},
 			"ba":   {By: "oncall"},
 			"dc":   {By: audit.Automatic},
-			"a":    {Class: "batch"},
-			"b":    {Query: Query{Team: "red"}},
-			"d":    {Query: Query{From: later, Model: "big"}},
-			"cba":  {Query: Query{To: later}},
+			"dca":  {AppliesTo: audit.Traffic{Class: "batch"}},
+			"c":    {AppliesTo: audit.Traffic{Model: "small"}},
+			"b":    {AppliesTo: audit.Traffic{Team: "red", TeamModels: []string{"small"}, Confined: true}},
+			"d":    {From: later, AppliesTo: audit.Traffic{Model: "big"}},
+			"cba":  {To: later},
 		} {
 			for q.Limit = range 3 {
 				if got := audited(t, s.Reader(), q); got != want {
@@ -62,7 +63,7 @@ func TestAuditIsPagedAndFiltered(t *testing.T) {
 				}
 			}
 		}
-		if _, err := s.Reader().Audit(t.Context(), AuditQuery{Query: Query{Cursor: "b1_1"}}); !errors.Is(err, ErrBadCursor) {
+		if _, err := s.Reader().Audit(t.Context(), AuditQuery{Cursor: "b1_1"}); !errors.Is(err, ErrBadCursor) {
 			t.Errorf("a cursor of records gave %v", err)
 		}
 	})

@@ -9,9 +9,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// rulesShown is how many volatile lines one row gives a rule for.
-const rulesShown = 3
-
 var missMeasures = []measure{
 	requests,
 	{"lost_tokens", func(s ledger.Sums) cell { return count(s.LostTokens) }},
@@ -25,32 +22,37 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 		return nil, err
 	}
 	by := chosen.with(ledger.Cause)
-	byLine, err := by.with(ledger.Line).groups(ctx, reader, req)
-	if err != nil {
-		return nil, err
-	}
 	lines, err := ledger.VolatileLines.All(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
+	adviser := adviser{lines: lines}
+	parts, err := adviser.groups(ctx, reader, by, req)
+	if err != nil {
+		return nil, err
+	}
 
-	byLine = slices.DeleteFunc(byLine, func(g ledger.Group) bool { return g.Labels[ledger.Cause] == "" })
-	slices.SortStableFunc(byLine, func(a, b ledger.Group) int { return cmp.Or(by.compare(a, b), byLoss(a, b)) })
+	slices.SortFunc(parts, by.compare)
 	var rows []missRow
-	for _, group := range byLine {
-		if len(rows) == 0 || by.compare(rows[len(rows)-1].Group, group) != 0 {
-			rows = append(rows, missRow{Group: ledger.Group{Start: group.Start, Labels: group.Labels}})
+	for _, part := range parts {
+		if len(rows) == 0 || by.compare(rows[len(rows)-1].Group, part) != 0 {
+			empty := ledger.Group{Start: part.Start, Labels: part.Labels}
+			rows = append(rows, missRow{Group: empty, gainable: empty})
 		}
-		rows[len(rows)-1].add(group, lines)
+		rows[len(rows)-1].add(part.Sums, adviser.remedyFor(&part), lines[part.Labels[ledger.Line]])
 	}
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.Group, b.Group) })
 
 	groups, suggestions := make([]ledger.Group, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
-		groups[i], suggestions[i] = row.Group, label(row.suggestion())
+		slices.SortFunc(row.advice, (*advice).compare)
+		groups[i], suggestions[i] = row.Group, label(suggestion(cache.Cause(row.Labels[ledger.Cause]), row.advice))
 	}
 	table := tabulate(by, groups, missMeasures)
 	table.addNotes("suggestion", suggestions)
+	if gains := gainsAnnex(by, rows); len(gains.rows) > 0 {
+		table.annexes = append(table.annexes, gains)
+	}
 	return table, addHoldout(ctx, table, reader, chosen, req)
 }
 
@@ -60,26 +62,19 @@ func byLoss(a, b ledger.Group) int {
 
 type missRow struct {
 	ledger.Group
-	rules   []string // for the lines that cost most
-	learned bool     // one of its lines is moved by now
+	gainable ledger.Group // the part that acting now would spare
+	advice   []*advice
 }
 
-func (r *missRow) add(group ledger.Group, lines map[string]cache.VolatileLine) {
-	r.Add(group.Sums)
-	line, known := lines[group.Labels[ledger.Line]]
-	if known && len(r.rules) < rulesShown && !slices.Contains(r.rules, line.Pattern.Rule()) {
-		r.rules, r.learned = append(r.rules, line.Pattern.Rule()), r.learned || line.State == cache.On
+func (r *missRow) add(sums ledger.Sums, remedy remedy, line cache.VolatileLine) {
+	if r.Add(sums); remedy.gains() {
+		r.gainable.Add(sums)
 	}
-}
-
-func (r *missRow) suggestion() string {
-	switch {
-	case len(r.rules) == 0:
-		return cache.Cause(r.Labels[ledger.Cause]).Suggestion()
-	case r.learned:
-		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + cache.SuggestRules(r.rules)
+	i := slices.IndexFunc(r.advice, func(a *advice) bool { return a.remedy == remedy && a.line.ID == line.ID })
+	if i < 0 {
+		i, r.advice = len(r.advice), append(r.advice, &advice{remedy: remedy, line: line})
 	}
-	return cache.SuggestRules(r.rules)
+	r.advice[i].Add(sums)
 }
 
 var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerAnswer, outcomeShare, passRate}

@@ -148,4 +148,6 @@ type Rule struct {
 	Match   string    `json:"match"`   // for a rule in the configuration
 	Since   time.Time `json:"since"`
 	By      string    `json:"by,omitempty"` // who switched it, if anyone did
+	// Models are those whose settings let it act for its team. With none, it moves nothing even while it is on.
+	Models []string `json:"models"`
 }

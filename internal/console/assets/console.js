@@ -17,9 +17,14 @@ document.addEventListener("submit", (event) => {
   }
 });
 
+// The forms that choose what a page shows act as one: each also sends what has been typed into the others.
 // Addresses are for sharing, so they leave out what is empty.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (target.method !== "get") return;
+  for (const form of document.forms) {
+    if (form.method !== "get") continue;
+    for (const field of form.elements) if (field.name && field.type !== "hidden") formData.set(field.name, field.value);
+  }
   for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
 });
 
@@ -37,36 +42,56 @@ function closePopups(except) {
 document.addEventListener("click", (event) => closePopups(event.target));
 document.addEventListener("keydown", (event) => event.key === "Escape" && closePopups(null));
 
-// A part is left alone while its definition is open, or its text is selected.
-function inUse(part) {
+// A part that was replaced between a press and its release would lose the click.
+let pressing = false;
+document.addEventListener("pointerdown", (event) => (pressing = event.button === 0 && !event.target.closest("select")));
+for (const type of ["pointerup", "pointercancel", "contextmenu"]) document.addEventListener(type, () => (pressing = false));
+
+let typed = false;
+document.addEventListener("input", ({ target }) => (typed ||= target.form?.method === "post"));
+
+function hasSelection(part) {
   const selection = getSelection();
-  return part.querySelector("details[open]") || (!selection.isCollapsed && part.contains(selection.anchorNode));
+  return !selection.isCollapsed && part.contains(selection.anchorNode);
 }
 
 const focusable = "a, button, summary, [tabindex]";
+const identity = (element) => element.closest("form")?.innerHTML ?? element.getAttribute("href") ?? element.tagName;
 
-// replace keeps the scroll of a table, and the keyboard's place. If what had the
-// focus has changed, the part waits: Enter must not press another replica's button.
+// replace keeps the scroll of a table and the keyboard's place. If what had the
+// focus has gone, its table takes it and no neighbour does: Enter must not press another replica's button.
 function replace(part, fresh) {
-  const place = [...part.querySelectorAll(focusable)].indexOf(document.activeElement);
-  const heir = fresh.querySelectorAll(focusable)[place];
-  const identity = (element) => element?.closest("form")?.innerHTML ?? element?.getAttribute("href") ?? element?.tagName;
-  if (place >= 0 && identity(heir) !== identity(document.activeElement)) return;
+  const focused = part.contains(document.activeElement) && identity(document.activeElement);
   const scrolled = part.querySelector(".scroll")?.scrollLeft;
   part.replaceWith(fresh);
   if (scrolled) fresh.querySelector(".scroll")?.scrollTo(scrolled, 0);
-  heir?.focus({ preventScroll: true });
+  if (focused) {
+    const heir = [...fresh.querySelectorAll(focusable)].find((element) => identity(element) === focused);
+    (heir ?? fresh.querySelector(".scroll"))?.focus({ preventScroll: true });
+  }
 }
 
+// refresh returns the state to show, which is Live only if the whole page is up to date.
 async function refresh() {
   const response = await fetch(address, { signal: AbortSignal.timeout(30_000) });
-  if (response.redirected) return location.reload(); // the session has ended
-  if (!response.ok) throw new Error(response.statusText);
+  if (response.redirected) {
+    if (!typed) location.reload(); // what has been typed is kept through signing in only if it is sent
+    return "Signed out";
+  }
+  if (!response.ok) return "Not connected";
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  // The forms stay those of this page, so that a table whose rows are the same is seen to be the same.
+  const once = document.querySelector("input[name=once]")?.value;
+  if (once) for (const field of page.querySelectorAll("input[name=once]")) field.value = once;
+  let state = "Live";
   for (const fresh of page.querySelectorAll("[data-live]")) {
     const part = document.getElementById(fresh.id);
-    if (part && !part.isEqualNode(fresh) && !inUse(part)) replace(part, fresh);
+    if (part?.querySelector("details[open]")) fresh.querySelector("details")?.setAttribute("open", "");
+    if (!part || part.isEqualNode(fresh)) continue;
+    if (pressing || hasSelection(part)) state = "Paused while you select";
+    else replace(part, fresh);
   }
+  return state;
 }
 
 const live = document.getElementById("live");
@@ -79,7 +104,7 @@ if (live) {
   const every = Number(document.body.dataset.refresh);
   const turn = async () => {
     if (!paused && !document.hidden) {
-      const state = await refresh().then(() => "Live", () => "Not connected");
+      const state = await refresh().catch(() => "Not connected");
       if (!paused) show(state);
     }
     setTimeout(turn, every);

@@ -1,0 +1,175 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// remedy is what would have spared some misses. The first three gain nothing.
+type remedy uint8
+
+const (
+	nothingToGain remedy = iota
+	heldOut
+	alreadyMoved
+
+	byCause         // the cause's own suggestion
+	switchRuleOn    // a learned rule is waiting
+	addRule         // to the configuration
+	standardizeOn   // no rule can act until then
+	changeThePrompt // a rule is on, and can't reach these prompts
+)
+
+func (r remedy) gains() bool { return r >= byCause }
+
+// ruleSettles is how long a new rule gets before misses count against it, as each prefix misses once more when its line moves.
+const ruleSettles = 10 * time.Minute
+
+// adviser judges misses by the rules and the settings as they are now.
+type adviser struct {
+	lines map[string]cache.VolatileLine
+	cfg   *config.Config // nil if it is not known
+}
+
+// settled returns the start of the first whole hour in which a rule that is on should have had its effect.
+func settled(line cache.VolatileLine) time.Time {
+	return line.Since.Add(ruleSettles + time.Hour).Truncate(time.Hour)
+}
+
+// groups reads the misses by all that their remedy depends on, which includes whether they came before their rule.
+func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping, req Request) ([]ledger.Group, error) {
+	cuts := []time.Time{time.Unix(0, 0), time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)} // the ledger's own limits
+	for _, line := range a.lines {
+		if line.State == cache.On && (req.Only.Team == "" || req.Only.Team == line.Team) {
+			cuts = append(cuts, settled(line))
+		}
+	}
+	slices.SortFunc(cuts, time.Time.Compare)
+
+	query := by.with(ledger.Line).with(ledger.Holdout).with(ledger.Team).with(ledger.Model).query(req)
+	calendar := query.Period
+	query.Period = func(t time.Time) (start, end time.Time) {
+		next := 1
+		for next < len(cuts)-1 && !cuts[next].After(t) {
+			next++
+		}
+		start, end = cuts[next-1].In(req.Zone), cuts[next]
+		if calendar != nil {
+			from, to := calendar(t)
+			start, end = slices.MaxFunc([]time.Time{start, from}, time.Time.Compare), slices.MinFunc([]time.Time{end, to}, time.Time.Compare)
+		}
+		return start, end
+	}
+	groups, err := reader.Groups(ctx, query)
+	return slices.DeleteFunc(groups, func(g ledger.Group) bool { return g.Labels[ledger.Cause] == "" }), err
+}
+
+func (a adviser) remedyFor(g *ledger.Group) remedy {
+	cause := cache.Cause(g.Labels[ledger.Cause])
+	line, named := a.lines[g.Labels[ledger.Line]]
+	switch {
+	case g.LostTokens == 0 || cause == cache.TooShort:
+		return nothingToGain
+	case g.Labels[ledger.Holdout] == "true" && cause.MendedByStandardizing():
+		return heldOut
+	case !named:
+		return byCause
+	}
+	settings, known := a.settings(g.Labels[ledger.Team], g.Labels[ledger.Model])
+	acts := !known || line.ActsUnder(settings)
+	switch {
+	case known && settings.Mode == config.StandardizeOff:
+		return standardizeOn
+	case known && line.HasRuleIn(settings):
+		return alreadyMoved
+	case line.State == cache.Seen || !acts:
+		return addRule
+	case line.State != cache.On:
+		return switchRuleOn
+	case g.Start.Before(settled(line)):
+		return alreadyMoved
+	}
+	return changeThePrompt
+}
+
+func (a adviser) settings(team, model string) (settings config.Standardize, known bool) {
+	if a.cfg == nil {
+		return settings, false
+	}
+	return a.cfg.StandardizeFor(team, model)
+}
+
+// advice is one remedy, for one line if there is one, and the losses that it is for.
+type advice struct {
+	remedy remedy
+	line   cache.VolatileLine
+	ledger.Sums
+}
+
+// compare puts first what gains most.
+func (x *advice) compare(y *advice) int {
+	rank := func(a *advice) int {
+		if a.remedy.gains() {
+			return int(byCause)
+		}
+		return int(a.remedy)
+	}
+	return cmp.Or(rank(y)-rank(x), cmp.Compare(y.Lost, x.Lost), cmp.Compare(y.LostTokens, x.LostTokens), cmp.Compare(x.line.ID, y.line.ID))
+}
+
+// rulesShown is how many volatile lines one row gives a rule for.
+const rulesShown = 3
+
+// suggestion words the first of a row's advice.
+func suggestion(cause cache.Cause, all []*advice) string {
+	best := all[0]
+	var rules []string
+	for _, a := range all {
+		if a.remedy == best.remedy && a.line.ID != "" && len(rules) < rulesShown && !slices.Contains(rules, a.line.Pattern.Rule()) {
+			rules = append(rules, a.line.Pattern.Rule())
+		}
+	}
+	switch best.remedy {
+	case heldOut:
+		return "Nothing to do: these are the holdout's, which is left as it comes for comparison."
+	case alreadyMoved:
+		return fmt.Sprintf("Nothing to do: a rule now takes care of the line '%s'.", best.line.Pattern.Regexp())
+	case switchRuleOn:
+		return fmt.Sprintf("Switch on the learned rule %s, which moves the line '%s'.", best.line.ID, best.line.Pattern.Regexp())
+	case addRule:
+		return cache.SuggestRules(rules)
+	case standardizeOn:
+		return "Turn standardising on, as no rule acts while its mode is off. " + cache.SuggestRules(rules)
+	case changeThePrompt:
+		return fmt.Sprintf("Have the application put the line '%s' last. Its rule is on, but can't move it in a stored response, "+
+			"after a prefill, or where the client turns standardising off.", best.line.Pattern.Regexp())
+	case nothingToGain, byCause:
+	}
+	return cause.Suggestion()
+}
+
+// gainsAnnex lists the rows that have something left to gain, the most first.
+func gainsAnnex(by grouping, rows []missRow) annex {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r missRow) bool { return r.gainable.LostTokens == 0 })
+	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.gainable, b.gainable) })
+	groups, rules := make([]ledger.Group, len(rows)), make([]cell, len(rows))
+	for i, row := range rows {
+		if groups[i] = row.gainable; row.advice[0].remedy == switchRuleOn {
+			rules[i] = label(row.advice[0].line.ID)
+		}
+	}
+	t := tabulate(by, groups, []measure{
+		{"gainable_tokens", func(s ledger.Sums) cell { return count(s.LostTokens) }},
+		{"gainable_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Lost) }},
+	})
+	t.addNotes("rule", rules)
+	t.total = nil
+	return annex{"gains", t}
+}
