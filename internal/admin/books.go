@@ -61,7 +61,7 @@ func (b books) report(w http.ResponseWriter, r *http.Request, caller config.Toke
 			return badRequest(term, "%s goes with the commitment report and the packet.", term)
 		}
 	}
-	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets(), Plan: b.config().Fleet}
+	request := report.Request{Zone: b.config().Timezone, Targets: b.config().Targets(), Plan: b.config().Fleet, Config: b.config()}
 	request.Only, request.Confined = ledger.Filter{Team: params.Get("team"), Model: b.ownName(params.Get("model"))}, caller.Team != ""
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = b.period(params); err != nil {

@@ -91,7 +91,7 @@ var glossary = map[string]term{
 	"expires":             {"Expires", moment, ""},
 
 	"busy_fraction":      {"GPUs busy", percent, "Busy GPU hours ÷ paid GPU hours."},
-	"cost_per_task_usd":  {"Cost per task", dollars, "GPU spend ÷ qualified tasks."},
+	"cost_per_task_usd":  {"Cost per task", dollars, "GPU spend and hosted providers' charges ÷ the qualified tasks whose cost is known."},
 	"slo_attainment":     {"SLO attainment", percent, "Time spent on requests that met their objective ÷ time spent on all that have one."},
 	"commit_coverage":    {"Committed", percent, "Committed GPU hours ÷ paid GPU hours."},
 	"lead_time_p50_days": {"Lead time", days, "The median time from a model being ready to its serving, from imported releases."},

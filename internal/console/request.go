@@ -85,49 +85,6 @@ func timeline(r *meter.Record) (stretches []stretch) {
 	return stretches
 }
 
-// costPanel shows amounts exactly, so that the sum can be checked.
-func (v *visit) costPanel(r *meter.Record) *panel {
-	spec := tableSpec{
-		id: "cost", title: "Cost, worked out", columns: []string{"part", "tokens", "price", "amount_usd"},
-		empty: "Its model has no price, so it is metered only in tokens.",
-		decorate: func(r row, column string, c *cell) {
-			if termOf(column).unit == dollars && r[column] != "" {
-				c.Text = exactDollars(r[column])
-			} else if r[column] == "" {
-				c.Text = ""
-			}
-		},
-	}
-	if !r.Price.Known {
-		if r.Cost.Known {
-			spec.empty = "It reached no engine, and cost nothing."
-		}
-		return v.table(spec)
-	}
-	price, cost := r.Price.Value, r.Cost.Value
-	line := func(part string, n int64, rate, amount meter.USD) row {
-		return row{"part": value(part), "tokens": numeric(n), "price": value(rate.String()), "amount_usd": value(amount.String())}
-	}
-	spec.rows = []row{
-		line("Cached prompt", r.Tokens.Cached, price.CachedInput, cost.Cached), line("Uncached prompt", r.Tokens.Uncached(), price.Input, cost.Uncached),
-		line("Output", r.Tokens.Output, price.Output, cost.Output),
-	}
-	spec.total = row{"tokens": numeric(r.Tokens.Prompt + r.Tokens.Output), "amount_usd": value(cost.Total().String())}
-	pane := v.table(spec)
-	pane.Table.Total[2].Text, pane.Table.Total[3].Text = "", exactDollars(spec.total["amount_usd"])
-	note := func(when bool, format string, args ...any) {
-		if when {
-			pane.Notes = append(pane.Notes, item{Text: fmt.Sprintf(format, args...)})
-		}
-	}
-	note(r.Tokens.CacheWrite > 0, "%d of the uncached tokens were written to the cache, at $%s, or $%s for an hour.", r.Tokens.CacheWrite, price.CacheWrite, price.CacheWrite1h)
-	note(r.UsageSource == meter.Estimated, "The engine gave no usage, so the tokens are estimated.")
-	note(cost.Saved > 0, "Caching saved $%s.", cost.Saved)
-	note(cost.DownshiftSaved > 0, "The smaller model saved $%s.", cost.DownshiftSaved)
-	note(r.GPUCost.Known, "Its share of its replica's busy GPU cost is $%s, which is not added to this.", r.GPUCost.Value)
-	return pane
-}
-
 func factsPanel(fields row) *panel {
 	pane := &panel{ID: "facts", Title: "Who and where"}
 	for _, name := range []string{"team", "org", "product", "key", "class", "task", "user", "tags", "model_requested", "model", "backend", "template", "gateway", "trace_id"} {

@@ -115,6 +115,9 @@ func money(n float64) string {
 
 // exactDollars keeps every digit, and shows at least the cents.
 func exactDollars(v value) string {
+	if size, negative := strings.CutPrefix(string(v), "-"); negative {
+		return "−" + exactDollars(value(size))
+	}
 	whole, fraction, _ := strings.Cut(string(v), ".")
 	return "$" + whole + "." + fraction + "00"[min(len(fraction), 2):]
 }

@@ -26,7 +26,7 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 	if err != nil {
 		return nil, err
 	}
-	adviser := adviser{lines: lines}
+	adviser := adviser{lines, req.Config}
 	parts, err := adviser.groups(ctx, reader, by, req)
 	if err != nil {
 		return nil, err

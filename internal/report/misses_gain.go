@@ -12,13 +12,14 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// remedy is what would have spared some misses. The first three gain nothing.
+// remedy is what would have spared some misses. Those before byCause gain nothing.
 type remedy uint8
 
 const (
 	nothingToGain remedy = iota
 	heldOut
 	alreadyMoved
+	movedIfAuto // a learned rule is on, and the model's settings are not known
 
 	byCause         // the cause's own suggestion
 	switchRuleOn    // a learned rule is waiting
@@ -93,10 +94,12 @@ func (a adviser) remedyFor(g *ledger.Group) remedy {
 		return addRule
 	case line.State != cache.On:
 		return switchRuleOn
-	case g.Start.Before(settled(line)):
-		return alreadyMoved
+	case !g.Start.Before(settled(line)):
+		return changeThePrompt
+	case !known:
+		return movedIfAuto
 	}
-	return changeThePrompt
+	return alreadyMoved
 }
 
 func (a adviser) settings(team, model string) (settings config.Standardize, known bool) {
@@ -141,6 +144,8 @@ func suggestion(cause cache.Cause, all []*advice) string {
 		return "Nothing to do: these are the holdout's, which is left as it comes for comparison."
 	case alreadyMoved:
 		return fmt.Sprintf("Nothing to do: a rule now takes care of the line '%s'.", best.line.Pattern.Regexp())
+	case movedIfAuto:
+		return "Nothing to do while the mode is auto, which now moves the line. In another mode it takes the rule " + rules[0]
 	case switchRuleOn:
 		return fmt.Sprintf("Switch on the learned rule %s, which moves the line '%s'.", best.line.ID, best.line.Pattern.Regexp())
 	case addRule:

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/sheet"
@@ -46,6 +47,8 @@ type Request struct {
 	Targets map[string]slo.Targets
 	// Plan is the fleet's. With nil, the ledger's applies.
 	Plan *finance.Plan
+	// Config has the settings that advice on misses goes by. It may be nil.
+	Config *config.Config
 
 	Commitment        Commitment
 	TargetUtilisation float64 // the share of its time that a GPU in service should be busy; 0 means 0.7
