@@ -51,6 +51,8 @@ type Config struct {
 	Files []string
 	// Warnings are about settings that work but probably not as was meant.
 	Warnings []string
+
+	layout layout // of the file
 }
 
 // Admin configures the admin port.

@@ -58,7 +58,7 @@ func Load(path string, o Overrides) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Files = slices.Insert(c.Files, 0, path)
+	c.Files, c.layout = slices.Insert(c.Files, 0, path), layoutOf(data)
 	return c, nil
 }
 

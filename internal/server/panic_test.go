@@ -13,7 +13,7 @@ func TestAPanicInBackgroundWorkRestartsThatTask(t *testing.T) {
 	g.PanicAt("reload refused")
 	g.WriteConfig("models: [")
 	gatewaytest.Eventually(t, "the panic is in the status", func() bool {
-		return strings.Contains(g.Do(http.MethodGet, g.AdminURL+"/api/v1/status", "").Body, `"task":"configuration watch","panics":1`)
+		return strings.Contains(g.Do(http.MethodGet, g.AdminURL+"/api/v1/status", "").Body, `"task":"reload","panics":1`)
 	})
 	if logged := g.Log(); !strings.Contains(logged, "level=ERROR") || !strings.Contains(logged, "reload.go") {
 		t.Errorf("the log has no error with a stack:\n%s", logged)

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 // Source is where a gateway's configuration comes from. Its methods may be called concurrently.
@@ -29,7 +30,16 @@ func (s *Server) reloadOnChange(ctx context.Context) {
 
 // Reload puts the source's present configuration into force, whole or not at all.
 // By says who asked, for the audit log.
-func (s *Server) Reload(by string) error {
+func (s *Server) Reload(by string) (err error) {
+	// SIGHUP's handler has no supervisor of its own.
+	if panicked := supervise.Try(s.log, "reload", func() { err = s.reload(by) }); panicked != nil {
+		s.reloadError.Store(new(panicked.Error()))
+		return panicked
+	}
+	return err
+}
+
+func (s *Server) reload(by string) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	if state := s.State(); state != status.Ready {
@@ -38,6 +48,9 @@ func (s *Server) Reload(by string) error {
 	next, err := s.source.Load()
 	if err == nil {
 		err = errors.Join(needsRestart(s.Config(), next), s.checkDefinition(next))
+	}
+	if err == nil && by == audit.Automatic {
+		err = s.Config().CheckUnattended(next)
 	}
 	if err != nil {
 		s.reloadError.Store(new(err.Error()))

@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,37 +25,66 @@ type FileSource struct {
 	Path      string
 	Overrides config.Overrides
 
-	mu     sync.Mutex
-	loaded stamps // as they were for the last Load
-	failed bool   // the last Load did
+	mu      sync.Mutex
+	loaded  stamps // as they were for the last Load
+	failed  bool   // the last Load did
+	writers writers
 }
 
 // stamps holds each file's information, or nil for one that can't be found.
 type stamps map[string]os.FileInfo
 
-// Load implements Source.
+// Load implements Source. It refuses files that are being written, except at the
+// first call, when there is no running configuration to keep instead.
 func (f *FileSource) Load() (*config.Config, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.loaded == nil {
+	first := f.loaded == nil
+	if first {
 		f.loaded = stamps{f.Path: nil}
 	}
-	// Stamped before reading, so that a change in between is not missed.
-	before := f.loaded.retaken()
-	f.loaded = before
-	cfg, err := config.Load(f.Path, f.Overrides)
-	if f.failed = err != nil; f.failed {
-		return nil, err
+	cfg, err := f.readAtRest()
+	path := f.beingWritten()
+	if path == "" && err == nil && !f.loaded.retaken().equal(f.loaded) && !first {
+		path = f.Path // its writer was at work during the reading, and has only now finished
 	}
-	f.loaded = stamps{}
-	for _, path := range cfg.Files {
-		info, known := before[path]
-		if !known {
-			info, _ = os.Stat(path)
+	if path != "" && !first {
+		cfg, err = nil, fmt.Errorf("%s is still being written; it will be loaded once its writer has closed it", path)
+	} else if path != "" && err == nil {
+		cfg.Warnings = append(cfg.Warnings, path+" is still open for writing, so it may be incomplete; it will be loaded again once it has changed and is closed")
+	}
+	f.failed = err != nil
+	return cfg, err
+}
+
+// readAtRest reads the files until none has changed meanwhile. Which they are is known only after a first reading.
+func (f *FileSource) readAtRest() (*config.Config, error) {
+	const mostReadings = 4
+	for range mostReadings {
+		before := f.loaded.retaken()
+		f.loaded = before
+		cfg, err := config.Load(f.Path, f.Overrides)
+		if err != nil {
+			return nil, err
 		}
-		f.loaded[path] = info
+		f.loaded = stampsOf(cfg.Files)
+		maps.DeleteFunc(before, func(path string, _ os.FileInfo) bool { return !slices.Contains(cfg.Files, path) })
+		// A pipe can be read only once.
+		if f.loaded.equal(before) || f.loaded.hasPipe() {
+			return cfg, nil
+		}
 	}
-	return cfg, nil
+	return nil, fmt.Errorf("%s or a file that it names keeps changing while it is read", f.Path)
+}
+
+// beingWritten returns one of the files that some process is writing, or "".
+func (f *FileSource) beingWritten() (written string) {
+	for path := range f.loaded {
+		if f.writers.isWriting(path) { // each is asked, since asking begins to watch it
+			written = path
+		}
+	}
+	return written
 }
 
 // Changed implements Source. It waits for a change to settle, since the first
@@ -68,22 +99,38 @@ func (f *FileSource) Changed(ctx context.Context) bool {
 		if !now.equal(loaded) && now.equal(last) {
 			return true
 		}
-		if failed && polls%retryEvery == 0 && now.equal(loaded) {
-			if _, err := config.Load(f.Path, f.Overrides); err == nil {
-				return true
-			}
+		if failed && polls%retryEvery == 0 && now.equal(loaded) && f.wouldLoad() {
+			return true
 		}
 		last = now
 	}
 	return false
 }
 
-func (s stamps) retaken() stamps {
-	now := stamps{}
-	for path := range s {
-		now[path], _ = os.Stat(path)
+func (f *FileSource) wouldLoad() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, err := config.Load(f.Path, f.Overrides)
+	return err == nil && f.beingWritten() == ""
+}
+
+func stampsOf(paths []string) stamps {
+	s := stamps{}
+	for _, path := range paths {
+		s[path], _ = os.Stat(path)
 	}
-	return now
+	return s
+}
+
+func (s stamps) retaken() stamps { return stampsOf(slices.Collect(maps.Keys(s))) }
+
+func (s stamps) hasPipe() bool {
+	for _, info := range s {
+		if info != nil && !info.Mode().IsRegular() {
+			return true
+		}
+	}
+	return false
 }
 
 func (s stamps) equal(other stamps) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -47,10 +48,12 @@ func Start(store func([]ledger.ReplicaHour), client *http.Client, log *slog.Logg
 	s := &Sampler{store: store, client: client, log: log}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(func() {
-		// On the second, so that an hour's end is the end of a tick.
-		for sleep(s.life, time.Until(time.Now().Truncate(tick).Add(tick))) {
-			s.tick()
-		}
+		supervise.Run(s.life, log, "replica hours", func() {
+			// On the second, so that an hour's end is the end of a tick.
+			for sleep(s.life, time.Until(time.Now().Truncate(tick).Add(tick))) {
+				s.tick()
+			}
+		})
 	})
 	return s
 }
@@ -87,7 +90,9 @@ func (s *Sampler) watchLocked(replicas []Replica, keepRunning bool) {
 		if e.stop == nil {
 			scraping, stop := context.WithCancel(s.life)
 			e.stop = stop
-			s.workers.Go(func() { e.run(scraping, s.client, s.log) })
+			s.workers.Go(func() {
+				supervise.Run(scraping, s.log, "GPU samples", func() { e.run(scraping, s.client, s.log) })
+			})
 		}
 	}
 

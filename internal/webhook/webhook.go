@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 // Notifier sends entries to webhooks. It is safe for concurrent use.
@@ -71,7 +72,7 @@ func (n *Notifier) Configure(gateway string, webhooks []config.Webhook) {
 func (n *Notifier) start(url string) *hook {
 	ctx, stop := context.WithCancel(n.life)
 	h := &hook{url: url, client: n.client, log: n.log, stop: stop, closing: n.closing, added: make(chan struct{}, 1)}
-	n.senders.Go(func() { h.run(ctx) })
+	n.senders.Go(func() { supervise.Run(ctx, n.log, "webhook", func() { h.run(ctx) }) })
 	return h
 }
 

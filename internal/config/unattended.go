@@ -1,0 +1,74 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// CheckUnattended returns an error if next must not replace c unless someone asks for it.
+//
+// The first part of a file is often a valid configuration too, and what it lacks
+// is mostly restrictions. So a change that was only noticed never opens a port,
+// and removes no other protection if the file may have been cut short.
+func (c *Config) CheckUnattended(next *Config) error {
+	var losses []string
+	if len(c.Teams) > 0 && len(next.Teams) == 0 {
+		losses = append(losses, "it has no teams, so any key would work")
+	}
+	if len(c.Admin.Tokens) > 0 && len(next.Admin.Tokens) == 0 {
+		losses = append(losses, "it has no admin.tokens, so anyone could use the admin port")
+	}
+	if last := next.layout.lastWord; last != nil && next.hasSecret(*last) && !c.hasSecret(*last) {
+		losses = append(losses, "it ends inside a new key or token, with no newline after it")
+	}
+	if lost := c.protectionsMissingFrom(next); len(lost) > 0 && next.layout.lacksEndOf(c.layout) {
+		losses = append(losses, "it ends before "+strings.Join(lost, ", "))
+	}
+	if len(losses) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the file may have been cut short: %s; if that is meant, send SIGHUP or POST /api/v1/reload, or restart", strings.Join(losses, ", and "))
+}
+
+func (c *Config) hasSecret(digest Digest) bool {
+	return slices.ContainsFunc(c.Admin.Tokens, func(t Token) bool { return t.Digest == digest }) ||
+		slices.ContainsFunc(c.Teams, func(t *Team) bool {
+			return slices.ContainsFunc(t.Keys, func(k Key) bool { return k.Digest == digest })
+		})
+}
+
+// protections are the settings that restrict callers, or that say what they pay.
+// A star stands for any name or list item, and each covers what is under it.
+var protections = []string{
+	"teams.*.budget", "teams.*.limits", "teams.*.models", "teams.*.classes", "teams.*.degrade",
+	"models.*.price", "models.*.isolate_cache",
+	"models.*.backends.*.classes", "models.*.backends.*.max_concurrency",
+	"admin.tokens.*.team", "admin.hosts", "limits", "classes", "price_file", "timezone",
+}
+
+// protectionsMissingFrom lists the protections that next lacks, though it has what they protect.
+func (c *Config) protectionsMissingFrom(next *Config) (lost []string) {
+	for path := range c.layout.lines {
+		parent := path[:strings.LastIndex(path, pathSeparator)]
+		_, kept := next.layout.lines[path]
+		_, parentKept := next.layout.lines[parent]
+		keys := strings.Split(path, pathSeparator)[1:]
+		if !kept && (parentKept || parent == "") && isProtection(keys) {
+			lost = append(lost, strings.Join(keys, "."))
+		}
+	}
+	slices.Sort(lost)
+	return lost
+}
+
+func isProtection(keys []string) bool {
+	// An item that leaves a list of what is allowed only narrows it.
+	if last := keys[len(keys)-1]; strings.Trim(last, "0123456789") == "" {
+		return false
+	}
+	return slices.ContainsFunc(protections, func(protection string) bool {
+		pattern := strings.Split(protection, ".")
+		return len(keys) >= len(pattern) && slices.EqualFunc(pattern, keys[:len(pattern)], func(want, key string) bool { return want == "*" || want == key })
+	})
+}

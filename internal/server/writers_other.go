@@ -1,0 +1,8 @@
+//go:build !linux
+
+package server
+
+// writers can't tell on this system whether a file is being written.
+type writers struct{}
+
+func (*writers) isWriting(string) bool { return false }
