@@ -2,6 +2,7 @@ package cache
 
 import (
 	"hash/maphash"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// The tables take 10 and 6 MiB when full.
+// The tables take 8 and 6 MiB when full.
 const (
 	mostSightings = 1 << 18
 	mostOrigins   = 1 << 17
@@ -28,18 +29,30 @@ type Diagnoser struct {
 	seed    maphash.Seed
 	clock   atomic.Uint32
 
+	families families
+
 	mu        sync.Mutex
+	teams     map[string]teamNumber
 	sightings table[sighting] // of exact prefixes, and of single messages and tools
 	origins   table[origin]   // of conversations, system texts and tool lists
-	families  *families
 }
 
 // NewDiagnoser returns a Diagnoser that tells the learner of the lines that it sees change.
 func NewDiagnoser(learner *Learner) *Diagnoser {
 	return &Diagnoser{
-		learner: learner, seed: maphash.MakeSeed(), families: newFamilies(),
+		learner: learner, seed: maphash.MakeSeed(), teams: map[string]teamNumber{},
 		sightings: newTable[sighting](mostSightings), origins: newTable[origin](mostOrigins),
 	}
+}
+
+// numberLocked returns the number by which the tables know a team.
+func (d *Diagnoser) numberLocked(team string) teamNumber {
+	number, known := d.teams[team]
+	if !known {
+		number = teamNumber(len(d.teams)%math.MaxUint16 + 1)
+		d.teams[team] = number
+	}
+	return number
 }
 
 // Moment orders observations. It wraps around.
@@ -52,7 +65,8 @@ func (m Moment) after(other Moment) bool { return int32(m-other) > 0 }
 
 // sighting is where a prefix has been sent.
 type sighting struct {
-	replicas uint64 // a bit for each
+	// first is the replica that it went to first. Each other one has an entry of its own, which most prefixes never need.
+	first    uint32
 	spread   Moment // when it last reached a new one
 	reported int32  // its length by the engine's count, if it was a whole prompt
 	hit      int32  // the most tokens that have hit in a prompt that shared just this
@@ -81,6 +95,7 @@ type Observation struct {
 	familiar bool // its system text and tools had been sent just so
 	hidden   bool // the backend keeps its start
 
+	team   teamNumber
 	key    uint64 // of the whole prompt's sighting
 	length int    // of the prompt, less what the gateway appended
 }
@@ -126,6 +141,7 @@ type comparison struct {
 // The kinds of key.
 const (
 	keyPrefix = iota
+	keyPrefixOnReplica
 	keyItem
 	keyTurns
 	keyHead
@@ -138,11 +154,13 @@ const (
 
 func (c *comparison) key(kind, hash uint64) uint64 { return mix(mix(mix(c.space, kind), hash), 0) }
 
+func (c *comparison) visitor() visitor { return visitor{c.result.team, c.now} }
+
 // matchPrefix finds the longest prefix that has been sent before, to this
 // replica and to any, and notes the rest. What was first sent while this prompt
 // was on its way does not count.
 func (c *comparison) matchPrefix() {
-	o, bit := &c.result, uint64(1)<<(c.Replica%64)
+	o := &c.result
 	for _, block := range c.f.Blocks[max(c.f.ownBlocks-recentTurns, 0):c.f.ownBlocks] {
 		c.sightings.warm(c.key(keyPrefix, block.Hash))
 	}
@@ -151,15 +169,20 @@ func (c *comparison) matchPrefix() {
 		if o.key == 0 {
 			o.key, o.length = key, block.Tokens
 		}
-		seen, found := c.sightings.visit(key, c.now)
-		inTime, here := found && !seen.spread.after(c.At), seen.replicas&bit != 0
+		seen, found := c.sightings.visit(key, c.visitor())
+		if !found {
+			seen.first, seen.spread = uint32(c.Replica), c.now
+			continue
+		}
+		inTime, here := !seen.spread.after(c.At), seen.first == uint32(c.Replica)
 		at := position{block.Tokens, int(seen.reported), int(seen.hit), key}
+		if !here {
+			here = c.noteOnReplica(block)
+		}
 		if inTime && o.anywhere.estimate == 0 {
 			o.anywhere = at
 		}
-		if !here {
-			seen.replicas, seen.spread = seen.replicas|bit, c.now
-		} else if inTime {
+		if here && inTime {
 			o.here = at
 			break
 		}
@@ -167,14 +190,24 @@ func (c *comparison) matchPrefix() {
 	o.familiar = o.anywhere.estimate >= c.f.tokensBefore(c.f.toolsEnd)
 }
 
+// noteOnReplica notes that a prefix has gone to this replica as well as to its first, and reports whether it had before.
+func (c *comparison) noteOnReplica(block Block) (before bool) {
+	if _, before = c.sightings.visit(c.key(keyPrefixOnReplica, mix(block.Hash, uint64(c.Replica))), c.visitor()); !before {
+		seen, _ := c.sightings.visit(c.key(keyPrefix, block.Hash), c.visitor())
+		seen.spread = c.now
+	}
+	return before
+}
+
 // rememberCounts keeps the engine's counts, which show even a small eviction on the next turn.
 func (d *Diagnoser) rememberCounts(o *Observation, outcome Outcome) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	seen, _ := d.sightings.visit(o.key, d.Now())
+	by := visitor{o.team, d.Now()}
+	seen, _ := d.sightings.visit(o.key, by)
 	seen.reported = int32(outcome.Prompt * o.length / max(o.tokens, 1))
 	if o.here.key != 0 && outcome.Cached > o.here.hit {
-		seen, _ = d.sightings.visit(o.here.key, d.Now())
+		seen, _ = d.sightings.visit(o.here.key, by)
 		seen.hit = int32(outcome.Cached)
 	}
 }
@@ -183,7 +216,7 @@ func (d *Diagnoser) rememberCounts(o *Observation, outcome Outcome) {
 func (c *comparison) findCause() {
 	f, o := c.f, &c.result
 	turns := c.matchTurns()
-	head, headKnown := c.origins.swap(c.key(keyHead, mix(uint64(c.own.system), uint64(c.own.tools))), c.now, c.own)
+	head, headKnown := c.origins.swap(c.key(keyHead, mix(uint64(c.own.system), uint64(c.own.tools))), c.visitor(), c.own)
 	o.reach = f.tokensBefore(f.toolsEnd + turns.matched)
 	sameOpening := turns.matched > 0
 
@@ -227,7 +260,7 @@ func (c *comparison) firstDifference(earlier origin) blame {
 	case earlier.settings != own.settings:
 		return blame{cause: SystemChanged}
 	case earlier.system != own.system:
-		if f, ok := c.families.recent.Peek(own.family); ok && earlier.family == own.family && f.change.cause != "" {
+		if f, ok := c.families.Get(c.Team, own.family); ok && earlier.family == own.family && f.change.cause != "" {
 			return f.change
 		}
 		return blame{cause: SystemChanged}

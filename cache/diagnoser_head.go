@@ -54,6 +54,7 @@ func (c *comparison) describeHead() {
 	systemKey, toolsKey := c.key(keySystem, system), c.key(keyTools, tools)
 
 	c.mu.Lock()
+	c.result.team = c.numberLocked(c.Team)
 	lastSystem, systemKnown := c.origins.peek(systemKey)
 	lastTools, toolsKnown := c.origins.peek(toolsKey)
 	c.mu.Unlock()
@@ -71,8 +72,8 @@ func (c *comparison) describeHead() {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.origins.swap(systemKey, c.now, c.own)
-	c.origins.swap(toolsKey, c.now, c.own)
+	c.origins.swap(systemKey, c.visitor(), c.own)
+	c.origins.swap(toolsKey, c.visitor(), c.own)
 }
 
 // compareSystem sets a new system text beside the team's closest one.
@@ -82,12 +83,8 @@ func (c *comparison) compareSystem() {
 	if len(text.hashes) == 0 {
 		return
 	}
-	c.mu.Lock()
-	closest, found := c.families.closest(c.space, &text)
-	c.mu.Unlock()
-
 	joined := &family{space: c.space, latest: text}
-	if found {
+	if closest := c.families.closest(c.Team, c.space, &text); closest != nil {
 		diff := compareSystems(&closest.latest, &text)
 		c.system.similar, c.system.blame = diff.similar, c.blameLines(diff)
 		c.system.stranded = c.f.tokensBefore(c.f.systemEnd) * diff.stranded / len(text.escaped)
@@ -95,9 +92,7 @@ func (c *comparison) compareSystem() {
 			joined.id, joined.change = closest.id, c.system.blame
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.families.put(joined)
+	c.families.put(c.Team, joined)
 	c.own.family = joined.id
 }
 
@@ -142,7 +137,7 @@ func (c *comparison) compareTools() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	known := func(kind, hash uint64) bool {
-		_, found := c.sightings.visit(c.key(kind, hash), c.now)
+		_, found := c.sightings.visit(c.key(kind, hash), c.visitor())
 		return found
 	}
 	sameSet, sameOrder, sameForms := known(keyToolSet, set), known(keyToolSchemas, mix(forms, names)), known(keyToolForms, forms)

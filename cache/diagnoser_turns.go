@@ -34,7 +34,7 @@ func (c *comparison) matchTurns() (found turnsFinding) {
 	for i, hash := range slices.Backward(chain) {
 		own := c.own
 		own.open = i == len(chain)-1
-		if earlier, known := c.origins.swap(c.key(keyTurns, hash), c.now, own); known {
+		if earlier, known := c.origins.swap(c.key(keyTurns, hash), c.visitor(), own); known {
 			found.matched, found.origin = i+1, earlier
 			break
 		}
@@ -57,7 +57,7 @@ func (c *comparison) findRewriting(prefix turnsFinding) (to int) {
 		if turn.role == wire.RoleAssistant && (i == 0 || rest[i-1].role != wire.RoleAssistant) {
 			answers++
 		}
-		if _, known := c.sightings.visit(c.key(keyItem, turn.hash), c.now); known {
+		if _, known := c.sightings.visit(c.key(keyItem, turn.hash), c.visitor()); known {
 			again, tokens, to = again+1, tokens+turn.end-c.f.tokensBefore(first+i), turn.end
 			// One closing question after different documents is not a history.
 			isClosingQuestion := i == len(rest)-1 && turn.role == wire.RoleUser && rest[0].role == wire.RoleUser

@@ -3,7 +3,6 @@ package cache
 import (
 	"bytes"
 	"iter"
-	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
@@ -18,20 +17,25 @@ var lineBreak = []byte(`\n`)
 func splitLines(escaped []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(line, ending []byte) bool) {
 		for {
-			end, next := endOfLine(escaped)
-			if end == next {
-				yield(escaped, nil)
+			line, ending := firstLine(escaped)
+			if !yield(line, ending) || ending == nil {
 				return
 			}
-			if endsInEscape(escaped[:end], 'r') {
-				end -= 2
-			}
-			if !yield(escaped[:end], escaped[end:next]) {
-				return
-			}
-			escaped = escaped[next:]
+			escaped = escaped[len(line)+len(ending):]
 		}
 	}
+}
+
+// firstLine returns the first line of escaped text, and the break that ends it or nil.
+func firstLine(escaped []byte) (line, ending []byte) {
+	end, next := endOfLine(escaped)
+	if end == next {
+		return escaped, nil
+	}
+	if endsInEscape(escaped[:end], 'r') {
+		end -= 2
+	}
+	return escaped[:end], escaped[end:next]
 }
 
 // endOfLine returns where the first line of escaped text ends and where the next starts.
@@ -74,7 +78,7 @@ func unescape(line []byte) []byte {
 	if bytes.IndexByte(line, '\\') < 0 {
 		return line
 	}
-	return jsonscan.Value(slices.Concat([]byte(`"`), line, []byte(`"`))).Bytes()
+	return jsonscan.AppendUnescaped(make([]byte, 0, len(line)), line)
 }
 
 func escape(text string) []byte { return jsonscan.Quote(text).Escaped() }

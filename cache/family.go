@@ -4,10 +4,11 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/sluice-gateway/sluice/internal/fairmap"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -54,7 +55,8 @@ func readSystemText(messages []wire.Message) (t systemText) {
 	return t
 }
 
-func lineHash(escaped []byte) uint64 { return xxhash.Sum64(trimEnd(escaped)) }
+// lineHash is a variable so that a test can count the work on a system text.
+var lineHash = func(escaped []byte) uint64 { return xxhash.Sum64(trimEnd(escaped)) }
 
 func (t *systemText) has(line []byte) bool {
 	_, found := slices.BinarySearch(t.hashes, lineHash(line))
@@ -74,58 +76,32 @@ func (t *systemText) distance(other *systemText) (n int) {
 // a template, as far as the gateway can see it.
 type family struct {
 	id     uint32
-	space  uint64     // its team's
+	space  uint64     // that of its team and its client's salt
 	latest systemText // which is never changed, only replaced
 	change blame      // how its latest two members differ
 }
 
-// families keeps the most recently changed families, within bounds.
+// families keeps each team's most recently changed families, within bounds. It is safe for concurrent use.
 type families struct {
-	byTeam map[uint64][]*family // oldest first
-	recent *simplelru.LRU[uint32, *family]
-	bytes  int
-	lastID uint32
+	fairmap.Map[uint32, *family]
+	lastID atomic.Uint32
 }
 
-func newFamilies() *families {
-	fs := &families{byTeam: map[uint64][]*family{}}
-	fs.recent, _ = simplelru.NewLRU(math.MaxInt, func(_ uint32, f *family) { // fails only for a size below 1
-		fs.bytes -= f.latest.size()
-		fs.unlist(f)
-	})
-	return fs
-}
-
-func (fs *families) unlist(f *family) {
-	if fs.byTeam[f.space] = slices.DeleteFunc(fs.byTeam[f.space], func(other *family) bool { return other == f }); len(fs.byTeam[f.space]) == 0 {
-		delete(fs.byTeam, f.space)
-	}
-}
-
-// closest returns a copy of the team's family that is most like the text, if it has any.
-func (fs *families) closest(space uint64, text *systemText) (closest family, found bool) {
+// closest returns the team's family that is most like the text, or nil if it has none.
+func (fs *families) closest(team string, space uint64, text *systemText) (closest *family) {
 	least := math.MaxInt
-	for _, f := range fs.byTeam[space] {
-		if distance := f.latest.distance(text); distance <= least {
-			closest, least = *f, distance
+	for f := range fs.Values(team) {
+		if distance := f.latest.distance(text); f.space == space && distance <= least {
+			closest, least = f, distance
 		}
 	}
-	return closest, least < math.MaxInt
+	return closest
 }
 
 // put stores a family in place of the one with its id. One with no id is given one.
-func (fs *families) put(f *family) {
-	if f.id == 0 {
-		fs.lastID = max(fs.lastID+1, 1)
-		f.id = fs.lastID
+func (fs *families) put(team string, f *family) {
+	for f.id == 0 {
+		f.id = fs.lastID.Add(1)
 	}
-	fs.recent.Remove(f.id)
-	fs.recent.Add(f.id, f)
-	fs.byTeam[f.space] = append(fs.byTeam[f.space], f)
-	if own := fs.byTeam[f.space]; len(own) > mostFamilies {
-		fs.recent.Remove(own[0].id)
-	}
-	for fs.bytes += f.latest.size(); fs.bytes > familyBytes; {
-		fs.recent.RemoveOldest()
-	}
+	fs.Put(team, f.id, f, f.latest.size(), fairmap.Limits{Size: familyBytes, TeamEntries: mostFamilies})
 }

@@ -24,8 +24,8 @@ type Block struct {
 	Tokens int    // estimated, up to the block's end
 }
 
-// Fingerprint is a chain of hashes over everything that shapes a prompt. Two
-// prompts share a Block exactly when they are equal up to its end.
+// Fingerprint is a chain of hashes over what an engine renders of a request. Two
+// prompts share a Block when they are equal up to its end, however their JSON is spelt.
 type Fingerprint struct {
 	Blocks []Block
 
@@ -84,18 +84,21 @@ var templateArguments = [...]wire.Field{
 // Take fingerprints a request in the order of most chat templates: the system
 // text, the tools, then the conversation.
 func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
-	*f = Fingerprint{Blocks: f.Blocks[:0], items: f.items[:0], model: xxhash.Sum64String(scope.Model), salt: hashOf(r.Value(wire.FieldCacheSalt))}
+	var d digester
+	*f = Fingerprint{Blocks: f.Blocks[:0], items: f.items[:0], model: xxhash.Sum64String(scope.Model), salt: d.value(r.Value(wire.FieldCacheSalt))}
 	for _, field := range templateArguments {
-		f.settings = mix(f.settings, hashOf(r.Value(field)))
+		f.settings = mix(f.settings, d.value(r.Value(field)))
 	}
+	var documents uint64
 	if r.API == wire.Chat {
-		f.settings = mix(f.settings, hashOf(r.Value(wire.FieldDocuments)))
+		documents = d.value(r.Value(wire.FieldDocuments))
 	}
+	f.settings = mix(f.settings, documents)
 	c := chain{Fingerprint: f, rates: rates, before: mix(mix(mix(f.model, xxhash.Sum64String(scope.Team)), f.salt), f.settings)}
 
 	messages, system := r.Prompt.Messages, len(r.Prompt.System())
 	for i := range system {
-		c.addMessage(&messages[i])
+		c.addMessage(r, &messages[i])
 	}
 	f.systemEnd = len(f.items)
 	for i := range r.Prompt.Tools {
@@ -103,21 +106,12 @@ func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 	}
 	f.toolsEnd = len(f.items)
 	for i := system; i < len(messages); i++ {
-		c.addMessage(&messages[i])
+		c.addMessage(r, &messages[i])
 	}
 	c.cutAnyRest()
 	f.ownBlocks = len(f.Blocks)
 	c.addText(r.Prompt.Appended)
 	c.cutAnyRest()
-}
-
-type chain struct {
-	*Fingerprint
-	rates        TokenRates
-	before, item uint64 // the hashes of the items so far, and of the present one so far
-	bytes, media int
-	itemAt       int // bytes at the start of the present item
-	cutAt        int // bytes at the end of the last block
 }
 
 func hashOf(text []byte) uint64 {
@@ -130,78 +124,4 @@ func hashOf(text []byte) uint64 {
 func mix(hash, value uint64) uint64 {
 	const odd = 0x9E3779B97F4A7C15
 	return (bits.RotateLeft64(hash, 29)^value)*odd + 1
-}
-
-func (c *chain) absorb(text []byte) { c.item = mix(c.item, hashOf(text)) }
-
-func (c *chain) tokens() int { return int(float64(c.bytes)*c.rates.PerByte) + c.media*c.rates.PerMedia }
-
-func (c *chain) cut() {
-	c.cutAt = c.bytes
-	c.Blocks = append(c.Blocks, Block{mix(c.before, c.item), c.tokens()})
-}
-
-func (c *chain) cutAnyRest() {
-	if c.bytes > c.cutAt {
-		c.cut()
-	}
-}
-
-func blockSize(after int) int { return max(shortestBlock, after/blockFraction) }
-
-func (c *chain) blockIsFull() bool { return c.bytes-c.cutAt >= blockSize(c.cutAt) }
-
-// endItem ends a block where a message or tool ends, which is where prompts
-// most often part.
-func (c *chain) endItem(role wire.Role) {
-	if len(c.Blocks) < mostShortBlocks || c.blockIsFull() {
-		c.cut()
-	}
-	c.items = append(c.items, item{hash: c.item, end: c.tokens(), bytes: int32(c.bytes - c.itemAt), role: role})
-	c.before, c.item, c.itemAt = mix(c.before, c.item), 0, c.bytes
-}
-
-func (c *chain) addMessage(m *wire.Message) {
-	c.item = mix(c.item, uint64(m.Role))
-	if m.Media > 0 {
-		c.absorb(m.Before)
-		c.absorb(m.Content)
-		c.absorb(m.After)
-		c.bytes += m.TextBytes()
-		c.media += m.Media
-	} else {
-		c.addText(m.Before)
-		c.addText(m.Content)
-		c.addText(m.After)
-	}
-	c.endItem(m.Role)
-}
-
-// addText hashes in pieces that depend only on the item, so that its own hash
-// is the same in any place.
-func (c *chain) addText(text []byte) {
-	for len(text) > 0 {
-		n := min(len(text), blockSize(c.bytes-c.itemAt))
-		c.absorb(text[:n])
-		c.bytes += n
-		if text = text[n:]; len(text) > 0 && c.blockIsFull() {
-			c.cut()
-		}
-	}
-}
-
-func (c *chain) addTool(t *wire.Tool) {
-	if c.item = t.Hash; c.item == 0 {
-		c.item = hashTool(t)
-	}
-	c.bytes += len(t.Text)
-	c.endItem(wire.RoleOther)
-}
-
-// hashTool leaves out the order of the definition's own keys, as engines do.
-func hashTool(t *wire.Tool) uint64 {
-	if t.Name.Len() == 0 {
-		return mix(0, hashOf(t.Text))
-	}
-	return mix(mix(mix(0, hashOf(t.Name.In(t.Text))), hashOf(t.Description.In(t.Text))), hashOf(t.Schema.In(t.Text)))
 }

@@ -27,6 +27,11 @@ func FuzzStandardize(f *testing.F) {
 			return
 		}
 		body = strings.TrimPrefix(body, "\uFEFF")
+		if _, escaped := reserveTags(r, new(Plan)); escaped {
+			if body = edited(r); !json.Valid([]byte(body)) || len(untrustedStretches(r)) > 0 {
+				t.Fatalf("escaping the tags gave %s", body)
+			}
+		}
 		var plan Plan
 		if bits&16 != 0 {
 			plan = fuzzedRules
@@ -35,6 +40,7 @@ func FuzzStandardize(f *testing.F) {
 
 		steps := strings.Join(new(Standardizer).Standardize(r, &plan), ",")
 		after := edited(r)
+		new(Fingerprint).Take(r, Scope{}, TokenRates{PerByte: 1})
 		if !json.Valid([]byte(after)) || (after == body) != (steps == "") {
 			t.Fatalf("%q made of\n%s\n%s", steps, body, after)
 		}
@@ -43,7 +49,7 @@ func FuzzStandardize(f *testing.F) {
 				t.Fatalf("first %q, then %q:\n%s\n%s", steps, stepsAgain, after, again)
 			}
 		}
-		if again, steps := standardized(t, api, after, plan); again != after || steps != "" {
+		if again, steps := standardized(t, api, after, plan); !settled(after, again, steps) {
 			t.Fatalf("a second pass applied %q:\n%s\n%s\n%s", steps, body, after, again)
 		}
 		checkOtherMembers(t, body, after)

@@ -154,9 +154,10 @@ func TestWhatIsWatchedIsBounded(t *testing.T) {
 			s.send("a", strings.Repeat(word(n)+" ", 5000), fmt.Sprintf("Field %s: %d", word(n), i))
 		}
 	}
-	families := s.diagnoser.families
-	if len(s.Moved("a")) != mostRules || len(s.kept) != mostRules+mostCandidates || families.recent.Len() > mostFamilies || families.bytes > familyBytes {
-		t.Errorf("%d rules, %d lines, %d families of %d bytes", len(s.Moved("a")), len(s.kept), families.recent.Len(), families.bytes)
+	families := &s.diagnoser.families
+	count := len(slices.Collect(families.Values("a")))
+	if len(s.Moved("a")) != mostRules || len(s.kept) != mostRules+mostCandidates || count > mostFamilies || families.Size() > familyBytes {
+		t.Errorf("%d rules, %d lines, %d families of %d bytes", len(s.Moved("a")), len(s.kept), count, families.Size())
 	}
 }
 

@@ -1,10 +1,13 @@
 package cache
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -112,26 +115,54 @@ func (p Pattern) matches(line string) bool {
 
 // matchesBytes is matches, and is quick to say no.
 func (p Pattern) matchesBytes(line []byte) bool {
-	opening := p.Fixed[0]
-	return len(line) > len(opening) && string(line[:len(opening)]) == opening && p.matches(string(line))
+	opening, ending := p.Fixed[0], p.Fixed[len(p.Slots)]
+	return len(line) > len(opening)+len(ending) && string(line[:len(opening)]) == opening && string(line[len(line)-len(ending):]) == ending &&
+		p.matches(string(line))
 }
 
-// mask returns the line's pattern, with a slot for each time, number and id in it.
+// values yields where each time, number and id in a line starts and ends.
+func values(line string) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for at := 0; at < len(line); {
+			n := valueLength(line[at:])
+			if n > 0 && !yield(at, at+n) {
+				return
+			}
+			if n == 0 {
+				n = max(wordLength(line[at:]), 1)
+			}
+			at += n
+		}
+	}
+}
+
+// mask returns the line's pattern, with a slot for each time, number and id in it. The line must be short.
 func mask(line string) Pattern {
 	var p Pattern
 	from := 0
-	for at := 0; at < len(line); {
-		n := valueLength(line[at:])
-		if n == 0 {
-			at += max(wordLength(line[at:]), 1)
-			continue
-		}
-		p.Fixed, p.Slots = append(p.Fixed, strings.Clone(line[from:at])), append(p.Slots, slotOf(line[at:at+n]))
-		at += n
-		from = at
+	for start, end := range values(line) {
+		p.Fixed, p.Slots = append(p.Fixed, strings.Clone(line[from:start])), append(p.Slots, slotOf(line[start:end]))
+		from = end
 	}
 	p.Fixed = append(p.Fixed, strings.Clone(line[from:]))
 	return p
+}
+
+// maskedLine is a line of any length, with a hash of all of it but its values.
+type maskedLine struct {
+	text  string
+	fixed uint64 // 0 if it has no value
+}
+
+func maskLine(escaped []byte) maskedLine {
+	line, from := maskedLine{text: string(unescape(escaped))}, 0
+	for start, end := range values(line.text) {
+		line.fixed, from = mix(line.fixed, xxhash.Sum64String(line.text[from:start])), end
+	}
+	if from > 0 {
+		line.fixed = mix(line.fixed, xxhash.Sum64String(line.text[from:]))
+	}
+	return line
 }
 
 // sharedLabel returns the pattern of two lines that open alike and then differ

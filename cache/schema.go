@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 // keywordOrder is the order in which people mostly write a schema, so that most
@@ -44,16 +45,28 @@ type keyword struct {
 	at   jsonscan.Span
 }
 
+// A schema beyond any of these bounds is left as it is. No real one comes near them.
+const (
+	longestSchema = 1 << 20
+	// mostOpenKeywords counts those of a schema and of all that it lies within.
+	mostOpenKeywords = 4096
+	// mostCopies bounds the work on a deep schema, each level of which moves all that lies within it.
+	mostCopies = 32
+)
+
 // schemaSorter puts the keywords of a schema and its subschemas in order. It
 // moves whole members and leaves commas and spaces where they are, so the text
 // keeps its length and every value keeps its spelling.
 type schemaSorter struct {
 	sortProperties bool
-	moved          reordering
 
-	scanner  jsonscan.Scanner
-	sorted   []byte    // starts as a copy of the scanner's text
+	scanner   jsonscan.Scanner
+	sorted    []byte // starts as a copy of the scanner's text
+	moved     reordering
+	allowance int // the bytes that may still be moved; below 0 once it has given up
+
 	keywords []keyword // of the schemas that are open
+	inOrder  []keyword
 	scratch  []byte
 }
 
@@ -65,41 +78,52 @@ const (
 	movedProperties
 )
 
-// sortSchema reorders the schema in place.
-func sortSchema(text []byte, sortProperties bool) reordering {
-	sorter := schemaSorter{sortProperties: sortProperties, scanner: jsonscan.New(slices.Clone(text)), sorted: text}
-	sorter.walk(schema)
-	return sorter.moved
+// order returns a copy of the tool's text with its schema in order, or nil if that moves nothing.
+func (o *schemaSorter) order(tool *wire.Tool) (text []byte, moved reordering) {
+	if tool.Schema.Len() == 0 || tool.Schema.Len() > longestSchema {
+		return nil, 0
+	}
+	text = slices.Clone(tool.Text)
+	o.scanner, o.sorted = jsonscan.New(tool.Schema.In(tool.Text)), tool.Schema.In(text)
+	o.moved, o.allowance = 0, mostCopies*len(o.sorted)
+	if o.walk(schema); o.moved == 0 || o.allowance < 0 {
+		return nil, 0
+	}
+	return text, o.moved
 }
 
 func (o *schemaSorter) walk(as shape) {
-	s := &o.scanner
+	s, first := &o.scanner, len(o.keywords)
 	switch {
+	case as == data || o.allowance < 0:
+		s.Span()
 	case as == schemas:
-		first := len(o.keywords)
 		for members := s.Object(); members.Next(); {
-			o.walk(schema)
-			o.keywords = append(o.keywords, keyword{members.Key, 0, jsonscan.Span{Start: members.Start, End: s.Pos()}})
+			if o.walk(schema); o.sortProperties {
+				o.note(keyword{members.Key, 0, jsonscan.Span{Start: members.Start, End: s.Pos()}})
+			}
 		}
-		if o.sortProperties {
-			o.reorder(o.keywords[first:], movedProperties)
-		}
-		o.keywords = o.keywords[:first]
-	case as == schema && s.Kind() == jsonscan.Array:
+		o.reorder(o.keywords[first:], movedProperties)
+	case s.Kind() == jsonscan.Array:
 		for items := s.Array(); items.Next(); {
 			o.walk(schema)
 		}
-	case as == schema:
-		first := len(o.keywords)
+	default:
 		for members := s.Object(); members.Next(); {
 			o.walk(shapeOf(members.Key))
-			o.keywords = append(o.keywords, keyword{members.Key, rank(members.Key), jsonscan.Span{Start: members.Start, End: s.Pos()}})
+			o.note(keyword{members.Key, rank(members.Key), jsonscan.Span{Start: members.Start, End: s.Pos()}})
 		}
 		o.reorder(o.keywords[first:], movedKeywords)
-		o.keywords = o.keywords[:first]
-	default:
-		s.Span()
 	}
+	o.keywords = o.keywords[:first]
+}
+
+func (o *schemaSorter) note(k keyword) {
+	if len(o.keywords) == mostOpenKeywords {
+		o.allowance = -1
+		return
+	}
+	o.keywords = append(o.keywords, k)
 }
 
 func rank(name []byte) int {
@@ -112,18 +136,19 @@ func rank(name []byte) int {
 }
 
 func byRank(a, b keyword) int {
-	return cmp.Or(cmp.Compare(a.rank, b.rank), bytes.Compare(a.name, b.name))
+	return cmp.Or(cmp.Compare(a.rank, b.rank), bytes.Compare(a.name, b.name), a.at.Start-b.at.Start)
 }
 
 func (o *schemaSorter) reorder(places []keyword, what reordering) {
-	if slices.IsSortedFunc(places, byRank) {
+	if o.allowance < 0 || slices.IsSortedFunc(places, byRank) {
 		return
 	}
-	o.moved |= what
-	inOrder := slices.Clone(places)
-	slices.SortStableFunc(inOrder, byRank)
-	o.scratch = o.scratch[:0]
-	for i, k := range inOrder {
+	size := places[len(places)-1].at.End - places[0].at.Start
+	o.moved, o.allowance = o.moved|what, o.allowance-size
+	o.inOrder = append(o.inOrder[:0], places...)
+	slices.SortFunc(o.inOrder, byRank)
+	o.scratch = slices.Grow(o.scratch[:0], size)
+	for i, k := range o.inOrder {
 		if i > 0 {
 			o.scratch = append(o.scratch, o.sorted[places[i-1].at.End:places[i].at.Start]...)
 		}

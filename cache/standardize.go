@@ -15,6 +15,7 @@ const (
 	stepSchemaOrder = "schema_order"
 	stepBillingLine = "billing_line"
 	stepLearned     = "auto"
+	stepEscapeTags  = "escape_tags"
 )
 
 // Plan says how one request is to be standardised.
@@ -22,13 +23,32 @@ type Plan struct {
 	config.Standardize
 	Learned []VolatileLine // lines to move, in the mode auto
 	Hosted  bool           // a provider may read the billing line, so it stays
+	// Context is a named template's escaped text, which ends the conversation in any mode.
+	Context []byte
 
+	// Memory, if set, is asked before anything is copied. A step for which it has no room is left out.
+	Memory Memory
 	// Trace, if set, is told of each line that a step changes.
 	Trace func(step, line string)
 }
 
+// Memory is a bound on what the work on a request may allocate.
+type Memory interface {
+	// Take reports whether there is room for so many bytes more, and if so counts them.
+	Take(bytes int) bool
+}
+
+func (p *Plan) affords(bytes int) bool { return p.Memory == nil || p.Memory.Take(bytes) }
+
+// mayAppend reports whether the plan could add lines to a conversation. That must not depend on
+// the request, or an earlier turn would read differently in a later one.
+func (p *Plan) mayAppend() bool {
+	return p.Mode == config.StandardizeAuto || len(p.Learned) > 0 ||
+		slices.ContainsFunc(p.Rules, func(rule config.Rule) bool { return rule.Action == config.Move && !rule.AsSystem })
+}
+
 // Standardizer removes needless differences between prompts. Its edits are
-// deterministic and idempotent. The zero value is ready, and safe for concurrent use.
+// deterministic. The zero value is ready, and safe for concurrent use.
 type Standardizer struct {
 	tools toolMemo
 }
@@ -36,21 +56,48 @@ type Standardizer struct {
 // Standardize edits the request, and returns the names of the steps that changed something.
 func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string) {
 	if plan.Mode == config.StandardizeOff || !r.API.Converses() {
+		appendContext(r, plan.Context, nil)
 		return nil
 	}
-	return append(s.standardizeTools(r, plan.SortProperties), standardizeSystem(r, plan)...)
+	tagsAreOurs, escaped := false, false
+	if plan.mayAppend() {
+		tagsAreOurs, escaped = reserveTags(r, plan)
+	}
+	steps = s.standardizeTools(r, plan)
+	if escaped {
+		steps = append(steps, stepEscapeTags)
+	}
+	systemSteps, moved := standardizeSystem(r, plan, tagsAreOurs && r.CanAppend())
+	appendContext(r, plan.Context, moved)
+	return append(steps, systemSteps...)
 }
 
-func (s *Standardizer) standardizeTools(r *wire.Request, sortProperties bool) (steps []string) {
-	tools, key := r.Prompt.Tools, listKey{r.Prompt.ToolList, sortProperties}
-	if r.Prompt.MoreTools {
+// reserveTags escapes any imitation of the gateway's tags. It reports whether
+// the conversation is now free of them, and whether it had any.
+func reserveTags(r *wire.Request, plan *Plan) (free, escaped bool) {
+	stretches := untrustedStretches(r)
+	if len(stretches) == 0 {
+		return true, false
+	}
+	if !plan.affords(escapedSize(r.Body(), stretches)) {
+		return false, false
+	}
+	r.Rewrite(escapeTags(r.Body(), stretches))
+	return true, true
+}
+
+func (s *Standardizer) standardizeTools(r *wire.Request, plan *Plan) (steps []string) {
+	tools, size := r.Prompt.Tools, len(r.Value(wire.FieldTools))
+	// Ordering takes a copy of each tool, and room to shuffle one schema.
+	if len(tools) == 0 || r.Prompt.MoreTools || !plan.affords(size+min(size, longestSchema)) {
 		return nil
 	}
-	if list, known := s.tools.list(key); known {
+	key := listKey{r.Prompt.ToolList, plan.SortProperties}
+	if list, known := s.tools.lists.Get(r.Team, key); known {
 		copy(tools, list.tools)
 		steps = list.steps
-	} else if steps = s.orderTools(tools, sortProperties); key.list != nil {
-		s.tools.rememberList(key, orderedList{slices.Clone(tools), steps})
+	} else if steps = s.orderTools(r.Team, tools, plan.SortProperties); key.list != nil {
+		s.tools.rememberList(r.Team, key, orderedList{slices.Clone(tools), steps})
 	}
 	if len(steps) > 0 {
 		r.ToolsChanged()
@@ -58,10 +105,12 @@ func (s *Standardizer) standardizeTools(r *wire.Request, sortProperties bool) (s
 	return slices.Clip(steps)
 }
 
-func (s *Standardizer) orderTools(tools []wire.Tool, sortProperties bool) (steps []string) {
+func (s *Standardizer) orderTools(team string, tools []wire.Tool, sortProperties bool) (steps []string) {
+	sorter := &schemaSorter{sortProperties: sortProperties}
 	var moved reordering
 	for i := range tools {
-		if ordered := s.tools.ordered(&tools[i], sortProperties); ordered.text != nil {
+		ordered := s.tools.ordered(team, &tools[i], sorter)
+		if tools[i].Hash = ordered.hash; ordered.text != nil {
 			tools[i].Text, moved = ordered.text, moved|ordered.moved
 		}
 	}

@@ -183,7 +183,7 @@ func TestToolMemoIsBounded(t *testing.T) {
 		s.Standardize(scan(t, wire.Messages, fmt.Sprintf(`{"model":"m","tools":[{"input_schema":{"title":"%s","type":%d}}]}`, padding, i)), new(Plan))
 	}
 	held := 0
-	for _, ordered := range s.tools.tools {
+	for ordered := range s.tools.tools.Values("") {
 		held += len(ordered.text)
 	}
 	if held == 0 || held > toolMemoBytes {

@@ -6,16 +6,16 @@ import (
 	"sync"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// mostSystemLines bounds the work on one request. A longer system text goes on unchanged.
-const mostSystemLines = 20_000
-
-// Moved lines stand between these, so that the model can tell them from the user's words.
-var (
-	openContext  = []byte(`<system_context>\n`)
-	closeContext = []byte(`\n</system_context>`)
+// These bound the work on one request. A longer system text goes on unchanged.
+const (
+	mostSystemLines     = 20_000
+	longestEditedSystem = 4 << 20
+	// longestRounded is the longest line in which times are rounded.
+	longestRounded = 16 << 10
 )
 
 // billingLine opens a line that some coding agents put first in the system
@@ -24,17 +24,22 @@ var billingLine = []byte(`x-anthropic-billing-header:`)
 
 // systemEditor applies a plan to the lines of the leading system messages.
 type systemEditor struct {
-	plan    *Plan
-	canMove bool
-	parts   []systemPart
-	lines   []systemLine
-	steps   []string
+	plan      *Plan
+	canAppend bool // lines may move to the end of the conversation
+	parts     []systemPart
+	lines     []systemLine
+	hashes    []uint64 // of the lines, sorted; taken when an anchor is first looked for
+	learned   []learnedUse
+	steps     []string
 }
 
 type systemPart struct {
 	wire.Part
 	message  int
 	from, to int // its lines
+	// blockwise is set for one of Anthropic's blocks, all of which are rendered. Elsewhere
+	// a chat template may read only the first part, as Gemma's does, so no line leaves its own.
+	blockwise bool
 }
 
 type systemLine struct {
@@ -44,50 +49,67 @@ type systemLine struct {
 	learned      int    // one more than the index of the learned pattern that it matches
 }
 
+// learnedUse is how one of the plan's learned rules applies to this text.
+type learnedUse struct {
+	checked, anchored bool // the text is of a template in which the rule acts
+	matches           int
+}
+
 type fate uint8
 
 const (
 	stays fate = iota
 	goes
-	moves
-	movesAsSystem
+	moves     // to the end of the conversation
+	movesLast // in its own text, and so keeps its role whatever the chat template does
 )
 
 var systemEditors = sync.Pool{New: func() any { return new(systemEditor) }}
 
-func standardizeSystem(r *wire.Request, plan *Plan) (steps []string) {
-	system := r.Prompt.System()
-	if len(system) == 0 {
-		return nil
+// standardizeSystem also returns the lines that are to end the conversation.
+func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []string, moved []byte) {
+	system, size := r.Prompt.System(), 0
+	for i := range system {
+		size += len(system[i].Content)
+	}
+	if size == 0 || size > longestEditedSystem {
+		return nil, nil
 	}
 	if len(plan.Rules)+len(plan.Learned) == 0 && !plan.Whitespace {
 		const furthest = 256 // the line comes after a part's other members at most
 		if opening := system[0].Content; plan.Hosted || !bytes.Contains(opening[:min(len(opening), furthest)], billingLine) {
-			return nil
+			return nil, nil
 		}
+	}
+	// The new text is copied into its part, and that into its message or the conversation.
+	const copies = 3
+	if !plan.affords(copies * size) {
+		return nil, nil
 	}
 	e := systemEditors.Get().(*systemEditor)
 	defer e.release()
-	e.plan, e.canMove = plan, r.CanAppend()
-	if !e.read(system) {
-		return nil
+	e.plan, e.canAppend = plan, canAppend
+	if !e.read(system, r.API.Anthropic) {
+		return nil, nil
 	}
 	e.judge()
+	e.settleLast()
 	if !e.write(r) {
-		return nil
+		return nil, nil
 	}
-	return e.steps
+	return e.steps, gather(e.lines, moves)
 }
 
 func (e *systemEditor) release() {
 	clear(e.parts)
 	clear(e.lines)
-	*e = systemEditor{parts: e.parts[:0], lines: e.lines[:0]}
+	*e = systemEditor{parts: e.parts[:0], lines: e.lines[:0], hashes: e.hashes[:0], learned: e.learned[:0]}
 	systemEditors.Put(e)
 }
 
-func (e *systemEditor) read(system []wire.Message) bool {
+func (e *systemEditor) read(system []wire.Message, anthropic bool) bool {
 	for i := range system {
+		blockwise := anthropic && system[i].Content.Kind() == jsonscan.Array
 		for part := range system[i].Parts() {
 			from := len(e.lines)
 			if part.Text.Len() > 0 {
@@ -97,7 +119,7 @@ func (e *systemEditor) read(system []wire.Message) bool {
 					}
 				}
 			}
-			if e.parts = append(e.parts, systemPart{part, i, from, len(e.lines)}); len(e.parts) > mostSystemLines {
+			if e.parts = append(e.parts, systemPart{part, i, from, len(e.lines), blockwise}); len(e.parts) > mostSystemLines {
 				return false
 			}
 		}
@@ -107,38 +129,92 @@ func (e *systemEditor) read(system []wire.Message) bool {
 
 // judge decides the fate of each line.
 func (e *systemEditor) judge() {
-	matches := make([]int, len(e.plan.Learned)+1)
+	e.learned = append(e.learned, make([]learnedUse, len(e.plan.Learned))...)
 	for i := range e.lines {
 		line := &e.lines[i]
 		if trimmed := trimEnd(line.text); e.plan.Whitespace && len(trimmed) < len(line.text) {
 			line.text, line.step = trimmed, string(config.Whitespace)
 		}
-		if !e.applyRules(line) && e.canMove && len(e.plan.Learned) > 0 && len(line.text) <= longestEscapedLine {
+		if !e.applyRules(line) && len(e.learned) > 0 && len(line.text) <= longestEscapedLine {
 			line.learned = 1 + e.learnedFor(line.text)
-			matches[line.learned]++
 		}
 	}
 	atStart := !e.plan.Hosted
 	for i := range e.lines {
-		switch line := &e.lines[i]; {
-		case atStart && bytes.HasPrefix(line.text, billingLine):
+		line := &e.lines[i]
+		if atStart && bytes.HasPrefix(line.text, billingLine) {
 			line.fate, line.step = goes, stepBillingLine
-		// Several alike are a list, and belong where they are unless an operator has said otherwise.
-		case line.learned > 0 && (matches[line.learned] == 1 || e.plan.Learned[line.learned-1].By != ""):
-			line.fate, line.step = moves, stepLearned
-		case line.fate == stays && !isBlank(line.text):
-			atStart = false
+		} else if line.learned > 0 {
+			e.applyLearned(line)
 		}
+		atStart = atStart && (line.fate != stays || isBlank(line.text))
 	}
 }
 
-// learnedFor returns the index of the learned rule that a line comes under, or -1.
+// learnedFor counts a line under its learned rule, and returns that rule's index or -1.
 func (e *systemEditor) learnedFor(escaped []byte) int {
 	text := unescape(escaped)
-	return slices.IndexFunc(e.plan.Learned, func(rule VolatileLine) bool {
-		return rule.Pattern.matchesBytes(text) && (len(rule.Anchors) == 0 ||
-			slices.ContainsFunc(e.lines, func(line systemLine) bool { return slices.Contains(rule.Anchors, lineHash(line.text)) }))
+	for i := range e.learned {
+		use, rule := &e.learned[i], &e.plan.Learned[i]
+		if use.checked && !use.anchored || !rule.Pattern.matchesBytes(text) {
+			continue
+		}
+		if !use.checked {
+			use.checked, use.anchored = true, len(rule.Anchors) == 0 || e.hasAny(rule.Anchors)
+		}
+		if use.anchored {
+			use.matches++
+			return i
+		}
+	}
+	return -1
+}
+
+// hasAny reports whether the text has a line with one of the hashes.
+func (e *systemEditor) hasAny(anchors []uint64) bool {
+	if len(e.hashes) == 0 {
+		for i := range e.lines {
+			e.hashes = append(e.hashes, lineHash(e.lines[i].text))
+		}
+		slices.Sort(e.hashes)
+	}
+	return slices.ContainsFunc(anchors, func(anchor uint64) bool {
+		_, found := slices.BinarySearch(e.hashes, anchor)
+		return found
 	})
+}
+
+func (e *systemEditor) applyLearned(line *systemLine) {
+	switch rule := &e.plan.Learned[line.learned-1]; {
+	case e.learned[line.learned-1].matches > 1 && rule.By == "":
+		// Several alike are a list, and belong where they are unless an operator has said otherwise.
+	case rule.keepsRole():
+		line.fate = movesLast
+	case e.canAppend:
+		line.fate, line.step = moves, stepLearned
+	}
+}
+
+// settleLast leaves in place the lines that are to move last and are there already, and names the step of the others.
+func (e *systemEditor) settleLast() {
+	message, atEnd := -1, false
+	for _, part := range slices.Backward(e.parts) {
+		if part.message != message || !part.blockwise {
+			message, atEnd = part.message, true
+		}
+		for i := part.to - 1; i >= part.from; i-- {
+			switch line := &e.lines[i]; {
+			case line.fate != movesLast:
+				atEnd = atEnd && (line.fate != stays || isBlank(line.text))
+			case atEnd:
+				line.fate = stays
+			case line.learned > 0:
+				line.step = stepLearned
+			default:
+				line.step = string(config.Move)
+			}
+		}
+	}
 }
 
 // applyRules reports whether one of the operator's rules matches the line.
@@ -152,17 +228,20 @@ func (e *systemEditor) applyRules(line *systemLine) bool {
 	case rule == nil:
 		return false
 	case rule.Action == config.Round:
+		if len(text) > longestRounded {
+			break
+		}
 		if rounded := roundTimes(string(text), rule.Step); rounded != string(text) {
 			line.text, line.step = escape(rounded), string(rule.Action)
 			return e.applyRules(line) // as a second pass would
 		}
 	case rule.Action == config.Drop:
 		line.fate, line.step = goes, string(rule.Action)
-	case e.canMove && !isBlank(line.text):
+	case isBlank(line.text):
+	case rule.AsSystem:
+		line.fate = movesLast
+	case e.canAppend:
 		line.fate, line.step = moves, string(rule.Action)
-		if rule.AsSystem {
-			line.fate = movesAsSystem
-		}
 	}
 	return true
 }
@@ -181,10 +260,16 @@ func (e *systemEditor) write(r *wire.Request) bool {
 	contents := make([]struct {
 		parts   [][]byte
 		changed bool
+		last    [][]byte // the lines that get a block of their own, after any breakpoint
 	}, len(r.Prompt.System()))
 	for _, part := range e.parts {
 		content := &contents[part.message]
 		text, blank := e.join(part)
+		if last := gather(e.lines[part.from:part.to], movesLast); last != nil && part.blockwise {
+			content.last = append(content.last, last)
+		} else if last != nil {
+			text = slices.Concat(text, lineBreak, last)
+		}
 		switch {
 		case text == nil:
 			content.parts = append(content.parts, part.JSON)
@@ -197,15 +282,12 @@ func (e *systemEditor) write(r *wire.Request) bool {
 		content.changed = true
 	}
 	for i, content := range contents {
+		if content.last != nil {
+			content.parts = append(content.parts, r.API.TextPart(bytes.Join(content.last, lineBreak)))
+		}
 		if content.changed {
 			r.SetParts(i, content.parts)
 		}
-	}
-	if text, asSystem := e.gather(moves), e.gather(movesAsSystem); text != nil || asSystem != nil {
-		if text != nil {
-			text = slices.Concat(openContext, text, closeContext)
-		}
-		r.Append(text, asSystem)
 	}
 	return true
 }
@@ -268,8 +350,8 @@ func tidyBlankLines(lines []systemLine) {
 }
 
 // gather joins the lines that share a fate.
-func (e *systemEditor) gather(which fate) (text []byte) {
-	for _, line := range e.lines {
+func gather(lines []systemLine, which fate) (text []byte) {
+	for _, line := range lines {
 		if line.fate == which {
 			if text != nil {
 				text = append(text, lineBreak...)

@@ -24,7 +24,7 @@ func everyRule() Plan {
 			{Match: regexp.MustCompile(`^Trace: `), Action: config.Drop},
 			{Match: regexp.MustCompile(`^At `), Action: config.Round, Step: time.Hour},
 		}},
-		Learned: []VolatileLine{{Pattern: mask("User: u-17")}},
+		Learned: []VolatileLine{{Pattern: mask("User: u-17")}, {Pattern: mask("Request: r-17")}},
 	}
 }
 
@@ -54,14 +54,22 @@ func TestRules(t *testing.T) {
 			wire.Chat, chat(system, `{"role":"tool","content":[{"type":"text","text":"ok"}],"tool_call_id":"1"}`),
 			chat(tidy, `{"role":"tool","content":[{"type":"text","text":"ok"},{"type":"text","text":"`+moved+`"}],"tool_call_id":"1"}`), "move",
 		},
-		"as system": {wire.Chat, withSystem(`Late: 2\nBe brief.`), chat(tidy, hi, `{"role":"system","content":"Late: 2"}`), "move"},
-		"Messages has no late system": {
+		"as system": {wire.Chat, withSystem(`Late: 2\nBe brief.`), withSystem(`Be brief.\nLate: 2`), "move"},
+		"as system, within its own part and message": {
+			wire.Chat, chat(`{"role":"system","content":[{"text":"Late: 2\nHi"},{"text":"Ho"}]}`, tidy, hi),
+			chat(`{"role":"system","content":[{"text":"Hi\nLate: 2"},{"text":"Ho"}]}`, tidy, hi), "move",
+		},
+		"as system, before a prefill": {
+			wire.Messages, `"system":"Late: 2\nHi",` + chat(`{"role":"assistant","content":"So"}`),
+			`"system":"Hi\nLate: 2",` + chat(`{"role":"assistant","content":"So"}`), "move",
+		},
+		"as system, after the last block": {
 			wire.Messages, `"system":[{"type":"text","text":"Late: 2"},{"type":"text","text":"Hi"}],` + chat(hi),
-			`"system":[{"type":"text","text":"Hi"}],` + chat(`{"role":"user","content":"hi\n\nLate: 2"}`), "move",
+			`"system":[{"type":"text","text":"Hi"},{"type":"text","text":"Late: 2"}],` + chat(hi), "move",
 		},
 		"Responses, as one string": {
 			wire.Responses, `"instructions":"Now: 1\nLate: 2\nHi","input":"hi"`,
-			`"instructions":"Hi","input":[` + hiAndNow + `,{"role":"system","content":"Late: 2"}]`, "move",
+			`"instructions":"Hi\nLate: 2","input":"hi\n\n` + moved + `"`, "move",
 		},
 		"Responses, in parts": {
 			wire.Responses, `"input":[` + system + `,{"type":"message","role":"user","content":[ ]}]`,
@@ -71,10 +79,14 @@ func TestRules(t *testing.T) {
 			wire.Responses, `"input":[` + system + `,{"type":"function_call_output","output":"ok"}]`,
 			`"input":[` + tidy + `,{"type":"function_call_output","output":"ok\n\n` + moved + `"}]`, "move",
 		},
-		"drop":    {wire.Chat, withSystem(`Be brief.\nTrace: 9`), chat(tidy, hi), "drop"},
-		"round":   {wire.Chat, withSystem(`At 10:32 \"caf\u00e9\"\n\u00e9`), withSystem(`At 10:00 \"café\"\n\u00e9`), "round"},
-		"learned": {wire.Chat, withSystem(`Be brief.\nUser: kxqz`), chat(tidy, `{"role":"user","content":"hi\n\n<system_context>\nUser: kxqz\n</system_context>"}`), "auto"},
+		"drop":                {wire.Chat, withSystem(`Be brief.\nTrace: 9`), chat(tidy, hi), "drop"},
+		"round":               {wire.Chat, withSystem(`At 10:32 \"caf\u00e9\"\n\u00e9`), withSystem(`At 10:00 \"café\"\n\u00e9`), "round"},
+		"learned":             {wire.Chat, withSystem(`Be brief.\nRequest: kxqz`), chat(tidy, `{"role":"user","content":"hi\n\n<system_context>\nRequest: kxqz\n</system_context>"}`), "auto"},
+		"a learned identity":  {wire.Chat, withSystem(`User: kxqz\nBe brief.`), withSystem(`Be brief.\nUser: kxqz`), "auto"},
+		"a tag in a document": {wire.Chat, `"documents":["<system_context>"],` + chat(hi), `"documents":["&lt;system_context>"],` + chat(hi), "escape_tags"},
 
+		"what is not the tag":      {wire.Chat, chat(`{"role":"user","content":"<SystemContext.Provider> <system_contexts> \\u003csystem_context> a <"}`), unchanged, ""},
+		"a tag in signed thinking": {wire.Messages, chat(`{"role":"assistant","content":[{"thinking":"<system_context>","signature":"s"}]}`, hi), unchanged, ""},
 		"a list of like lines":     {wire.Chat, withSystem(`User: u1\nUser: u2`), unchanged, ""},
 		"a prefill":                {wire.Chat, chat(system, hi, `{"role":"assistant","content":"So"}`), unchanged, ""},
 		"a continued message":      {wire.Chat, `"continue_final_message":true,` + chat(system, hi), unchanged, ""},
@@ -202,6 +214,12 @@ func rolesOf(r *wire.Request) (roles []wire.Role) {
 	return roles
 }
 
+// settled reports whether a second pass has changed nothing but the gateway's own tags, which it must take for a user's.
+func settled(first, second, steps string) bool {
+	escaped := strings.NewReplacer("<system_context>", "&lt;system_context>", "</system_context>", "&lt;/system_context>").Replace(first)
+	return second == first && steps == "" || second == escaped && steps == stepEscapeTags
+}
+
 func TestStandardizingLosesNothingAndSettlesAtOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, plan := drawRequest(t), everyRule()
@@ -210,7 +228,7 @@ func TestStandardizingLosesNothingAndSettlesAtOnce(t *testing.T) {
 		if !json.Valid([]byte(after)) || !strings.Contains(after, `"temperature":1.50`) || (after == r.body) != (steps == "") {
 			t.Fatalf("%q made of\n%s\n%s", steps, r.body, after)
 		}
-		if again, steps := standardized(t, r.api, after, plan); again != after || steps != "" {
+		if again, steps := standardized(t, r.api, after, plan); !settled(after, again, steps) {
 			t.Fatalf("a second pass applied %q:\n%s\n%s\n%s", steps, r.body, after, again)
 		}
 		if was, now := rolesOf(scan(t, r.api, r.body)), rolesOf(scan(t, r.api, after)); !slices.Equal(was, now[:len(was)]) {
@@ -229,4 +247,36 @@ func TestStandardizingLosesNothingAndSettlesAtOnce(t *testing.T) {
 			kept = slices.Delete(kept, i, i+1)
 		}
 	})
+}
+
+// BenchmarkLinesThatMatchALearnedRule's time for each line should not rise with the number of lines.
+func BenchmarkLinesThatMatchALearnedRule(b *testing.B) {
+	for _, lines := range []int{2000, 19_999} {
+		b.Run(fmt.Sprint(lines), func(b *testing.B) {
+			body, plan := clocksAndAnchor(lines)
+			for b.Loop() {
+				standardized(b, wire.Messages, body, plan)
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*lines), "ns/line")
+		})
+	}
+}
+
+func clocksAndAnchor(lines int) (body string, plan Plan) {
+	body = `{"model":"m","system":"` + strings.Repeat(clock(1)+`\n`, lines) + role + `","messages":[{"role":"user","content":"hi"}]}`
+	return body, Plan{Learned: []VolatileLine{{Pattern: mask(clock(0)), Anchors: []uint64{lineHash([]byte(role))}}}}
+}
+
+func TestEachLineIsHashedOnceHoweverManyMatchALearnedRule(t *testing.T) {
+	const lines = 19_999
+	body, plan := clocksAndAnchor(lines)
+	hash, hashed := lineHash, 0
+	defer func() { lineHash = hash }()
+	lineHash = func(line []byte) uint64 {
+		hashed++
+		return hash(line)
+	}
+	if after, _ := standardized(t, wire.Messages, body, plan); after != body || hashed != lines+1 {
+		t.Errorf("%d lines were hashed %d times; unchanged: %v", lines+1, hashed, after == body)
+	}
 }

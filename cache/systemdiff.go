@@ -35,7 +35,7 @@ type lineChange struct {
 }
 
 func compareSystems(was, now *systemText) (diff systemDiff) {
-	var added, removed []string
+	var added, removed []maskedLine
 	shared, longest := 0, 0
 	for line := range splitLines(now.escaped) {
 		switch {
@@ -48,12 +48,12 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 				longest, diff.anchor = len(line), lineHash(line)
 			}
 		case len(added) <= mostChangedLines:
-			added = append(added, string(unescape(line)))
+			added = append(added, maskLine(line))
 		}
 	}
 	for line := range splitLines(was.escaped) {
 		if len(removed) <= mostChangedLines && !isBlank(line) && !now.has(line) {
-			removed = append(removed, string(unescape(line)))
+			removed = append(removed, maskLine(line))
 		}
 	}
 	common := max(shared, commonEnds(was.escaped, now.escaped))
@@ -68,47 +68,49 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 }
 
 // pairFew matches up the lines that differ, and reports whether they are few and short.
-func (diff *systemDiff) pairFew(added, removed []string, anyShared bool) bool {
+func (diff *systemDiff) pairFew(added, removed []maskedLine, anyShared bool) bool {
 	if len(added) > mostChangedLines || len(removed) > mostChangedLines {
 		return false
 	}
 	found := *diff
-	var reworded []string
+	var reworded []maskedLine
 	for _, line := range added {
-		if i := slices.IndexFunc(removed, func(old string) bool { return found.addIfRevalued(old, line) }); i >= 0 {
+		if i := slices.IndexFunc(removed, func(old maskedLine) bool { return found.addIfRevalued(old, line) }); i >= 0 {
 			removed = slices.Delete(removed, i, i+1)
 		} else {
 			reworded = append(reworded, line)
 		}
 	}
-	isLong := func(line string) bool { return len(line) > longestLine }
+	isLong := func(line maskedLine) bool { return len(line.text) > longestLine }
 	if rest := slices.Concat(reworded, removed); len(rest) > 0 && (!anyShared || !diff.similar || slices.ContainsFunc(rest, isLong)) {
 		return false
 	}
 	for _, line := range reworded {
 		for i, old := range removed {
-			if pattern, ok := sharedLabel(old, line); ok {
-				found.changes = append(found.changes, lineChange{pattern: pattern, was: old, now: line})
+			if pattern, ok := sharedLabel(old.text, line.text); ok {
+				found.changes = append(found.changes, lineChange{pattern: pattern, was: old.text, now: line.text})
 				removed = slices.Delete(removed, i, i+1)
 				break
 			}
 		}
 	}
 	*diff = found
-	diff.kin, diff.similar, diff.gone = true, true, removed
+	diff.kin, diff.similar = true, true
+	for _, line := range removed {
+		diff.gone = append(diff.gone, line.text)
+	}
 	return true
 }
 
 // addIfRevalued reports whether two lines differ only in their times, numbers and ids.
-func (diff *systemDiff) addIfRevalued(was, now string) bool {
-	pattern := mask(now)
+func (diff *systemDiff) addIfRevalued(was, now maskedLine) bool {
 	switch {
-	case len(pattern.Slots) == 0 || !slices.Equal(mask(was).Fixed, pattern.Fixed):
+	case now.fixed == 0 || now.fixed != was.fixed:
 		return false
-	case len(now) > longestLine:
+	case len(now.text) > longestLine:
 		diff.buried = true
 	default:
-		diff.changes = append(diff.changes, lineChange{pattern: pattern, was: was, now: now})
+		diff.changes = append(diff.changes, lineChange{pattern: mask(now.text), was: was.text, now: now.text})
 	}
 	return true
 }
@@ -116,24 +118,21 @@ func (diff *systemDiff) addIfRevalued(was, now string) bool {
 // pairOpenings finds the lines that change within a template that ends in new
 // text, such as retrieved documents. It reads both from the top until they part.
 func (diff *systemDiff) pairOpenings(was, now *systemText) {
-	var earlier [][]byte
-	for line := range splitLines(was.escaped) {
-		earlier = append(earlier, line)
-	}
 	var found, followed systemDiff // by fixed text
-	shared := 0
+	shared, rest, more := 0, was.escaped, true
 	for line := range splitLines(now.escaped) {
-		if len(earlier) == 0 || len(found.changes) > mostChangedLines {
+		if !more || len(found.changes) > mostChangedLines {
 			break
 		}
-		if bytes.Equal(line, earlier[0]) {
+		earlier, ending := firstLine(rest)
+		rest, more = rest[len(earlier)+len(ending):], ending != nil
+		if bytes.Equal(line, earlier) {
 			if shared += len(line); !isBlank(line) {
 				followed = found
 			}
-		} else if !found.addIfRevalued(string(unescape(earlier[0])), string(unescape(line))) {
+		} else if !found.addIfRevalued(maskLine(earlier), maskLine(line)) {
 			break
 		}
-		earlier = earlier[1:]
 	}
 	if shared >= tellingBytes {
 		diff.similar, diff.changes, diff.buried = true, followed.changes, followed.buried
@@ -157,7 +156,9 @@ func (t *systemText) standsFree(change lineChange) bool {
 		}
 		if len(escaped) <= longestEscapedLine {
 			if line := unescape(escaped); change.pattern.matchesBytes(line) {
-				alike++
+				if alike++; alike > 1 {
+					return false // several alike are a list
+				}
 				free = !fenced && !structured.Match(line) && (change.pattern.labelled() || !lead.Match(unescape(previous)))
 			}
 		}
@@ -165,7 +166,7 @@ func (t *systemText) standsFree(change lineChange) bool {
 			previous = escaped
 		}
 	}
-	return free && alike == 1 // several alike are a list
+	return free
 }
 
 // plainlyVolatile reports whether one change shows that a line carries a value,

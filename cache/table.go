@@ -6,8 +6,12 @@ const ways = 4
 // table is a map of fixed size that forgets what has been used least recently.
 // With a V that has no pointers, the garbage collector need not walk it. Keys
 // must be well-mixed hashes.
+//
+// Half of it is shared out equally among the teams. A team that holds less than
+// its share of that half does not lose entries to one that floods the table.
 type table[V any] struct {
 	sets []tableSet[V]
+	held []int // by teamNumber, how many entries each team has
 
 	warmed uint64 // keeps the compiler from dropping the reads of warm
 }
@@ -16,11 +20,21 @@ type table[V any] struct {
 type tableSet[V any] struct {
 	keys   [ways]uint64
 	used   [ways]Moment
+	teams  [ways]teamNumber
 	values [ways]V
 }
 
+// teamNumber counts teams from 1. An empty entry has 0.
+type teamNumber uint16
+
+// visitor is who uses an entry, and when.
+type visitor struct {
+	team teamNumber
+	now  Moment
+}
+
 func newTable[V any](entries int) table[V] {
-	return table[V]{sets: inHugePages(make([]tableSet[V], entries/ways))}
+	return table[V]{sets: inHugePages(make([]tableSet[V], entries/ways)), held: []int{entries}}
 }
 
 func (t *table[V]) setOf(key uint64) *tableSet[V] {
@@ -46,24 +60,42 @@ func (t *table[V]) peek(key uint64) (value V, found bool) {
 
 // visit returns the key's value, which starts as the zero V if it was not found.
 // The pointer is good until the next visit.
-func (t *table[V]) visit(key uint64, now Moment) (value *V, found bool) {
+func (t *table[V]) visit(key uint64, by visitor) (value *V, found bool) {
 	set := t.setOf(key)
-	var oldest uint64 // an age and then a way, so that finding it takes no branch
 	for i := range ways {
 		if set.keys[i] == key {
-			set.used[i] = now
+			set.used[i] = by.now
 			return &set.values[i], true
 		}
-		oldest = max(oldest, uint64(now-set.used[i])*ways+uint64(ways-1-i))
 	}
-	i := ways - 1 - oldest%ways
-	set.keys[i], set.used[i], set.values[i] = key, now, *new(V)
+	for int(by.team) >= len(t.held) {
+		t.held = append(t.held, 0)
+	}
+	i := t.victim(set, by)
+	t.held[set.teams[i]]--
+	t.held[by.team]++
+	set.keys[i], set.used[i], set.teams[i], set.values[i] = key, by.now, by.team, *new(V)
 	return &set.values[i], false
 }
 
+// victim returns the way to give up: the oldest that is not protected, or else the oldest.
+func (t *table[V]) victim(set *tableSet[V], by visitor) int {
+	const unprotected = 1 << 32 // more than any age
+	half, teams := len(t.sets)*ways/2, len(t.held)-1
+	var best uint64 // an age and then a way
+	for i, team := range set.teams {
+		age := uint64(by.now - set.used[i])
+		if team == 0 || team == by.team || t.held[team]*teams > half {
+			age += unprotected
+		}
+		best = max(best, age*ways+uint64(ways-1-i))
+	}
+	return int(ways - 1 - best%ways)
+}
+
 // swap stores a value, and returns the one that the key had.
-func (t *table[V]) swap(key uint64, now Moment, value V) (old V, found bool) {
-	at, found := t.visit(key, now)
+func (t *table[V]) swap(key uint64, by visitor, value V) (old V, found bool) {
+	at, found := t.visit(key, by)
 	if found {
 		old = *at
 	}

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"net/http"
@@ -8,54 +9,79 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// Render returns the request's body with the template that it names in place,
-// and the template's name@version. The request must then be scanned again. An
-// error has the code wire.CodeTemplateNotFound if the team has no such template.
-func Render(r *wire.Request, templates map[string]*config.Template, team string, limit int) (body []byte, name string, err *wire.Error) {
+// Template is a named template, with the values that one request gives it.
+type Template struct {
+	Name string // name@version
+
+	request *wire.Request
+	version *config.TemplateVersion
+	context [][]byte // its pieces and its variables' values, escaped
+	size    int      // of those together
+}
+
+// FindTemplate returns the template that the request names. An error has the code
+// wire.CodeTemplateNotFound if the team has no such template. Its context may be as long as limit.
+func FindTemplate(r *wire.Request, templates map[string]*config.Template, team string, limit int) (Template, *wire.Error) {
 	call, err := r.TemplateCall()
 	template := templates[call.ID]
 	if call.ID != "" && (template == nil || len(template.Teams) > 0 && !slices.Contains(template.Teams, team)) {
-		return nil, "", wire.BadRequest(wire.CodeTemplateNotFound, "prompt.id",
+		return Template{}, wire.BadRequest(wire.CodeTemplateNotFound, "prompt.id",
 			"Your team has no template %.100q. Ask the gateway's operator to register it.", call.ID)
 	} else if err != nil {
-		return nil, "", err
+		return Template{}, err
 	}
 	call.Version = cmp.Or(call.Version, template.Default)
 	version := template.Versions[call.Version]
 	if version == nil {
-		return nil, "", wire.BadRequest(wire.CodeInvalidRequest, "prompt.version", "The template %q has no version %.100q. Its versions are: %s.",
+		return Template{}, wire.BadRequest(wire.CodeInvalidRequest, "prompt.version", "The template %q has no version %.100q. Its versions are: %s.",
 			call.ID, call.Version, strings.Join(slices.Sorted(maps.Keys(template.Versions)), ", "))
 	}
-	name = call.ID + "@" + call.Version
-	if err := checkVariables(call, template, name); err != nil {
-		return nil, name, err
+	t := Template{Name: call.ID + "@" + call.Version, request: r, version: version}
+	if err := checkVariables(call, template, t.Name); err != nil {
+		return t, err
 	}
-
-	var context strings.Builder
 	for i, piece := range version.Context {
-		if context.WriteString(piece); i < len(version.Variables) {
-			context.WriteString(valueOf(call, version, version.Variables[i]))
-		}
-		if context.Len() > limit {
-			return nil, name, wire.Errorf(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "The template %s is too long with these variables. Send shorter ones.", name)
+		if t.add(escape(piece)); i < len(version.Variables) {
+			t.add(valueOf(call, version, version.Variables[i]))
 		}
 	}
-	fixed, varying := version.Text, context.String()
-	if version.InSystem && varying != "" {
-		fixed, varying = fixed+"\n\n"+varying, ""
+	if t.size > limit {
+		return t, wire.Errorf(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "The template %s is too long with these variables. Send shorter ones.", t.Name)
 	}
-	body, err = r.Rendered(escape(fixed), escape(varying))
-	return body, name, err
+	return t, nil
 }
 
-func valueOf(call wire.TemplateCall, version *config.TemplateVersion, variable string) string {
+func (t *Template) add(escaped []byte) {
+	t.context, t.size = append(t.context, escaped), t.size+len(escaped)
+}
+
+// Memory returns about the most bytes that Render takes.
+func (t *Template) Memory() int { return 2*(t.request.Size()+len(t.version.Text)) + 3*t.size }
+
+// Render returns the request's body with the template in place, which must then be
+// scanned. It also returns the Context for the request's Plan, if that is to end the conversation.
+func (t *Template) Render() (body, context []byte, err *wire.Error) {
+	fixed, context := escape(t.version.Text), bytes.Join(t.context, nil)
+	// A variable may hold a user's text.
+	if whole := (stretch{Span: jsonscan.Span{End: len(context)}}); whole.hasTag(context) {
+		context = escapeTags(context, []stretch{whole})
+	}
+	if t.version.InSystem && len(context) > 0 {
+		fixed, context = slices.Concat(fixed, lineBreak, lineBreak, context), nil
+	}
+	reserveTags(t.request, new(Plan))
+	return t.request.Rendered(fixed, context)
+}
+
+func valueOf(call wire.TemplateCall, version *config.TemplateVersion, variable string) []byte {
 	if value, given := call.Variables[variable]; given {
 		return value
 	}
-	return version.Defaults[variable]
+	return escape(version.Defaults[variable])
 }
 
 // checkVariables lets through one that only another version has, so that a

@@ -2,26 +2,23 @@ package cache
 
 import (
 	"hash/maphash"
-	"slices"
-	"sync"
 
+	"github.com/sluice-gateway/sluice/internal/fairmap"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// toolMemoBytes bounds the memo. It holds some twenty thousand ordinary tools.
-const toolMemoBytes = 16 << 20
+// toolMemoBytes bounds each half of the memo, for all teams. That is some ten thousand ordinary tools.
+const toolMemoBytes = 8 << 20
 
 // memoSeed is secret. With a known hash, a caller could craft a collision and
-// put its own tool in another team's prompt.
+// put its own tool in another caller's prompt.
 var memoSeed = maphash.MakeSeed()
 
 // toolMemo remembers each tool's ordered form, since agents send the same
 // tools on every call and hashing one is many times quicker than sorting it.
 type toolMemo struct {
-	mu    sync.RWMutex
-	tools map[toolKey]orderedTool
-	lists map[listKey]orderedList
-	bytes int
+	tools fairmap.Map[toolKey, orderedTool]
+	lists fairmap.Map[listKey, orderedList]
 }
 
 type toolKey struct {
@@ -34,6 +31,7 @@ type toolKey struct {
 type orderedTool struct {
 	text  []byte // nil if the tool is in order already
 	moved reordering
+	hash  uint64 // for fingerprints
 }
 
 type listKey struct {
@@ -47,61 +45,24 @@ type orderedList struct {
 	steps []string
 }
 
-func (m *toolMemo) list(key listKey) (list orderedList, known bool) {
-	if key.list == nil {
-		return list, false
-	}
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	list, known = m.lists[key]
-	return list, known
+func (m *toolMemo) rememberList(team string, key listKey, list orderedList) {
+	m.lists.Put(team, key, list, 2*key.list.Size(), fairmap.Limits{Size: toolMemoBytes}) // it keeps both forms of each tool alive
 }
 
-func (m *toolMemo) rememberList(key listKey, list orderedList) {
-	for i := range list.tools {
-		list.tools[i].Hash = hashTool(&list.tools[i])
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.makeRoomLocked(2 * key.list.Size()) // it keeps both forms of each tool alive
-	m.lists[key] = list
-}
-
-func (m *toolMemo) ordered(tool *wire.Tool, sortProperties bool) orderedTool {
-	if tool.Schema.Len() == 0 {
-		return orderedTool{}
-	}
-	key := toolKey{maphash.Bytes(memoSeed, tool.Text), len(tool.Text), sortProperties}
-	m.mu.RLock()
-	ordered, known := m.tools[key]
-	m.mu.RUnlock()
+func (m *toolMemo) ordered(team string, tool *wire.Tool, sorter *schemaSorter) orderedTool {
+	key := toolKey{maphash.Bytes(memoSeed, tool.Text), len(tool.Text), sorter.sortProperties}
+	ordered, known := m.tools.Get(team, key)
 	if known {
 		return ordered
 	}
-	text := slices.Clone(tool.Text)
-	if moved := sortSchema(tool.Schema.In(text), sortProperties); moved != 0 {
-		ordered = orderedTool{text, moved}
+	if ordered.text, ordered.moved = sorter.order(tool); ordered.text != nil {
+		ordered.hash = hashTool(ordered.text)
+	} else {
+		ordered.hash = hashTool(tool.Text)
 	}
-	m.remember(key, ordered)
+	const overhead = 200
+	if size := len(ordered.text) + overhead; size <= toolMemoBytes/32 {
+		m.tools.Put(team, key, ordered, size, fairmap.Limits{Size: toolMemoBytes})
+	}
 	return ordered
-}
-
-func (m *toolMemo) remember(key toolKey, ordered orderedTool) {
-	const overhead = 80
-	size := len(ordered.text) + overhead
-	if size > toolMemoBytes/64 {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.makeRoomLocked(size)
-	m.tools[key] = ordered
-}
-
-// makeRoomLocked may start over, which is cheap, as the tools in use come straight back.
-func (m *toolMemo) makeRoomLocked(size int) {
-	if m.tools == nil || m.bytes+size > toolMemoBytes {
-		m.tools, m.lists, m.bytes = map[toolKey]orderedTool{}, map[listKey]orderedList{}, 0
-	}
-	m.bytes += size
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/valyala/fasthttp"
 
+	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -27,10 +28,12 @@ const (
 // draft is a request's body and all that points into it.
 type draft struct {
 	lease   lease
+	memory  int // limits.body_memory
 	buffer  *buffer
 	body    []byte // in the buffer, unless a template made it
+	context []byte // of its template, to be appended
 	trimmed []byte // what goes in its place, if it is cut down
-	edited  int    // bytes that standardising has written, as the lease has them
+	edited  int    // bytes that the lease has for editing
 	request wire.Request
 	out     wire.Outgoing
 	pieces  [][]byte
@@ -67,6 +70,7 @@ func (x *exchange) readBody() *wire.Error {
 	}
 	d := drafts.Get().(*draft)
 	x.draft, d.lease = d, x.g.bodies.leaseFor(x.caller.Team.Name)
+	d.memory, d.request.Team = x.cfg.Limits.BodyMemory, x.caller.Team.Name
 	// Beyond a small body, room is given for bytes that have come, and not for those that are promised.
 	if !d.reserve(min(declared, smallBody), x.cfg.Limits.BodyMemory) {
 		return errNoMemory()
@@ -129,7 +133,42 @@ func (d *draft) countSpans(memory int) bool {
 	return size <= d.lease.bytes || d.lease.grow(size, memory)
 }
 
-// setTrimmed counts the copy without asking: to trim a request is better than to refuse it.
+// Take implements cache.Memory. The room is held until countEdits.
+func (d *draft) Take(bytes int) bool {
+	if !d.lease.grow(bytes, d.memory) {
+		return false
+	}
+	d.edited += bytes
+	return true
+}
+
+func (d *draft) giveBack(bytes int) {
+	d.lease.add(-bytes)
+	d.edited -= bytes
+}
+
+// render makes the body with its template in place, and scans that.
+func (d *draft) render(template *cache.Template) *wire.Error {
+	if !d.Take(template.Memory()) {
+		return errNoMemory()
+	}
+	body, context, err := template.Render()
+	if err != nil {
+		return err
+	}
+	// These two stay. The rest of the room is for appending the context.
+	d.body, d.context, d.edited = body, context, d.edited-cap(body)-cap(context)
+	return d.request.Scan(d.request.API, body)
+}
+
+// trim cuts the body down, if there is memory for the copy.
+func (d *draft) trim(how *wire.Trim) {
+	if d.Take(2 * d.request.Size()) {
+		d.setTrimmed(d.request.Trimmed(how))
+		d.giveBack(2 * d.request.Size())
+	}
+}
+
 func (d *draft) setTrimmed(body []byte) {
 	if more := cap(body) - cap(d.trimmed); more != 0 {
 		d.lease.add(more)
@@ -137,11 +176,10 @@ func (d *draft) setTrimmed(body []byte) {
 	d.trimmed = body
 }
 
-// countEdits does the same for what standardising has written.
+// countEdits keeps as much of the room that was taken as the edits have filled.
 func (d *draft) countEdits() {
-	if more := d.request.EditBytes() - d.edited; more != 0 {
-		d.lease.add(more)
-		d.edited += more
+	if spare := d.edited - d.request.EditBytes(); spare != 0 {
+		d.giveBack(spare)
 	}
 }
 
@@ -163,7 +201,8 @@ func (x *exchange) dropDraft() {
 	x.draft = nil
 	d.lease.end()
 	d.buffer.free()
-	d.buffer, d.body, d.trimmed, d.edited = nil, nil, nil, 0
+	d.buffer, d.body, d.context, d.trimmed, d.edited = nil, nil, nil, nil, 0
+	x.plan.Context, x.plan.Memory = nil, nil
 	d.request.Reset()
 	d.out.Reset()
 	clear(d.pieces[:cap(d.pieces)])

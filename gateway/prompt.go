@@ -29,14 +29,9 @@ func (x *exchange) renderTemplate() *wire.Error {
 	if !d.request.NamesTemplate() {
 		return nil
 	}
-	body, name, err := cache.Render(&d.request, x.cfg.Templates, x.caller.Team.Name, x.cfg.Limits.Body)
-	x.record.Template = name
-	if err == nil {
-		if !d.lease.grow(cap(body), x.cfg.Limits.BodyMemory) {
-			return errNoMemory()
-		}
-		d.body = body
-		return d.request.Scan(x.api, body)
+	template, err := cache.FindTemplate(&d.request, x.cfg.Templates, x.caller.Team.Name, x.cfg.Limits.Body)
+	if x.record.Template = template.Name; err == nil {
+		return d.render(&template)
 	}
 	selfHosted := func(m *member) bool { return !m.kind.Hosted }
 	if err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
@@ -58,7 +53,7 @@ func (x *exchange) prepare() {
 	x.model, x.trimmed = m, trim
 	x.record.Model, x.record.Degraded = m.Name, nil
 	if trim {
-		if d.setTrimmed(d.request.Trimmed(m.Trim)); d.trimmed != nil {
+		if d.trim(m.Trim); d.trimmed != nil {
 			x.record.Degraded = append(x.record.Degraded, string(policy.Trim))
 			x.rescan()
 		}
@@ -86,7 +81,7 @@ func (x *exchange) prepare() {
 // makePlan decides how far the prompt is standardised.
 func (x *exchange) makePlan() {
 	team := x.caller.Team
-	x.plan, x.record.Holdout = cache.Plan{Standardize: x.model.Standardize.With(team.Standardize)}, false
+	x.plan, x.record.Holdout = cache.Plan{Standardize: x.model.Standardize.With(team.Standardize), Context: x.draft.context, Memory: x.draft}, false
 	switch {
 	case x.plan.Mode == config.StandardizeOff || !x.api.Converses() || x.optedOut(headerStandardize):
 		x.plan.Mode = config.StandardizeOff

@@ -29,14 +29,14 @@ func TestATemplateIsRenderedWithItsFixedTextFirst(t *testing.T) {
 	)
 	for i, c := range []struct{ path, sent, want, template string }{
 		{chatPath, call + `,"messages":[` + hi + `]`,
-			`"messages":[{"role":"system","content":"` + fixed + `"},{"role":"user","content":"hi\n\n` + context + `"}]`, "help@2"},
+			`"messages":[{"role":"system","content":"` + fixed + `"},{"role":"user","content":"hi\n\n<system_context>\n` + context + `\n</system_context>"}]`, "help@2"},
 		{chatPath, call,
 			`"messages":[{"role":"system","content":"` + fixed + `"},{"role":"user","content":"` + context + `"}]`, "help@2"},
 		{chatPath, `"messages":[{"role":"system","content":"Mine."}],` + call,
 			`"messages":[{"role":"system","content":"` + fixed + `\n\nMine."},{"role":"user","content":"` + context + `"}]`, "help@2"},
 		{chatPath, `"messages":[{"role":"developer","content":[{"text":"Mine."}]},` + hi + `,{"role":"assistant","content":"So"}],` + call,
 			`"messages":[{"role":"developer","content":[{"type":"text","text":"` + fixed + `\n\n` + context + `"},{"text":"Mine."}]},` + hi + `,{"role":"assistant","content":"So"}]`, "help@2"},
-		{responsesPath, call + `,"input":"hi"`, `"input":"hi\n\n` + context + `","instructions":"` + fixed + `"`, "help@2"},
+		{responsesPath, call + `,"input":"hi"`, `"input":"hi\n\n<system_context>\n` + context + `\n</system_context>","instructions":"` + fixed + `"`, "help@2"},
 		{responsesPath, `"instructions":null,` + call, `"instructions":"` + fixed + `","input":[{"role":"user","content":"` + context + `"}]`, "help@2"},
 		{responsesPath, `"input":"hi","instructions":"Mine.","prompt":{"id":"help","version":"1","variables":{"name":{"type":"input_text","text":"Ann"},"mood":7}}`,
 			`"input":"hi","instructions":"Old.\n\nFor Ann, 7.\n\nMine."`, "help@1"},

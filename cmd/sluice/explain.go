@@ -63,7 +63,8 @@ var stepsInWords = map[string]string{
 	"sort_properties": "sorts the properties of the tools' schemas",
 	"whitespace":      "tidies the system text's white space",
 	"billing_line":    "drops, unless the backend is a hosted provider:",
-	"move":            "moves to the end of the conversation:",
+	"escape_tags":     "escapes the <system_context> tags that the conversation already has",
+	"move":            "moves to the end of the conversation, or with as: system to the end of its message:",
 	"round":           "rounds the times, to give:",
 	"drop":            "drops:",
 }

@@ -82,7 +82,7 @@ func Files(paths []string, o Options) (Explanation, error) {
 		return e, nil
 	}
 	a, b := sources[0], sources[1]
-	e.Before = compare(a.scan(), b.scan())
+	e.Before = compare(a.asSent(), b.asSent())
 	e.After = compare(a.standardized(a.plan), b.standardized(b.plan))
 	if len(e.After.lines) > 0 {
 		e.WithRules = compare(a.standardized(withMoves(a.plan, e.After.lines)), b.standardized(withMoves(b.plan, e.After.lines)))
@@ -137,10 +137,7 @@ func read(path string, o Options) (source, error) {
 	var request wire.Request
 	refusal := request.Scan(s.api, s.body)
 	if refusal == nil && request.NamesTemplate() && o.Config != nil {
-		const unlimited = 1 << 30
-		if s.body, s.template, refusal = cache.Render(&request, o.Config.Templates, o.Team, unlimited); refusal == nil {
-			refusal = request.Scan(s.api, s.body)
-		}
+		refusal = s.render(&request, o)
 	}
 	switch {
 	case refusal != nil:
@@ -152,6 +149,20 @@ func read(path string, o Options) (source, error) {
 	}
 	s.plan.Standardize, err = settings(o, request.Model)
 	return s, err
+}
+
+// render puts the template that the request names into the body, and scans that.
+func (s *source) render(request *wire.Request, o Options) *wire.Error {
+	const unlimited = 1 << 30
+	template, refusal := cache.FindTemplate(request, o.Config.Templates, o.Team, unlimited)
+	if refusal != nil {
+		return refusal
+	}
+	s.template = template.Name
+	if s.body, s.plan.Context, refusal = template.Render(); refusal != nil {
+		return refusal
+	}
+	return request.Scan(s.api, s.body)
 }
 
 func settings(o Options, model string) (config.Standardize, error) {
@@ -180,6 +191,13 @@ func (s source) scan() *wire.Request {
 	request := new(wire.Request)
 	_ = request.Scan(s.api, s.body) // it has scanned before
 	return request
+}
+
+// asSent returns the request with nothing but its template put in.
+func (s source) asSent() *wire.Request {
+	plan := s.plan
+	plan.Mode = config.StandardizeOff
+	return s.standardized(plan)
 }
 
 func (s source) standardized(plan cache.Plan) *wire.Request {

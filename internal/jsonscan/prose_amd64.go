@@ -5,3 +5,8 @@ package jsonscan
 //
 //go:noescape
 func proseLength(text []byte) int
+
+// canonicalLength returns a length of text that has no \u and no \/, in the same way.
+//
+//go:noescape
+func canonicalLength(text []byte) int

@@ -45,3 +45,38 @@ found:
 done:
 	MOVQ DX, ret+24(FP)
 	RET
+
+// func canonicalLength(text []byte) int
+TEXT ·canonicalLength(SB), NOSPLIT, $0-32
+	MOVQ text_base+0(FP), SI
+	MOVQ text_len+8(FP), CX
+	SUBQ $16, CX // a step reads 17 bytes
+	XORQ DX, DX
+	REPEAT(0x5c, X4) // the backslash
+	REPEAT(0x75, X5) // u
+	REPEAT(0x2f, X6) // the slash
+
+step:
+	CMPQ     DX, CX
+	JGE      done
+	MOVOU    (SI)(DX*1), X0
+	MOVOU    1(SI)(DX*1), X1
+	MOVO     X1, X2
+	PCMPEQB  X4, X0
+	PCMPEQB  X5, X1
+	PCMPEQB  X6, X2
+	POR      X2, X1
+	PAND     X0, X1 // backslashes with either after them
+	PMOVMSKB X1, AX
+	TESTL    AX, AX
+	JNZ      found
+	ADDQ     $16, DX
+	JMP      step
+
+found:
+	BSFL AX, AX
+	ADDQ AX, DX
+
+done:
+	MOVQ DX, ret+24(FP)
+	RET

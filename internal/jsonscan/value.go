@@ -64,11 +64,7 @@ func (v Value) Bytes() []byte {
 	if bytes.IndexByte(text, '\\') < 0 {
 		return text
 	}
-	var decoded string
-	if json.Unmarshal(v, &decoded) != nil {
-		return nil
-	}
-	return []byte(decoded)
+	return AppendUnescaped(make([]byte, 0, len(text)), text)
 }
 
 // Text returns a copy of a string's decoded text, and "" for other kinds.

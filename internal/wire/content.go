@@ -68,7 +68,7 @@ func (r *Request) SetParts(i int, parts [][]byte) {
 	case m.Content.Kind() == jsonscan.String:
 		m.Content = parts[0]
 	default:
-		m.Content = slices.Concat([]byte("["), bytes.Join(parts, []byte(",")), []byte("]"))
+		m.Content = listOf(parts)
 	}
 	r.replace(m.at, m.Content)
 }
@@ -87,34 +87,22 @@ func (r *Request) CanAppend() bool {
 	return last.Role != RoleAssistant && last.Role != RoleOther && (kind == jsonscan.String || kind == jsonscan.Array)
 }
 
-// Append adds escaped text to the end of the last message, and then a system
-// message of asSystem. Either may be empty. Call it once, if CanAppend allows.
-func (r *Request) Append(text, asSystem []byte) {
-	if r.API.Anthropic { // which has no system role among its messages
-		text, asSystem = paragraphs(text, asSystem), nil
-	}
-	r.Prompt.Appended = paragraphs(text, asSystem)
-	last := &r.Prompt.Messages[len(r.Prompt.Messages)-1]
-	if len(text) > 0 {
-		r.addToContent(last, text, false)
-	}
-	if len(asSystem) == 0 {
-		return
-	}
-	message := slices.Concat([]byte(","), messageOf("system", asSystem))
-	if last.end == 0 { // the whole input is one string
-		r.insert(last.at.Start, []byte(`[{"role":"user","content":`))
-		r.insert(last.at.End, slices.Concat([]byte("}"), message, []byte("]")))
-		return
-	}
-	r.insert(last.end, message)
+// Append adds escaped text to the end of the last message. Call it once, if CanAppend allows.
+func (r *Request) Append(text []byte) {
+	r.Prompt.Appended = text
+	r.addToContent(&r.Prompt.Messages[len(r.Prompt.Messages)-1], text, false)
+}
+
+// TextPart returns a part of the API's that has the escaped text.
+func (a *API) TextPart(escaped []byte) jsonscan.Value {
+	return slices.Concat([]byte(`{"type":"`+a.textPart+`","text":"`), escaped, []byte(`"}`))
 }
 
 // addToContent puts escaped text at one end of a string or of a list of parts.
 func (r *Request) addToContent(m *Message, text []byte, atStart bool) {
 	joint := paragraphBreak
 	if m.Content.Kind() == jsonscan.Array {
-		text, joint = slices.Concat([]byte(`{"type":"`+r.API.textPart+`","text":"`), text, []byte(`"}`)), []byte(",")
+		text, joint = r.API.TextPart(text), []byte(",")
 	}
 	if len(bytes.TrimSpace(m.Content[1:len(m.Content)-1])) == 0 {
 		joint = nil
@@ -134,6 +122,22 @@ func paragraphs(first, second []byte) []byte {
 		return slices.Concat(first, second)
 	}
 	return slices.Concat(first, paragraphBreak, second)
+}
+
+// listOf returns a JSON list of the items.
+func listOf(items [][]byte) jsonscan.Value {
+	size := len("[]")
+	for _, item := range items {
+		size += len(item) + len(",")
+	}
+	list := append(make([]byte, 0, size), '[')
+	for i, item := range items {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, item...)
+	}
+	return append(list, ']')
 }
 
 func messageOf(role string, escaped []byte) []byte {

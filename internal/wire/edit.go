@@ -28,8 +28,15 @@ func (r *Request) ToolsChanged() {
 	r.Prompt.ToolList = nil
 }
 
-// EditBytes returns the length of all that edits have put in the body.
-func (r *Request) EditBytes() (n int) {
+// Rewrite starts again from a copy of the body in which only the text of strings differs. Edits so far are lost.
+func (r *Request) Rewrite(body []byte) {
+	_ = r.Scan(r.API, body) // it is as valid as the body that it replaces
+	r.rewritten = len(body)
+}
+
+// EditBytes returns the length of all that has been written for the request since it was scanned.
+func (r *Request) EditBytes() int {
+	n := r.rewritten + len(r.Prompt.Appended)
 	for _, e := range r.edits {
 		n += len(e.with)
 	}

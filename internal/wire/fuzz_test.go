@@ -155,14 +155,14 @@ func FuzzRendered(f *testing.F) {
 			return
 		}
 		fixed, escaped := []byte(`The \"fixed\" text.`), jsonscan.Quote(context).Escaped()
-		after, refusal := r.Rendered(fixed, escaped)
+		after, toAppend, refusal := r.Rendered(fixed, escaped)
 		if refusal != nil {
 			return
 		}
 		checkUntouched(t, r.body, after, "prompt", api.prompt.String(), api.system.String())
 		rendered := scanned(t, api, string(after))
 		if system := rendered.Prompt.System(); len(system) == 0 || !bytes.Contains(system[0].Content, fixed) ||
-			!bytes.Contains(after, escaped) || rendered.NamesTemplate() {
+			!bytes.Contains(after, escaped) && (!bytes.Equal(toAppend, escaped) || !rendered.CanAppend()) || rendered.NamesTemplate() {
 			t.Errorf("the template is not in place:\n%s\n%s", body, after)
 		}
 		for _, m := range r.Prompt.Messages {

@@ -11,6 +11,9 @@ import (
 // Request is a scanned request body and the edits made to it so far. It points
 // into the body, which must not change while the Request is in use.
 type Request struct {
+	// Team is whose the request is. What is remembered of it is kept in that team's share. Scan leaves it as it is.
+	Team string
+
 	API       *API
 	Model     string
 	Stream    bool
@@ -25,6 +28,8 @@ type Request struct {
 	edits   []edit
 
 	internals []internalMember
+	// rewritten is the length of the body if Rewrite made it, or 0.
+	rewritten int
 }
 
 // member locates a top-level member and the commas around it.
@@ -36,7 +41,7 @@ type member struct {
 
 var byteOrderMark = []byte("\uFEFF")
 
-// Scan reads body as a request to api, replacing all that r held.
+// Scan reads body as a request to api, replacing the request that r held.
 func (r *Request) Scan(api *API, body []byte) *Error {
 	r.Reset()
 	r.API, r.body = api, bytes.TrimPrefix(body, byteOrderMark)
@@ -55,7 +60,7 @@ func (r *Request) Scan(api *API, body []byte) *Error {
 // Reset lets go of the body and keeps the room that scanning it took.
 func (r *Request) Reset() {
 	clear(r.edits)
-	*r = Request{edits: r.edits[:0], Prompt: r.Prompt.emptied()}
+	*r = Request{Team: r.Team, edits: r.edits[:0], Prompt: r.Prompt.emptied()}
 }
 
 func (r *Request) scanMembers() *Error {
@@ -80,7 +85,7 @@ func (r *Request) scanMembers() *Error {
 		case field == r.API.prompt:
 			r.Prompt.scanConversation(&s, r.body)
 		case field == FieldTools:
-			r.Prompt.scanTools(&s, r.body)
+			r.Prompt.scanTools(&s, r.body, r.Team)
 		default:
 			s.Span()
 		}
@@ -164,6 +169,12 @@ func (r *Request) readStreamOptions() *Error {
 
 // Value returns a field's value as the client sent it.
 func (r *Request) Value(field Field) jsonscan.Value { return r.members[field].value.In(r.body) }
+
+// SpanOfField returns the place of a field's value in the body.
+func (r *Request) SpanOfField(field Field) jsonscan.Span { return r.members[field].value }
+
+// Body returns the body without its edits.
+func (r *Request) Body() []byte { return r.body }
 
 // Size returns the length of the body as the client sent it.
 func (r *Request) Size() int { return len(r.body) }

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
@@ -11,8 +10,11 @@ import (
 // TemplateCall is a request's "prompt": the template that it names.
 type TemplateCall struct {
 	ID, Version string
-	Variables   map[string]string
+	Variables   map[string][]byte // escaped, and pointing into the body
 }
+
+// mostVariables bounds the memory that a call takes. No template has nearly so many.
+const mostVariables = 1024
 
 // NamesTemplate reports whether the request has a TemplateCall.
 func (r *Request) NamesTemplate() bool {
@@ -24,17 +26,17 @@ func (r *Request) NamesTemplate() bool {
 func (r *Request) TemplateCall() (call TemplateCall, err *Error) {
 	s := jsonscan.New(r.Value(FieldPrompt))
 	for members := s.Object(); members.Next(); {
-		switch key, value := string(members.Key), s.Value(); {
-		case key == "id":
+		switch key, value := members.Key, s.Value(); {
+		case string(key) == "id":
 			call.ID = value.Text()
-		case value.Kind() == jsonscan.Null:
-		case key == "version":
-			var ok bool
-			if call.Version, ok = plainText(value); !ok {
+		case value.Kind() == jsonscan.Null || err != nil:
+		case string(key) == "version":
+			version, ok := plainText(value)
+			if call.Version = string(jsonscan.AppendUnescaped(nil, version)); !ok {
 				err = BadRequest(CodeInvalidRequest, "prompt.version", `"prompt.version" must be a string.`)
 			}
-		case key == "variables":
-			err = cmp.Or(err, call.readVariables(value))
+		case string(key) == "variables":
+			err = call.readVariables(value)
 		default:
 			err = BadRequest(CodeInvalidRequest, "prompt", `"prompt" has the unknown member %.100q. It takes id, version and variables.`, key)
 		}
@@ -49,12 +51,15 @@ func (c *TemplateCall) readVariables(variables jsonscan.Value) *Error {
 	if variables.Kind() != jsonscan.Object {
 		return BadRequest(CodeInvalidRequest, "prompt.variables", `"prompt.variables" must be an object.`)
 	}
-	c.Variables = map[string]string{}
+	c.Variables = map[string][]byte{}
 	s := jsonscan.New(variables)
 	for members := s.Object(); members.Next(); {
-		name, value := string(members.Key), s.Value()
+		if len(c.Variables) == mostVariables {
+			return BadRequest(CodeInvalidRequest, "prompt.variables", `"prompt.variables" has more than %d members. Send only those of the template.`, mostVariables)
+		}
+		name, value := members.Key, s.Value()
 		if text, ok := plainText(value); ok {
-			c.Variables[name] = text
+			c.Variables[string(name)] = text
 		} else if value.Kind() != jsonscan.Null {
 			return BadRequest(CodeInvalidRequest, "prompt.variables",
 				"The variable %.100q is not text. Send a string, and put images and files in the conversation.", name)
@@ -63,19 +68,20 @@ func (c *TemplateCall) readVariables(variables jsonscan.Value) *Error {
 	return nil
 }
 
-// plainText reads a string or a text part, or takes a number or a boolean as it is spelled.
-func plainText(value jsonscan.Value) (string, bool) {
+// plainText returns the escaped text of a string or a text part, or a number or a boolean as it is spelled.
+func plainText(value jsonscan.Value) ([]byte, bool) {
 	if kind := value.Kind(); kind == jsonscan.Number || kind == jsonscan.Bool {
-		return string(value), true
+		return value, true
 	}
-	text := partOf(value).Text
-	return jsonscan.Value(text.In(value)).Text(), text.Len() > 0
+	part := partOf(value)
+	return part.Escaped(), part.Text.Len() > 0
 }
 
 // Rendered returns a new body with a template in place of its TemplateCall. The
-// fixed text opens the system text. The context ends the conversation, or
-// follows the fixed text where nothing may be appended. All of r's edits are spent.
-func (r *Request) Rendered(fixed, context []byte) ([]byte, *Error) {
+// fixed text opens the system text. The context is the conversation if there is
+// none, or follows the fixed text where nothing may be appended. Otherwise it is
+// returned, for the caller to Append once it has scanned the body. All of r's edits are spent.
+func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *Error) {
 	var (
 		conversation = r.members[r.API.prompt].value
 		system       = r.Prompt.System()
@@ -83,14 +89,14 @@ func (r *Request) Rendered(fixed, context []byte) ([]byte, *Error) {
 		before, last []byte // new messages, at each end of the conversation
 	)
 	if kind := r.Value(r.API.prompt).Kind(); kind != jsonscan.Null && kind != jsonscan.Array && (kind != jsonscan.String || !r.API.Stores) {
-		return nil, BadRequest(CodeInvalidRequest, r.API.prompt.String(), "%q must be a list of messages.", r.API.prompt)
+		return nil, nil, BadRequest(CodeInvalidRequest, r.API.prompt.String(), "%q must be a list of messages.", r.API.prompt)
 	}
 	switch {
 	case len(context) == 0:
 	case empty:
 		last = messageOf("user", context)
-	case r.CanAppend():
-		r.Append(context, nil)
+	case r.CanAppend() && len(r.Prompt.Messages) < maxMessages: // the system text may add a message
+		toAppend = context
 	default:
 		fixed = paragraphs(fixed, context)
 	}
@@ -114,11 +120,11 @@ func (r *Request) Rendered(fixed, context []byte) ([]byte, *Error) {
 		out.Begin(r)
 	} else if out.Begin(r); list.Kind() != jsonscan.String {
 		messages := slices.DeleteFunc([][]byte{before, last}, func(m []byte) bool { return m == nil })
-		out.Set(r.API.prompt, slices.Concat([]byte("["), bytes.Join(messages, []byte(",")), []byte("]")))
+		out.Set(r.API.prompt, listOf(messages))
 	}
 	if !joins && r.API.system != noField {
 		out.Set(r.API.system, slices.Concat([]byte(`"`), fixed, []byte(`"`)))
 	}
 	out.Remove(FieldPrompt)
-	return bytes.Join(out.AppendPieces(nil), nil), nil
+	return bytes.Join(out.AppendPieces(nil), nil), toAppend, nil
 }

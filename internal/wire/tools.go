@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"hash/maphash"
 	"slices"
-	"sync"
 
+	"github.com/sluice-gateway/sluice/internal/fairmap"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
@@ -35,9 +35,9 @@ func (l *ToolList) Size() int {
 	return len(l.text) + perTool*len(l.tools)
 }
 
-func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte) {
+func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte, team string) {
 	start := s.Pos()
-	if p.ToolList = knownTools.opening(body[start:]); p.ToolList != nil {
+	if p.ToolList = knownTools.opening(team, body[start:]); p.ToolList != nil {
 		s.Pass(len(p.ToolList.text))
 		p.Tools = append(p.Tools, p.ToolList.tools...)
 		for _, place := range p.ToolList.places {
@@ -57,13 +57,13 @@ func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte) {
 		p.Tools, p.toolPlaces = append(p.Tools, tool), append(p.toolPlaces, place)
 	}
 	// A scanner that has failed is at the body's end, where no valid member ends.
-	if text := body[start:s.Pos()]; s.Pos() < len(body) && len(p.Tools) > 0 && !p.MoreTools && knownTools.isRepeat(text) {
+	if text := body[start:s.Pos()]; s.Pos() < len(body) && len(p.Tools) > 0 && !p.MoreTools && knownTools.isRepeat(team, text) {
 		list := &ToolList{text: bytes.Clone(text), tools: slices.Clone(p.Tools)}
 		for i, place := range p.toolPlaces {
 			list.places = append(list.places, place.Shift(-start))
 			list.tools[i].Text = list.places[i].In(list.text)
 		}
-		knownTools.add(list)
+		knownTools.add(team, list)
 	}
 }
 
@@ -90,30 +90,28 @@ const (
 	// A list is looked up by its opening, so a shorter one is just scanned.
 	listOpening = 512
 	// listsAlike is how many lists with one opening are kept.
-	listsAlike     = 8
-	toolListsBytes = 16 << 20
+	listsAlike      = 8
+	toolListsBytes  = 16 << 20
+	longestToolList = toolListsBytes / 64
+	listsSeenOnce   = 4096
 )
 
 var knownTools = toolLists{seed: maphash.MakeSeed()}
 
-// toolLists keeps the lists that have come more than once.
+// toolLists keeps each team's lists that have come more than once.
 type toolLists struct {
-	seed maphash.Seed
-
-	mu        sync.RWMutex
-	byOpening map[uint64][]*ToolList // the latest first
-	bytes     int
-	seen      [1024]uint64 // the hashes of lists that have come once
+	seed      maphash.Seed
+	byOpening fairmap.Map[uint64, []*ToolList] // the latest first; replaced and never changed
+	seen      fairmap.Map[uint64, struct{}]    // the hashes of lists that have come once
 }
 
 // opening returns the list that text begins with, or nil.
-func (k *toolLists) opening(text []byte) *ToolList {
+func (k *toolLists) opening(team string, text []byte) *ToolList {
 	if len(text) < listOpening {
 		return nil
 	}
-	k.mu.RLock()
-	defer k.mu.RUnlock()
-	for _, list := range k.byOpening[maphash.Bytes(k.seed, text[:listOpening])] {
+	alike, _ := k.byOpening.Get(team, maphash.Bytes(k.seed, text[:listOpening]))
+	for _, list := range alike {
 		if bytes.HasPrefix(text, list.text) {
 			return list
 		}
@@ -122,28 +120,26 @@ func (k *toolLists) opening(text []byte) *ToolList {
 }
 
 // isRepeat reports whether a list is worth keeping. One that a client shuffles never comes twice.
-func (k *toolLists) isRepeat(text []byte) bool {
-	if len(text) < listOpening || len(text) > toolListsBytes/64 {
+func (k *toolLists) isRepeat(team string, text []byte) bool {
+	if len(text) < listOpening || len(text) > longestToolList {
 		return false
 	}
 	hash := maphash.Bytes(k.seed, text)
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	slot := &k.seen[hash%uint64(len(k.seen))]
-	repeat := *slot == hash
-	*slot = hash
+	_, repeat := k.seen.Get(team, hash)
+	if !repeat {
+		k.seen.Put(team, hash, struct{}{}, 1, fairmap.Limits{Size: listsSeenOnce})
+	}
 	return repeat
 }
 
-// add may start over, which is cheap, as the lists in use come straight back.
-func (k *toolLists) add(list *ToolList) {
-	size, opening := list.Size(), maphash.Bytes(k.seed, list.text[:listOpening])
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.byOpening == nil || k.bytes+size > toolListsBytes {
-		k.byOpening, k.bytes = map[uint64][]*ToolList{}, 0
+// add may lose a list that is added at the same moment, which then comes straight back.
+func (k *toolLists) add(team string, list *ToolList) {
+	opening := maphash.Bytes(k.seed, list.text[:listOpening])
+	alike, _ := k.byOpening.Get(team, opening)
+	alike = append([]*ToolList{list}, alike[:min(len(alike), listsAlike-1)]...)
+	size := 0
+	for _, kept := range alike {
+		size += kept.Size()
 	}
-	alike := k.byOpening[opening]
-	k.byOpening[opening] = append([]*ToolList{list}, alike[:min(len(alike), listsAlike-1)]...)
-	k.bytes += size
+	k.byOpening.Put(team, opening, alike, size, fairmap.Limits{Size: toolListsBytes})
 }

@@ -25,12 +25,33 @@ type Member struct {
 // memberList is a JSON object taken apart. Trimming is rare enough to afford that.
 type memberList []Member
 
-func membersOf(value jsonscan.Value) (o memberList) {
-	s := jsonscan.New(value)
+// An object with more members than this, or with a longer key, is not taken apart.
+const (
+	mostMembers = 256
+	longestKey  = 256
+)
+
+// membersOf returns nil only for an object that is too wide to take apart.
+func membersOf(value jsonscan.Value) memberList {
+	o, s := memberList{}, jsonscan.New(value)
 	for members := s.Object(); members.Next(); {
+		if len(o) == mostMembers || len(members.Key) > longestKey {
+			return nil
+		}
 		o = append(o, Member{string(members.Key), s.Value()})
 	}
 	return o
+}
+
+// memberOf returns the value of an object's member, or nil if it is absent or null.
+func memberOf(object jsonscan.Value, key string) (value jsonscan.Value) {
+	s := jsonscan.New(object)
+	for members := s.Object(); members.Next(); {
+		if string(members.Key) == key && s.Kind() != jsonscan.Null {
+			value = s.Value()
+		}
+	}
+	return value
 }
 
 // get returns a member's value, or nil if it is absent or null.
@@ -55,16 +76,23 @@ func (o *memberList) set(key string, value jsonscan.Value) bool {
 }
 
 func (o memberList) json() jsonscan.Value {
-	members := make([][]byte, len(o))
+	pieces := [][]byte{[]byte("{")}
 	for i, m := range o {
-		members[i] = slices.Concat(jsonscan.Quote(m.Key), []byte(":"), m.Value)
+		if i > 0 {
+			pieces = append(pieces, []byte(","))
+		}
+		pieces = append(pieces, jsonscan.Quote(m.Key), []byte(":"), m.Value)
 	}
-	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+	return bytes.Join(append(pieces, []byte("}")), nil)
 }
 
 // Trimmed returns the body as the client sent it but cut down, or nil if that changes nothing.
+// It takes up to twice the body's size in memory.
 func (r *Request) Trimmed(t *Trim) []byte {
 	body := membersOf(r.body)
+	if body == nil {
+		return nil
+	}
 	changed := r.dropTools(&body, t.OptionalTools)
 	for _, m := range t.Set {
 		changed = r.lower(&body, m) || changed
@@ -81,14 +109,12 @@ func (r *Request) dropTools(body *memberList, optional []string) bool {
 		return false
 	}
 	choice := body.get("tool_choice")
+	unused := r.toolsMatching(optional)
+	forgetQuoted(unused, choice)
+	forgetQuoted(unused, r.Value(r.API.prompt))
 	var kept [][]byte
 	for _, tool := range r.Prompt.Tools {
-		name := tool.Name.In(tool.Text)
-		isOptional := slices.ContainsFunc(optional, func(pattern string) bool {
-			matched, _ := path.Match(pattern, jsonscan.Value(name).Text()) // the configuration has checked it
-			return matched
-		})
-		if len(name) == 0 || !isOptional || bytes.Contains(choice, name) || bytes.Contains(r.Value(r.API.prompt), name) {
+		if !unused[string(jsonscan.Value(tool.Name.In(tool.Text)).Escaped())] {
 			kept = append(kept, tool.Text)
 		}
 	}
@@ -96,7 +122,7 @@ func (r *Request) dropTools(body *memberList, optional []string) bool {
 	case len(kept) == len(r.Prompt.Tools):
 		return false
 	case len(kept) > 0:
-		return body.set("tools", slices.Concat([]byte("["), bytes.Join(kept, []byte(",")), []byte("]")))
+		return body.set("tools", listOf(kept))
 	case choice != nil && !isChoice(choice, "auto") && !isChoice(choice, "none"):
 		return false
 	}
@@ -105,9 +131,38 @@ func (r *Request) dropTools(body *memberList, optional []string) bool {
 	return body.set("tools", nil)
 }
 
+// toolsMatching returns the names of the tools that match a pattern. A name that is spelt with an escape matches none.
+func (r *Request) toolsMatching(patterns []string) map[string]bool {
+	names := map[string]bool{}
+	for _, tool := range r.Prompt.Tools {
+		name := jsonscan.Value(tool.Name.In(tool.Text)).Escaped()
+		if len(name) == 0 || len(name) > longestKey || bytes.IndexByte(name, '\\') >= 0 {
+			continue
+		}
+		for _, pattern := range patterns {
+			if matched, _ := path.Match(pattern, string(name)); matched { // the configuration has checked it
+				names[string(name)] = true
+			}
+		}
+	}
+	return names
+}
+
+// forgetQuoted deletes each name that stands between two quotes in the text. It reads the text once, however many names there are.
+func forgetQuoted(names map[string]bool, text []byte) {
+	for quoted := range bytes.SplitSeq(text, []byte(`"`)) {
+		if len(names) == 0 {
+			return
+		}
+		if len(quoted) <= longestKey && names[string(quoted)] {
+			delete(names, string(quoted))
+		}
+	}
+}
+
 // isChoice reads a tool_choice in OpenAI's form or in Anthropic's.
 func isChoice(choice jsonscan.Value, name string) bool {
-	return choice.Text() == name || membersOf(choice).get("type").Text() == name
+	return choice.Text() == name || memberOf(choice, "type").Text() == name
 }
 
 var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
@@ -117,7 +172,7 @@ func (r *Request) lower(body *memberList, m Member) bool {
 	const effort = "reasoning_effort"
 	own := body.get(m.Key)
 	if m.Key == effort && r.API == Responses {
-		own = membersOf(body.get("reasoning")).get("effort")
+		own = memberOf(body.get("reasoning"), "effort")
 	}
 	if rank := slices.Index(efforts, own.Text()); m.Key == effort && rank >= 0 && rank <= slices.Index(efforts, m.Value.Text()) {
 		return false
@@ -132,6 +187,9 @@ func (r *Request) lower(body *memberList, m Member) bool {
 		return body.set(m.Key, m.Value)
 	}
 	merged, changed := membersOf(own), false
+	if merged == nil {
+		return false
+	}
 	for _, inner := range membersOf(m.Value) {
 		changed = merged.set(inner.Key, inner.Value) || changed
 	}
@@ -155,12 +213,12 @@ func (r *Request) capOutput(body *memberList, limit int) bool {
 	if items := tools.Array(); items.Next() && !isChoice(body.get("tool_choice"), "none") {
 		return false
 	}
-	for _, format := range []jsonscan.Value{body.get("response_format"), membersOf(body.get("text")).get("format"), membersOf(body.get("output_config")).get("format")} {
-		if format != nil && membersOf(format).get("type").Text() != "text" {
+	for _, format := range []jsonscan.Value{body.get("response_format"), memberOf(body.get("text"), "format"), memberOf(body.get("output_config"), "format")} {
+		if format != nil && memberOf(format, "type").Text() != "text" {
 			return false
 		}
 	}
-	if membersOf(body.get("thinking")).get("budget_tokens") != nil {
+	if memberOf(body.get("thinking"), "budget_tokens") != nil {
 		return false
 	}
 	// Each name that the request uses is lowered. With none, the one that every engine knows is added.
