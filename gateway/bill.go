@@ -15,8 +15,10 @@ func (x *exchange) countTokens() {
 	usage := reply.Usage()
 	r.Tokens = meter.Tokens{
 		Prompt: usage.Prompt.N, Cached: usage.Cached.N, CacheWrite: usage.CacheWrite, CacheWrite1h: usage.CacheWrite1h,
-		Output: usage.Output.N, Reasoning: usage.Reasoning,
+		Output: usage.Output.N, Reasoning: usage.Reasoning, LongestPass: usage.LongestPass,
+		AudioInput: usage.AudioInput, CachedAudio: usage.CachedAudio, AudioOutput: usage.AudioOutput,
 	}
+	r.ServiceTier = usage.ServiceTier
 	r.UsageSource = meter.Reported
 	if !usage.Prompt.Known {
 		r.Tokens.Prompt, r.UsageSource = int64(x.fingerprint.Tokens()), meter.Estimated

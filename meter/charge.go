@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 )
@@ -26,7 +27,63 @@ func (t Tokens) Clamped() Tokens {
 	t.CacheWrite1h = clamp(t.CacheWrite1h, t.CacheWrite)
 	t.Output = clamp(t.Output, maxTokens)
 	t.Reasoning = clamp(t.Reasoning, t.Output)
+	t.AudioOutput = clamp(t.AudioOutput, t.Output-t.Reasoning)
+	t.AudioInput = clamp(t.AudioInput, t.Prompt-t.CacheWrite)
+	// Audio that does not fit among the misses must have been a hit.
+	t.CachedAudio = clamp(max(t.CachedAudio, t.AudioInput-(t.Uncached()-t.CacheWrite)), min(t.AudioInput, t.Cached))
+	t.LongestPass = clamp(t.LongestPass, t.Prompt)
 	return t
+}
+
+// Line is one line of a request's bill: so many tokens of one kind, at one rate.
+type Line struct {
+	Kind   string // in words
+	Tokens int64
+	Rate   Rate
+}
+
+// Amount returns what the line's tokens cost, rounded.
+func (l Line) Amount() USD { return sumOf(l) }
+
+func sumOf(lines ...Line) USD {
+	var sum subtotal
+	for _, l := range lines {
+		sum = sum.plus(l.Tokens, l.Rate)
+	}
+	return sum.rounded()
+}
+
+// Bill has a request's lines, by the part of its [Cost] that they add up to.
+// Each part's first line is its ordinary tokens. Any line may have none.
+type Bill struct {
+	Cached   [2]Line
+	Uncached [4]Line
+	Output   [3]Line
+}
+
+// Bill sets out clamped tokens at these rates.
+func (r *Rates) Bill(t Tokens) Bill {
+	// Tokens with no rate of their own stay among the ordinary ones.
+	special := func(kind string, tokens int64, rate Opt[Rate]) Line {
+		if !rate.Known {
+			tokens = 0
+		}
+		return Line{kind, tokens, rate.Value}
+	}
+	cachedAudio := special("Cached audio", t.CachedAudio, r.CachedAudioInput)
+	audioInput := special("Audio in the prompt", t.AudioInput-t.CachedAudio, r.AudioInput)
+	audioOutput := special("Audio output", t.AudioOutput, r.AudioOutput)
+	reasoning := special("Reasoning", t.Reasoning, r.Reasoning)
+	return Bill{
+		Cached: [...]Line{{"Cached prompt", t.Cached - cachedAudio.Tokens, r.CachedInput}, cachedAudio},
+		Uncached: [...]Line{
+			{"Uncached prompt", t.Uncached() - t.CacheWrite - audioInput.Tokens, r.Input},
+			{"Written to the cache", t.CacheWrite - t.CacheWrite1h, r.CacheWrite},
+			{"Written to the cache for an hour", t.CacheWrite1h, r.CacheWrite1h},
+			audioInput,
+		},
+		Output: [...]Line{{"Output", t.Output - audioOutput.Tokens - reasoning.Tokens, r.Output}, audioOutput, reasoning},
+	}
 }
 
 // Charge returns the rates that apply to a request and what its tokens,
@@ -34,18 +91,11 @@ func (t Tokens) Clamped() Tokens {
 // than the hits saved.
 func (p *Price) Charge(t Tokens) (Rates, Cost) {
 	t = t.Clamped()
-	rates := p.ratesFor(t.Prompt)
-	cost := Cost{
-		Cached: subtotal{}.plus(t.Cached, rates.CachedInput).rounded(),
-		Uncached: subtotal{}.
-			plus(t.Uncached()-t.CacheWrite, rates.Input).
-			plus(t.CacheWrite-t.CacheWrite1h, rates.CacheWrite).
-			plus(t.CacheWrite1h, rates.CacheWrite1h).
-			rounded(),
-		Output: subtotal{}.plus(t.Output, rates.Output).rounded(),
-	}
-	allMiss := subtotal{}.plus(t.Prompt, rates.Input).rounded()
-	cost.Saved = allMiss - cost.Cached - cost.Uncached
+	rates := p.ratesFor(cmp.Or(t.LongestPass, t.Prompt))
+	bill := rates.Bill(t)
+	cost := Cost{Cached: sumOf(bill.Cached[:]...), Uncached: sumOf(bill.Uncached[:]...), Output: sumOf(bill.Output[:]...)}
+	allMiss := rates.Bill(Tokens{Prompt: t.Prompt, AudioInput: t.AudioInput})
+	cost.Saved = sumOf(allMiss.Uncached[:]...) - cost.Cached - cost.Uncached
 	return rates, cost
 }
 

@@ -176,7 +176,7 @@ func FuzzParseLiteLLM(f *testing.F) {
 		}
 		if err == nil && strings.HasPrefix(text, "{") && utf8.ValidString(text) && !strings.Contains(text, "\x00") {
 			wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\uFEFF"+text)))
-			if other, err := ParseLiteLLM(wide); err != nil || !maps.EqualFunc(other.prices, list.prices, func(a, b Price) bool { return reflect.DeepEqual(a, b) }) {
+			if other, err := ParseLiteLLM(wide); err != nil || !maps.EqualFunc(other.prices, list.prices, func(a, b *Price) bool { return reflect.DeepEqual(a, b) }) {
 				t.Errorf("in UTF-16 it gives %+v (%v), want %+v", other, err, list)
 			}
 		}

@@ -2,18 +2,11 @@ package meter
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf16"
-
-	"github.com/sluice-gateway/sluice/internal/money"
 )
 
 // ParseLiteLLM reads a price file in the format of LiteLLM's
@@ -26,7 +19,7 @@ func ParseLiteLLM(data []byte) (PriceList, error) {
 		return PriceList{}, err
 	}
 
-	list := PriceList{prices: map[string]Price{}, faults: map[string]error{}}
+	list := PriceList{prices: map[string]*Price{}, faults: map[string]error{}}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	if _, err := dec.Token(); err != nil {
 		return PriceList{}, fmt.Errorf("read prices: %w", err)
@@ -61,88 +54,7 @@ func (l PriceList) addLiteLLM(name string, entry json.RawMessage, line int) {
 		l.faults[name] = fmt.Errorf("line %d: price %q: %w", line, name, err)
 		return
 	}
-	l.prices[name] = listed.complete()
-}
-
-func parseLiteLLMEntry(entry json.RawMessage) (listedPrice, error) {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(entry, &fields) != nil {
-		return nil, errors.New(`want an object such as {"input_cost_per_token": 2.7e-07, "output_cost_per_token": 1.1e-06}`)
-	}
-	price := listedPrice{}
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		kind, above := cutTier(key)
-		rates := price[above]
-		rate := rates.liteLLMField(kind)
-		if rate == nil || string(fields[key]) == "null" {
-			continue
-		}
-		perMillion, err := parsePerToken(fields[key])
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", key, err)
-		}
-		// Of two spellings, the usual one sorts first and wins.
-		*rate = cmp.Or(*rate, Some(perMillion))
-		price[above] = rates
-	}
-
-	if !price[0].input.Known {
-		return nil, errors.New("it has no input_cost_per_token, and only prices per token can be used")
-	}
-	switch string(fields["mode"]) {
-	case `"chat"`, `"completion"`, `"responses"`:
-		if !price[0].output.Known {
-			return nil, errors.New("it has no output_cost_per_token; write 0 if output is free")
-		}
-	}
-	return price, nil
-}
-
-// liteLLMField returns the rate that a key sets, or nil if it sets none.
-func (r *listedRates) liteLLMField(key string) *Opt[Rate] {
-	switch key {
-	case "input_cost_per_token":
-		return &r.input
-	case "cache_read_input_token_cost", "input_cost_per_token_cache_hit":
-		return &r.cachedInput
-	case "cache_creation_input_token_cost":
-		return &r.cacheWrite
-	case "cache_creation_input_token_cost_above_1hr":
-		return &r.cacheWrite1h
-	case "output_cost_per_token":
-		return &r.output
-	}
-	return nil
-}
-
-// cutTier splits a suffix such as _above_200k_tokens from a key.
-func cutTier(key string) (kind string, above int64) {
-	const marker = "_above_"
-	rest, ok := strings.CutSuffix(key, "k_tokens")
-	at := strings.LastIndex(rest, marker)
-	if !ok || at < 0 {
-		return key, 0
-	}
-	thousands, err := strconv.ParseUint(rest[at+len(marker):], 10, 32)
-	if err != nil {
-		return key, 0
-	}
-	return key[:at], int64(thousands) * 1000
-}
-
-// parsePerToken turns dollars per token, quoted or not, into a Rate. It
-// rounds, since these files are written from floats: 1.0000000000000002e-07.
-func parsePerToken(value json.RawMessage) (Rate, error) {
-	const perMillionPlaces = money.Places + 6
-	text := strings.TrimSpace(strings.Trim(string(value), `"`))
-	units, _, err := money.ParseFixed(text, perMillionPlaces)
-	if err != nil {
-		return 0, fmt.Errorf("%s is %w", value, err)
-	}
-	if units < 0 {
-		return 0, fmt.Errorf("%s is negative", value)
-	}
-	return Rate(units), nil
+	l.prices[name] = listed.Price()
 }
 
 func checkJSONObject(data []byte) error {

@@ -27,13 +27,13 @@ func liteLLMSample(t *testing.T) (string, PriceList) {
 func TestLiteLLMPrices(t *testing.T) {
 	rates := func(text string) Rates {
 		f := strings.Fields(text)
-		return Rates{dollars(t, f[0]), dollars(t, f[1]), dollars(t, f[2]), dollars(t, f[3]), dollars(t, f[4])}
+		return Rates{Input: dollars(t, f[0]), CachedInput: dollars(t, f[1]), CacheWrite: dollars(t, f[2]), CacheWrite1h: dollars(t, f[3]), Output: dollars(t, f[4])}
 	}
 	want := map[string]*Price{
-		"acme/long":        {rates("3 0.3 3.75 6 15"), []Tier{{200_000, rates("6 0.3 7.5 12 22.5")}}},
-		"acme/free-writes": {rates("0.27 0.07 0.27 0.27 1.1"), nil},
-		"acme/no-cache":    {rates("0.1 0.1 0.1 0.1 0.4"), []Tier{{128_000, rates("0.2 0.2 0.2 0.2 0.4")}}},
-		"acme/embed":       {rates("0.02 0.02 0.02 0.02 0"), nil},
+		"acme/long":        {Rates: rates("3 0.3 3.75 6 15"), Tiers: []Tier{{200_000, rates("6 0.3 7.5 12 22.5")}}},
+		"acme/free-writes": {Rates: rates("0.27 0.07 0.27 0.27 1.1")},
+		"acme/no-cache":    {Rates: rates("0.1 0.1 0.1 0.1 0.4"), Tiers: []Tier{{128_000, rates("0.2 0.2 0.2 0.2 0.4")}}},
+		"acme/embed":       {Rates: rates("0.02 0.02 0.02 0.02 0")},
 	}
 	_, list := liteLLMSample(t)
 	for name, price := range want {

@@ -48,6 +48,14 @@ type Tokens struct {
 	CacheWrite1h int64 // the part of CacheWrite that is kept for an hour
 	Output       int64
 	Reasoning    int64 // part of Output
+
+	AudioInput  int64 // part of Prompt
+	CachedAudio int64 // the part of AudioInput that is among Cached
+	AudioOutput int64 // part of Output
+
+	// LongestPass is set when Prompt is the sum of several passes through the
+	// model. It is the prompt of the longest, which decides the price's tier.
+	LongestPass int64
 }
 
 // Uncached returns the prompt tokens that the engine had to compute.
@@ -94,6 +102,7 @@ type Record struct {
 	Template     string // name@version
 	Holdout      bool
 
+	ServiceTier string // at which a provider served it; empty for the standard one
 	Tokens      Tokens
 	UsageSource Source
 	CacheSource Source

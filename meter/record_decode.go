@@ -21,6 +21,9 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 	if err := in.end(); err != nil {
 		return fmt.Errorf("decode record: %w", err)
 	}
+	if !r.Price.Known {
+		r.Price.Value = Rates{}
+	}
 	return nil
 }
 
@@ -116,6 +119,16 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.Tokens.Output = in.integer()
 	case "reasoning_tokens":
 		r.Tokens.Reasoning = in.integer()
+	case "audio_input_tokens":
+		r.Tokens.AudioInput = in.integer()
+	case "cached_audio_tokens":
+		r.Tokens.CachedAudio = in.integer()
+	case "audio_output_tokens":
+		r.Tokens.AudioOutput = in.integer()
+	case "longest_pass_tokens":
+		r.Tokens.LongestPass = in.integer()
+	case "service_tier":
+		r.ServiceTier = in.text()
 	case "usage_source":
 		r.UsageSource = Source(in.text())
 	case "cache_source":
@@ -143,7 +156,15 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.WithinSLO = in.boolean()
 
 	case "price":
-		r.Price = decodeRates(in)
+		r.Price.Known = r.Price.Value.decode(in)
+	case "price_audio_input":
+		r.Price.Value.AudioInput = decodeUSD(in)
+	case "price_cached_audio_input":
+		r.Price.Value.CachedAudioInput = decodeUSD(in)
+	case "price_audio_output":
+		r.Price.Value.AudioOutput = decodeUSD(in)
+	case "price_reasoning":
+		r.Price.Value.Reasoning = decodeUSD(in)
 	case "cached_cost_usd":
 		r.Cost.Value.Cached = decodeUSD(in).Value
 	case "uncached_cost_usd":
@@ -173,22 +194,21 @@ func decodeUSD(in *jsonReader) Opt[USD] {
 	return Opt[USD]{USD(units), known}
 }
 
-func decodeRates(in *jsonReader) Opt[Rates] {
-	known := in.Kind() != jsonscan.Null
-	var rates Rates
+func (r *Rates) decode(in *jsonReader) (known bool) {
+	known = in.Kind() != jsonscan.Null
 	for members := in.members(); members.Next(); {
 		switch string(members.Key) {
 		case "input":
-			rates.Input = decodeUSD(in).Value
+			r.Input = decodeUSD(in).Value
 		case "cached_input":
-			rates.CachedInput = decodeUSD(in).Value
+			r.CachedInput = decodeUSD(in).Value
 		case "cache_write":
-			rates.CacheWrite = decodeUSD(in).Value
+			r.CacheWrite = decodeUSD(in).Value
 		case "cache_write_1h":
-			rates.CacheWrite1h = decodeUSD(in).Value
+			r.CacheWrite1h = decodeUSD(in).Value
 		case "output":
-			rates.Output = decodeUSD(in).Value
+			r.Output = decodeUSD(in).Value
 		}
 	}
-	return Opt[Rates]{rates, known}
+	return known
 }

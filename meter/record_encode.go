@@ -105,6 +105,17 @@ func (r *Record) appendForm(b []byte, f form) []byte {
 	b = f.appendUSD(b, `,"downshift_saved_usd":`, Opt[USD]{cost.DownshiftSaved, priced})
 	b = f.appendUSD(b, `,"lost_usd":`, Opt[USD]{cost.Lost, priced})
 	b = f.appendUSD(b, `,"gpu_cost_usd":`, r.GPUCost)
+
+	// Later fields come last, so that the columns of an export keep their places.
+	b = f.appendText(b, `,"service_tier":`, r.ServiceTier)
+	b = f.appendInt(b, `,"audio_input_tokens":`, tokens.AudioInput)
+	b = f.appendInt(b, `,"cached_audio_tokens":`, tokens.CachedAudio)
+	b = f.appendInt(b, `,"audio_output_tokens":`, tokens.AudioOutput)
+	b = f.appendInt(b, `,"longest_pass_tokens":`, tokens.LongestPass)
+	b = f.appendUSD(b, `,"price_audio_input":`, r.Price.Value.AudioInput)
+	b = f.appendUSD(b, `,"price_cached_audio_input":`, r.Price.Value.CachedAudioInput)
+	b = f.appendUSD(b, `,"price_audio_output":`, r.Price.Value.AudioOutput)
+	b = f.appendUSD(b, `,"price_reasoning":`, r.Price.Value.Reasoning)
 	return append(b, '}')
 }
 

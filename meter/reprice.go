@@ -3,10 +3,10 @@ package meter
 // Charge prices the record's tokens at the model that served them. Asked is the
 // price of the model that it was downshifted from, or nil.
 func (r *Record) Charge(served, asked *Price) {
-	rates, cost := served.Charge(r.Tokens)
+	rates, cost := served.For(r.ServiceTier, r.Time).Charge(r.Tokens)
 	cost.Lost = rates.loss(r.LostTokens)
 	if asked != nil {
-		_, unshifted := asked.Charge(r.Tokens)
+		_, unshifted := asked.For(r.ServiceTier, r.Time).Charge(r.Tokens)
 		cost.DownshiftSaved = unshifted.Total() - cost.Total()
 	}
 	r.Price, r.Cost = Some(rates), Some(cost)

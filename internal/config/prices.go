@@ -1,9 +1,9 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -60,57 +60,24 @@ func (b priceBook) lookup(v value) *meter.Price {
 	return nil
 }
 
-// givenRates are rates as written, before those left out are filled in.
-type givenRates struct {
-	input, cachedInput, cacheWrite, cacheWrite1h, output *meter.Rate
-}
-
-// read replaces the rates that s gives.
-func (g *givenRates) read(s *section) {
-	convert(s.require("input", "add the dollars per million prompt tokens"), &g.input, parseRate)
-	convert(s.key("cached_input"), &g.cachedInput, parseRate)
-	convert(s.key("cache_write"), &g.cacheWrite, parseRate)
-	convert(s.key("cache_write_1h"), &g.cacheWrite1h, parseRate)
-	convert(s.key("output"), &g.output, parseRate)
-
-	// No model costs a hundredth of a cent per million tokens, but many cost
-	// that per token, which is how other tools write it.
-	const suspect meter.Rate = 100_000
-	if r := g.filled(); r.Input > 0 && r.Input < suspect {
-		s.warnf("looks like a price per token; write dollars per million tokens")
-	} else if g.input != nil && r.CachedInput > r.Input {
-		s.warnf("charges more for cached_input than for input; check that they are not swapped")
-	}
-}
-
-func (g *givenRates) filled() meter.Rates {
-	free := new(meter.Rate)
-	return meter.Rates{
-		Input:        *cmp.Or(g.input, free),
-		CachedInput:  *cmp.Or(g.cachedInput, g.input, free),
-		CacheWrite:   *cmp.Or(g.cacheWrite, g.input, free),
-		CacheWrite1h: *cmp.Or(g.cacheWrite1h, g.cacheWrite, g.input, free),
-		Output:       *cmp.Or(g.output, free),
-	}
-}
-
-func parseRate(s string) (*meter.Rate, error) {
-	rate, err := meter.ParseUSD(s)
-	if err != nil || rate < 0 {
-		return nil, errors.New("is not a price; write dollars per million tokens, like 0.27, with at most nine decimals")
-	}
-	return &rate, nil
-}
-
 func readInlinePrice(s *section) *meter.Price {
-	var rates givenRates
-	rates.read(s)
-	if rates.output == nil {
+	var listing meter.Listing
+	readListedRates(s, &listing, "")
+	if !listing.At("", 0).Output.Known {
 		s.warnf("has no output, so output tokens are free; add it, unless the model only embeds or reranks")
 	}
-	price := &meter.Price{Rates: rates.filled()}
+	for _, e := range s.key("service_tiers").entries() {
+		if e.name != wire.ServiceTier([]byte(e.name)) {
+			e.errorf("is not the name of a service tier with a price of its own; write it as the provider's replies do, like flex or priority")
+		}
+		readListedRates(e.section(), &listing, e.name)
+	}
+	return listing.Price()
+}
 
-	// Each tier starts from the rates that were written for the one below it.
+// readListedRates reads the rates of one service tier, for each length of prompt.
+func readListedRates(s *section, listing *meter.Listing, serviceTier string) {
+	readRates(s, listing.At(serviceTier, 0))
 	below := 0
 	for _, item := range s.key("tiers").items() {
 		tier := item.section()
@@ -119,9 +86,36 @@ func readInlinePrice(s *section) *meter.Price {
 		if v.integer(&above, 1) && above <= below {
 			v.errorf("is not above the tier before it; list tiers from the shortest prompt to the longest")
 		}
-		rates.read(tier)
-		price.Tiers = append(price.Tiers, meter.Tier{Above: int64(above), Rates: rates.filled()})
+		readRates(tier, listing.At(serviceTier, int64(above)))
 		below = above
 	}
-	return price
+}
+
+func readRates(s *section, r *meter.ListedRates) {
+	convert(s.require("input", "add the dollars per million prompt tokens"), &r.Input, parseRate)
+	convert(s.key("cached_input"), &r.CachedInput, parseRate)
+	convert(s.key("cache_write"), &r.CacheWrite, parseRate)
+	convert(s.key("cache_write_1h"), &r.CacheWrite1h, parseRate)
+	convert(s.key("output"), &r.Output, parseRate)
+	convert(s.key("audio_input"), &r.AudioInput, parseRate)
+	convert(s.key("cached_audio_input"), &r.CachedAudioInput, parseRate)
+	convert(s.key("audio_output"), &r.AudioOutput, parseRate)
+	convert(s.key("reasoning"), &r.Reasoning, parseRate)
+
+	// No model costs a hundredth of a cent per million tokens, but many cost
+	// that per token, which is how other tools write it.
+	const suspect meter.Rate = 100_000
+	if input := r.Input.Value; input > 0 && input < suspect {
+		s.warnf("looks like a price per token; write dollars per million tokens")
+	} else if r.Input.Known && r.CachedInput.Value > input {
+		s.warnf("charges more for cached_input than for input; check that they are not swapped")
+	}
+}
+
+func parseRate(s string) (meter.Opt[meter.Rate], error) {
+	rate, err := meter.ParseUSD(s)
+	if err != nil || rate < 0 {
+		return meter.Opt[meter.Rate]{}, errors.New("is not a price; write dollars per million tokens, like 0.27, with at most nine decimals")
+	}
+	return meter.Some(rate), nil
 }

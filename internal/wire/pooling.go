@@ -14,8 +14,10 @@ func readPlain(r *Reply, s *jsonscan.Scanner) (event Event) {
 		switch string(members.Key) {
 		case "model":
 			event.Model = s.Span()
-		case "usage":
+		case "usage", "meta", "tokens":
 			r.usage.read(s)
+		case "input_tokens":
+			r.usage.input.read(s)
 		default:
 			if signalsError(members.Key, s) {
 				event.Kind = EventError

@@ -9,11 +9,11 @@ type Count struct {
 	Known bool
 }
 
-// read takes the next value if it is a number. Null leaves an earlier value
-// standing, as Anthropic's cumulative events need.
+// read takes the next value if it is a number. Of two spellings of one count the
+// larger stands, since proxies fill the one that they don't use with 0.
 func (c *Count) read(s *jsonscan.Scanner) {
 	if n, ok := s.Value().Int(); ok {
-		*c = Count{max(n, 0), true}
+		*c = Count{max(n, c.N), true}
 	}
 }
 
@@ -24,105 +24,196 @@ func (c Count) or(other Count) Count {
 	return other
 }
 
+func larger(a, b Count) Count { return Count{max(a.N, b.N), a.Known || b.Known} }
+
 // Usage is a reply's token counts, meaning the same in every dialect: Prompt
-// includes Cached and CacheWrite, and Output includes Reasoning.
+// includes Cached, CacheWrite and AudioInput, and Output includes Reasoning and
+// AudioOutput.
 type Usage struct {
-	Prompt, Cached, Output              Count
-	CacheWrite, CacheWrite1h, Reasoning int64
+	Prompt, Cached, Output               Count
+	CacheWrite, CacheWrite1h, Reasoning  int64
+	AudioInput, CachedAudio, AudioOutput int64
+	// LongestPass is the largest single prompt, if Prompt is the sum of several.
+	LongestPass int64
+
+	// ServiceTier is "" for the standard one, and also while TierKnown is false.
+	ServiceTier string
+	TierKnown   bool
 }
 
-// usageFields holds the last value of each count, as the backend spelled it.
+// usageFields holds the last that a reply has said of its usage.
 type usageFields struct {
-	prompt, input, output, total       Count
-	cached, missed, written, written1h Count
-	reasoning                          Count
-	timings                            timings
+	usageCounts
+	passes  passes
+	timings timings
+	served  servedTier
 }
-
-// timings is llama.cpp's account, which older builds give in place of usage.
-type timings struct{ cached, computed, predicted Count }
 
 // read takes a usage object of any dialect, and reports whether there was one.
 func (u *usageFields) read(s *jsonscan.Scanner) bool {
-	found := s.Kind() == jsonscan.Object
+	if s.Kind() != jsonscan.Object {
+		return false
+	}
+	var latest, billed usageCounts
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
-		case "prompt_tokens":
-			u.prompt.read(s)
-		case "input_tokens":
-			u.input.read(s)
-		case "completion_tokens", "output_tokens":
-			u.output.read(s)
-		case "total_tokens":
-			u.total.read(s)
-		case "prompt_cache_hit_tokens", "cache_read_input_tokens":
-			u.cached.read(s)
-		case "prompt_cache_miss_tokens":
-			u.missed.read(s)
-		case "cache_creation_input_tokens":
-			u.written.read(s)
-		case "reasoning_tokens":
-			u.reasoning.read(s)
-		case "prompt_tokens_details", "input_tokens_details", "cache_creation":
-			u.readPromptDetails(s)
-		case "completion_tokens_details", "output_tokens_details":
-			u.readOutputDetails(s)
+		case "iterations":
+			u.passes.read(s)
+		case "service_tier":
+			u.served.read(s)
+		case "speed":
+			u.served.fast = u.served.fast || string(s.Value()) == `"fast"`
+		case "tokens": // Cohere's, and those of the rerankers that follow it
+			latest.readObject(s)
+		case "billed_units":
+			billed.readObject(s)
+		default:
+			latest.readMember(members.Key, s)
+		}
+	}
+	u.update(&latest)
+	u.update(&billed)
+	return true
+}
+
+// readWithin reads the usage that an object has as one of its members.
+func (u *usageFields) readWithin(s *jsonscan.Scanner) (found bool) {
+	for members := s.Object(); members.Next(); {
+		if string(members.Key) == "usage" {
+			found = u.read(s)
 		}
 	}
 	return found
 }
 
-func (u *usageFields) readPromptDetails(s *jsonscan.Scanner) {
-	for members := s.Object(); members.Next(); {
-		switch string(members.Key) {
-		case "cached_tokens":
-			u.cached.read(s)
-		case "cache_write_tokens", "created_cache_tokens":
-			u.written.read(s)
-		case "ephemeral_1h_input_tokens":
-			u.written1h.read(s)
-		}
-	}
-}
-
-func (u *usageFields) readOutputDetails(s *jsonscan.Scanner) {
-	for members := s.Object(); members.Next(); {
-		if string(members.Key) == "reasoning_tokens" {
-			u.reasoning.read(s)
-		}
-	}
-}
+// timings is llama.cpp's account, which older builds give in place of usage.
+type timings struct{ cached, computed, predicted Count }
 
 func (t *timings) read(s *jsonscan.Scanner) {
+	var latest timings
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "cache_n":
-			t.cached.read(s)
+			latest.cached.read(s)
 		case "prompt_n":
-			t.computed.read(s)
+			latest.computed.read(s)
 		case "predicted_n":
-			t.predicted.read(s)
+			latest.predicted.read(s)
 		}
+	}
+	*t = timings{latest.cached.or(t.cached), latest.computed.or(t.computed), latest.predicted.or(t.predicted)}
+}
+
+// passes is Anthropic's account of a reply that took several passes through a model.
+type passes struct {
+	// The usage at the top level covers the answer's own passes, in whole or in
+	// part, and none of those on the side, such as compaction.
+	answer, side passSum
+	longest      int64
+}
+
+type passSum struct{ missed, cached, written, written1h, output int64 }
+
+func (p *passes) read(s *jsonscan.Scanner) {
+	if s.Kind() != jsonscan.Array {
+		return
+	}
+	*p = passes{}
+	for items := s.Array(); items.Next(); {
+		var pass usageCounts
+		kind := []byte("message")
+		for members := s.Object(); members.Next(); {
+			if string(members.Key) == "type" {
+				kind = s.Value().Bytes()
+			} else {
+				pass.readMember(members.Key, s)
+			}
+		}
+		sum := &p.side
+		switch {
+		case string(kind) == "message" && pass.output.N == 0:
+			continue // the model declined, which is not billed
+		case string(kind) == "message" || string(kind) == "fallback_message":
+			sum = &p.answer
+		}
+		const most = 1 << 53 // as for any one count, so that no sum overflows
+		*sum = passSum{
+			missed: min(sum.missed+pass.input.N, most), cached: min(sum.cached+pass.cached.N, most),
+			written: min(sum.written+pass.allWritten(), most), written1h: min(sum.written1h+pass.written1h.N, most),
+			output: min(sum.output+pass.output.N, most),
+		}
+		p.longest = max(p.longest, pass.input.N+pass.cached.N+pass.allWritten())
+	}
+}
+
+// addTo completes the usage that was given at the top level.
+func (p *passes) addTo(u *Usage) {
+	if *p == (passes{}) {
+		return
+	}
+	longest := p.longest
+	if p.answer == (passSum{}) {
+		longest = max(longest, u.Prompt.N)
+	}
+	missed := max(u.Prompt.N-u.Cached.N-u.CacheWrite, p.answer.missed) + p.side.missed
+	u.Cached.N = max(u.Cached.N, p.answer.cached) + p.side.cached
+	u.Cached.Known = u.Cached.Known || u.Cached.N > 0
+	u.CacheWrite = max(u.CacheWrite, p.answer.written) + p.side.written
+	u.CacheWrite1h = max(u.CacheWrite1h, p.answer.written1h) + p.side.written1h
+	u.Prompt = Count{missed + u.Cached.N + u.CacheWrite, true}
+	u.Output = Count{max(u.Output.N, p.answer.output) + p.side.output, true}
+	if longest < u.Prompt.N {
+		u.LongestPass = longest
 	}
 }
 
 func (u *usageFields) resolve(api *API) Usage {
 	usage := Usage{
-		Cached:       u.cached.or(u.timings.cached),
-		Output:       u.output.or(u.timings.predicted),
-		CacheWrite:   u.written.N,
-		CacheWrite1h: u.written1h.N,
-		Reasoning:    u.reasoning.N,
+		Cached:     u.cached.or(u.timings.cached),
+		Output:     u.output.or(u.timings.predicted),
+		CacheWrite: u.allWritten(), CacheWrite1h: u.written1h.N, Reasoning: u.reasoning.N,
+		AudioInput: u.audioInput.N, CachedAudio: u.cachedAudio.N, AudioOutput: u.audioOutput.N,
 	}
+	usage.ServiceTier, usage.TierKnown = u.served.resolve()
 	input := u.input
-	if api.Anthropic {
-		input.N += u.cached.N + u.written.N
+	if api.Anthropic && input.Known {
+		input.N += u.cached.N + usage.CacheWrite
 	}
 	missed := u.missed.or(u.timings.computed)
-	missed.N += usage.Cached.N
-	usage.Prompt = u.prompt.or(input).or(missed)
-	if !api.Generates {
-		usage.Prompt, usage.Output = usage.Prompt.or(u.total), Count{Known: true}
+	if missed.Known {
+		missed.N += usage.Cached.N
 	}
+	usage.Prompt = larger(u.prompt, input).or(missed)
+	if !api.Generates {
+		usage.Prompt, usage.Output = larger(usage.Prompt, u.total), Count{Known: true}
+		return usage
+	}
+	u.reconcile(&usage)
+	u.passes.addTo(&usage)
 	return usage
+}
+
+// reconcile finds the tokens that a provider bills but leaves out of its counts
+// of the prompt and the output.
+func (c *usageCounts) reconcile(u *Usage) {
+	rest := c.total.N - u.Prompt.N - u.Output.N
+	switch {
+	case !u.Prompt.Known || !u.Output.Known:
+		if rest > 0 && u.Prompt.Known {
+			u.Output = Count{rest, true}
+		} else if rest > 0 && u.Output.Known {
+			u.Prompt = Count{rest, true}
+		}
+	case rest > 0 && rest == u.Cached.N+u.CacheWrite && rest != u.Reasoning:
+		u.Prompt.N += rest // Anthropic's counts, under OpenAI's names
+	case rest > 0: // xAI's and Gemini's reasoning is only in the total
+		u.Output.N += rest
+		if !c.reasoning.Known {
+			u.Reasoning = rest
+		}
+	case c.citations.Known: // Perplexity's reasoning and citations are not even in that
+		u.Output.N += u.Reasoning + c.citations.N
+	case !c.total.Known && u.Reasoning > u.Output.N:
+		u.Output.N += u.Reasoning
+	}
 }

@@ -17,34 +17,47 @@ func countAt(text []byte, path string) Count {
 	return wholeNumberIn(text)
 }
 
-// usageIn reads a usage object by encoding/json. It is not clear if one count has two spellings that differ.
+// usageIn reads a usage object by encoding/json. It is clear only if it has
+// nothing but the usual counts, each spelt once, with no more reasoning than output.
 func usageIn(api *API, text []byte) (u Usage, isClear bool) {
-	isClear = true
+	numbers := 0
 	count := func(paths ...string) (c Count) {
 		for _, path := range paths {
-			for _, parent := range []string{"prompt_tokens_details", "input_tokens_details", "cache_creation"} {
-				other := countAt(text, strings.Replace(path, "*", parent, 1))
-				c = c.or(other)
-				isClear = isClear && (!other.Known || other == c)
-			}
+			c = c.or(countAt(text, path))
+		}
+		if c.Known {
+			numbers++
 		}
 		return c
 	}
 	u = Usage{
-		Cached:       count("prompt_cache_hit_tokens", "cache_read_input_tokens", "*.cached_tokens"),
-		Output:       count("completion_tokens", "output_tokens"),
-		CacheWrite:   count("cache_creation_input_tokens", "*.cache_write_tokens", "*.created_cache_tokens").N,
-		CacheWrite1h: count("*.ephemeral_1h_input_tokens").N,
-		Reasoning:    count("reasoning_tokens", "completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens").N,
+		Cached:     count("prompt_cache_hit_tokens", "cache_read_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
+		Output:     count("completion_tokens", "output_tokens"),
+		CacheWrite: count("cache_creation_input_tokens", "prompt_tokens_details.cache_write_tokens").N,
+		Reasoning:  count("reasoning_tokens", "completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens").N,
 	}
-	input, missed := count("input_tokens"), count("prompt_cache_miss_tokens")
-	if missed.N += u.Cached.N; api.Anthropic {
-		input.N += u.Cached.N + u.CacheWrite
+	if u.Prompt = count("prompt_tokens"); !u.Prompt.Known {
+		if u.Prompt = count("input_tokens"); u.Prompt.Known && api.Anthropic {
+			u.Prompt.N += u.Cached.N + u.CacheWrite
+		}
 	}
-	if u.Prompt = count("prompt_tokens").or(input).or(missed); !api.Generates {
-		u.Prompt, u.Output = u.Prompt.or(count("total_tokens")), known(0)
+	isClear = numbers == leavesIn(text) && u.Reasoning <= u.Output.N
+	if !api.Generates {
+		u.Output = known(0)
 	}
 	return u, isClear
+}
+
+// leavesIn counts the values in valid JSON that are not objects.
+func leavesIn(text []byte) (leaves int) {
+	members := as[rawObject](text)
+	if members == nil {
+		return 1
+	}
+	for _, value := range members {
+		leaves += leavesIn(value)
+	}
+	return leaves
 }
 
 // repeatsAKey reports whether valid JSON has an object with one key twice.
@@ -63,6 +76,7 @@ func FuzzUsage(f *testing.F) {
 	f.Add(`{"prompt_tokens":9,"completion_tokens":2.0,"prompt_tokens_details":{"cached_tokens":4,"cache_write_tokens":1},"completion_tokens_details":{"reasoning_tokens":1}}`)
 	f.Add(`{"input_tokens":3,"output_tokens":1e99,"cache_read_input_tokens":5,"cache_creation_input_tokens":7,"cache_creation":{"ephemeral_1h_input_tokens":2}}`)
 	f.Add(`{"prompt_cache_hit_tokens":1,"prompt_cache_miss_tokens":-2,"total_tokens":"3","input_tokens_details":null}`)
+	f.Add(`{"input_tokens":3,"output_tokens":2,"iterations":[{"type":"compaction","input_tokens":9},{"input_tokens":3,"output_tokens":2}]}`)
 	events := map[*API]string{
 		Chat: `{"choices":[],"usage":?}`, Completions: `{"usage":?,"choices":[{"text":"a"}]}`,
 		Responses: `{"type":"response.completed","response":{"usage":?}}`, Messages: `{"type":"message_start","message":{"usage":?}}`,
@@ -73,11 +87,11 @@ func FuzzUsage(f *testing.F) {
 		}
 		for _, api := range apis {
 			want, isClear := usageIn(api, []byte(usage))
-			if !isClear {
-				return
-			}
 			whole := replyTo(t, api, "")
 			equal(t, "the reply's kind", whole.ReadBody([]byte(`{"usage":`+usage+`}`)).Kind, EventEnd)
+			if !isClear {
+				want = whole.Usage() // a stream must still agree with it
+			}
 			equal(t, api.Path, whole.Usage(), want)
 			if api.Generates {
 				stream, data := replyTo(t, api, ""), []byte(strings.Replace(events[api], "?", usage, 1))

@@ -23,7 +23,7 @@ func TestUsageDialects(t *testing.T) {
 		{"SGLang", Chat, counts + `,"prompt_tokens_details":{"cached_tokens":60},"reasoning_tokens":5}`, reasoned},
 		{"llama.cpp, older", Chat, counts + `},"timings":{"cache_n":60,"prompt_n":40,"predicted_n":7}`, hit},
 		{"llama.cpp, timings alone", Chat, `"timings":{"cache_n":60,"prompt_n":40,"predicted_n":7}`, hit},
-		{"OpenAI", Chat, counts + `,"prompt_tokens_details":{"cached_tokens":60,"cache_write_tokens":30,"audio_tokens":1},"completion_tokens_details":{"reasoning_tokens":5}}`, full},
+		{"OpenAI", Chat, counts + `,"prompt_tokens_details":{"cached_tokens":60,"cache_write_tokens":30,"text_tokens":1},"completion_tokens_details":{"reasoning_tokens":5}}`, full},
 		{"OpenAI Responses", Responses, `"usage":{"input_tokens":100,"input_tokens_details":{"cached_tokens":60,"cache_write_tokens":30},"output_tokens":7,"output_tokens_details":{"reasoning_tokens":5}}`, full},
 		{"DeepSeek", Chat, counts + `,"prompt_cache_hit_tokens":60,"prompt_cache_miss_tokens":40,"prompt_tokens_details":{"cached_tokens":60}}`, hit},
 		{"DeepSeek, parts alone", Chat, `"usage":{"prompt_cache_hit_tokens":60,"prompt_cache_miss_tokens":40,"completion_tokens":7}`, hit},
