@@ -15,13 +15,33 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// The fields that are read, less their prefix.
+const fieldPrefix = "DCGM_FI_"
+
+// The names that the fields had before dcgm-exporter 4.9, less their prefix.
 const (
-	fieldPrefix  = "DCGM_FI_"
 	engineActive = "PROF_GR_ENGINE_ACTIVE"
 	utilisation  = "DEV_GPU_UTIL"
 	memoryActive = "PROF_DRAM_ACTIVE"
 )
+
+// field is what one of the exporter's series measures.
+type field struct {
+	measure string  // by its older name
+	whole   float64 // the value of a device that is fully busy
+}
+
+// fields has both sets of names, since a new exporter with an old list of counters keeps the old ones.
+var fields = map[string]field{
+	engineActive: {engineActive, 1}, "PROF_GR_ENGINE_UTIL_RATIO": {engineActive, 1},
+	utilisation: {utilisation, 100}, "DEV_GPU_UTIL_RATIO": {utilisation, 1},
+	memoryActive: {memoryActive, 1}, "PROF_DRAM_UTIL_RATIO": {memoryActive, 1},
+}
+
+// reading is a share from 0 to 1, and the name of the field that gave it.
+type reading struct {
+	meter.Opt[float64]
+	field string
+}
 
 // Device is a whole GPU, or a MIG slice of one, as an exporter shows it.
 type Device struct {
@@ -29,7 +49,7 @@ type Device struct {
 	model, profile string
 	pods           []pod // several, if it is time-sliced
 
-	engineActive, utilisation, memoryActive meter.Opt[float64] // from 0 to 1
+	engineActive, utilisation, memoryActive reading
 }
 
 // place tells one device from another. Slices repeat their GPU's UUID, so that can't.
@@ -49,7 +69,7 @@ func Parse(page []byte) []Device {
 	for line := range bytes.Lines(page) {
 		name := string(line[:max(bytes.IndexByte(line, '{'), 0)])
 		field := strings.TrimPrefix(strings.ToUpper(name), fieldPrefix)
-		if field != engineActive && field != utilisation && field != memoryActive {
+		if _, read := fields[field]; !read {
 			continue
 		}
 		families, err := parser.TextToMetricFamilies(strings.NewReader(string(bytes.TrimSpace(line)) + "\n"))
@@ -79,14 +99,14 @@ func withSample(devices []Device, field string, sample *dto.Metric) []Device {
 	if user.name != "" && !slices.Contains(d.pods, user) {
 		d.pods = append(d.pods, user)
 	}
-	switch value := sample.GetUntyped().GetValue(); field {
+	switch share := sample.GetUntyped().GetValue() / fields[field].whole; fields[field].measure {
 	case engineActive:
-		raise(&d.engineActive, value)
+		d.engineActive.raise(field, share)
 	case memoryActive:
-		raise(&d.memoryActive, value)
+		d.memoryActive.raise(field, share)
 	case utilisation:
 		if d.slice == "" { // under MIG it is 0 whatever the load
-			raise(&d.utilisation, value/100)
+			d.utilisation.raise(field, share)
 		}
 	}
 	return devices
@@ -106,10 +126,10 @@ func label(sample *dto.Metric, names ...string) string {
 
 // raise keeps the highest of a device's samples: time-slicing repeats them for
 // each pod, whole or in part. DCGM's blanks are huge numbers, and are left out.
-func raise(share *meter.Opt[float64], value float64) {
+func (r *reading) raise(field string, share float64) {
 	const overshoot = 1.01 // a profiling ratio is of two counters, read a moment apart
-	if value >= 0 && value <= overshoot {
-		*share = meter.Some(max(share.Value, min(value, 1)))
+	if share >= 0 && share <= overshoot {
+		*r = reading{meter.Some(max(r.Value, min(share, 1))), cmp.Or(r.field, field)}
 	}
 }
 
@@ -128,18 +148,18 @@ func (d Device) size() float64 {
 	if _, err := fmt.Sscanf(d.profile, "%dg.", &units); err != nil || units == 0 {
 		return 1
 	}
-	if t, _ := Lookup(d.model); t.Name == "A30" {
+	if t, _ := Lookup(d.model); t.Name == "A30" || t.Name == "RTX-PRO-6000" {
 		return float64(units) / 4
 	}
 	return float64(units) / 7
 }
 
-// busy returns the device's busy share, and the field that it is from.
-func (d Device) busy() (meter.Opt[float64], string) {
+// busy prefers the profiling field, which is the more exact.
+func (d Device) busy() reading {
 	if d.engineActive.Known {
-		return d.engineActive, engineActive
+		return d.engineActive
 	}
-	return d.utilisation, utilisation
+	return d.utilisation
 }
 
 // String names the device in the terms of the settings that would choose it.

@@ -17,7 +17,10 @@ func TestLookup(t *testing.T) {
 		"h100": "H100-SXM", "H100SXM5": "H100-SXM", "NVIDIA H100 80GB HBM3": "H100-SXM", "h100_pci-e": "H100-PCIe",
 		"NVIDIA A100-SXM4-40GB": "A100-40GB", "a10080gb": "A100-80GB", "NVIDIA A100 80GB PCIe": "A100-80GB-PCIe",
 		"Tesla V100-SXM2-32GB": "V100", "nvidia-l4": "L4", "NVIDIA L40S": "L40S", "AMD Instinct MI300X": "MI300X",
-		"A100": "", "GH200": "", "NVIDIA RTX A1000": "", "NVIDIA H20": "", "T400": "", "": "",
+		"NVIDIA RTX PRO 6000 Blackwell Server Edition": "RTX-PRO-6000", "rtx_pro_6000": "RTX-PRO-6000", "RTXPRO6000": "RTX-PRO-6000",
+		"NVIDIA B300 SXM6 AC": "B300", "NVIDIA GB200": "GB200", "NVIDIA GH200 480GB": "GH200", "NVIDIA GH200 144G HBM3e": "GH200-144GB",
+		"NVIDIA H20": "H20", "NVIDIA H200 NVL": "H200", "NVIDIA A40": "A40",
+		"A100": "", "NVIDIA RTX A1000": "", "NVIDIA RTX A4000": "", "NVIDIA RTX 6000 Ada Generation": "", "T400": "", "": "",
 	}
 	for _, name := range Names() {
 		names[name] = name
@@ -126,4 +129,26 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("busy is %v", s.Busy)
 		}
 	})
+}
+
+func TestBothSetsOfNamesAreRead(t *testing.T) {
+	const labels = `{gpu="0",UUID="GPU-a",modelName="NVIDIA H100 80GB HBM3",hostname="n1"} `
+	for page, want := range map[string]string{
+		"PROF_GR_ENGINE_UTIL_RATIO 0.8,PROF_DRAM_UTIL_RATIO 0.5,DEV_GPU_UTIL_RATIO 0.9": "0.80 by PROF_GR_ENGINE_UTIL_RATIO, bandwidth 0.50",
+		"DEV_GPU_UTIL_RATIO 0.9":                 "0.90 by DEV_GPU_UTIL_RATIO, bandwidth 0.00",
+		"DEV_GPU_UTIL 90,DEV_GPU_UTIL_RATIO 0.9": "0.90 by DEV_GPU_UTIL, bandwidth 0.00",
+
+		"PROF_GR_ENGINE_UTIL_RATIO 1e308,PROF_DRAM_UTIL_RATIO NaN,DEV_GPU_UTIL_RATIO 0.4":             "0.40 by DEV_GPU_UTIL_RATIO, bandwidth 0.00",
+		"PROF_GR_ENGINE_UTIL_RATIO +Inf,PROF_DRAM_UTIL_RATIO -1,DEV_GPU_UTIL 40,DEV_GPU_UTIL 1e308":   "0.40 by DEV_GPU_UTIL, bandwidth 0.00",
+		"PROF_GR_ENGINE_ACTIVE 0.3,PROF_GR_ENGINE_UTIL_RATIO 140737488355328,DEV_GPU_UTIL 2147483632": "0.30 by PROF_GR_ENGINE_ACTIVE, bandwidth 0.00",
+	} {
+		var text string
+		for sample := range strings.SplitSeq(page, ",") {
+			text += "DCGM_FI_" + strings.Replace(sample, " ", labels, 1) + "\n"
+		}
+		s, err := Selector{}.Sample(Parse([]byte(text)), 1)
+		if got := fmt.Sprintf("%.2f by %s, bandwidth %.2f", s.Busy, s.Field, s.Bandwidth.Value); err != nil || got != want {
+			t.Errorf("%s: got %s, %v; want %s", page, got, err, want)
+		}
+	}
 }

@@ -36,7 +36,7 @@ func Scrape(ctx context.Context, client *http.Client, address string) ([]Device,
 	}
 	devices := Parse(page)
 	if len(devices) == 0 {
-		return nil, fmt.Errorf("its exporter shows no GPU with %[1]s%[2]s or %[1]s%[3]s; check that dcgm is the address of dcgm-exporter's metrics",
+		return nil, fmt.Errorf("its exporter shows no GPU with %[1]s%[2]s or %[1]s%[3]s, by these names or the newer ones; check that dcgm is the address of dcgm-exporter's metrics",
 			fieldPrefix, engineActive, utilisation)
 	}
 	return devices, nil

@@ -51,17 +51,17 @@ func (s Selector) Sample(devices []Device, count float64) (Sample, error) {
 			len(chosen), count, List(chosen))
 	}
 
-	sample := Sample{Devices: chosen, Model: chosen[0].model, Field: engineActive, Bandwidth: meter.Some(0.0)}
+	sample := Sample{Devices: chosen, Model: chosen[0].model, Bandwidth: meter.Some(0.0)}
 	if size < count-sizeSlack {
 		sample.Doubt = fmt.Sprintf("its gpu count is %.3g, but the exporter shows %.3g of them, which stand for all", count, size)
 	}
 	for _, d := range chosen {
-		busy, field := d.busy()
+		busy := d.busy()
 		if !busy.Known {
-			return Sample{}, fmt.Errorf("%s has no usable %s or %s; turn on the exporter's profiling metrics", d, engineActive, utilisation)
+			return Sample{}, fmt.Errorf("%s has no usable %s or %s, by these names or the newer ones; turn on the exporter's profiling metrics", d, engineActive, utilisation)
 		}
-		if field != engineActive {
-			sample.Field = field
+		if sample.Field == "" || !d.engineActive.Known {
+			sample.Field = busy.field
 		}
 		sample.Busy += busy.Value * d.size() / size
 		sample.Bandwidth.Value += d.memoryActive.Value * d.size() / size

@@ -30,10 +30,19 @@ var variants = []variant{
 	{Type{"H100-NVL", 3900}, "H100", []string{"NVL"}},
 	{Type{"H100-SXM", 3350}, "H100", nil},
 	{Type{"H200", 4800}, "H200", nil},
+	{Type{"H20", 4000}, "H20", nil},
+	{Type{"GH200-144GB", 4900}, "GH200", []string{"144"}},
+	{Type{"GH200", 4000}, "GH200", nil},
 	{Type{"B200", 8000}, "B200", nil},
+	{Type{"B300", 8000}, "B300", nil},
+	{Type{"GB200", 8000}, "GB200", nil},
+	{Type{"GB300", 8000}, "GB300", nil},
+	{Type{"RTX-PRO-6000", 1597}, "RTXPRO6000", nil},
+	{Type{"RTX-PRO-4500", 800}, "RTXPRO4500", nil},
 	{Type{"A100-80GB-PCIe", 1935}, "A100", []string{"80", "PCIE"}},
 	{Type{"A100-80GB", 2039}, "A100", []string{"80"}},
 	{Type{"A100-40GB", 1555}, "A100", []string{"40"}},
+	{Type{"A40", 696}, "A40", nil},
 	{Type{"A30", 933}, "A30", nil},
 	{Type{"A10G", 600}, "A10G", nil},
 	{Type{"A10", 600}, "A10", nil},
@@ -43,6 +52,8 @@ var variants = []variant{
 	{Type{"T4", 320}, "T4", nil},
 	{Type{"V100", 900}, "V100", nil},
 	{Type{"MI300X", 5300}, "MI300X", nil},
+	{Type{"MI325X", 6000}, "MI325X", nil},
+	{Type{"MI355X", 8000}, "MI355X", nil},
 }
 
 // chipName finds a chip as a word of its own, or run into its form or its memory: H100SXM, A10080GB.
@@ -54,9 +65,26 @@ var chipName = func() *regexp.Regexp {
 	return regexp.MustCompile(`(?:^|[^A-Z0-9])(` + strings.Join(slices.Compact(chips), "|") + `)(?:$|[^A-Z0-9]|SXM|PCIE|NVL|\d\dG)`)
 }()
 
+var (
+	rtxName    = regexp.MustCompile(`RTX[^A-Z0-9]*(PRO)?[^A-Z0-9]*(\d+)`)
+	familyName = regexp.MustCompile(`[A-Z]+\d+`)
+)
+
+// normalised writes a name in capitals, with the chip as one word.
+func normalised(name string) string {
+	name = strings.ReplaceAll(strings.ToUpper(name), "PCI-E", "PCIE")
+	if strings.Contains(name, "RTX") {
+		name = rtxName.ReplaceAllString(name, "RTX$1$2")
+	}
+	return name
+}
+
+// Family returns H100 for "NVIDIA H100-SXM", since bills seldom name the variant. It is empty if the name has no chip.
+func Family(name string) string { return familyName.FindString(normalised(name)) }
+
 // Lookup finds a type by its name, as a person or a driver spells it.
 func Lookup(name string) (Type, bool) {
-	name = strings.ReplaceAll(strings.ToUpper(name), "PCI-E", "PCIE")
+	name = normalised(name)
 	found := chipName.FindStringSubmatch(name)
 	if found == nil {
 		return Type{}, false

@@ -48,7 +48,7 @@ func (s stretch) fill(hour ledger.ReplicaHour, length time.Duration) ledger.Repl
 			hour.Bandwidth = gauge(s.sample.Bandwidth.Value)
 		}
 	}
-	if s.KVUse.Known {
+	if s.KVUse.Known && s.KVUse.Value >= 0 && s.KVUse.Value < 2 { // a little over 1 is rounding, and the rest is noise
 		hour.KVUse = gauge(s.KVUse.Value)
 	}
 	if s.DecodePerToken > 0 {
