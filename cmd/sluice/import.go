@@ -22,7 +22,7 @@ type importCommand struct {
 
 type tableImport struct {
 	Paths     []string    `arg:"" name:"path" help:"CSV, TSV or Parquet, gzipped or not. Several files are parts of one."`
-	DateOrder string      `enum:",dmy,mdy" default:"" placeholder:"dmy|mdy" help:"How to read 03/04/2026, if the file leaves it open."`
+	DateOrder string      `enum:",dmy,mdy,ymd" default:"" placeholder:"dmy|mdy|ymd" help:"How to read 03/04/2026 or 26/03/01, if the file leaves it open."`
 	Decimal   string      `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, if the file leaves it open."`
 	Ledger    ledgerFlags `embed:""`
 }

@@ -58,8 +58,8 @@ func (b books) importing(load imports.Importer, known []string) handler {
 
 func (b books) importOptions(params url.Values) (options imports.Options, err error) {
 	options.Sheet = sheet.Options{DateOrder: sheet.DateOrder(params.Get("date_order")), Decimal: sheet.DecimalMark(params.Get("decimal")), Zone: b.config().Timezone}
-	if order := options.Sheet.DateOrder; order != "" && order != sheet.DayFirst && order != sheet.MonthFirst {
-		return options, errors.New("date_order is dmy or mdy")
+	if order := options.Sheet.DateOrder; order != "" && order != sheet.DayFirst && order != sheet.MonthFirst && order != sheet.YearFirst {
+		return options, errors.New("date_order is dmy, mdy or ymd")
 	}
 	if mark := options.Sheet.Decimal; mark != "" && mark != sheet.Point && mark != sheet.Comma {
 		return options, errors.New("decimal is point or comma")

@@ -19,21 +19,25 @@ type DateOrder string
 const (
 	DayFirst   DateOrder = "dmy"
 	MonthFirst DateOrder = "mdy"
+	YearFirst  DateOrder = "ymd" // of dates such as 26/03/01
 )
 
 var (
 	errNotDate       = errors.New("is not a date: write it like 2026-03-01 or 2026-03-01T09:30:00Z")
 	errAmbiguousDate = errors.New("could have its day or its month first, and no other row settles it: give --date-order dmy or --date-order mdy")
+	errAmbiguousYear = errors.New("could have its year first or last, and no other row settles it: give --date-order ymd, dmy or mdy")
 )
 
 var (
 	yearLast = regexp.MustCompile(`^(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b`)
-	isoWeek  = regexp.MustCompile(`^(\d{4})-?W(\d\d)$`)
-	clock    = regexp.MustCompile(`[T ,]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?$`)
-	weekday  = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? `)
-	ordinal  = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
+	// shortNamed is a date such as 26-MAR-01, either end of which could be its year.
+	shortNamed = regexp.MustCompile(`^(\d\d?)[-/. ]([A-Z]{3})[A-Z]*[-/. ](\d\d)\b`)
+	isoWeek    = regexp.MustCompile(`^(\d{4})-?W(\d\d)$`)
+	clock      = regexp.MustCompile(`[T ,]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?$`)
+	weekday    = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? `)
+	ordinal    = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
 
-	dateLayouts = []string{"2006 1 2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2006 Jan 2", "2 Jan 06"}
+	dateLayouts = []string{"2006 1 2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2006 Jan 2"}
 )
 
 func parseTime(text string, order DateOrder, zone *time.Location) (time.Time, error) {
@@ -86,6 +90,9 @@ func readDay(text string, order DateOrder) (time.Time, error) {
 	if parts := yearLast.FindStringSubmatch(text); parts != nil && parts[0] == text {
 		return readYearLast(parts, order)
 	}
+	if parts := shortNamed.FindStringSubmatch(text); parts != nil && parts[0] == text {
+		return readShortNamed(parts, order)
+	}
 	if parts := isoWeek.FindStringSubmatch(text); parts != nil {
 		first, _ := calendar.Week(time.Date(atoi(parts[1]), 1, 4, 0, 0, 0, 0, time.UTC))
 		monday := first.AddDate(0, 0, 7*(atoi(parts[2])-1))
@@ -105,13 +112,19 @@ func readDay(text string, order DateOrder) (time.Time, error) {
 
 func readYearLast(parts []string, order DateOrder) (time.Time, error) {
 	day, month, year := parts[1], parts[3], parts[4]
+	if order == "" && couldBeYearFirst(day, atoi(month), year) {
+		return time.Time{}, errAmbiguousYear
+	}
 	if order == "" && atoi(day) != atoi(month) {
-		if order = orderShownBy(parts[0]); order == "" {
+		if order = orderShownBy(parts[0]); order == "" && atoi(day) <= 12 {
 			return time.Time{}, errAmbiguousDate
 		}
 	}
-	if order == MonthFirst {
+	switch order {
+	case MonthFirst:
 		day, month = month, day
+	case YearFirst:
+		day, year = year, day
 	}
 	if len(year) == 2 {
 		year = "20" + year
@@ -125,9 +138,41 @@ func readYearLast(parts []string, order DateOrder) (time.Time, error) {
 	return t, nil
 }
 
+func readShortNamed(parts []string, order DateOrder) (time.Time, error) {
+	day, year := parts[1], parts[3]
+	if order == YearFirst {
+		day, year = year, day
+	} else if order == "" && couldBeYearFirst(day, 1, year) {
+		return time.Time{}, errAmbiguousYear
+	}
+	t, err := time.Parse("2 Jan 06", day+" "+parts[2]+" "+year)
+	if err != nil {
+		return t, errNotDate
+	}
+	return t, nil
+}
+
+// couldBeYearFirst reports whether a date with two digits at each end also makes
+// sense backwards. 13/04/26 does not, since 2026 is a year that books are kept for and 2013 is not.
+func couldBeYearFirst(first string, month int, last string) bool {
+	if len(first) != 2 || len(last) != 2 || first == last || month > 12 || atoi(last) < 1 || atoi(last) > 31 {
+		return false
+	}
+	recent := func(digits string) bool {
+		age := time.Now().Year() - 2000 - atoi(digits)
+		return age >= -1 && age <= 7
+	}
+	return recent(first) || !recent(last)
+}
+
 func orderShownBy(text string) DateOrder {
+	if parts := shortNamed.FindStringSubmatch(strings.ToUpper(text)); parts != nil && atoi(parts[1]) != atoi(parts[3]) && !couldBeYearFirst(parts[1], 1, parts[3]) {
+		return DayFirst
+	}
 	switch parts := yearLast.FindStringSubmatch(text); {
-	case parts == nil:
+	case parts == nil, couldBeYearFirst(parts[1], atoi(parts[3]), parts[4]):
+		return ""
+	case parts[1] == parts[4] && atoi(parts[3]) <= 12: // 26/03/26 reads the same from either end
 		return ""
 	case atoi(parts[3]) > 12:
 		return MonthFirst

@@ -133,12 +133,12 @@ func (r *Row) ambiguous() bool {
 	for i, column := range t.layout.Columns {
 		var err error
 		switch {
-		case column.Kind == Time && t.DateOrder == "" && yearLast.MatchString(r.cells[i]):
+		case column.Kind == Time && t.DateOrder == "" && (yearLast.MatchString(r.cells[i]) || shortNamed.MatchString(strings.ToUpper(r.cells[i]))):
 			_, err = parseTime(r.cells[i], "", t.Zone)
 		case (column.Kind == Number || column.Kind == Whole) && t.Decimal == "":
 			_, err = parseNumber(r.cells[i], "")
 		}
-		if errors.Is(err, errAmbiguousDate) || errors.Is(err, errAmbiguousNumber) {
+		if errors.Is(err, errAmbiguousDate) || errors.Is(err, errAmbiguousYear) || errors.Is(err, errAmbiguousNumber) {
 			return true
 		}
 	}

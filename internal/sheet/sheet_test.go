@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -130,4 +131,29 @@ func TestParquetWithAMapAndAWideDecimal(t *testing.T) {
 	if got, want := read(file.String(), Options{}), `{"env":"prod"} 2026-04-13 00:00:00 -0.001 | {} 2026-04-13 00:00:01 1.201`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestAYearOfTwoDigitsIsReadOnlyWhereItCanBeInOnePlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)))
+		for dates, want := range map[string]string{
+			"26/03/01":            "year first or last",
+			"26/03/01 09:30":      "year first or last",
+			"26/03/26,26/03/27":   "year first or last",
+			"15/03/01":            "year first or last",
+			"25/03/26":            "year first or last",
+			"26 Mar 01":           "year first or last",
+			"26/03/26":            "2026-03-26",
+			"25/03/26,31/03/26":   "2026-03-25",
+			"25-Mar-26,1-Apr-26":  "2026-03-25",
+			"25.03.26,01.04.26":   "2026-03-25",
+			"03/04/26,03/13/26":   "2026-03-04",
+			"25/03/26,26/03/2026": "2026-03-25",
+		} {
+			file := "team,paid_at,usd\na," + strings.ReplaceAll(dates, ",", ",1\na,") + ",1\n"
+			if got := read(file, Options{}); !strings.Contains(got, want) {
+				t.Errorf("%s gave %s, want %s", dates, got, want)
+			}
+		}
+	})
 }
