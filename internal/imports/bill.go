@@ -22,13 +22,23 @@ type bill struct {
 
 	drafts      map[draftKey]*draft
 	commitments commitments
-	sightings   map[string]sighting // by what rows say of themselves
-	moved       float64             // the size of all amounts so far, whatever their signs
+	meanings    map[rowText]meaning
+	moved       float64 // the size of all amounts so far, whatever their signs
 
 	gpuRows, filtered int
-	unrecognised      map[string]int // rows that look like GPUs, by description
+	fees, licences    rowTally
+	unmeasured        rowTally            // rows of GPU use with no quantity
+	unrecognised      map[string]rowTally // rows that may be for GPUs, by description
 	endsADayEarly     bool
 }
+
+// rowTally is some rows that the summary speaks of.
+type rowTally struct {
+	rows int
+	cost meter.USD
+}
+
+func (t rowTally) plus(cost meter.USD) rowTally { return rowTally{t.rows + 1, t.cost + cost} }
 
 // draftKey names a statement. The plain form has no billing period, so its rows go by their first month.
 type draftKey struct{ source, period, month string }
@@ -37,7 +47,7 @@ type draftKey struct{ source, period, month string }
 func Bill(ctx context.Context, editor ledger.Editor, files Files, options Options) (Summary, error) {
 	b := &bill{
 		BillOptions: options.Bill, drafts: map[draftKey]*draft{}, commitments: commitments{},
-		sightings: map[string]sighting{}, unrecognised: map[string]int{},
+		meanings: map[rowText]meaning{}, unrecognised: map[string]rowTally{},
 	}
 	err := b.eachRow(files, options.Sheet, func(row *sheet.Row) {
 		if row.Layout() == focusLayout {

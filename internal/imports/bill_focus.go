@@ -3,6 +3,7 @@ package imports
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,9 +12,12 @@ import (
 	"github.com/sluice-gateway/sluice/internal/sheet"
 )
 
-// namingColumns may say what hardware a row is for. A resource's name is not
+// These columns may say what hardware a row is for. A resource's name is not
 // among them, since people call all sorts of things "gpu".
-var namingColumns = []string{"ChargeDescription", "SkuId", "SkuMeter", "SkuPriceDetails", "x_SkuMeterName", "x_UsageType"}
+var (
+	descriptionColumns = []string{"ChargeDescription", "SkuMeter", "x_SkuMeterName", "x_UsageType"}
+	detailColumns      = []string{"SkuId", "SkuPriceDetails"}
+)
 
 var focusLayout = func() *sheet.Layout {
 	layout := &sheet.Layout{Name: "a FOCUS bill", UTC: true, Columns: []sheet.Column{
@@ -23,10 +27,10 @@ var focusLayout = func() *sheet.Layout {
 		{Name: "BillingPeriodStart", Kind: sheet.Time, Optional: true}, {Name: "BillingPeriodEnd", Kind: sheet.Time, Optional: true},
 		{Name: "ConsumedQuantity", Kind: sheet.Number, Optional: true}, {Name: "PricingQuantity", Kind: sheet.Number, Optional: true},
 	}}
-	for _, name := range append([]string{
+	for _, name := range slices.Concat([]string{
 		"ProviderName", "ServiceProviderName", "BillingAccountId", "SubAccountId", "SubAccountName", "ResourceId", "ResourceName", "Tags",
 		"ConsumedUnit", "PricingUnit", "PricingCategory", "CommitmentDiscountId", "CommitmentDiscountStatus", "CapacityReservationStatus",
-	}, namingColumns...) {
+	}, descriptionColumns, detailColumns) {
 		layout.Columns = append(layout.Columns, sheet.Column{Name: name, Optional: true})
 	}
 	return layout
@@ -34,8 +38,10 @@ var focusLayout = func() *sheet.Layout {
 
 var (
 	spotWords = regexp.MustCompile(`(?i)\b(spot|preemptible|low priority)`)
-	timeUnit  = regexp.MustCompile(`(?i)^(\d+ )?(?:(?:gpu|instance|node|vm)s?[- ]?(?:per )?)?(hour|hr|h|minute|min|second|sec|day)s?$`)
-	hoursIn   = map[string]float64{"hour": 1, "hr": 1, "h": 1, "minute": 1.0 / 60, "min": 1.0 / 60, "second": 1.0 / 3600, "sec": 1.0 / 3600, "day": 24}
+	// AWS's capacity blocks and Google's commitments are paid for in advance, whatever their category says.
+	committedWords = regexp.MustCompile(`(?i)capacity ?block|\bcommitment(?: v\d)?:`)
+	timeUnit       = regexp.MustCompile(`(?i)^(\d+ )?(?:(?:gpu|instance|node|vm)s?[- ]?(?:per )?)?(hour|hr|h|minute|min|second|sec|day)s?$`)
+	hoursIn        = map[string]float64{"hour": 1, "hr": 1, "h": 1, "minute": 1.0 / 60, "min": 1.0 / 60, "second": 1.0 / 3600, "sec": 1.0 / 3600, "day": 24}
 )
 
 func (b *bill) addFOCUS(row *sheet.Row) {
@@ -44,12 +50,8 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		return
 	}
 	category, status := sheet.Fold(row.Text("ChargeCategory")), sheet.Fold(row.Text("CommitmentDiscountStatus"))
-	var names []string
-	for _, column := range namingColumns {
-		names = append(names, row.Text(column))
-	}
-	naming := strings.Join(names, "\n")
-	machine := b.sight(naming)
+	text := textOf(row)
+	meant := b.meaningOf(text)
 	commitment := b.commitments.of(row.Text("CommitmentDiscountId"))
 	if commitment != nil && status == "used" {
 		commitment.used += b.dollars(row, "EffectiveCost", "BillingCurrency")
@@ -58,7 +60,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 	// A commitment's own rows seldom name hardware or carry tags, so they follow the use that was made of it.
 	ofCommitment := commitment != nil && (status == "unused" || category == "purchase")
 	selected := b.selects(row)
-	if ofCommitment && (!machine.isGPU || !selected) {
+	if ofCommitment && (meant.kind == notForGPUs || !selected) {
 		commitment.hold(d, line, category == "purchase", b.chargeOf(row))
 		return
 	}
@@ -73,25 +75,45 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		line.Kind = ledger.ChargeKind(category)
 		d.add(line, b.chargeOf(row))
 		b.Imported++
-	case machine.isGPU:
+	case meant.countsAsGPUs():
 		charge := b.chargeOf(row)
-		line.Kind, line.Purchase, line.GPUType = ledger.GPUTime, purchaseOf(row, naming), machine.gpuType
+		line.Kind, line.Purchase, line.GPUType = ledger.GPUTime, purchaseOf(row, text), meant.gpuType
 		switch {
 		case ofCommitment && category == "purchase":
 			line.Purchase, charge.Effective = ledger.Committed, 0 // it is amortised into the hours that it covers
-		case category == "usage" && machine.gpus > 0:
-			charge.GPUHours = machine.gpus * hoursOf(row)
+		case meant.kind == gpuFee:
+			b.fees = b.fees.plus(charge.Effective)
+		case category == "usage" && meant.gpus > 0 && !row.Has("ConsumedQuantity") && !row.Has("PricingQuantity"):
+			b.unmeasured = b.unmeasured.plus(charge.Effective)
+		case category == "usage" && meant.gpus > 0:
+			if charge.GPUHours = meant.gpus * hoursOf(row); charge.GPUHours > 0 && charge.Effective < 0 {
+				charge.GPUHours, b.fees = 0, b.fees.plus(charge.Effective) // a discount on another row's hours
+			}
 		}
-		if status == "unused" || sheet.Fold(row.Text("CapacityReservationStatus")) == "unused" {
+		if meant.kind == gpuUnused || status == "unused" || sheet.Fold(row.Text("CapacityReservationStatus")) == "unused" {
 			line.Kind = ledger.Unused
 		} else if commitment != nil && status == "used" {
 			commitment.onGPUs[line.GPUType] = commitment.onGPUs[line.GPUType].plus(charge)
 		}
 		d.add(line, charge)
 		b.gpuRows++
-	case machine.looksLikeGPU:
-		b.unrecognised[cmp.Or(names...)]++
+	case meant.kind == licence:
+		b.licences = b.licences.plus(b.chargeOf(row).Effective)
+	case meant.kind == maybeGPUs:
+		name, _, _ := strings.Cut(cmp.Or(text.description, text.details), "\n")
+		b.unrecognised[name] = b.unrecognised[name].plus(b.chargeOf(row).Effective)
 	}
+}
+
+func textOf(row *sheet.Row) rowText {
+	join := func(columns []string) string {
+		var cells []string
+		for _, column := range columns {
+			cells = append(cells, row.Text(column))
+		}
+		return strings.TrimSpace(strings.Join(cells, "\n"))
+	}
+	return rowText{join(descriptionColumns), join(detailColumns), cmp.Or(row.Text("ConsumedUnit"), row.Text("PricingUnit"))}
 }
 
 // placeFOCUS finds a row's statement and its stretch of time.
@@ -137,11 +159,11 @@ func (b *bill) chargeOf(row *sheet.Row) amounts {
 	return amounts{Effective: b.dollars(row, "EffectiveCost", "BillingCurrency"), Billed: b.dollars(row, "BilledCost", "BillingCurrency")}
 }
 
-func purchaseOf(row *sheet.Row, naming string) ledger.Purchase {
+func purchaseOf(row *sheet.Row, text rowText) ledger.Purchase {
 	switch pricing := sheet.Fold(row.Text("PricingCategory")); {
-	case pricing == "committed" || row.Has("CommitmentDiscountStatus"):
+	case pricing == "committed" || row.Has("CommitmentDiscountStatus") || committedWords.MatchString(text.description):
 		return ledger.Committed
-	case pricing == "dynamic" || spotWords.MatchString(naming):
+	case pricing == "dynamic" || spotWords.MatchString(text.description) || spotWords.MatchString(text.details):
 		return ledger.Spot
 	}
 	return ledger.OnDemand
@@ -155,8 +177,6 @@ func hoursOf(row *sheet.Row) float64 {
 			return row.Number(kind+"Quantity").InexactFloat64() * block * hoursIn[strings.ToLower(unit[2])]
 		}
 	}
-	if row.Has("ConsumedQuantity") || row.Has("PricingQuantity") {
-		row.Refuse("ConsumedUnit", "is not a unit of time, but the row names GPUs: to count its cost alone, give --gpu 'TEXT=0xTYPE'")
-	}
+	row.Refuse("ConsumedUnit", "is not a unit of time, but the row names GPUs: to count its cost alone, give --gpu 'TEXT=0xTYPE'")
 	return 0
 }

@@ -25,8 +25,7 @@ func (a amounts) plus(b amounts) amounts {
 	return amounts{math.Round((a.GPUHours+b.GPUHours)*1e9) / 1e9, a.Effective + b.Effective, a.Billed + b.Billed}
 }
 
-// joinRuns makes one line of equal lines that follow each other. A line is
-// spread evenly over its time, so nothing is lost.
+// joinRuns makes one line of equal lines that follow each other. It keeps their length, so nothing is lost.
 func joinRuns(lines map[ledger.BillLine]amounts) []ledger.BillLine {
 	type run struct {
 		purpose ledger.BillLine
@@ -42,6 +41,8 @@ func joinRuns(lines map[ledger.BillLine]amounts) []ledger.BillLine {
 		i, continues := open[r]
 		if delete(open, r); !continues {
 			i, joined = len(joined), append(joined, line)
+		} else {
+			joined[i].Step = r.step
 		}
 		sum := amountsOf(joined[i]).plus(r.each)
 		joined[i].End, joined[i].GPUHours, joined[i].Effective, joined[i].Billed = line.End, sum.GPUHours, sum.Effective, sum.Billed

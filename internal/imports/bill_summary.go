@@ -14,7 +14,10 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-const mostExamples = 5
+const (
+	mostExamples     = 5
+	mostUnrecognised = 50
+)
 
 type billTotal struct {
 	spend  amounts
@@ -47,6 +50,12 @@ func (b *bill) noteTotal(t billTotal) {
 	for _, kind := range slices.Sorted(maps.Keys(t.apart)) {
 		b.note("Listed apart, as %s: %s dollars.", kind, t.apart[kind].Effective)
 	}
+	if b.fees.rows > 0 {
+		b.note("Counted %s of fees, discounts and reservations in cost alone ($%s), since other rows have their hours.", counted(b.fees.rows, "row"), b.fees.cost)
+	}
+	if b.unmeasured.rows > 0 {
+		b.note("Counted %s of GPU use in cost alone ($%s), for want of a ConsumedQuantity: the GPU hours are too few.", counted(b.unmeasured.rows, "row"), b.unmeasured.cost)
+	}
 	if b.endsADayEarly {
 		b.note("A row ends on a month's last day, which it leaves out: end is exclusive.")
 	}
@@ -56,12 +65,25 @@ func (b *bill) noteSkipped() {
 	if b.filtered > 0 {
 		b.note("Skipped %s that --only leaves out.", counted(b.filtered, "row"))
 	}
-	if other := b.Rows - b.Imported - b.filtered; other > 0 {
+	var doubtful rowTally
+	for _, t := range b.unrecognised {
+		doubtful = rowTally{doubtful.rows + t.rows, doubtful.cost + t.cost}
+	}
+	if other := b.Rows - b.Imported - b.filtered - doubtful.rows - b.licences.rows; other > 0 {
 		b.note("Skipped %s not for GPUs.", counted(other, "row"))
 	}
-	descriptions := slices.Sorted(maps.Keys(b.unrecognised))
-	for _, text := range descriptions[:min(len(descriptions), mostExamples)] {
-		b.note("Not recognised, in %s: %.200q. If that is GPU time, say so with --gpu 'TEXT=8xH100-SXM'.", counted(b.unrecognised[text], "row"), text)
+	if b.licences.rows > 0 {
+		b.note("Skipped %s of licences for software on GPUs, with $%s. To count their cost, give --gpu 'TEXT=0xTYPE'.", counted(b.licences.rows, "row"), b.licences.cost)
+	}
+	if doubtful.rows > 0 {
+		b.note("Skipped %s that may be for GPUs, with $%s.", counted(doubtful.rows, "row"), doubtful.cost)
+	}
+	dearestFirst := slices.SortedFunc(maps.Keys(b.unrecognised), func(x, y string) int {
+		return cmp.Or(cmp.Compare(b.unrecognised[y].cost, b.unrecognised[x].cost), cmp.Compare(x, y))
+	})
+	for _, text := range dearestFirst[:min(len(dearestFirst), mostUnrecognised)] {
+		t := b.unrecognised[text]
+		b.note("Not recognised, in %s with $%s: %.200q. If that is GPU time, say so with --gpu 'TEXT=8xH100-SXM'.", counted(t.rows, "row"), t.cost, text)
 	}
 }
 

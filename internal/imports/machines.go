@@ -2,6 +2,7 @@ package imports
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/sheet"
@@ -20,83 +21,97 @@ type namedMachine struct {
 }
 
 var (
-	awsInstance   = regexp.MustCompile(`\b((?:p|gr?)\d[a-z0-9-]*)\.(\d*x?large|metal)\b`)
-	azureInstance = regexp.MustCompile(`(?:\b|_)n[cdv]\d+[a-z]*(?:\b|_).*`)
-	azureVersion  = regexp.MustCompile(`^.*?v\d`)
-	googleHost    = regexp.MustCompile(`\b(a2|a3|a3plus|a3ultra|a4|g2) (?:custom )?instance (?:core|ram)\b`)
-	gpuWord       = regexp.MustCompile(`\b(?:gpus?\d?|nvidia)\b`)
+	awsInstance    = regexp.MustCompile(`\b((?:p|gr?)\d[a-z0-9-]*)\.(\d*x?large|metal)\b`)
+	awsUltraServer = regexp.MustCompile(`\bu-p\d[a-z]*-(gb\d00)x(\d\d)\b`)
 
-	// These name a machine, but charge for something on top of it.
-	surcharge = regexp.MustCompile(`mbps|ebsoptimi[sz]ed|licen[cs]e|licensing`)
+	// azureSizeStart asks for more than the first letters, which an opaque SKU can have by chance.
+	azureSizeStart = regexp.MustCompile(`(?:\b|_)n(?:cc|[cdvg])\d{1,3}(?:[a-z]{0,6}(?:t4|a10)?(?:\b|_)|\w*v\d\b)`)
+	// azureSize reads a folded name, in which Standard_NC24ads_A100_v4 is nc24adsa100v4.
+	azureSize = regexp.MustCompile(`^(ncc|n[cdvg])(\d+)([a-z]*?)(?:g5)?(t4|a100|a10|[gh]b?\d00|mi300x|rtxpro6000bse|v620|v710)?(v\d)`)
+
+	googleHost = regexp.MustCompile(`\b(a[234]x?|g[24]) ?(plus|mega|ultra)? (?:custom |sole tenancy )?(?:instance )?(?:core|cpu|ram)\b`)
+
+	// gpuWord shows that a name such as P4 or A10 is a chip's, and not a disk's or a machine's.
+	gpuWord = regexp.MustCompile(`\b(?:v?gpus?\d?|nvidia|autopilot|rtx)\b`)
+	// gpuCount finds "8x H100" and "H100 x8", and gpuShare "1/4".
+	gpuCount = regexp.MustCompile(`\b([1-8]) ?x ?(?:nvidia|amd|rtx|[a-z]{1,2}\d)|\d[a-z]* x ?([1-68])\b`)
+	gpuShare = regexp.MustCompile(`\b1/([2-8])\b`)
 )
 
-const mostSightings = 10_000
-
-type sighting struct {
-	machine
-	isGPU, looksLikeGPU bool
+// findMachine finds the hardware in what a row says of itself, in lower case.
+// If the row's unit is a GPU's time, the size of the machine does not multiply it.
+func findMachine(naming string, perGPU bool) (machine, bool) {
+	m, found := findInstance(naming)
+	if !found && (perGPU || gpuWord.MatchString(naming)) {
+		m, found = findAccelerator(naming)
+	}
+	if found && perGPU && m.gpus > 0 {
+		m.gpus = 1
+	}
+	return m, found
 }
 
-// sight remembers what it recognises, since millions of rows share a few descriptions.
-func (b *bill) sight(naming string) sighting {
-	s, seen := b.sightings[naming]
-	if !seen {
-		if len(b.sightings) == mostSightings {
-			clear(b.sightings)
-		}
-		s.machine, s.isGPU = b.recognise(naming)
-		s.looksLikeGPU = looksLikeGPU(naming)
-		b.sightings[naming] = s
-	}
-	return s
-}
-
-// recognise finds the hardware in what a row says of itself.
-func (o *BillOptions) recognise(naming string) (machine, bool) {
-	naming = strings.ToLower(naming)
-	for _, m := range o.machines {
-		if strings.Contains(naming, m.text) {
-			return m.machine, true
-		}
-	}
-	if surcharge.MatchString(naming) {
-		return machine{}, false
-	}
+func findInstance(naming string) (machine, bool) {
 	if name := awsInstance.FindStringSubmatch(naming); name != nil {
-		return awsMachine(name[1], name[2])
+		return awsFamilies[name[1]].machine(name[2])
 	}
-	if name := azureInstance.FindString(naming); name != "" {
-		return azureMachine(name)
+	if name := awsUltraServer.FindStringSubmatch(naming); name != nil {
+		return machine{strings.ToUpper(name[1]), digitsOf(name[2])}, true
+	}
+	for _, at := range azureSizeStart.FindAllStringIndex(naming, -1) {
+		if m, found := azureMachine(naming[at[0]:]); found {
+			return m, true
+		}
 	}
 	if name := googleHost.FindStringSubmatch(naming); name != nil {
-		return machine{gpuType: googleHosts[name[1]]}, true
-	}
-	if gpuWord.MatchString(naming) {
-		// Google and Oracle bill each GPU's hours, whatever the machine.
-		for _, a := range accelerators {
-			if a.name.MatchString(naming) {
-				return machine{a.gpuType, 1}, true
-			}
-		}
+		gpuType, found := googleHosts[name[1]+name[2]]
+		return machine{gpuType: gpuType}, found
 	}
 	return machine{}, false
 }
 
-func looksLikeGPU(naming string) bool {
-	naming = strings.ToLower(naming)
-	return !surcharge.MatchString(naming) && (awsInstance.MatchString(naming) || azureInstance.MatchString(naming) || gpuWord.MatchString(naming))
+// findAccelerator is for Google and Oracle, which bill each GPU's hours whatever the machine.
+func findAccelerator(naming string) (machine, bool) {
+	if awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming) {
+		return machine{}, false // an instance of unknown size
+	}
+	for _, a := range accelerators {
+		if !a.name.MatchString(naming) {
+			continue
+		}
+		if count := gpuCount.FindStringSubmatch(naming); count != nil {
+			return machine{a.gpuType, digitsOf(count[1] + count[2])}, true
+		}
+		if share := gpuShare.FindStringSubmatch(naming); share != nil {
+			return machine{a.gpuType, 1 / digitsOf(share[1])}, true
+		}
+		return machine{a.gpuType, 1}, true
+	}
+	return machine{}, false
 }
 
-func awsMachine(name, size string) (machine, bool) {
-	family, known := awsFamilies[name]
-	if gpus, several := family.gpus[size]; several {
-		return machine{family.gpuType, gpus}, true
+func (f machineFamily) machine(size string) (machine, bool) {
+	if gpus, known := f.sizes[size]; known {
+		return machine{f.gpuType, gpus}, true
 	}
-	return machine{family.gpuType, 1}, known
+	return machine{}, false
 }
 
 // azureMachine reads the size that text starts with, as a meter or an API spells it.
 func azureMachine(text string) (machine, bool) {
-	m, known := azureSizes[sheet.Fold(azureVersion.FindString(text))]
-	return m, known
+	parts := azureSize.FindStringSubmatch(sheet.Fold(text))
+	if parts == nil {
+		return machine{}, false
+	}
+	series, cores, letters, chip, version := parts[1], parts[2], parts[3], parts[4], parts[5]
+	if series == "nd" && strings.HasPrefix(letters, "am") {
+		series = "ndm" // with twice the memory
+	}
+	return azureFamilies[strings.Join(strings.Fields(series+" "+chip+" "+version), " ")].machine(cores)
+}
+
+// digitsOf reads what a pattern has matched as digits.
+func digitsOf(text string) float64 {
+	n, _ := strconv.ParseFloat(text, 64)
+	return n
 }

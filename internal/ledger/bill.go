@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"time"
 
 	"github.com/sluice-gateway/sluice/meter"
@@ -17,7 +18,7 @@ const (
 	Tax     ChargeKind = "tax"
 )
 
-// BillLine is a charge for GPUs, spread evenly from Start to End.
+// BillLine is a charge for GPUs, for some time between Start and End.
 type BillLine struct {
 	Start     time.Time  `json:"start"`
 	End       time.Time  `json:"end"`
@@ -27,6 +28,9 @@ type BillLine struct {
 	Effective meter.USD  `json:"effective_usd"` // amortised
 	Billed    meter.USD  `json:"billed_usd"`
 	GPUType   string     `json:"gpu_type,omitempty"`
+
+	// Step is the length of each row, if the line is a run of equal rows.
+	Step time.Duration `json:"step,omitempty"`
 
 	// What the bill, or a rule at its import, says that it was for.
 	Backend string `json:"backend,omitempty"`
@@ -55,4 +59,9 @@ type Release struct {
 	Model string    `json:"model"`
 	Ready time.Time `json:"ready_at"`
 	Live  time.Time `json:"live_at"`
+}
+
+// Statements returns every statement, without its lines.
+func (r *Reader) Statements(ctx context.Context) ([]Statement, error) {
+	return billStatements.Between(ctx, r, time.Time{}, time.Time{})
 }
