@@ -31,7 +31,11 @@ func (e Editor) edit(ctx context.Context, change func(*txn) error) error {
 	return transact(ctx, db, change)
 }
 
-// audit logs a change in the transaction that makes it.
+// audit logs a change in the transaction that makes it, and leaves it for a gateway to announce.
 func (e Editor) audit(ctx context.Context, tx *txn, kind audit.Kind, text string) error {
-	return insertEntries(ctx, tx, []audit.Entry{audit.Entry{Kind: kind, By: e.by, Text: text}.Stamped(time.Now())})
+	entry := audit.Entry{Kind: kind, By: e.by, Text: text}.Stamped(time.Now())
+	if _, err := tx.ExecContext(ctx, putOnShelf, outbox.kind, entry.ID, string(entry.JSON())); err != nil {
+		return err
+	}
+	return insertEntries(ctx, tx, []audit.Entry{entry})
 }

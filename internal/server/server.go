@@ -112,6 +112,7 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	s.watch(watching, "configuration watch", s.reloadOnChange)
 	s.watch(watching, "DNS discovery", s.followDNS)
 	s.watch(watching, "burn alerts", s.burns.run)
+	s.watch(watching, "announcing edits", s.announceEdits)
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
 	return s, nil
 }
