@@ -54,6 +54,7 @@ func (a accounts) loadCalls(records ...meter.Record) {
 
 func (a accounts) loadHours(hours ...ledger.ReplicaHour) {
 	a.Helper()
+	a.must(ledger.Location{DataDir: a.dir}.Create())
 	reader, err := ledger.OpenReader(a.dir)
 	a.must(err)
 	defer reader.Close()

@@ -41,7 +41,7 @@ func (b books) exporting(name string, export exports.Export, more ...string) tea
 		if request.Search, err = readSearch(params); err != nil {
 			return err
 		}
-		request.Complete = fleet.NewPricer(b.reader, request.Zone).Price
+		request.Complete = fleet.NewPricer(b.reader).Price
 		if request.From, request.To, err = b.period(params); err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func (b books) records(w http.ResponseWriter, r *http.Request, caller config.Tok
 
 // writePriced gives some records their GPU cost, and writes the reply that holds them.
 func (b books) writePriced(w http.ResponseWriter, r *http.Request, records []meter.Record, reply any) error {
-	if err := fleet.NewPricer(b.reader, b.config().Timezone).Price(r.Context(), records); err != nil {
+	if err := fleet.NewPricer(b.reader).Price(r.Context(), records); err != nil {
 		return err
 	}
 	return writeJSON(w, reply)

@@ -21,6 +21,7 @@ func readBooks(top *section, c *Config) {
 	c.Ledger = readLedger(top.key("ledger"))
 	readClasses(top.key("classes"), c.Classes)
 	c.Qualified, c.Models = readDefinition(top.key("qualified")), readPricedModels(top)
+	readBookBackends(top, c.Models)
 	c.bookPrices = pricesOf(c.Models)
 	for _, e := range top.key("teams").entries() {
 		c.Teams = append(c.Teams, &Team{Name: e.name})

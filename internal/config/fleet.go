@@ -29,7 +29,14 @@ func readFleet(v value, models directory) *finance.Plan {
 		if models != nil && models[model.name] != model.name {
 			model.warnf("is no model's own name, so it only applies to past hours; check its spelling")
 		}
-		plan.ModelOverhead[model.name] = readOverhead(model.section().key("usd_per_hour"))
+		settings, least := model.section(), 0
+		plan.ModelOverhead[model.name] = readOverhead(settings.key("usd_per_hour"))
+		if settings.key("min_replicas").integer(&least, 1) {
+			if plan.MinReplicas == nil {
+				plan.MinReplicas = map[string]int{}
+			}
+			plan.MinReplicas[model.name] = least
+		}
 	}
 	convert(s.key("target_utilisation"), &plan.TargetUtilisation, parseUtilisation)
 	convert(s.key("committed_rate"), &plan.CommittedRate, parseFleetDollars)

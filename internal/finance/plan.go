@@ -22,6 +22,8 @@ type Plan struct {
 	TargetUtilisation float64   `json:"target_utilisation,omitempty"`
 	CommittedRate     meter.USD `json:"committed_rate,omitempty"`
 	OnDemandRate      meter.USD `json:"on_demand_rate,omitempty"`
+	// MinReplicas is how many replicas each model must keep, where that is not one.
+	MinReplicas map[string]int `json:"min_replicas,omitempty"`
 
 	Limits map[Number]Limit `json:"limits,omitempty"`
 }

@@ -19,14 +19,20 @@ func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation,
 	if a.history, err = readHistory(ctx, reader, from, to); err != nil {
 		return nil, err
 	}
-	a.hour = from
+	if a.providers, err = ledger.Providers.All(ctx, reader); err != nil {
+		return nil, err
+	}
+	for _, name := range q.Providers {
+		a.providers[name] = true
+	}
+	a.hour, a.clock.lineEnds = from, a.history.lineEnds
 
 	calls := q.Grouping
 	calls.Only = ledger.Filter{} // one team's share depends on what the others used
 	calls.By = append(slices.Clone(a.kept), ledger.Org, ledger.Product, ledger.Model, ledger.Backend)
 	visit := a.count
-	if len(a.history.replicas) > 0 { // else no cost goes by work, and whole periods are quicker to read
-		calls.From, calls.To, calls.Period, visit = from, to, a.clock.bounds, a.use
+	if !a.history.isEmpty() { // else the GPUs have no cost, and whole periods are quicker to read
+		calls.From, calls.To, calls.Period, visit = from, to, a.pieceAt, a.use
 	}
 	if err := reader.EachGroup(ctx, calls, visit); err != nil {
 		return nil, err
@@ -40,16 +46,18 @@ func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation,
 type allocator struct {
 	Query
 	Allocation
-	clock   clock
-	kept    []ledger.Dimension
-	history history
+	clock     clock
+	kept      []ledger.Dimension
+	history   history
+	providers map[string]bool // by backend
 
-	hour  time.Time // the first that is not settled
-	uses  map[place][]use
-	day   day
-	pools map[string]*pool
-	users map[ledger.Labels]*user
-	rows  map[rowKey]*Row
+	hour   time.Time // the first that is not settled
+	uses   map[place][]use
+	served map[int64][]served // by the start of a slice
+	day    day
+	pools  map[string]*pool
+	users  map[ledger.Labels]*user
+	rows   map[rowKey]*Row
 
 	period, periodEnd time.Time // the last that was asked for
 }
@@ -75,9 +83,10 @@ func newAllocator(q Query) *allocator {
 	return &allocator{
 		Query:      q,
 		Allocation: Allocation{inService: map[service]float64{}, teams: map[string]ledger.Labels{}, onlyModel: q.Only.Model},
-		clock:      clock{q.Zone, q.From, q.To},
+		clock:      clock{from: q.From, to: q.To},
 		kept:       kept,
 		uses:       map[place][]use{},
+		served:     map[int64][]served{},
 		pools:      map[string]*pool{},
 		users:      map[ledger.Labels]*user{},
 		rows:       map[rowKey]*Row{},
@@ -86,20 +95,36 @@ func newAllocator(q Query) *allocator {
 
 // count adds calls to their row.
 func (a *allocator) count(g *ledger.Group) error {
-	a.rowOf(a.userOf(g), g.Start).Sums.Add(g.Sums)
+	row := a.rowOf(a.userOf(g), g.Start)
+	row.Sums.Add(g.Sums)
+	a.findPayer(servedOf(row, g), new(slice))
 	return nil
 }
 
-// use is count for the calls of one slice, which it also keeps until their hour is settled.
+// pieceAt returns the part of t's slice that is in t's period.
+func (a *allocator) pieceAt(t time.Time) (start, end time.Time) {
+	start, end = a.clock.bounds(t)
+	if a.Period == nil {
+		return start, end
+	}
+	periodStart := a.periodOf(t)
+	return latest(start, periodStart), earliest(end, a.periodEnd)
+}
+
+// use is count for the calls of one piece, which it also keeps until their hour is settled.
 func (a *allocator) use(g *ledger.Group) error {
 	if hour := g.Start.Truncate(time.Hour); hour.After(a.hour) {
 		a.settleUntil(hour)
 	}
 	u := a.userOf(g)
+	start, _ := a.clock.bounds(g.Start)
+	slice := start.UnixNano()
 	if a.clock.covers(g.Start) {
-		a.rowOf(u, g.Start).Sums.Add(g.Sums)
+		row := a.rowOf(u, g.Start)
+		row.Sums.Add(g.Sums)
+		a.served[slice] = append(a.served[slice], servedOf(row, g))
 	}
-	at := place{g.Start.UnixNano(), g.Labels[ledger.Backend]}
+	at := place{slice, g.Labels[ledger.Backend]}
 	a.uses[at] = append(a.uses[at], useOf(u, &g.Sums))
 	return nil
 }
@@ -113,11 +138,22 @@ func (a *allocator) settleUntil(end time.Time) {
 		}
 		for _, s := range a.clock.settle(hour, &a.history, a.uses) {
 			a.book(s)
+			a.findPayers(s.start.UnixNano(), s)
 		}
 		a.hour = hour.Add(time.Hour)
 	}
 	a.hour = end
 	clear(a.uses)
+	for start := range a.served {
+		a.findPayers(start, new(slice))
+	}
+}
+
+func (a *allocator) findPayers(start int64, s *slice) {
+	for _, calls := range a.served[start] {
+		a.findPayer(calls, s)
+	}
+	delete(a.served, start)
 }
 
 func (a *allocator) userOf(g *ledger.Group) *user {

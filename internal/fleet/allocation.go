@@ -4,10 +4,10 @@
 // bill, and the sums of the records. Nothing is stored, since a later bill
 // changes the past.
 //
-// Time is cut into slices at every UTC hour and every local one. Each slice is
-// settled by itself, and idle cost is spread within the local day, so no figure
-// depends on how a report is grouped. Money is only ever split into parts that
-// add up exactly. docs/finops.md has the formulas.
+// Busy cost is shared within each UTC hour, and idle cost within each UTC day, so
+// no team's cost depends on a report's zone or grouping. Where a period ends inside
+// an hour, the settled cost is divided by time. Money is only ever split into parts that add up
+// exactly. docs/finops.md has the formulas.
 package fleet
 
 import (
@@ -43,12 +43,14 @@ type Query struct {
 	ledger.Grouping // whose periods must start on local hours
 	Zone            *time.Location
 	Plan            finance.Plan
+	Providers       []string // backends that are hosted providers, beside those that the ledger knows
 }
 
 // Row is the calls and the costs that share a period and some labels.
 type Row struct {
 	ledger.Group
-	Lines [lineCount]Amount
+	Lines    [lineCount]Amount
+	OffFleet OffFleet
 
 	NamedBusy  float64 // the busy GPU hours that have a product
 	BestOutput float64 // the tokens that its allocated time would give at the best rate seen
@@ -62,6 +64,7 @@ func (r *Row) Add(other *Row) {
 	for line := range r.Lines {
 		r.Lines[line].Add(other.Lines[line])
 	}
+	r.OffFleet.add(other.OffFleet)
 	r.NamedBusy += other.NamedBusy
 	r.BestOutput += other.BestOutput
 }

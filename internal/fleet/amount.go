@@ -9,6 +9,8 @@ import (
 type Amount struct {
 	Spend  meter.USD // on GPUs, amortised
 	Billed meter.USD // for the same GPUs, as invoiced
+	// BySettings is the part of Spend that no bill covers, and that is estimated from the backends' settings.
+	BySettings meter.USD
 
 	Network, Storage, Shared meter.USD // configured, and so no part of Spend
 
@@ -27,8 +29,8 @@ type Amount struct {
 	PeakBandwidth, UsedBandwidth float64
 }
 
-func (a *Amount) money() [6]*meter.USD {
-	return [...]*meter.USD{&a.Spend, &a.Billed, &a.Network, &a.Storage, &a.Shared, &a.BandwidthSpend}
+func (a *Amount) money() [7]*meter.USD {
+	return [...]*meter.USD{&a.Spend, &a.Billed, &a.BySettings, &a.Network, &a.Storage, &a.Shared, &a.BandwidthSpend}
 }
 
 func (a *Amount) measures() [14]*float64 {
@@ -80,6 +82,9 @@ func (a Amount) split(n int, weight func(i int) float64, give func(i int, part A
 
 // Priced reports whether Spend is known, and not just zero for want of a price.
 func (a *Amount) Priced() bool { return a.Spend != 0 || a.Paid > a.Unpriced }
+
+// AllEstimated reports whether there is spend, and none of it is on a bill.
+func (a *Amount) AllEstimated() bool { return a.Billed == 0 && a.Spend != 0 && a.Spend == a.BySettings }
 
 // Overhead returns the costs beside the GPUs.
 func (a *Amount) Overhead() meter.USD { return a.Network + a.Storage + a.Shared }

@@ -170,12 +170,10 @@ func TestRecordsShareTheBusyCost(t *testing.T) {
 		records:  []meter.Record{call(0.1, "a", "one", 3000, 0), call(0.7, "b", "one", 0, 50), call(0.3, "b", "bought", 9, 9), call(4, "b", "one", 9, 9)},
 		replicas: []ledger.ReplicaHour{pair(0, "one", 30*time.Minute)},
 	}
-	for _, zone := range []*time.Location{time.UTC, time.FixedZone("half", 5*3600+1800)} {
-		check(t, NewPricer(b.open(t), zone).Price(t.Context(), b.records))
-		for i, want := range []meter.Opt[meter.USD]{meter.Some(3 * dollar / 2), meter.Some(dollar / 2), {}, {}} {
-			if got := b.records[i].GPUCost; got != want {
-				t.Errorf("in %v, record %d costs %v, want %v", zone, i, got, want)
-			}
+	check(t, NewPricer(b.open(t)).Price(t.Context(), b.records))
+	for i, want := range []meter.Opt[meter.USD]{meter.Some(3 * dollar / 2), meter.Some(dollar / 2), {}, {}} {
+		if got := b.records[i].GPUCost; got != want {
+			t.Errorf("record %d costs %v, want %v", i, got, want)
 		}
 	}
 }

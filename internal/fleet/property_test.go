@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -61,7 +62,7 @@ func TestLinesAddUpToTheBillHoweverTheyAreCut(t *testing.T) {
 		check(t, err)
 		plan := finance.Plan{IdleRule: oneOf(rt, finance.ByBusyHours, finance.ToNobody), Overhead: finance.Overhead{Network: dollar / 3}}
 		sum := func(g ledger.Grouping) (all Row, teams map[string]meter.USD) {
-			a, err := Allocate(t.Context(), reader, Query{g, zone, plan})
+			a, err := Allocate(t.Context(), reader, Query{Grouping: g, Zone: zone, Plan: plan})
 			check(t, err)
 			teams = map[string]meter.USD{}
 			for _, row := range a.Rows {
@@ -101,6 +102,82 @@ func TestLinesAddUpToTheBillHoweverTheyAreCut(t *testing.T) {
 		after, _ := sum(ledger.Grouping{From: cut})
 		if parts.Add(&after); parts.Total().Spend != bill.Spend || parts.Sums != whole.Sums {
 			rt.Fatalf("before and after %v come to %v in %d calls, and the bill to %v", cut, parts.Total().Spend, parts.Requests, bill.Spend)
+		}
+	})
+}
+
+func TestEachTeamPaysTheSameInAnyZone(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		b := drawBooks(rt)
+		for i := range b.replicas { // several teams share each hour
+			c := call(b.replicas[i].Start.Sub(monday).Hours()+oneOf(rt, 0.1, 0.4, 0.9), oneOf(rt, "a", "b"), b.replicas[i].Backend, 900, 90)
+			b.records = append(b.records, c)
+		}
+		reader, from := b.open(t), hour(drawHour(rt))
+		to := from.Add(time.Duration(rapid.IntRange(1, hoursDrawn*60).Draw(rt, "minutes")) * time.Minute)
+		spend := func(zone *time.Location, period func(time.Time) (time.Time, time.Time)) (teams map[string]meter.USD, total meter.USD) {
+			g := ledger.Grouping{From: from, To: to}
+			if period != nil {
+				g.Period = func(t time.Time) (start, end time.Time) { return period(t.In(zone)) }
+			}
+			a, err := Allocate(t.Context(), reader, Query{Grouping: g, Zone: zone})
+			check(t, err)
+			teams = map[string]meter.USD{}
+			for _, row := range a.Rows {
+				teams[row.Labels[ledger.Team]] += row.Total().Spend
+				total += row.Total().Spend
+			}
+			return teams, total
+		}
+		zone, err := time.LoadLocation(oneOf(rt, "Asia/Kolkata", "Asia/Kathmandu", "America/New_York", "Pacific/Chatham", "America/St_Johns"))
+		check(t, err)
+		period := oneOf(rt, calendar.Hour, calendar.Day, calendar.Week)
+		want, wantTotal := spend(time.UTC, nil)
+		if got, _ := spend(zone, nil); !maps.Equal(got, want) {
+			rt.Fatalf("in %v the teams pay %v, and in UTC %v", zone, got, want)
+		}
+		got, total := spend(zone, period)
+		for team := range want {
+			if total != wantTotal || max(got[team]-want[team], want[team]-got[team]) > dollar/1e4 {
+				rt.Fatalf("by periods in %v the teams pay %v, and in UTC %v", zone, got, want)
+			}
+		}
+	})
+}
+
+func TestABillForJustWhatWasWatchedLeavesNothingUnseen(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		var b books
+		lines := map[string]*ledger.BillLine{}
+		named := oneOf(rt, "", "two")
+		for h := range 72 {
+			for _, backend := range []string{"one", "two", "three"} {
+				r := pair(float64(h), backend, 0)
+				if r.Allocated = oneOf(rt, 0, 20*time.Minute, time.Hour); r.Allocated == 0 {
+					continue
+				}
+				r.Busy.Seen = r.Allocated
+				line := ledger.BillLine{Start: hour(-5.5), End: hour(700), Kind: ledger.GPUTime}
+				if backend == named {
+					line.Backend = backend
+				}
+				if lines[line.Backend] == nil {
+					lines[line.Backend] = &line
+				}
+				lines[line.Backend].GPUHours += r.GPUs * r.Allocated.Hours()
+				lines[line.Backend].Effective += dollar
+				b.replicas = append(b.replicas, r)
+			}
+		}
+		for _, line := range lines {
+			b.bill = append(b.bill, *line)
+		}
+		a, err := Allocate(t.Context(), b.open(t), Query{Grouping: ledger.Grouping{From: hour(oneOf(rt, -9.0, 3, 30.5)), To: hour(oneOf(rt, 40.0, 900))}, Zone: time.UTC})
+		check(t, err)
+		for _, row := range a.Rows {
+			if unseen := row.Lines[Unseen]; unseen.Paid > 1e-6 || row.Total().BySettings != 0 {
+				rt.Fatalf("%v GPU hours are unseen, and $%v is on no bill", unseen.Paid, row.Total().BySettings)
+			}
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,19 +18,19 @@ const keptHours = 256
 // so it suits one reply or one export, and is not for concurrent use.
 type Pricer struct {
 	reader *ledger.Reader
-	clock  clock
-	hours  map[int64]map[place]rate
+	hours  map[int64]map[string]rate // by backend
 }
 
-// rate is what a replica's work cost in a slice.
+// rate is what a replica's work cost in an hour.
 type rate struct {
 	replica *replica
 	busy    meter.USD
+	work    float64
 }
 
-// NewPricer returns a Pricer that agrees with the reports in a zone; nil is UTC.
-func NewPricer(reader *ledger.Reader, zone *time.Location) *Pricer {
-	return &Pricer{reader, clock{zone: cmp.Or(zone, time.UTC)}, map[int64]map[place]rate{}}
+// NewPricer returns a Pricer that agrees with the reports.
+func NewPricer(reader *ledger.Reader) *Pricer {
+	return &Pricer{reader, map[int64]map[string]rate{}}
 }
 
 // Price sets each record's GPUCost to its share of its replica's busy cost, where that is known.
@@ -50,10 +49,9 @@ func (p *Pricer) Price(ctx context.Context, records []meter.Record) error {
 	}
 	for i := range records {
 		r := &records[i]
-		start, _ := p.clock.bounds(r.Time)
-		if rate, known := p.hours[r.Time.Truncate(time.Hour).Unix()][place{start.UnixNano(), r.Backend}]; known {
+		if rate, known := p.hours[r.Time.Truncate(time.Hour).Unix()][r.Backend]; known {
 			tokens := r.Tokens.Clamped()
-			r.GPUCost = meter.Some(finance.Scale(rate.busy, fraction(rate.replica.weigh(tokens.Uncached(), tokens.Output), rate.replica.work)))
+			r.GPUCost = meter.Some(finance.Scale(rate.busy, fraction(rate.replica.weigh(tokens.Uncached(), tokens.Output), rate.work)))
 		}
 	}
 	return nil
@@ -68,14 +66,15 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 	if err != nil {
 		return err
 	}
+	c := clock{lineEnds: h.lineEnds}
 	for _, hour := range hours {
-		rates := map[place]rate{}
+		rates := map[string]rate{}
 		if len(h.replicas) > 0 {
-			uses, err := p.usesIn(ctx, hour)
+			uses, err := p.usesIn(ctx, c, hour)
 			if err != nil {
 				return err
 			}
-			for _, s := range p.clock.settle(hour, &h, uses) {
+			for _, s := range c.settle(hour, &h, uses) {
 				s.addRates(rates)
 			}
 		}
@@ -84,19 +83,20 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 	return nil
 }
 
-func (p *Pricer) usesIn(ctx context.Context, hour time.Time) (map[place][]use, error) {
+func (p *Pricer) usesIn(ctx context.Context, c clock, hour time.Time) (map[place][]use, error) {
 	uses, everyone := map[place][]use{}, new(user)
-	byBackend := ledger.Grouping{By: []ledger.Dimension{ledger.Backend}, From: hour, To: hour.Add(time.Hour), Period: p.clock.bounds}
+	byBackend := ledger.Grouping{By: []ledger.Dimension{ledger.Backend}, From: hour, To: hour.Add(time.Hour), Period: c.bounds}
 	return uses, p.reader.EachGroup(ctx, byBackend, func(g *ledger.Group) error {
 		uses[place{g.Start.UnixNano(), g.Labels[ledger.Backend]}] = []use{useOf(everyone, &g.Sums)}
 		return nil
 	})
 }
 
-func (s *slice) addRates(rates map[place]rate) {
+func (s *slice) addRates(rates map[string]rate) {
 	for _, r := range s.replicas {
 		if cost := r.cost(); cost.Priced() && r.watched() > 0 {
-			rates[place{s.start.UnixNano(), r.Backend}] = rate{r, finance.Scale(cost.Spend, fraction(r.busy, r.hours(r.Allocated)))}
+			busy, before := finance.Scale(cost.Spend, fraction(r.busy, r.hours(r.Allocated))), rates[r.Backend]
+			rates[r.Backend] = rate{r, before.busy + busy, before.work + r.work}
 		}
 	}
 }

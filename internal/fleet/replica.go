@@ -21,13 +21,21 @@ func useOf(u *user, s *ledger.Sums) use {
 	return use{u, s.UncachedTokens(), s.OutputTokens, s.WastedUncachedTokens, s.WastedOutputTokens}
 }
 
+// busyShare is the busy time in a slice that went on one use.
+type busyShare struct {
+	use
+	busy  float64 // hours on the clock
+	moved bool    // from the slice that has the use
+}
+
 // replica is a replica in one slice of its hour.
 type replica struct {
 	*ledger.ReplicaHour
-	share float64 // of the hour, that the slice is
-	uses  []use
-	work  float64 // of all the uses
-	busy  float64 // hours on the clock
+	share  float64 // of the hour, that the slice is
+	uses   []use
+	work   float64     // of all the uses
+	busy   float64     // hours on the clock
+	shares []busyShare // of busy
 
 	paid    Amount   // that its users share
 	direct  []charge // that the bill gives to teams
@@ -48,6 +56,7 @@ func (r *replica) hours(d time.Duration) float64 { return d.Hours() * r.share }
 func (r *replica) watched() float64 { return r.hours(min(r.Busy.Seen+r.Worked.Seen, r.Allocated)) }
 
 // placeBusyTime puts an hour's busy time in the slices where the work was, as far as it fits there.
+// What does not fit moves with its users, so each has the same share of the hour however it is cut.
 func placeBusyTime(parts []*replica) {
 	var work, room float64
 	for _, r := range parts {
@@ -55,27 +64,44 @@ func placeBusyTime(parts []*replica) {
 	}
 	busy := (parts[0].Busy.Used + parts[0].Worked.Used).Hours()
 	left := busy
+	var moved []busyShare
 	for _, r := range parts {
-		r.busy = min(busy*fraction(r.work, work), r.watched())
+		earned := busy * fraction(r.work, work)
+		r.busy = min(earned, r.watched())
 		left -= r.busy
 		room += r.watched() - r.busy
+		for _, u := range r.uses {
+			share := fraction(r.weigh(u.uncached, u.output), r.work)
+			r.shares = append(r.shares, busyShare{u, share * r.busy, false})
+			if earned > r.busy {
+				moved = append(moved, busyShare{u, share * (earned - r.busy), true})
+			}
+		}
 	}
-	if left > busy*1e-9 { // more than a rounding error
-		for _, r := range parts {
-			r.busy += (r.watched() - r.busy) * fraction(left, room)
+	if left <= busy*1e-9 { // a rounding error
+		return
+	}
+	for _, r := range parts {
+		taken := (r.watched() - r.busy) * fraction(left, room)
+		r.busy += taken
+		for _, share := range moved {
+			share.busy *= taken / left
+			r.shares = append(r.shares, share)
 		}
 	}
 }
 
 // payBySettings costs the replica by its gpu settings, for want of a bill.
-func (r *replica) payBySettings() {
+func (r *replica) payBySettings(countsAsBilled bool) {
 	r.paid = bought(r.Purchase, r.GPUs*r.hours(r.Allocated))
 	if r.PerGPUHour == nil {
 		r.paid.Unpriced = r.paid.Paid
 		return
 	}
 	r.paid.Spend = finance.Scale(*r.PerGPUHour, r.paid.Paid)
-	r.paid.Billed = r.paid.Spend
+	if r.paid.BySettings = r.paid.Spend; countsAsBilled {
+		r.paid.Billed = r.paid.Spend
+	}
 }
 
 // cost returns all that was paid for the replica, by anyone.

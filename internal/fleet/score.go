@@ -18,7 +18,9 @@ type Score struct {
 	LeadDays                []float64 // of each release
 
 	// Only ever measured.
-	Billed                                 meter.Opt[meter.USD]
+	Billed     meter.Opt[meter.USD]
+	BySettings meter.USD // part of Spend
+	OffFleet
 	MeasuredBusy, NamedBusy, EstimatedBusy float64
 	Unseen, Unpriced                       float64 // parts of Paid
 	Good, Judged                           int64   // requests
@@ -35,8 +37,9 @@ func scoreOf(r *Row) Score {
 		QualifiedTasks: known(r.QualifiedTasks, r.Tasks > 0),
 		GoodMinutes:    known(float64(r.GoodMicros)/microsAMinute, r.Judged > 0),
 		ReqMinutes:     known(float64(r.JudgedMicros)/microsAMinute, r.Judged > 0),
-		Billed:         known(total.Billed, total.Priced()),
-		MeasuredBusy:   total.Busy, NamedBusy: r.NamedBusy, EstimatedBusy: total.Estimated,
+		Billed:         known(total.Billed, total.Priced() && !total.AllEstimated()),
+		BySettings:     total.BySettings, OffFleet: r.OffFleet,
+		MeasuredBusy: total.Busy, NamedBusy: r.NamedBusy, EstimatedBusy: total.Estimated,
 		Unseen: r.Lines[Unseen].Paid, Unpriced: total.Unpriced,
 		Good: r.Good, Judged: r.Judged,
 	}
@@ -52,6 +55,8 @@ func (s *Score) Add(other *Score) {
 	add(&s.GoodMinutes, other.GoodMinutes)
 	add(&s.ReqMinutes, other.ReqMinutes)
 	add(&s.Billed, other.Billed)
+	s.BySettings += other.BySettings
+	s.OffFleet.add(other.OffFleet)
 	s.LeadDays = append(s.LeadDays, other.LeadDays...)
 	s.MeasuredBusy += other.MeasuredBusy
 	s.NamedBusy += other.NamedBusy
@@ -70,6 +75,13 @@ func (s *Score) Value(n finance.Number, budget meter.USD) meter.Opt[float64] {
 	}
 	value.Value = math.Round(value.Value*1e9) / 1e9
 	return value
+}
+
+// TaskCost returns what GPUs and providers cost, and the qualified tasks that this paid for.
+func (s *Score) TaskCost() (cost meter.Opt[meter.USD], tasks int64) {
+	tasks = s.QualifiedTasks.Value - s.UncostedTasks
+	allBought := s.ProviderSpend.Known && s.ProviderTasks == tasks
+	return known(s.Spend.Value+s.ProviderSpend.Value, s.Spend.Known || allBought), tasks
 }
 
 // Shortfall says how much a team's score does to put a number beyond its
@@ -96,7 +108,8 @@ func (s *Score) terms(n finance.Number, budget meter.USD) (part meter.Opt[float6
 	case finance.BusyFraction:
 		return s.Busy, s.Paid.Value
 	case finance.CostPerTask:
-		return spend, float64(s.QualifiedTasks.Value)
+		cost, tasks := s.TaskCost()
+		return known(dollars(cost.Value), cost.Known), float64(tasks)
 	case finance.SLOAttainment:
 		return s.GoodMinutes, s.ReqMinutes.Value
 	case finance.CommitCoverage:

@@ -2,11 +2,10 @@ package fleet
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/gpu"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
@@ -32,7 +31,7 @@ type place struct {
 
 // settle cuts an hour into slices, and works out what each replica did and cost in each.
 func (c clock) settle(hour time.Time, h *history, uses map[place][]use) []*slice {
-	replicas, lines := h.take(hour)
+	replicas, rows := h.take(hour)
 	var all []*slice
 	for t := hour; t.Before(hour.Add(time.Hour)); t = all[len(all)-1].end {
 		s := new(slice)
@@ -53,19 +52,27 @@ func (c clock) settle(hour time.Time, h *history, uses map[place][]use) []*slice
 		placeBusyTime(parts)
 	}
 	for _, s := range all {
-		s.pay(lines)
+		s.pay(rows)
+		for _, r := range s.replicas {
+			if !r.billed {
+				r.payBySettings(h.settingsAreBilled(r.ReplicaHour))
+			}
+		}
 	}
 	return all
 }
 
 // pay matches the lines to the replicas, the narrowest lines first.
-func (s *slice) pay(lines []ledger.BillLine) {
+func (s *slice) pay(rows []*billRow) {
 	var usage []charge
-	for i := range lines {
-		line := &lines[i]
-		length := line.End.Sub(line.Start)
-		from, to := fraction(s.start.Sub(line.Start), length), fraction(s.end.Sub(line.Start), length)
+	for _, row := range rows {
+		line, overlap := &row.BillLine, earliest(s.end, row.End).Sub(latest(s.start, row.Start))
+		if overlap <= 0 {
+			continue
+		}
+		from, to := row.shareUntil(s.start), row.shareUntil(s.end)
 		if from == to {
+			s.within(line) // its hours ran at other times, but the bill does cover this one
 			continue
 		}
 		whole := bought(line.Purchase, line.GPUHours)
@@ -73,7 +80,7 @@ func (s *slice) pay(lines []ledger.BillLine) {
 			whole = bought(ledger.Committed, line.GPUHours)
 		}
 		whole.Spend, whole.Billed = line.Effective, line.Billed
-		if c := (charge{whole.between(from, to), line, (to - from) * length.Hours()}); line.Kind == ledger.GPUTime {
+		if c := (charge{whole.between(from, to), line, overlap.Hours()}); line.Kind == ledger.GPUTime {
 			usage = append(usage, c)
 		} else {
 			s.loose = append(s.loose, c)
@@ -87,11 +94,6 @@ func (s *slice) pay(lines []ledger.BillLine) {
 		}
 		s.cover(usage[:n])
 		usage = usage[n:]
-	}
-	for _, r := range s.replicas {
-		if !r.billed {
-			r.payBySettings()
-		}
 	}
 }
 
@@ -157,20 +159,29 @@ func (r *replica) take(c charge) {
 // within returns the replicas that a line can pay for. Those of another GPU
 // type are marked as billed too, so that a misnamed type can't count twice.
 func (s *slice) within(line *ledger.BillLine) (replicas []*replica) {
-	wanted := family(line.GPUType)
 	for _, r := range s.replicas {
-		if line.Backend != "" && line.Backend != r.Backend || line.Backend == "" && line.Model != "" && !slices.Contains(r.Models, line.Model) {
+		if !names(line, r.ReplicaHour) {
 			continue
 		}
-		r.billed = true
-		if line.Backend != "" || wanted == "" || cmp.Or(family(r.GPUType), wanted) == wanted {
+		if r.billed = true; fitsType(line, r.ReplicaHour) {
 			replicas = append(replicas, r)
 		}
 	}
 	return replicas
 }
 
-var familyPattern = regexp.MustCompile(`[A-Z]+\d+`)
+// names reports whether a line names a replica, or else one of its models, or nothing.
+func names(line *ledger.BillLine, r *ledger.ReplicaHour) bool {
+	if line.Backend != "" {
+		return line.Backend == r.Backend
+	}
+	return line.Model == "" || slices.Contains(r.Models, line.Model)
+}
 
-// family returns H100 for "NVIDIA H100-SXM", since bills seldom name the variant.
-func family(gpuType string) string { return familyPattern.FindString(strings.ToUpper(gpuType)) }
+func fitsType(line *ledger.BillLine, r *ledger.ReplicaHour) bool {
+	if line.Backend != "" || line.GPUType == "" || line.GPUType == r.GPUType {
+		return true
+	}
+	billed, running := gpu.Family(line.GPUType), gpu.Family(r.GPUType)
+	return billed == running || billed == "" || running == ""
+}

@@ -32,6 +32,8 @@ type ReplicaHour struct {
 	Purchase   Purchase   `json:"purchase,omitempty"`
 	PerGPUHour *meter.USD `json:"usd_per_gpu_hour,omitempty"`
 	PeakGBs    float64    `json:"peak_gb_per_s,omitempty"` // of one whole GPU
+	// PriceIsEstimate says that PerGPUHour never counts as billed. Format 1 lacks it.
+	PriceIsEstimate bool `json:"price_is_estimate,omitempty"`
 
 	Allocated time.Duration `json:"allocated"`  // for which it was configured and a gateway ran
 	InService time.Duration `json:"in_service"` // the part of that for which it was healthy

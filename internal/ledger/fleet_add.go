@@ -128,6 +128,8 @@ func (h ReplicaHour) Plus(later ReplicaHour) ReplicaHour {
 		Purchase: cmp.Or(later.Purchase, h.Purchase),
 		PeakGBs:  cmp.Or(later.PeakGBs, h.PeakGBs),
 
+		PriceIsEstimate: h.PriceIsEstimate || later.PriceIsEstimate,
+
 		Allocated: h.Allocated + later.Allocated,
 		InService: h.InService + later.InService,
 		Busy:      h.Busy.joined(later.Busy),

@@ -49,8 +49,9 @@ func lineFields(line cell, a fleet.Amount) []field {
 		numberField("busy_gpu_hours", quantity(a.Busy, a.Allocated > 0)),
 		numberField("estimated_busy_gpu_hours", quantity(a.Estimated, a.Allocated > 0)),
 		numberField("gpu_spend_usd", dollars(a.Spend, priced)),
-		numberField("billed_usd", dollars(a.Billed, priced)),
+		numberField("billed_usd", dollars(a.Billed, priced && !a.AllEstimated())),
 		numberField("overhead_usd", money(a.Overhead())),
+		numberField("estimated_gpu_spend_usd", dollars(a.BySettings, priced)),
 	}
 }
 

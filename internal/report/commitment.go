@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	exact "github.com/shopspring/decimal"
 
@@ -26,6 +27,9 @@ type Commitment struct {
 type Demand struct {
 	GPUType string
 	Hourly  []float64 // the GPUs that had to be in service, in any order
+	// Ran is the GPUs that did run in each of those hours, but for spot ones. A file of demand has none.
+	Ran     []float64
+	HadSpot bool
 
 	Present       meter.Opt[float64] // GPUs committed
 	OnDemandHours meter.Opt[float64] // paid for
@@ -38,6 +42,8 @@ type Advice struct {
 
 	CommitGPUs, PresentGPUs, ChangeGPUs meter.Opt[float64]
 	Cost, PresentCost, Saving           meter.Opt[meter.USD]
+	// SavingAsRun is Saving for the GPUs that did run, which is all there is to save if the fleet is not resized.
+	SavingAsRun meter.Opt[meter.USD]
 
 	OnDemandHours meter.Opt[float64]
 	Premium       meter.Opt[meter.USD] // what those hours cost beyond the committed rate
@@ -60,11 +66,11 @@ func (c Commitment) advise(d Demand) Advice {
 	if a.Hours < enoughHours {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("This is less than four weeks of history (%d of %d hours).", a.Hours, enoughHours))
 	}
-
-	grown := slices.Sorted(slices.Values(d.Hourly))
-	for i := range grown {
-		grown[i] *= cmp.Or(c.Growth, 1)
+	if d.HadSpot {
+		a.Warnings = append(a.Warnings, "Some of the demand ran on spot GPUs, which these costs price as on demand.")
 	}
+
+	grown := c.grown(d.Hourly)
 	a.demand = grown
 	commit := quantile(grown, 1-float64(c.CommittedRate)/float64(c.OnDemandRate))
 	a.CommitGPUs, a.Cost = meter.Some(commit), meter.Some(c.cost(commit, grown))
@@ -74,7 +80,23 @@ func (c Commitment) advise(d Demand) Advice {
 	}
 	a.ChangeGPUs, a.PresentCost = meter.Some(commit-d.Present.Value), meter.Some(c.cost(d.Present.Value, grown))
 	a.Saving = meter.Some(a.PresentCost.Value - a.Cost.Value)
+	if ran := c.grown(d.Ran); len(ran) > 0 {
+		a.SavingAsRun = meter.Some(c.cost(d.Present.Value, ran) - c.cost(commit, ran))
+	}
+	if loss := -a.SavingAsRun.Value; loss > 0 && a.Saving.Value > 0 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("The saving needs a fleet that is sized to demand. With the GPUs that ran, this advice would have cost %s more.",
+			strings.TrimSuffix(readable("loss_usd", money(loss)), ".00")))
+	}
 	return a
+}
+
+// grown returns hourly GPUs after growth, in order of size.
+func (c Commitment) grown(hourly []float64) []float64 {
+	sorted := slices.Sorted(slices.Values(hourly))
+	for i := range sorted {
+		sorted[i] *= cmp.Or(c.Growth, 1)
+	}
+	return sorted
 }
 
 // cost pays for the committed GPUs in every hour, and for the rest on demand.
@@ -112,6 +134,7 @@ func totalAdvice(all []Advice) (total Advice) {
 		addKnown(&total.Cost, a.Cost)
 		addKnown(&total.PresentCost, a.PresentCost)
 		addKnown(&total.Saving, a.Saving)
+		addKnown(&total.SavingAsRun, a.SavingAsRun)
 		addKnown(&total.OnDemandHours, a.OnDemandHours)
 		addKnown(&total.Premium, a.Premium)
 		for _, warning := range a.Warnings {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/gpu"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/sheet"
 	"github.com/sluice-gateway/sluice/meter"
@@ -32,7 +33,7 @@ func (all demands) sorted() (list []Demand) {
 	return list
 }
 
-func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request) ([]Demand, error) {
+func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request, minReplicas map[string]int) ([]Demand, error) {
 	hours, err := ledger.ReplicaHours.Between(ctx, reader, req.From, req.To)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,7 @@ func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request) ([]De
 		return nil, err
 	}
 	all := demands{}
-	all.addReplicas(hours, cmp.Or(req.TargetUtilisation, defaultUtilisation))
+	all.addReplicas(hours, sizing{cmp.Or(req.TargetUtilisation, defaultUtilisation), minReplicas})
 	all.addBill(lines, req)
 	if len(all) == 0 {
 		all.of("")
@@ -50,25 +51,45 @@ func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request) ([]De
 	return all.sorted(), nil
 }
 
-// addReplicas takes hours in order. The present commitment is that of each type's last.
-func (all demands) addReplicas(hours []ledger.ReplicaHour, utilisation float64) {
-	latest := map[string]time.Time{}
-	for _, h := range hours {
-		if h.GPUs == 0 {
+// addReplicas takes hours in order.
+func (all demands) addReplicas(hours []ledger.ReplicaHour, s sizing) {
+	for len(hours) > 0 {
+		n := 1
+		for n < len(hours) && hours[n].Start.Equal(hours[0].Start) {
+			n++
+		}
+		all.addHour(hours[:n], s)
+		hours = hours[n:]
+	}
+}
+
+// addHour gives an hour to every type that has been seen, since one that did not run was not needed.
+// The present commitment is that of the last hour in which a type ran.
+func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
+	var watched time.Duration
+	for _, h := range replicas {
+		watched = max(watched, h.Allocated)
+	}
+	ran, committed := map[string]float64{}, map[string]float64{}
+	for _, h := range replicas {
+		if h.GPUs == 0 || watched == 0 {
 			continue
 		}
-		d := all.of(h.GPUType)
-		if !latest[h.GPUType].Equal(h.Start) {
-			latest[h.GPUType], d.Hourly = h.Start, append(d.Hourly, 0)
-			d.Present, d.OnDemandHours.Known = meter.Some(0.0), true
-		}
-		d.Hourly[len(d.Hourly)-1] += (h.Busy.Used + h.Worked.Used).Hours() * h.GPUs / utilisation
+		d, gpus := all.of(h.GPUType), h.GPUs*float64(h.Allocated)/float64(watched)
 		switch h.Purchase {
 		case ledger.Committed:
-			d.Present.Value += h.GPUs
+			committed[h.GPUType] += h.GPUs
 		case ledger.OnDemand:
 			d.OnDemandHours.Value += h.Allocated.Hours() * h.GPUs
+		case ledger.Spot:
+			d.HadSpot, gpus = true, 0
 		}
+		ran[h.GPUType] += gpus
+		d.Present, d.OnDemandHours.Known = meter.Some(committed[h.GPUType]), true
+	}
+	needed := s.needed(replicas)
+	for gpuType, d := range all {
+		d.Hourly, d.Ran = append(d.Hourly, needed[gpuType]), append(d.Ran, ran[gpuType])
 	}
 }
 
@@ -87,9 +108,7 @@ func (all demands) addBill(lines []ledger.BillLine, req Request) {
 		}
 		covered, reached = covered+max(0, end.Sub(later(start, reached))), later(reached, end)
 
-		if line.GPUType == "" && len(served) == 1 {
-			line.GPUType = served[0]
-		}
+		line.GPUType = typeServed(line.GPUType, served)
 		hours := line.GPUHours * float64(end.Sub(start)) / float64(line.End.Sub(line.Start))
 		committed[line.GPUType] += ifBought(line, ledger.Committed, hours)
 		onDemand[line.GPUType] += ifBought(line, ledger.OnDemand, hours)
@@ -106,6 +125,17 @@ func (all demands) addBill(lines []ledger.BillLine, req Request) {
 		d := all.of(gpuType)
 		d.Present, d.OnDemandHours = meter.Some(hours/covered.Hours()), meter.Some(onDemand[gpuType])
 	}
+}
+
+// typeServed returns the fleet's name for a bill's type of GPU, if only one can be meant.
+func typeServed(billed string, served []string) string {
+	alike := slices.DeleteFunc(slices.Clone(served), func(name string) bool {
+		return billed != "" && (gpu.Family(billed) == "" || gpu.Family(name) != gpu.Family(billed))
+	})
+	if len(alike) == 1 {
+		return alike[0]
+	}
+	return billed
 }
 
 func ifBought(line ledger.BillLine, purchase ledger.Purchase, hours float64) float64 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sluice-gateway/sluice/internal/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -24,7 +25,7 @@ func commitment(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 		return nil, err
 	}
 	req.DefaultTo(plan)
-	advice, err := commitmentAdvice(ctx, reader, req)
+	advice, err := commitmentAdvice(ctx, reader, req, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -32,11 +33,11 @@ func commitment(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 }
 
 // commitmentAdvice advises on each type of GPU in the ledger.
-func commitmentAdvice(ctx context.Context, reader *ledger.Reader, req Request) ([]Advice, error) {
+func commitmentAdvice(ctx context.Context, reader *ledger.Reader, req Request, plan finance.Plan) ([]Advice, error) {
 	if err := req.Commitment.Check(); err != nil {
 		return nil, err
 	}
-	demand, err := ledgerDemand(ctx, reader, req)
+	demand, err := ledgerDemand(ctx, reader, req, plan.MinReplicas)
 	if err != nil {
 		return nil, err
 	}
@@ -62,18 +63,19 @@ var (
 		{column{"on_demand_gpu_hours", numbers}, func(a Advice) cell { return decimal(a.OnDemandHours, 6) }},
 		{column{"premium_usd", numbers}, func(a Advice) cell { return knownMoney(a.Premium) }},
 	}
+	asRunColumns   = []adviceColumn{{column{"saving_as_run_usd", numbers}, func(a Advice) cell { return knownMoney(a.SavingAsRun) }}}
 	warningColumns = []adviceColumn{{column{"warning", texts}, func(a Advice) cell { return label(strings.Join(a.Warnings, " ")) }}}
 )
 
 // Table lays out advice on these terms.
 func (c Commitment) Table(advice []Advice) *Table {
-	t := adviceTable(advice, capacityColumns, adviceCostColumns, warningColumns)
+	t := adviceTable(advice, capacityColumns, adviceCostColumns, warningColumns, asRunColumns)
 	t.title = fmt.Sprintf("At $%s committed and $%s on demand, a GPU pays off when it is needed in %.1f%% of hours or more.",
 		c.CommittedRate, c.OnDemandRate, 100*float64(c.CommittedRate)/float64(c.OnDemandRate))
 	for _, warning := range totalAdvice(advice).Warnings {
 		t.title += "\nWarning: " + warning
 	}
-	t.views = []annex{{"GPUs", adviceTable(advice, capacityColumns)}, {"cost over those hours", adviceTable(advice, adviceCostColumns)}}
+	t.views = []annex{{"GPUs", adviceTable(advice, capacityColumns)}, {"cost over those hours", adviceTable(advice, adviceCostColumns, asRunColumns)}}
 	t.annexes = []annex{demandCurves(advice)}
 	return t
 }

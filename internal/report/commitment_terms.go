@@ -79,7 +79,7 @@ func (c Commitment) AdviseAll(all []Demand) ([]Advice, error) {
 				d.OnDemandHours = meter.Some(hoursAbove(d.Present.Value, d.Hourly))
 			}
 		}
-		peak := slices.Max(append([]float64{0}, d.Hourly...)) * cmp.Or(c.Growth, 1)
+		peak := slices.Max(slices.Concat([]float64{0}, d.Hourly, d.Ran)) * cmp.Or(c.Growth, 1)
 		mostHours += max(max(peak, d.Present.Value)*float64(len(d.Hourly)), d.OnDemandHours.Value)
 		if mostHours*float64(c.OnDemandRate)/1e9 > mostDollars {
 			return nil, mistake("that demand at those rates comes to billions of dollars: the rates are for one GPU for one hour")

@@ -13,7 +13,7 @@ func TestDemandIsBusyHoursOverTheTarget(t *testing.T) {
 	start := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	replica := func(hour int, gpuType string, gpus float64, purchase ledger.Purchase, busy, worked int) ledger.ReplicaHour {
 		return ledger.ReplicaHour{
-			Start: start.Add(time.Duration(hour) * time.Hour), GPUType: gpuType, GPUs: gpus, Purchase: purchase, Allocated: time.Hour,
+			Start: start.Add(time.Duration(hour) * time.Hour), Models: []string{gpuType}, GPUType: gpuType, GPUs: gpus, Purchase: purchase, Allocated: time.Hour,
 			Busy: ledger.Gauge{Used: time.Duration(busy) * time.Minute}, Worked: ledger.Gauge{Used: time.Duration(worked) * time.Minute},
 		}
 	}
@@ -24,10 +24,10 @@ func TestDemandIsBusyHoursOverTheTarget(t *testing.T) {
 		replica(0, "", 0, "", 0, 60),
 		replica(0, "H100-SXM", 2, ledger.OnDemand, 60, 0),
 		replica(1, "H100-SXM", 8, ledger.Committed, 0, 0),
-	}, 0.5)
+	}, sizing{utilisation: 0.5})
 	want := []Demand{
-		{"H100-SXM", []float64{12, 0}, meter.Some(8.0), meter.Some(2.0)},
-		{"L4", []float64{0.5}, meter.Some(0.0), meter.Some(0.0)},
+		{"H100-SXM", []float64{12, 8}, []float64{10, 8}, false, meter.Some(8.0), meter.Some(2.0)},
+		{"L4", []float64{1, 0}, []float64{0, 0}, true, meter.Some(0.0), meter.Some(0.0)},
 	}
 	if got := all.sorted(); !reflect.DeepEqual(got, want) {
 		t.Errorf("from the settings: %+v", got)

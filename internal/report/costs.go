@@ -31,7 +31,11 @@ func costQuery(ctx context.Context, reader *ledger.Reader, req Request, fallback
 	if req.Confined {
 		plan = withoutFleetTerms(plan)
 	}
-	return by, fleet.Query{Grouping: by.query(req), Zone: req.Zone, Plan: plan}, err
+	query := fleet.Query{Grouping: by.query(req), Zone: req.Zone, Plan: plan}
+	if req.Config != nil {
+		query.Providers = req.Config.Providers()
+	}
+	return by, query, err
 }
 
 // withoutFleetTerms keeps the thresholds that a team is held to, and what its costs are worked out from.

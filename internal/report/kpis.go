@@ -81,7 +81,7 @@ func (r *kpiRow) fields(before *kpiRow) []field {
 		numberField("tbt_cost_usd", r.costOf(r.tbt())),
 		numberField("bandwidth_cost_usd", dollarsPer(c.BandwidthSpend, true, c.UsedBandwidth)),
 		numberField(costPerAnswer.name, costPerAnswer.value(r.Sums)),
-		numberField("gpu_cost_per_answer_usd", dollarsPer(r.infrastructure(), priced, float64(r.Answers))),
+		numberField("gpu_cost_per_answer_usd", dollarsPer(r.infrastructure(), priced, float64(r.Answers-r.OffFleet.Answers))),
 		numberField("serving_cost_per_hour_usd", dollarsPer(r.infrastructure(), priced, r.hours)),
 		numberField("productive_runtime", quotient(c.Productive, c.Allocated)),
 		numberField("waste", quotient(c.Allocated-c.Productive, c.Allocated)),
@@ -102,12 +102,13 @@ func (r *kpiRow) fields(before *kpiRow) []field {
 		numberField("answers", count(r.Answers)),
 		numberField(cost.name, cost.value(r.Sums)),
 		numberField("gpu_spend_usd", dollars(c.Spend, priced)),
-		numberField("billed_usd", dollars(c.Billed, priced)),
+		numberField("billed_usd", dollars(c.Billed, priced && !c.AllEstimated())),
 		numberField("network_usd", money(c.Network)),
 		numberField("storage_usd", money(c.Storage)),
 		numberField("shared_usd", money(c.Shared)),
 		numberField("hours_in_service", quantity(r.hours, r.hours > 0)),
 		r.missing().field(),
+		numberField("estimated_gpu_spend_usd", dollars(c.BySettings, priced)),
 	})
 }
 

@@ -46,7 +46,7 @@ type card struct {
 
 var cardTexts = map[finance.Number]struct{ title, formula string }{
 	finance.BusyFraction:   {"Busy fraction", "busy ÷ paid GPU hours"},
-	finance.CostPerTask:    {"Cost per task", "GPU spend ÷ qualified tasks"},
+	finance.CostPerTask:    {"Cost per task", "GPU and provider spend ÷ qualified tasks"},
 	finance.SLOAttainment:  {"SLO attainment", "good ÷ all request minutes"},
 	finance.CommitCoverage: {"Commitment coverage", "committed ÷ paid GPU hours"},
 	finance.LeadTimeP50:    {"Lead time, median", "from model ready to serving"},
@@ -126,7 +126,7 @@ func newPage(req Request, whole, trend *scores, t *Table) *page {
 		Trend: trend.by[0].name, Limited: len(whole.limits) > 0, Notes: whole.total.notes(),
 		Breaches: gridOf(whole.breachTable(whole.total)), RowBreaches: gridOf(whole.breachTable(whole.rows...)),
 		Numbers: gridOf(t.narrowed(whole.by, numberNames()...)),
-		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
+		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "provider_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
 		Missing: gridOf(t.annexed("missing")),
 	}
 	if whole.replaced != 0 {
@@ -160,6 +160,8 @@ func (r *scoreRow) notes() (notes []string) {
 	}
 	note(r.EstimatedBusy, r.Busy.Value, "of the busy hours are estimated from the time that a replica had work.")
 	note(r.Unseen, r.Paid.Value, "of the paid hours have no samples, and count as not busy.")
+	note(float64(r.BySettings), float64(r.Spend.Value), "of the GPU spend is on no bill, and is estimated from the backends' settings.")
+	note(float64(r.UncostedTasks), float64(r.QualifiedTasks.Value), "of the qualified tasks have no known cost, and are left out of the cost per task.")
 	note(r.NamedBusy, r.MeasuredBusy, "of the measured busy hours have a named product.")
 	note(float64(r.Good), float64(r.Judged), "of the requests with an objective met it.")
 	return notes

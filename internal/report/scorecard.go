@@ -79,13 +79,14 @@ func (r *scoreRow) add(part *fleet.ScorePart) {
 }
 
 func (r *scoreRow) hasSums() bool {
-	return r.Busy.Known || r.Paid.Known || r.Committed.Known || r.Spend.Known || r.QualifiedTasks.Known ||
+	return r.Busy.Known || r.Paid.Known || r.Committed.Known || r.Spend.Known || r.ProviderSpend.Known || r.QualifiedTasks.Known ||
 		r.GoodMinutes.Known || r.ReqMinutes.Known || r.Judged > 0 || len(r.LeadDays) > 0
 }
 
 func (r *scoreRow) number(n finance.Number) cell {
 	if n == finance.CostPerTask {
-		return dollarsPer(r.Spend.Value, r.Spend.Known, float64(r.QualifiedTasks.Value))
+		cost, tasks := r.TaskCost()
+		return dollarsPer(cost.Value, cost.Known, float64(tasks))
 	}
 	return decimal(r.Value(n, r.budget), 6)
 }
@@ -99,7 +100,7 @@ func (s *scores) table() *Table {
 	t.showAs("The fleet's scorecard"+s.req.scope()+".",
 		annex{"numbers", t.narrowed(s.by, numberNames()...)},
 		annex{"hours", t.narrowed(s.by, "busy_gpu_hours", "busy_source", "named_product_share", "paid_gpu_hours", "committed_gpu_hours", "unseen_gpu_hours")},
-		annex{"money", t.narrowed(s.by, "gpu_spend_usd", "billed_usd", "budget_usd", "qualified_tasks")},
+		annex{"money", t.narrowed(s.by, "gpu_spend_usd", "billed_usd", "provider_spend_usd", "budget_usd", "qualified_tasks", "uncosted_tasks")},
 		annex{"service", t.narrowed(s.by, "good_req_minutes", "req_minutes", "slo_attainment_by_count", "releases")},
 	)
 	return t
@@ -130,9 +131,9 @@ func (s *scores) fields(r *scoreRow) (fields []field) {
 		breached = append(breached, string(b.number))
 	}
 	sum := func(name string, n meter.Opt[float64]) field { return numberField(name, quantity(n.Value, n.Known)) }
-	tasks := null
+	tasks, uncosted := null, null
 	if r.QualifiedTasks.Known {
-		tasks = count(r.QualifiedTasks.Value)
+		tasks, uncosted = count(r.QualifiedTasks.Value), count(r.UncostedTasks)
 	}
 	return append(fields,
 		numberField("named_product_share", quotient(r.NamedBusy, r.MeasuredBusy)),
@@ -147,11 +148,14 @@ func (s *scores) fields(r *scoreRow) (fields []field) {
 		numberField("releases", count(int64(len(r.LeadDays)))),
 		numberField("budget_usd", dollars(r.budget, r.budget > 0)),
 		numberField("billed_usd", dollars(r.Billed.Value, r.Billed.Known)),
-		numberField("unseen_gpu_hours", quantity(r.Unseen, r.Billed.Known || r.Unpriced > 0)),
+		numberField("unseen_gpu_hours", quantity(r.Unseen, r.Billed.Known || r.BySettings != 0 || r.Unpriced > 0)),
 		numberField("estimated_busy_gpu_hours", quantity(r.EstimatedBusy, r.MeasuredBusy > 0)),
 		r.busySource(),
 		textField("breaches", cell(strings.Join(breached, " "))),
 		s.missing(r).field(),
+		numberField("estimated_gpu_spend_usd", dollars(r.BySettings, r.Spend.Known)),
+		numberField("provider_spend_usd", knownMoney(r.ProviderSpend)),
+		numberField("uncosted_tasks", uncosted),
 	)
 }
 

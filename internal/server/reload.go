@@ -74,6 +74,9 @@ func (s *Server) publish(cfg *config.Config) {
 	s.store.Retain(cfg.Retention)
 	s.store.PublishPlan(cfg.Fleet)
 	s.store.PublishZone(cfg.Timezone)
+	for _, name := range cfg.Providers() {
+		ledger.Providers.Put(s.store, name, true)
+	}
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
 	}

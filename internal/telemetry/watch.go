@@ -97,6 +97,7 @@ func (w *watch) blankHour() ledger.ReplicaHour {
 	if g := w.GPU; g != nil {
 		hour.GPUType, hour.PeakGBs = cmp.Or(g.Type.Name, w.found.Name), cmp.Or(g.Type.PeakGBs, w.found.PeakGBs)
 		hour.GPUs, hour.Purchase, hour.PerGPUHour = g.Count, ledger.Purchase(g.Purchase), g.PerGPUHour
+		hour.PriceIsEstimate = g.PerGPUHour != nil
 	}
 	return hour
 }

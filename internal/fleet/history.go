@@ -1,0 +1,142 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// history is the replicas' hours and the bill, to be gone through once, in order.
+type history struct {
+	replicas []ledger.ReplicaHour
+	later    []*billRow // that have not begun
+	current  []*billRow
+
+	lineEnds   []time.Time
+	statements []ledger.Statement
+}
+
+// billRow is a line of the bill, with how it is spread over its time.
+type billRow struct {
+	ledger.BillLine
+	curve curve // nil spreads it evenly
+}
+
+func (r *billRow) length() time.Duration { return r.End.Sub(r.Start) }
+
+// isLong reports whether the row leaves open in which of its hours its GPUs ran.
+func (r *billRow) isLong() bool { return r.Kind == ledger.GPUTime && r.length() > time.Hour }
+
+// shareUntil returns the part of the row that falls before t.
+func (r *billRow) shareUntil(t time.Time) float64 {
+	if r.curve == nil {
+		return fraction(t.Sub(r.Start), r.length())
+	}
+	return r.curve.at(t)
+}
+
+// readHistory reads beyond a period as far as its long rows reach, so that a row is spread alike in every report.
+func readHistory(ctx context.Context, reader *ledger.Reader, from, to time.Time) (h history, err error) {
+	for widened := true; widened; {
+		if h.later, err = readBill(ctx, reader, from, to); err != nil {
+			return h, err
+		}
+		widened = false
+		for _, row := range h.later {
+			if row.isLong() && row.Start.Before(from) {
+				from, widened = row.Start.Truncate(time.Hour), true
+			}
+			if row.isLong() && !to.IsZero() && row.End.After(to) {
+				to, widened = row.End.Add(time.Hour-1).Truncate(time.Hour), true
+			}
+		}
+	}
+	if h.replicas, err = ledger.ReplicaHours.Between(ctx, reader, from, to); err != nil {
+		return h, err
+	}
+	h.lineEnds = endsWithinHours(h.later)
+	spreadByWatchedTime(h.later, h.replicas, clock{lineEnds: h.lineEnds})
+	h.statements, err = reader.Statements(ctx)
+	return h, err
+}
+
+// readBill returns the rows that overlap a period, in order, with each run taken apart.
+func readBill(ctx context.Context, reader *ledger.Reader, from, to time.Time) (rows []*billRow, err error) {
+	lines, err := ledger.BillLines.Between(ctx, reader, from, to)
+	for _, line := range lines {
+		end, count := latest(line.End, line.Start.Add(1)), int64(1)
+		step := end.Sub(line.Start)
+		if line.Step > 0 && line.Step < step {
+			step, count = line.Step, int64(step/line.Step)
+		}
+		line.GPUHours, line.Effective, line.Billed = line.GPUHours/float64(count), line.Effective/meter.USD(count), line.Billed/meter.USD(count)
+		for ; line.Start.Before(end) && (to.IsZero() || line.Start.Before(to)); line.Start = line.End {
+			if line.End = line.Start.Add(step); line.End.After(from) {
+				rows = append(rows, &billRow{BillLine: line})
+			}
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b *billRow) int { return a.Start.Compare(b.Start) })
+	return rows, err
+}
+
+// endsWithinHours finds where rows start or end inside an hour, as days do in some zones.
+// It keeps to quarter hours, which are the finest sums that outlast retention.
+func endsWithinHours(rows []*billRow) (ends []time.Time) {
+	for _, row := range rows {
+		for _, t := range []time.Time{row.Start, row.End} {
+			if t.Equal(t.Truncate(15*time.Minute)) && !t.Equal(t.Truncate(time.Hour)) {
+				ends = append(ends, t)
+			}
+		}
+	}
+	slices.SortFunc(ends, time.Time.Compare)
+	return slices.CompactFunc(ends, time.Time.Equal)
+}
+
+func (h *history) isEmpty() bool { return len(h.replicas)+len(h.later) == 0 }
+
+// settingsAreBilled reports whether an hour's price counts as billed though no bill covers it. Format 1
+// had it so, and its hours keep their figures unless a bill within a quarter shows that they have an invoice to agree with.
+func (h *history) settingsAreBilled(hour *ledger.ReplicaHour) bool {
+	const quarter = 92 * dayLength
+	return !hour.PriceIsEstimate && !slices.ContainsFunc(h.statements, func(s ledger.Statement) bool {
+		return s.From.Sub(hour.Start) < quarter && hour.Start.Sub(s.To) < quarter
+	})
+}
+
+// next returns the first UTC hour, from one on, of which anything is known.
+func (h *history) next(from time.Time) (hour time.Time, found bool) {
+	var starts []time.Time
+	if len(h.replicas) > 0 {
+		starts = append(starts, h.replicas[0].Start)
+	}
+	if len(h.later) > 0 {
+		starts = append(starts, h.later[0].Start)
+	}
+	if len(h.current) > 0 {
+		starts = append(starts, from)
+	}
+	if len(starts) == 0 {
+		return hour, false
+	}
+	return latest(from, slices.MinFunc(starts, time.Time.Compare).Truncate(time.Hour)), true
+}
+
+// take moves on to an hour. The rows are valid until the next call.
+func (h *history) take(hour time.Time) (replicas []ledger.ReplicaHour, rows []*billRow) {
+	end := hour.Add(time.Hour)
+	for ; len(h.replicas) > 0 && h.replicas[0].Start.Before(end); h.replicas = h.replicas[1:] {
+		if !h.replicas[0].Start.Before(hour) {
+			replicas = append(replicas, h.replicas[0])
+		}
+	}
+	for ; len(h.later) > 0 && h.later[0].Start.Before(end); h.later = h.later[1:] {
+		h.current = append(h.current, h.later[0])
+	}
+	h.current = slices.DeleteFunc(h.current, func(row *billRow) bool { return !row.End.After(hour) })
+	return replicas, h.current
+}
