@@ -30,6 +30,7 @@ type systemEditor struct {
 	lines     []systemLine
 	hashes    []uint64 // of the lines, sorted; taken when an anchor is first looked for
 	learned   []learnedUse
+	scratch   []byte
 	steps     []string
 }
 
@@ -81,17 +82,17 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 			return nil, nil
 		}
 	}
-	// The new text is copied into its part, and that into its message or the conversation.
-	const copies = 3
-	if !plan.affords(copies * size) {
+	// The text is decoded for the rules, copied into its part, and from there into its message or the conversation.
+	const copies, bytesForALine = 3, 160
+	lines := countLines(system)
+	if lines > mostSystemLines || !plan.affords(copies*size+lines*bytesForALine) {
 		return nil, nil
 	}
 	e := systemEditors.Get().(*systemEditor)
 	defer e.release()
 	e.plan, e.canAppend = plan, canAppend
-	if !e.read(system, r.API.Anthropic) {
-		return nil, nil
-	}
+	e.lines = slices.Grow(e.lines, lines)
+	e.read(system, r.API.Anthropic)
 	e.judge()
 	e.settleLast()
 	if !e.write(r) {
@@ -103,28 +104,37 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 func (e *systemEditor) release() {
 	clear(e.parts)
 	clear(e.lines)
-	*e = systemEditor{parts: e.parts[:0], lines: e.lines[:0], hashes: e.hashes[:0], learned: e.learned[:0]}
+	*e = systemEditor{parts: e.parts[:0], lines: e.lines[:0], hashes: e.hashes[:0], learned: e.learned[:0], scratch: e.scratch}
 	systemEditors.Put(e)
 }
 
-func (e *systemEditor) read(system []wire.Message, anthropic bool) bool {
+// countLines counts a part with no text as a line. It stops soon after mostSystemLines.
+func countLines(system []wire.Message) (lines int) {
+	for i := range system {
+		for part := range system[i].Parts() {
+			for range splitLines(part.Escaped()) {
+				if lines++; lines > mostSystemLines {
+					return lines
+				}
+			}
+		}
+	}
+	return lines
+}
+
+func (e *systemEditor) read(system []wire.Message, anthropic bool) {
 	for i := range system {
 		blockwise := anthropic && system[i].Content.Kind() == jsonscan.Array
 		for part := range system[i].Parts() {
 			from := len(e.lines)
 			if part.Text.Len() > 0 {
 				for text, ending := range splitLines(part.Escaped()) {
-					if e.lines = append(e.lines, systemLine{text: text, ending: ending}); len(e.lines) > mostSystemLines {
-						return false
-					}
+					e.lines = append(e.lines, systemLine{text: text, ending: ending})
 				}
 			}
-			if e.parts = append(e.parts, systemPart{part, i, from, len(e.lines), blockwise}); len(e.parts) > mostSystemLines {
-				return false
-			}
+			e.parts = append(e.parts, systemPart{part, i, from, len(e.lines), blockwise})
 		}
 	}
-	return true
 }
 
 // judge decides the fate of each line.
@@ -153,7 +163,7 @@ func (e *systemEditor) judge() {
 
 // learnedFor counts a line under its learned rule, and returns that rule's index or -1.
 func (e *systemEditor) learnedFor(escaped []byte) int {
-	text := unescape(escaped)
+	text := e.unescape(escaped)
 	for i := range e.learned {
 		use, rule := &e.learned[i], &e.plan.Learned[i]
 		if use.checked && !use.anchored || !rule.Pattern.matchesBytes(text) {
@@ -217,12 +227,21 @@ func (e *systemEditor) settleLast() {
 	}
 }
 
+// unescape returns a line's text, which is good until the next call.
+func (e *systemEditor) unescape(line []byte) []byte {
+	if bytes.IndexByte(line, '\\') < 0 {
+		return line
+	}
+	e.scratch = jsonscan.AppendUnescaped(slices.Grow(e.scratch[:0], len(line)), line)
+	return e.scratch
+}
+
 // applyRules reports whether one of the operator's rules matches the line.
 func (e *systemEditor) applyRules(line *systemLine) bool {
 	if len(e.plan.Rules) == 0 {
 		return false
 	}
-	text := unescape(line.text)
+	text := e.unescape(line.text)
 	rule := firstMatch(e.plan.Rules, text)
 	switch {
 	case rule == nil:
@@ -264,18 +283,18 @@ func (e *systemEditor) write(r *wire.Request) bool {
 	}, len(r.Prompt.System()))
 	for _, part := range e.parts {
 		content := &contents[part.message]
-		text, blank := e.join(part)
+		rewritten, blank := e.join(part)
 		if last := gather(e.lines[part.from:part.to], movesLast); last != nil && part.blockwise {
 			content.last = append(content.last, last)
 		} else if last != nil {
-			text = slices.Concat(text, lineBreak, last)
+			rewritten = append(append(rewritten, lineBreak...), last...)
 		}
 		switch {
-		case text == nil:
+		case rewritten == nil:
 			content.parts = append(content.parts, part.JSON)
 			continue
 		case !blank:
-			content.parts = append(content.parts, part.WithText(text))
+			content.parts = append(content.parts, append(rewritten, part.JSON[part.Text.End-1:]...))
 		case part.Breakpoint:
 			return false
 		}
@@ -292,7 +311,7 @@ func (e *systemEditor) write(r *wire.Request) bool {
 	return true
 }
 
-// join returns the part's new text, or nil if it has not changed.
+// join returns the part's JSON up to the end of its new text, or nil if it has not changed.
 func (e *systemEditor) join(part systemPart) (text []byte, blank bool) {
 	lines, before := e.lines[part.from:part.to], part.Escaped()
 	if e.plan.Whitespace {
@@ -301,7 +320,7 @@ func (e *systemEditor) join(part systemPart) (text []byte, blank bool) {
 	if len(before) == 0 || !slices.ContainsFunc(lines, func(line systemLine) bool { return line.step != "" }) {
 		return nil, false
 	}
-	text, blank = make([]byte, 0, len(before)), true
+	text, blank = append(make([]byte, 0, len(part.JSON)), part.JSON[:part.Text.Start+1]...), true
 	var ending []byte
 	for _, line := range lines {
 		if line.fate == stays {

@@ -20,11 +20,6 @@ type Part struct {
 // Escaped returns the part's text as it stands between its quotes.
 func (p Part) Escaped() []byte { return jsonscan.Value(p.Text.In(p.JSON)).Escaped() }
 
-// WithText returns the part with other text, which is escaped already.
-func (p Part) WithText(escaped []byte) jsonscan.Value {
-	return slices.Concat(p.JSON[:p.Text.Start+1], escaped, p.JSON[p.Text.End-1:])
-}
-
 // Parts yields the parts of the message's content.
 func (m *Message) Parts() iter.Seq[Part] {
 	return func(yield func(Part) bool) {
