@@ -19,6 +19,7 @@ import (
 type account interface {
 	Configure(now time.Time, limits config.TeamLimits, terms *config.Budget, zone *time.Location) (recount bool)
 	Hold(now time.Time, c policy.Claim) policy.Verdict
+	Line() *policy.Line
 	Renew(id string, expires time.Time)
 	Settle(now time.Time, o policy.Outcome) policy.Standing
 	Standing(now time.Time) policy.Standing
@@ -130,7 +131,7 @@ func (g *Gateway) alert(team string, account account) {
 		switch {
 		case share < 1:
 		case balance.Terms.WhenSpent == config.SpentDownshift:
-			text += " Until then its requests are downshifted, or refused if they can't be."
+			text += fmt.Sprintf(" Until then its requests are downshifted, up to $%s in all, or refused if they can't be.", balance.Terms.Ceiling)
 		default:
 			text += " Until then its requests are refused."
 		}

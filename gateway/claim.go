@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"cmp"
+	"math"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
@@ -11,88 +13,142 @@ import (
 const (
 	// assumedContext stands for the context length of a backend that states none.
 	assumedContext = 128 << 10
-	// longAnswer is the likely case of whatever length a request leaves open.
-	longAnswer = 4 << 10
-	// These bound what a chat template adds to a prompt, and what one image or sound takes.
+	// These bound what a chat template adds to a prompt, and what one picture takes.
 	templateTokens, tokensPerTurn = 64, 8
-	mostTokensPerMedia            = 4 * meter.TokensPerMedia
+	mostTokensPerPicture          = 4 * meter.TokensPerMedia
+	// longestHostedCap is the most output that nearly every provider's model takes as a limit.
+	longestHostedCap = 16 << 10
 )
 
-// claim describes what the request may use on the model that it is prepared for.
-func (x *exchange) claim() policy.Claim {
-	request := &x.draft.request
-	c := policy.Claim{ID: x.record.ID, Prompt: int64(x.fingerprint.Tokens()), Choices: choicesOf(request), MaxOutput: x.prompt.maxTokens}
-	if x.caller.Team.Budget != nil && x.model.Price != nil {
-		worst, likely := boundTokens(request, &x.prompt, x.longestContext())
-		c.Worst, c.Likely = dearest(x.model.Price, worst), dearest(x.model.Price, likely)
-	}
-	return c
+// poolTraits is what a hold depends on, over all the replicas that could serve a request.
+type poolTraits struct {
+	// The context lengths. Longest is 0 if a replica does not say, and shortest if none does.
+	longest, shortest int64
+	hosted            bool
 }
 
-func choicesOf(request *wire.Request) int64 {
-	switch {
-	case !request.API.Generates:
-		return 0
-	case request.API.Converses():
-		return int64(request.N)
-	}
-	return int64(request.N) * int64(request.Prompt.Texts())
-}
-
-// longestContext returns the most tokens that any of the model's replicas takes,
-// or 0 if one does not say.
-func (x *exchange) longestContext() int64 {
-	longest := 0
-	unknown := x.g.dispatcher.any(x.model.pool, func(m *member) bool {
-		longest = max(longest, m.contextLocked())
-		return m.contextLocked() == 0
+func (x *exchange) poolTraits() (traits poolTraits) {
+	unknown := false
+	x.g.dispatcher.any(x.model.pool, func(m *member) bool {
+		context := int64(m.contextLocked())
+		if unknown = unknown || context == 0; context > 0 {
+			traits.longest, traits.shortest = max(traits.longest, context), min(cmp.Or(traits.shortest, context), context)
+		}
+		traits.hosted = traits.hosted || m.kind.Hosted
+		return false
 	})
 	if unknown {
-		return 0
+		traits.longest = 0
 	}
-	return int64(longest)
+	return traits
 }
 
-// boundTokens returns the most tokens that a request can be charged for, and
-// the same with a long answer in place of whatever it leaves open.
-func boundTokens(request *wire.Request, prompt *promptFacts, context int64) (worst, likely meter.Tokens) {
+// need describes what the request may use on the model that it is prepared for.
+func (x *exchange) need() policy.Need {
+	request, budget, pool := &x.draft.request, x.caller.Team.Budget, x.poolTraits()
+	mostPrompt := boundPrompt(request, &x.prompt, pool.longest)
+	n := policy.Need{
+		Prompt:  policy.Amount{Tokens: x.likelyPrompt()},
+		Choices: request.Sequences(), MaxOutput: boundOutput(request, pool.longest),
+		// Providers bill for reasoning that they do not stream.
+		Watched: request.Stream && !pool.hosted && !request.MayReasonUnseen() && !x.model.pool.hidesOutput.Load(),
+	}
+	if least, ok := request.LeastCap(); ok && !x.hold.capRefused && !x.optedOut(headerDegrade) {
+		n.MinCap, n.MaxCap = least, longestCap(request, pool, mostPrompt)
+	}
+	if budget != nil {
+		n.Strict = budget.Strict
+		n.Downshifted = budget.WhenSpent == config.SpentDownshift && x.model != x.asked && !x.costsMore(x.model)
+		x.hold.pricing = pricing{
+			price: x.model.Price.For("", x.record.Time),
+			audio: x.prompt.media > 0 && request.Prompt.HasLongMedia(),
+		}
+		if price := x.model.Price; price != nil && (pool.hosted || len(request.Value(wire.FieldServiceTier)) > 0) {
+			x.hold.pricing.tiers = price.ServiceTiers // a provider's account can have a dearer one as its default
+		}
+		x.hold.pricing.apply(&n, mostPrompt)
+	}
+	return n
+}
+
+// likelyPrompt estimates the prompt's tokens.
+func (x *exchange) likelyPrompt() int64 { return int64(x.fingerprint.Tokens()) }
+
+// boundPrompt returns the most tokens that a prompt can be charged for.
+func boundPrompt(request *wire.Request, prompt *promptFacts, context int64) int64 {
 	texts := int64(1)
 	if !request.API.Converses() {
 		texts = int64(request.Prompt.Texts())
 	}
-	// No token is shorter than a byte.
-	own := int64(prompt.bytes+prompt.media*mostTokensPerMedia+len(request.Prompt.Messages)*tokensPerTurn+templateTokens) + texts*tokensPerTurn
+	// No token is shorter than a byte. A schema for the answer may be put in the prompt too.
+	bytes := prompt.bytes
+	if prompt.media == 0 {
+		bytes = max(bytes, request.Size())
+	}
+	most := int64(bytes+prompt.media*mostTokensPerPicture+len(request.Prompt.Messages)*tokensPerTurn+templateTokens) + texts*tokensPerTurn
 	if request.API == wire.Rerank {
-		own += (texts - 1) * int64(len(request.Value(wire.FieldQuery))) // it is read with each document
+		most += (texts - 1) * int64(len(request.Value(wire.FieldQuery))) // it is read with each document
+	}
+	if request.Continues() || prompt.media > 0 && request.Prompt.HasLongMedia() {
+		most = max(most, cmp.Or(context, assumedContext))
 	}
 	if context > 0 {
-		own = min(own, texts*context)
+		most = min(most, texts*context)
 	}
-	worst.Prompt, likely.Prompt = own, own
-	window := cmp.Or(context, assumedContext)
-	if request.Continues() {
-		worst.Prompt = max(own, window)
-		likely.Prompt = min(own+longAnswer, worst.Prompt)
-	}
-
-	choices := choicesOf(request)
-	if limit := prompt.maxTokens; limit > 0 && limit < window {
-		worst.Output, likely.Output = choices*limit, choices*limit
-	} else {
-		worst.Output, likely.Output = choices*window, choices*min(longAnswer, window)
-	}
-	return worst, likely
+	return most
 }
 
-// dearest prices tokens as misses, written to the cache if that costs more.
-func dearest(price *meter.Price, tokens meter.Tokens) meter.USD {
-	rates, cost := price.Charge(tokens)
-	if max(rates.CacheWrite, rates.CacheWrite1h) > rates.Input {
-		tokens.CacheWrite = tokens.Prompt
-		if rates.CacheWrite1h > rates.CacheWrite {
-			tokens.CacheWrite1h = tokens.Prompt
-		}
-		_, cost = price.Charge(tokens)
+// boundOutput returns the most tokens that one choice can have.
+func boundOutput(request *wire.Request, context int64) int64 {
+	const longestAnswer = 1 << 20
+	if limit := request.MostOutput(); limit > 0 && limit <= cmp.Or(context, longestAnswer) {
+		return limit
 	}
-	return cost.Total()
+	return cmp.Or(context, assumedContext)
+}
+
+// longestCap returns the highest limit on output that is sure not to make an engine refuse the request.
+func longestCap(request *wire.Request, pool poolTraits, mostPrompt int64) int64 {
+	if request.MaxTokens > 0 {
+		return request.MaxTokens
+	}
+	longest := int64(math.MaxInt64)
+	if pool.hosted {
+		longest = longestHostedCap
+	}
+	if pool.shortest > 0 {
+		longest = min(longest, max(pool.shortest-mostPrompt, 0))
+	}
+	return longest
+}
+
+// pricing is the prices at which a request could be billed.
+type pricing struct {
+	price *meter.Price // nil if the model has none
+	tiers map[string]*meter.Price
+	audio bool // the prompt may have some
+}
+
+// apply sets the costs of a request whose prompt has so many tokens at most.
+func (p *pricing) apply(n *policy.Need, mostPrompt int64) {
+	if p.price == nil {
+		return
+	}
+	input, output := p.dearestRates(p.price, mostPrompt)
+	for _, tier := range p.tiers {
+		tierInput, tierOutput := p.dearestRates(tier, mostPrompt)
+		input, output = max(input, tierInput), max(output, tierOutput)
+	}
+	_, likely := p.price.Charge(meter.Tokens{Prompt: n.Prompt.Tokens})
+	n.Prompt.Cost = meter.Line{Tokens: mostPrompt, Rate: input}.Amount()
+	n.LikelyCost, n.TokenCost = min(likely.Total(), n.Prompt.Cost), float64(output)/1e6
+}
+
+// dearestRates returns the most that a price charges for a million tokens of a prompt, and of its answer.
+func (p *pricing) dearestRates(price *meter.Price, prompt int64) (input, output meter.Rate) {
+	r, _ := price.Charge(meter.Tokens{Prompt: prompt})
+	if input = max(r.Input, r.CacheWrite, r.CacheWrite1h); p.audio {
+		input = max(input, r.AudioInput.Value)
+	}
+	return input, max(r.Output, r.Reasoning.Value, r.AudioOutput.Value)
 }

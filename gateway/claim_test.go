@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"bytes"
+	"fmt"
 	"testing"
 	"time"
 
@@ -12,35 +14,81 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
+func scannedForHold(t *testing.T, api *wire.API, members string) *wire.Request {
+	var request wire.Request
+	if err := request.Scan(api, []byte(`{"model":"m",`+members+"}")); err != nil {
+		t.Fatal(err.Message)
+	}
+	return &request
+}
+
 func TestTheWorstCaseOfOutput(t *testing.T) {
 	for _, tt := range []struct {
-		api                    *wire.API
-		members                string
-		context, worst, likely int64
+		api            *wire.API
+		members        string
+		context, worst int64
 	}{
-		{wire.Chat, `"max_tokens":100,"n":3`, 8192, 300, 300},
-		{wire.Chat, `"n":2`, 8192, 2 * 8192, 2 * longAnswer},
-		{wire.Chat, `"max_tokens":9000000000000000000`, 0, assumedContext, longAnswer},
-		{wire.Chat, `"max_tokens":null`, 512, 512, 512},
-		{wire.Completions, `"prompt":["a","b"],"n":2,"max_tokens":10`, 0, 40, 40},
-		{wire.Completions, `"prompt":[1,2,3],"max_tokens":10`, 0, 10, 10},
-		{wire.Embeddings, `"input":["a","b"]`, 0, 0, 0},
+		{wire.Chat, `"max_tokens":100,"n":3`, 8192, 300},
+		{wire.Chat, `"n":2`, 8192, 2 * 8192},
+		{wire.Chat, `"max_tokens":9000000000000000000`, 0, assumedContext},
+		{wire.Chat, `"max_tokens":200000`, 0, 200000},
+		{wire.Chat, `"max_tokens":null`, 512, 512},
+		{wire.Chat, `"max_tokens":300,"max_completion_tokens":1`, 512, 300},
+		{wire.Chat, `"max_tokens":1,"n_predict":200,"n_cmpl":2`, 512, 400},
+		{wire.Chat, `"max_tokens":1,"n_predict":-1`, 512, 512},
+		{wire.Completions, `"prompt":["a","b"],"n":2,"max_tokens":10`, 0, 40},
+		{wire.Completions, `"prompt":[1,2,3],"max_tokens":10,"best_of":5`, 0, 50},
+		{wire.Embeddings, `"input":["a","b"]`, 0, 0},
 	} {
-		var request wire.Request
-		if err := request.Scan(tt.api, []byte(`{"model":"m",`+tt.members+"}")); err != nil {
-			t.Fatal(err.Message)
-		}
-		worst, likely := boundTokens(&request, &promptFacts{maxTokens: request.MaxTokens}, tt.context)
-		if worst.Output != tt.worst || likely.Output != tt.likely {
-			t.Errorf("%s: got %d and %d, want %d and %d", tt.members, worst.Output, likely.Output, tt.worst, tt.likely)
+		request := scannedForHold(t, tt.api, tt.members)
+		if got := request.Sequences() * boundOutput(request, tt.context); got != tt.worst {
+			t.Errorf("%s: got %d, want %d", tt.members, got, tt.worst)
 		}
 	}
 }
 
-func TestAPromptIsHeldAtItsDearestRate(t *testing.T) {
-	price := &meter.Price{Rates: meter.Rates{Input: 3e9, CacheWrite: 4e9, CacheWrite1h: 6e9}}
-	if got := dearest(price, meter.Tokens{Prompt: 1e6}); got != 6e9 {
-		t.Errorf("got $%s, want $6", got)
+func TestACapThatIsAddedFitsTheContextBesideThePrompt(t *testing.T) {
+	open, limited := scannedForHold(t, wire.Chat, `"n":1`), scannedForHold(t, wire.Chat, `"max_tokens":5000`)
+	pool := poolTraits{shortest: 8192, longest: 32768}
+	got := [...]int64{longestCap(open, pool, 8000), longestCap(open, pool, 20000), longestCap(limited, pool, 20000), longestCap(open, poolTraits{hosted: true}, 8000)}
+	if want := [...]int64{192, 0, 5000, longestHostedCap}; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestACapGoesInTheFieldThatTheEngineReads(t *testing.T) {
+	for _, tt := range []struct {
+		api                 *wire.API
+		host, members, want string
+	}{
+		{wire.Chat, "api.deepseek.com", `"n":1`, `"n":1,"max_tokens":7`},
+		{wire.Chat, "api.openai.com", `"n":1`, `"n":1,"max_completion_tokens":7`},
+		{wire.Chat, "api.openai.com", `"max_tokens":9`, `"max_tokens":7`},
+		{wire.Chat, "vllm:8000", `"max_completion_tokens":9`, `"max_completion_tokens":7`},
+		{wire.Responses, "vllm:8000", `"input":""`, `"input":"","max_output_tokens":7`},
+		{wire.Messages, "api.anthropic.com", `"max_tokens":9`, `"max_tokens":7`},
+	} {
+		var out wire.Outgoing
+		out.Begin(scannedForHold(t, tt.api, tt.members))
+		x := exchange{hold: hold{plan: policy.Plan{Cap: 7}}}
+		x.capOutput(&out, &member{Backend: &config.Backend{URL: config.URL{Host: tt.host}}})
+		if got := string(bytes.Join(out.AppendPieces(nil), nil)); got != `{"model":"m",`+tt.want+"}" {
+			t.Errorf("%s to %s: got %s", tt.members, tt.host, got)
+		}
+	}
+}
+
+func TestTokensAreHeldAtTheirDearestRates(t *testing.T) {
+	price := &meter.Price{Rates: meter.Rates{
+		Input: 3e9, CacheWrite: 4e9, CacheWrite1h: 6e9, AudioInput: meter.Some[meter.Rate](40e9), Output: 15e9, Reasoning: meter.Some[meter.Rate](20e9),
+	}}
+	tiers := map[string]*meter.Price{"flex": {Rates: meter.Rates{Input: 1e9, Output: 1e9}}, "priority": {Rates: meter.Rates{Input: 7e9, Output: 30e9}}}
+	for want, p := range map[string]pricing{"6 20": {price: price}, "40 20": {price: price, audio: true}, "7 30": {price: price, tiers: tiers}} {
+		var n policy.Need
+		p.apply(&n, 1e6)
+		if got := fmt.Sprint(n.Prompt.Cost, meter.USD(n.TokenCost*1e6)); got != want {
+			t.Errorf("a million tokens in and out are held at $%s, want $%s", got, want)
+		}
 	}
 }
 
@@ -55,7 +103,7 @@ func quotaSteps(t testing.TB, settings string) func() {
 	m := &model{Model: cfg.Models[0], pool: new(pool)}
 	x := &exchange{
 		g: new(Gateway), cfg: &snapshot{Config: cfg, accounts: map[string]account{"a": books}}, http: new(fasthttp.RequestCtx),
-		api: wire.Chat, caller: &policy.Caller{Team: team}, class: cfg.Classes["standard"], asked: m, model: m,
+		api: wire.Chat, caller: &policy.Caller{Team: team}, class: cfg.Classes["standard"], asked: m, model: m, ticket: ticket{form: form{model: m}},
 		draft: new(draft), record: meter.Record{ID: "req", Time: time.Now()}, exchangeRoom: new(exchangeRoom),
 	}
 	if err := x.draft.request.Scan(wire.Chat, []byte(`{"model":"m","messages":[{"role":"user","content":"hi"}]}`)); err != nil {
@@ -63,6 +111,7 @@ func quotaSteps(t testing.TB, settings string) func() {
 	}
 	return func() {
 		x.http.Response.Header.Reset()
+		x.hold = hold{}
 		if err := x.holdQuota(new(failures)); err != nil {
 			t.Fatal(err.Message)
 		}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -25,6 +26,8 @@ const (
 type pool struct {
 	name      string
 	estimator meter.Estimator
+	// hidesOutput is set once a stream has been billed for far more than it showed.
+	hidesOutput atomic.Bool
 
 	// The dispatcher's lock guards the rest.
 	members []*member

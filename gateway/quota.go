@@ -15,14 +15,6 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// hold is a request's claim on its team's limits and budget. The zero hold is none.
-type hold struct {
-	model    *model // that it is priced for
-	renewed  time.Time
-	waited   time.Duration // for Redis
-	barredBy *wire.Error   // what the client is told if no smaller model will do
-}
-
 // account returns nil for a team with no limits and no budget.
 func (x *exchange) account() account { return x.cfg.accounts[x.caller.Team.Name] }
 
@@ -33,26 +25,24 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 	if !x.api.Metered || !x.caller.Team.HasQuota() {
 		return nil
 	}
-	if x.hold.model == x.model {
+	if h := &x.hold; h.form == x.ticket.form && (!h.capRefused || h.plan.Cap == 0) {
 		x.renewHold()
 		return nil
 	}
-	now, budget := time.Now(), x.caller.Team.Budget
+	budget := x.caller.Team.Budget
 	downshifts := budget != nil && budget.WhenSpent == config.SpentDownshift
-	claim := x.claim()
-	claim.Expires, claim.Overdraft = now.Add(2*x.longestSilence()), downshifts && x.model != x.asked && !x.costsMore(x.model)
-	claim.Waited = x.hold.waited
-
-	verdict := x.account().Hold(now, claim)
-	x.hold.waited = verdict.Waited
+	verdict := x.takeHold()
 	switch {
 	case verdict.Cause == policy.Granted:
-		x.hold.model, x.hold.renewed = x.model, now
 		x.ticket.barred = x.ticket.barred && x.model != x.asked
 		if x.record.Stream { // its headers leave before it is settled
 			x.setLimitHeaders(&verdict.Standing)
 		}
 		return nil
+	case x.client.ctx.Err() != nil:
+		return x.interrupted()
+	case verdict.Cause == policy.BudgetSpent && verdict.Budget.Spent >= verdict.Budget.Limit(true):
+		// No smaller model may serve it either.
 	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked:
 		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
 			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
@@ -87,7 +77,7 @@ func (x *exchange) longestSilence() time.Duration {
 
 // renewHold keeps the hold of a request that is still alive from expiring.
 func (x *exchange) renewHold() {
-	if x.hold.model == nil {
+	if x.hold.form.model == nil {
 		return
 	}
 	if now, silence := time.Now(), x.longestSilence(); now.Sub(x.hold.renewed) > silence/2 {
@@ -104,14 +94,16 @@ func (x *exchange) settleQuota() {
 	}
 	r, account := &x.record, x.account()
 	var standing policy.Standing
-	if x.hold.model == nil {
+	if x.hold.form.model == nil {
 		standing = account.Standing(time.Now())
 	} else {
 		standing = account.Settle(time.Now(), policy.Outcome{
-			ID: r.ID, Arrival: r.Time, Prompt: r.Tokens.Prompt, Output: r.Tokens.Output, Cost: r.Cost.Value.Total(),
+			ID: r.ID, Arrival: r.Time, Prompt: r.Tokens.Prompt, Output: r.Tokens.Output, Choices: x.hold.need.Choices, Cost: r.Cost.Value.Total(),
 			// An engine worked for it, or found fault with it.
 			Counts: r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
 		})
+		account.Line().NoteSettled()
+		x.noteHiddenOutput()
 	}
 	if !x.streaming {
 		x.setLimitHeaders(&standing)
@@ -127,7 +119,7 @@ func (x *exchange) publishQuota() {
 	q, held := &x.g.quotas, x.hold
 	x.hold = hold{}
 	q.noteRecord(&x.record)
-	if q.keeper == nil || held.model == nil {
+	if q.keeper == nil || held.form.model == nil {
 		return
 	}
 	if shared, ok := x.account().(*sharedquota.Account); ok {
@@ -160,9 +152,13 @@ func (x *exchange) quotaRefusal(v *policy.Verdict) *wire.Error {
 	case policy.BudgetHeld:
 		return refuse("has $%s of its budget left, all held for its open requests. A lower max_tokens holds less.", v.Budget.Remaining())
 	}
+	terms, ceiling := v.Budget.Terms, ""
+	if terms.Ceiling > 0 && v.Budget.Spent >= terms.Ceiling {
+		ceiling = ", and has reached the ceiling of $" + terms.Ceiling.String() + " for smaller models"
+	}
 	err := wire.Errorf(http.StatusTooManyRequests, wire.CodeBudgetSpent,
-		"Team %s has spent its budget of $%s a %s. It resets at %s. To go on sooner, ask the gateway's operator to raise it.",
-		team.Name, v.Budget.Terms.USD, v.Budget.Terms.Per, v.Budget.Period.End.Format(time.RFC3339)).After(v.RetryAfter)
+		"Team %s has spent its budget of $%s a %s%s. It resets at %s. To go on sooner, ask the gateway's operator to raise it.",
+		team.Name, terms.USD, terms.Per, ceiling, v.Budget.Period.End.Format(time.RFC3339)).After(v.RetryAfter)
 	err.Permanent = true
 	return err
 }

@@ -103,25 +103,23 @@ func TestABudgetForThreeCallsAndFortyAtOnce(t *testing.T) {
 			for range callers {
 				go func() { replies <- g.ask("m", members...) }()
 			}
-			g.await("each call is refused or at the backend", func() bool { return len(replies)+len(backend.Requests()) == callers })
-			admitted := len(backend.Requests())
-			equal(t, "calls at once", admitted, map[bool]int{true: 1, false: 3}[members == nil])
-			for range callers - admitted {
-				refused(t, <-replies, 429, "rate_limit_exceeded")
-			}
+			g.awaitSeen(backend, map[bool]int{true: 1, false: 3}[members == nil])
 			close(held)
-			for range admitted {
-				answered(t, <-replies)
+			answers := 0
+			for range callers {
+				if reply := <-replies; reply.Status == 200 {
+					answers++
+				} else {
+					refused(t, reply, 429, "insufficient_quota")
+				}
 			}
-			for range 3 - admitted {
-				answered(t, g.ask("m", members...))
-			}
+			equal(t, "answers", answers, 3)
 			reply := g.ask("m", members...)
 			refused(t, reply, 429, "insufficient_quota")
 			contains(t, "body", reply.Body, `"type":"insufficient_quota"`)
 			equal(t, "x-should-retry", reply.Header.Get("X-Should-Retry"), "false")
 			equal(t, "spent", g.team().Budget.Spent, 3*call)
-			g.agreesWithLedger(callers + 4 - admitted)
+			g.agreesWithLedger(callers + 1)
 		})
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-const FirstOutput, LateSettling = firstOutput, lateSettling
+const LateSettling = lateSettling
 
 func (a *Account) Remembered() int { return len(a.holds) }
 

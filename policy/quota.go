@@ -5,15 +5,14 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/money"
 )
 
-// firstOutput stands for a team's usual answer until it has had one.
-const firstOutput = 256
-
 // Account holds one team to its limits and its budget. A request takes a hold
-// before dispatch and settles it afterwards. Each is one atomic step, keyed by
-// the request's id so that repeating it changes nothing, and gives back the
-// team's standing. For several gateways there is [Branch].
+// before dispatch, may change it while it runs, and settles it afterwards. Each
+// is one atomic step, keyed by the request's id so that repeating it changes
+// nothing, and gives back the team's standing. [Need] says how large a hold
+// should be. For several gateways there is [Branch].
 //
 // The zero Account allows everything. It is safe for concurrent use.
 type Account struct {
@@ -23,13 +22,18 @@ type Account struct {
 	budget           budget
 
 	holds     map[string]hold
-	open      int       // the holds that have not expired
+	load      Load      // of the holds that have not expired
 	nextSweep time.Time // no hold expires before it
 
-	// Moving means over the requests that were served.
-	usualOutput float64
-	usualTime   time.Duration
+	// These are learned from the requests that were served.
+	answers   Answers
+	usualTime time.Duration
+
+	line Line
 }
+
+// Line returns the line in which the team's requests wait for room.
+func (a *Account) Line() *Line { return &a.line }
 
 // Configure puts a team's limits and budget into force, keeping what it has
 // used. It reports whether the budget now covers time that the account has not
@@ -45,71 +49,64 @@ func (a *Account) Configure(now time.Time, limits config.TeamLimits, terms *conf
 }
 
 // Hold takes all that a claim needs, or nothing. A claim whose id has a hold
-// already is a change of model, and swaps that hold's cost; if that is refused,
-// the old hold stands.
+// already replaces that hold; if it is refused, the old hold stands.
 func (a *Account) Hold(now time.Time, c Claim) Verdict {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.advanceLocked(now)
 	var v Verdict
-	if h, again := a.holds[c.ID]; again {
-		v.Cause, v.RetryAfter = a.swapLocked(now, h, &c)
-	} else {
-		v.Cause, v.RetryAfter = a.takeLocked(now, &c)
+	bid := a.bidLocked(&c)
+	if v.Cause, v.RetryAfter = a.judgeLocked(now, &bid); v.Cause == Granted {
+		if !bid.Again {
+			a.requests.take(1)
+		}
+		a.tokens.take(bid.Tokens)
+		a.grantLocked(now, &bid, Fills{a.requests.fills, a.tokens.fills})
 	}
 	v.Standing = a.standingLocked()
 	return v
 }
 
-func (a *Account) takeLocked(now time.Time, c *Claim) (Cause, time.Duration) {
-	cost, cause := a.budget.quote(c, 0)
+// judgeLocked has a twin in sharedquota's script.
+func (a *Account) judgeLocked(now time.Time, b *Bid) (Cause, time.Duration) {
+	if b.Covered {
+		return Granted, 0
+	}
+	s := a.standingLocked()
+	free := s.Budget.free(b.Downshifted)
+	var kept Amount
+	if !b.Again {
+		kept = s.keptForGrowth(free)
+	}
+	cause := s.Budget.judge(b, free-kept.Cost)
+	if cause == Granted && b.Change.Overdrafts > 0 && s.Overdrafts > 0 {
+		cause = OverdraftTaken
+	}
 	wait := a.waitForLocked(now, cause)
 	if cause == BudgetSpent {
 		return cause, wait
 	}
-	// The longest wait is the one worth telling.
-	consider := func(other Cause, otherWait time.Duration) {
-		if otherWait > wait {
-			cause, wait = other, otherWait
+	if !b.Again || b.Tokens > 0 {
+		if tokenWait := a.tokens.wait(b.Tokens + kept.Tokens); tokenWait > wait {
+			cause, wait = TooManyTokens, tokenWait
 		}
 	}
-	tokens := a.estimateLocked(c)
-	consider(TooManyRequests, a.requests.wait(1))
-	consider(TooManyTokens, a.tokens.wait(tokens))
-	if a.concurrency > 0 && a.open >= a.concurrency {
-		consider(TooManyOpen, a.waitForLocked(now, TooManyOpen))
-	}
-	if cause == Granted {
-		a.keepLocked(c.ID, hold{
-			taken: now, expires: c.Expires, request: a.requests.take(1), tokens: a.tokens.take(tokens),
-			choices: c.Choices, cost: cost, worst: c.Worst, overdraft: c.Overdraft,
-		})
+	if !b.Again {
+		// No settling makes room under these, so they outrank the causes that are worth waiting out.
+		if requestWait := a.requests.wait(1); requestWait > 0 {
+			return TooManyRequests, max(wait, requestWait)
+		}
+		if a.concurrency > 0 && s.Open >= a.concurrency {
+			return TooManyOpen, max(wait, a.waitForLocked(now, TooManyOpen))
+		}
 	}
 	return cause, wait
 }
 
-// swapLocked asks the budget again only for more than it has granted.
-func (a *Account) swapLocked(now time.Time, h hold, c *Claim) (Cause, time.Duration) {
-	cost, cause := a.budget.quote(c, h.cost)
-	if cause != Granted {
-		if !h.covers(c) {
-			return cause, a.waitForLocked(now, cause)
-		}
-		cost = min(h.cost, c.Worst)
-	}
-	a.moveLocked(h, c, cost)
-	return Granted, 0
-}
-
-func (a *Account) estimateLocked(c *Claim) int64 {
-	output := int64(firstOutput)
-	if a.usualOutput > 0 {
-		output = int64(a.usualOutput + 0.5)
-	}
-	if c.MaxOutput > 0 {
-		output = min(output, c.MaxOutput)
-	}
-	return c.Prompt + c.Choices*output
+// keptForGrowth returns what new requests must leave, so that they do not starve
+// the streams under way. Free is the budget's.
+func (s *Standing) keptForGrowth(free money.USD) Amount {
+	return Amount{min(s.Growth.Tokens, s.Tokens.Limit/4), min(s.Growth.Cost, max(free+s.Slack.Cost, 0)/2)}
 }
 
 // waitForLocked returns how long a refusal that is not a rate's will last.
@@ -123,7 +120,7 @@ func (a *Account) waitForLocked(now time.Time, cause Cause) time.Duration {
 		return time.Second
 	}
 	// This is how often one of the open requests ends.
-	return min(max(a.usualTime/time.Duration(max(a.open, 1)), 100*time.Millisecond), time.Minute)
+	return min(max(a.usualTime/time.Duration(max(a.load.Open, 1)), 100*time.Millisecond), time.Minute)
 }
 
 // Renew keeps a hold until later.
@@ -131,8 +128,7 @@ func (a *Account) Renew(id string, expires time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if h, ok := a.holds[id]; ok {
-		a.releaseLocked(&h)
-		h.expires = expires
+		h.open, h.expires = true, expires
 		a.keepLocked(id, h)
 	}
 }
@@ -145,14 +141,14 @@ func (a *Account) Settle(now time.Time, o Outcome) Standing {
 	a.advanceLocked(now)
 	if h, ok := a.holds[o.ID]; ok {
 		delete(a.holds, o.ID)
-		a.releaseLocked(&h)
+		a.load = a.load.minus(h.load())
 		if !o.Counts {
 			a.requests.correct(h.request, 0)
 		}
 		a.tokens.correct(h.tokens, o.Prompt+o.Output)
 		a.budget.spend(o.Arrival, o.Cost)
 		if o.Counts {
-			a.learnLocked(now.Sub(h.taken), o.Output, h.choices)
+			a.learnLocked(now.Sub(h.taken), o.Output, o.Choices)
 		}
 	}
 	return a.standingLocked()
@@ -161,17 +157,8 @@ func (a *Account) Settle(now time.Time, o Outcome) Standing {
 func (a *Account) learnLocked(took time.Duration, output, choices int64) {
 	a.usualTime = towards(a.usualTime, took)
 	if output > 0 && choices > 0 {
-		a.usualOutput = towards(a.usualOutput, float64(output)/float64(choices))
+		a.answers.learn(float64(output) / float64(choices))
 	}
-}
-
-// towards moves a mean, which starts at its first sample.
-func towards[T float64 | time.Duration](mean, sample T) T {
-	const memory = 8
-	if mean == 0 {
-		return sample
-	}
-	return mean + (sample-mean)/memory
 }
 
 // Standing returns what the team has left.
@@ -183,7 +170,14 @@ func (a *Account) Standing(now time.Time) Standing {
 }
 
 func (a *Account) standingLocked() Standing {
-	return Standing{Requests: a.requests.allowance(), Tokens: a.tokens.allowance(), Open: a.open, Concurrency: a.concurrency, Budget: a.budget.balance()}
+	s := Standing{
+		Requests: a.requests.allowance(), Tokens: a.tokens.allowance(), Concurrency: a.concurrency,
+		Budget: a.budget.balance(), Load: a.load, Answers: a.answers,
+	}
+	if s.Budget.Terms != nil {
+		s.Budget.Held = a.load.Held
+	}
+	return s
 }
 
 // advanceLocked brings the account up to now.

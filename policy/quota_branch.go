@@ -12,16 +12,15 @@ import (
 // told it. The store hears only totals, so a report that is lost or repeated
 // leaves no hold behind.
 //
-// While the store answers, a claim becomes a [Bid] and is granted by an [Award].
+// While the store answers, a claim becomes a [Bid] and is judged there.
 // Between [Branch.Leave] and [Branch.Rejoin] the branch decides alone.
 //
 // The zero Branch allows everything. It is not safe for concurrent use.
 type Branch struct {
-	account Account // whose open and held include the others'
-	limits  config.TeamLimits
-
-	othersOpen int
-	othersHeld money.USD
+	account       Account // whose load includes the others'
+	limits        config.TeamLimits
+	others        Load
+	othersLongest float64 // answer
 
 	// What the store has yet to hear.
 	period           Period
@@ -50,9 +49,8 @@ type Report struct {
 	Terms  *config.Budget
 	Period Period
 
-	Open      int
-	Held      money.USD
-	Dearest   money.USD
+	Load      Load
+	Longest   float64 // of its recent answers
 	UsualTime time.Duration
 	// RequestsLeft and TokensLeft are for a store that has lost its own.
 	RequestsLeft, TokensLeft float64
@@ -62,27 +60,15 @@ type Report struct {
 	Requests, Tokens []Correction
 }
 
-// Bid is a claim, with what the store needs to know of the branch to judge it.
-type Bid struct {
-	Claim
-	Tokens int64
-	// A change of model has a hold already, of Own. If that Covers it, it can't be refused.
-	Again, Covers bool
-	Own           money.USD
-}
-
-// Award is what the store has granted to a bid.
-type Award struct {
-	Cost                     money.USD
-	RequestFills, TokenFills uint64
-}
+// Fills says how often each bucket has come to be full.
+type Fills struct{ Requests, Tokens uint64 }
 
 // Totals are the store's answer to a report.
 type Totals struct {
 	Period           Period
 	Requests, Tokens Bucket
-	OthersOpen       int
-	OthersHeld       money.USD
+	Others           Load
+	OthersLongest    float64
 	Spent            money.USD
 }
 
@@ -113,7 +99,7 @@ func (b *Branch) Report(now time.Time) Report {
 	a := &b.account
 	r := Report{
 		Limits: b.limits, Terms: a.budget.terms, Period: b.period,
-		Open: a.open - b.othersOpen, Held: a.budget.held - b.othersHeld, Dearest: a.budget.dearest, UsualTime: a.usualTime,
+		Load: a.load.minus(b.others), Longest: a.answers.Longest, UsualTime: a.usualTime,
 		RequestsLeft: a.requests.level, TokensLeft: a.tokens.level,
 		Spent: b.spent, Requests: b.requests, Tokens: b.tokens,
 	}
@@ -125,22 +111,10 @@ func (b *Branch) Report(now time.Time) Report {
 }
 
 // Bid prepares a claim to go with the report that was just made.
-func (b *Branch) Bid(c Claim) Bid {
-	h, again := b.account.holds[c.ID]
-	return Bid{Claim: c, Tokens: b.account.estimateLocked(&c), Again: again, Covers: again && h.covers(&c), Own: h.cost}
-}
+func (b *Branch) Bid(c Claim) Bid { return b.account.bidLocked(&c) }
 
 // Accept keeps the hold that a bid has won.
-func (b *Branch) Accept(now time.Time, bid *Bid, won Award) {
-	if h, again := b.account.holds[bid.ID]; again {
-		b.account.moveLocked(h, &bid.Claim, won.Cost)
-		return
-	}
-	b.account.keepLocked(bid.ID, hold{
-		taken: now, expires: bid.Expires, request: debit{1, won.RequestFills}, tokens: debit{bid.Tokens, won.TokenFills},
-		choices: bid.Choices, cost: won.Cost, worst: bid.Worst, overdraft: bid.Overdraft,
-	})
-}
+func (b *Branch) Accept(now time.Time, bid *Bid, from Fills) { b.account.grantLocked(now, bid, from) }
 
 // Follow takes in the store's totals.
 func (b *Branch) Follow(now time.Time, t Totals) {
@@ -148,7 +122,8 @@ func (b *Branch) Follow(now time.Time, t Totals) {
 	a := &b.account
 	a.requests.follow(t.Requests)
 	a.tokens.follow(t.Tokens)
-	b.setOthers(t.OthersOpen, t.OthersHeld)
+	b.setOthers(t.Others)
+	b.othersLongest = t.OthersLongest
 	if t.Period.Equal(b.period) {
 		a.budget.spent = plus(t.Spent, b.spent)
 	}
@@ -156,10 +131,8 @@ func (b *Branch) Follow(now time.Time, t Totals) {
 
 func (b *bucket) follow(l Bucket) { b.level, b.fills = min(l.Left, b.size), l.Fills }
 
-func (b *Branch) setOthers(open int, held money.USD) {
-	b.account.open += open - b.othersOpen
-	b.account.budget.held += held - b.othersHeld
-	b.othersOpen, b.othersHeld = open, held
+func (b *Branch) setOthers(others Load) {
+	b.account.load, b.others = b.account.load.minus(b.others).plus(others), others
 }
 
 // Settle is [Account.Settle]. It also returns what the budget's period was charged.
@@ -194,6 +167,9 @@ func corrected(list []Correction, amount int64, of debit) []Correction {
 	return append(list, Correction{amount, of.fills})
 }
 
+// Line is [Account.Line]. It needs no lock.
+func (b *Branch) Line() *Line { return b.account.Line() }
+
 // Renew is [Account.Renew].
 func (b *Branch) Renew(id string, expires time.Time) { b.account.Renew(id, expires) }
 
@@ -204,8 +180,6 @@ func (b *Branch) Alerts(now time.Time) ([]float64, Balance, Alerted) { return b.
 func (b *Branch) Standing(now time.Time) Standing {
 	b.advance(now)
 	s := b.account.standingLocked()
-	if s.Alone = b.share != nil; s.Alone && s.Budget.Terms != nil {
-		s.Budget.Held -= b.othersHeld // which is their shares
-	}
+	s.Alone, s.Answers.Longest = b.share != nil, max(s.Answers.Longest, b.othersLongest)
 	return s
 }

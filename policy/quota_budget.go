@@ -9,10 +9,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/money"
 )
 
-// ample is how many times over a budget must cover a request's worst case for
-// the likely case to be held instead.
-const ample = 4
-
 // Period is a span of time. End is exclusive.
 type Period struct {
 	Start time.Time `json:"start"`
@@ -44,19 +40,59 @@ type Balance struct {
 	Counted bool
 	// AlertDue says that [Account.Alerts] has something.
 	AlertDue bool
+
+	othersShares shares
+}
+
+// shares is what a gateway that decides alone leaves to the others.
+type shares struct{ ofBudget, ofCeiling money.USD }
+
+// Limit returns how far spending may go.
+func (b *Balance) Limit(downshifted bool) money.USD {
+	if downshifted {
+		return max(b.Terms.Ceiling, b.Terms.USD)
+	}
+	return b.Terms.USD
+}
+
+// free returns what is neither spent nor held. It can be negative.
+func (b *Balance) free(downshifted bool) money.USD {
+	if b.Terms == nil {
+		return unlimited
+	}
+	free := b.Limit(downshifted) - b.Spent - b.Held - b.othersShares.ofBudget
+	if downshifted {
+		free -= b.othersShares.ofCeiling
+	}
+	return free
+}
+
+// judge says whether a bid fits in so much room. For the overdraft any room at all
+// is enough, which keeps a nearly spent budget usable.
+func (b *Balance) judge(bid *Bid, room money.USD) Cause {
+	own := bid.Hold.Cost - bid.Change.Held
+	switch {
+	case b.Terms == nil:
+		return Granted
+	case b.Spent >= b.Limit(bid.Downshifted):
+		return BudgetSpent
+	case bid.Hold.Cost == 0 || bid.Change.Held <= room || bid.Overdraft && room+own > 0:
+		return Granted
+	}
+	return BudgetHeld
 }
 
 // Remaining returns what has not been spent, holds aside.
 func (b Balance) Remaining() money.USD { return max(b.Terms.USD-b.Spent, 0) }
 
-// budget counts a team's spending. Without terms it keeps only held.
+// budget counts a team's spending.
 type budget struct {
-	terms   *config.Budget
-	zone    *time.Location
-	period  Period
-	spent   money.USD
-	held    money.USD
-	dearest money.USD // one request of the period
+	terms  *config.Budget
+	zone   *time.Location
+	period Period
+	spent  money.USD
+
+	othersShares shares
 
 	// The ledger knows best about requests that arrived before the cutoff, and
 	// the account about the rest, whose cost is sinceCutoff.
@@ -71,7 +107,7 @@ type budget struct {
 
 func (b *budget) configure(now time.Time, terms *config.Budget, zone *time.Location) (recount bool) {
 	if terms == nil {
-		*b = budget{held: b.held}
+		*b = budget{}
 		return false
 	}
 	period := PeriodOf(now, terms.Per, zone)
@@ -90,37 +126,15 @@ func (b *budget) configure(now time.Time, terms *config.Budget, zone *time.Locat
 func (b *budget) roll(now time.Time) {
 	if b.terms != nil && !now.Before(b.period.End) {
 		b.period = PeriodOf(now, b.terms.Per, b.zone)
-		b.spent, b.sinceCutoff, b.dearest, b.counted, b.alertedKnown = 0, 0, 0, true, true
+		b.spent, b.sinceCutoff, b.counted, b.alertedKnown = 0, 0, true, true
 	}
-}
-
-// quote returns what to hold for a claim that holds own already. Any room at
-// all is enough: that keeps a nearly spent budget usable, and lets only the
-// last request in overshoot it.
-func (b *budget) quote(c *Claim, own money.USD) (money.USD, Cause) {
-	if b.terms == nil {
-		return 0, Granted
-	}
-	left := b.terms.USD - b.spent
-	free := left - (b.held - own)
-	switch {
-	case free <= 0 && c.Overdraft:
-		return 0, Granted
-	case left <= 0:
-		return 0, BudgetSpent
-	case free <= 0 && c.Worst > 0:
-		return 0, BudgetHeld
-	case !b.terms.Strict && free/ample >= c.Worst:
-		return min(c.Worst, max(c.Likely, plus(b.dearest, b.dearest))), Granted
-	}
-	return min(c.Worst, b.terms.USD), Granted
 }
 
 func (b *budget) spend(arrival time.Time, cost money.USD) {
 	if b.terms == nil || arrival.Before(b.period.Start) {
 		return
 	}
-	b.spent, b.dearest = plus(b.spent, cost), max(b.dearest, cost)
+	b.spent = plus(b.spent, cost)
 	if !arrival.Before(b.cutoff) {
 		b.sinceCutoff = plus(b.sinceCutoff, cost)
 	}
@@ -136,5 +150,5 @@ func (b *budget) balance() Balance {
 	if b.terms == nil {
 		return Balance{}
 	}
-	return Balance{Terms: b.terms, Period: b.period, Spent: b.spent, Held: b.held, Counted: b.counted, AlertDue: len(b.due()) > 0}
+	return Balance{Terms: b.terms, Period: b.period, Spent: b.spent, Counted: b.counted, AlertDue: len(b.due()) > 0, othersShares: b.othersShares}
 }

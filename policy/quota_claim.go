@@ -6,24 +6,50 @@ import (
 	"github.com/sluice-gateway/sluice/internal/money"
 )
 
+// Amount is a part of a team's tokens a minute and of its budget.
+type Amount struct {
+	Tokens int64
+	Cost   money.USD
+}
+
+func (a Amount) plus(b Amount) Amount  { return Amount{a.Tokens + b.Tokens, a.Cost + b.Cost} }
+func (a Amount) minus(b Amount) Amount { return Amount{a.Tokens - b.Tokens, a.Cost - b.Cost} }
+
 // Claim is what a request asks of its team's account.
 type Claim struct {
 	ID      string
 	Expires time.Time // when the hold lapses, unless it is renewed
 
-	// The rate limit holds an estimate, which these make up.
-	Prompt    int64
-	Choices   int64 // 0 if it generates nothing
-	MaxOutput int64 // for each choice; 0 sets no limit
+	// Hold is the most that the request will use without asking again.
+	Hold Amount
+	// Slack is the part of Hold that may well come back.
+	Slack Amount
+	// Growth is what a stream may soon ask for besides. New requests leave room for it.
+	Growth Amount
 
-	// Worst is the most that it can cost. Likely is less only if the request
-	// leaves its length open, and is held in place of it while the budget is ample.
-	Worst, Likely money.USD
-	// Overdraft lets it run when the budget has no room.
+	// Overdraft asks to run to the end, whatever that takes. One request of a team
+	// can have it at a time, which is why a limit is passed by one request at most.
 	Overdraft bool
+	// Downshifted judges the claim by the budget's ceiling.
+	Downshifted bool
 
 	// Waited is how long the request has already waited for a shared store.
 	Waited time.Duration
+}
+
+// Load is the sum of open requests' claims.
+type Load struct {
+	Open, Overdrafts int
+	Held             money.USD // tokens are not here, since a hold takes them out of the bucket
+	Slack, Growth    Amount
+}
+
+func (l Load) plus(m Load) Load {
+	return Load{l.Open + m.Open, l.Overdrafts + m.Overdrafts, l.Held + m.Held, l.Slack.plus(m.Slack), l.Growth.plus(m.Growth)}
+}
+
+func (l Load) minus(m Load) Load {
+	return Load{l.Open - m.Open, l.Overdrafts - m.Overdrafts, l.Held - m.Held, l.Slack.minus(m.Slack), l.Growth.minus(m.Growth)}
 }
 
 // Outcome is what became of a request that had a hold.
@@ -33,6 +59,7 @@ type Outcome struct {
 	Counts  bool      // false gives back the request itself
 	Prompt  int64
 	Output  int64
+	Choices int64 // that the output is the sum of
 	Cost    money.USD
 }
 
@@ -45,9 +72,10 @@ const (
 	TooManyRequests
 	TooManyTokens
 	TooManyOpen
-	BudgetHeld // what is left is all held for open requests
+	BudgetHeld // what is left is held for open requests
 	BudgetSpent
-	StoreDown // the shared store does not answer, and the gateway may not go on alone
+	OverdraftTaken // another request has it
+	StoreDown      // the shared store does not answer, and the gateway may not go on alone
 )
 
 // Verdict is the answer to a claim.
@@ -60,9 +88,28 @@ type Verdict struct {
 
 // Standing is what a team has left.
 type Standing struct {
-	Requests, Tokens  Allowance
-	Open, Concurrency int // the second is the limit, or 0
-	Budget            Balance
+	Requests, Tokens Allowance
+	Concurrency      int // the limit, or 0
+	Budget           Balance
+	Load
+	Answers Answers
 	// Alone says that a shared store does not answer, so this is one gateway's share.
 	Alone bool
+}
+
+// Answers is how long a team's recent answers were, in tokens for each choice.
+type Answers struct{ Usual, Longest float64 }
+
+func (a *Answers) learn(tokens float64) {
+	const fade = 255.0 / 256
+	a.Usual, a.Longest = towards(a.Usual, tokens), max(tokens, a.Longest*fade)
+}
+
+// towards moves a mean, which starts at its first sample.
+func towards[T float64 | time.Duration](mean, sample T) T {
+	const memory = 8
+	if mean == 0 {
+		return sample
+	}
+	return mean + (sample-mean)/memory
 }

@@ -28,14 +28,16 @@ type account interface {
 func TestTheContractOfAnAccount(t *testing.T) {
 	for name, clause := range map[string]func(testing.TB){
 		"RequestsComeBackEvenlyAndRetryAfterIsExact": requestsComeBackEvenlyAndRetryAfterIsExact,
-		"TokensAreHeldByEstimateAndSettledByUse":     tokensAreHeldByEstimateAndSettledByUse,
+		"TokensAreHeldAndThenSettledByUse":           tokensAreHeldAndThenSettledByUse,
 		"WhatTimeHasRepaidIsNotGivenBackAgain":       whatTimeHasRepaidIsNotGivenBackAgain,
 		"ARefusedCallUsesUpNothing":                  aRefusedCallUsesUpNothing,
 		"TheWaitForAnOpenRequestFollowsTheirLength":  theWaitForAnOpenRequestFollowsTheirLength,
 		"RepeatingAStepChangesNothing":               repeatingAStepChangesNothing,
 		"OrphansExpireAndASlowRequestIsStillCharged": orphansExpireAndASlowRequestIsStillCharged,
 		"ANearlySpentBudgetIsUsable":                 aNearlySpentBudgetIsUsable,
-		"AnAmpleBudgetHoldsTheLikelyCase":            anAmpleBudgetHoldsTheLikelyCase,
+		"OneRequestAtATimeHasTheOverdraft":           oneRequestAtATimeHasTheOverdraft,
+		"NewRequestsLeaveRoomForStreamsToGrow":       newRequestsLeaveRoomForStreamsToGrow,
+		"DownshiftedRequestsStopAtTheCeiling":        downshiftedRequestsStopAtTheCeiling,
 		"AChangeOfModelSwapsTheHold":                 aChangeOfModelSwapsTheHold,
 		"ARequestCountsInThePeriodOfItsArrival":      aRequestCountsInThePeriodOfItsArrival,
 		"ConfiguringKeepsWhatWasUsed":                configuringKeepsWhatWasUsed,

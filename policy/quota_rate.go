@@ -8,6 +8,7 @@ import (
 // Allowance is the state of a limit for each minute. The zero Allowance is no limit.
 type Allowance struct {
 	Limit, Remaining int64
+	Debt             int64         // what was used beyond the limit, and time has yet to repay
 	Reset            time.Duration // until it is whole again
 }
 
@@ -77,11 +78,10 @@ func (b *bucket) timeTo(level float64) time.Duration {
 	return time.Duration(min(max(ms, 0), longest)) * time.Millisecond
 }
 
-func (b *bucket) take(amount int64) debit {
+func (b *bucket) take(amount int64) {
 	if b.size > 0 {
 		b.level -= float64(amount)
 	}
-	return debit{amount, b.fills}
 }
 
 // correct turns a debit into what was really used. Time has already repaid one
@@ -96,6 +96,7 @@ func (b *bucket) allowance() Allowance {
 	if b.size == 0 {
 		return Allowance{}
 	}
-	const largest = 1 << 62 // which a float64 converts exactly
-	return Allowance{Limit: int64(min(b.size, largest)), Remaining: int64(min(max(b.level, 0), largest)), Reset: b.timeTo(b.size)}
+	const largest = 1 << 60 // which a float64 converts exactly
+	level := int64(min(max(b.level, -largest), largest))
+	return Allowance{Limit: int64(min(b.size, largest)), Remaining: max(level, 0), Debt: max(-level, 0), Reset: b.timeTo(b.size)}
 }

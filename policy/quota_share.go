@@ -19,9 +19,9 @@ type share struct {
 
 // budgetBasis is what a share of the budget was worked out from.
 type budgetBasis struct {
-	start, end int64
-	usd        money.USD
-	counted    bool
+	start, end   int64
+	usd, ceiling money.USD
+	counted      bool
 }
 
 // of rounds down, but leaves a gateway at least one.
@@ -40,7 +40,8 @@ func (b *Branch) Leave(now time.Time, gateways int) {
 	b.advance(now)
 	b.share = &share{gateways: gateways}
 	b.scaleTo(b.share.of(b.limits))
-	b.setOthers(0, b.othersHeld)
+	b.account.budget.othersShares = shares{ofBudget: b.others.Held}
+	b.setOthers(Load{})
 	b.divideBudget()
 }
 
@@ -53,25 +54,27 @@ func (b *Branch) GiveUp() {
 	}
 }
 
-// divideBudget counts the other gateways' shares as held. So a gateway that has
+// divideBudget sets the other gateways' shares aside. So a gateway that has
 // used up its own refuses for now, and does not call the budget spent.
 func (b *Branch) divideBudget() {
 	budget := &b.account.budget
 	if b.share == nil || budget.terms == nil {
 		return
 	}
-	basis := budgetBasis{budget.period.Start.Unix(), budget.period.End.Unix(), budget.terms.USD, budget.counted}
+	basis := budgetBasis{budget.period.Start.Unix(), budget.period.End.Unix(), budget.terms.USD, budget.terms.Ceiling, budget.counted}
 	if basis == b.share.divided {
 		return
 	}
-	free := max(budget.terms.USD-budget.spent+b.share.spent, 0) // dividing again must not renew a share
+	spent := budget.spent - b.share.spent // dividing again must not renew a share
+	free, others := max(budget.terms.USD-spent, 0), &budget.othersShares
 	if b.share.givenUp || b.share.divided != (budgetBasis{}) {
-		b.setOthers(0, 0)
+		others.ofBudget = 0
 	} else {
-		free = max(free-budget.held, 0)
+		free = max(free-others.ofBudget-b.account.load.Held, 0)
 	}
-	b.share.divided = basis
-	b.setOthers(0, b.othersHeld+free-free/money.USD(b.share.gateways))
+	beyond := max(budget.terms.Ceiling-max(budget.terms.USD, spent), 0)
+	gateways := money.USD(b.share.gateways)
+	b.share.divided, *others = basis, shares{others.ofBudget + free - free/gateways, beyond - beyond/gateways}
 }
 
 // HoldAlone is [Account.Hold], against the branch's share. A claim that was sent
@@ -80,9 +83,10 @@ func (b *Branch) HoldAlone(now time.Time, c Claim, sent bool) Verdict {
 	b.advance(now)
 	bid := b.Bid(c)
 	v := b.account.Hold(now, c)
-	if v.Cause == Granted && !bid.Again && !sent {
-		b.share.requests++
-		b.share.tokens += bid.Tokens
+	if v.Cause == Granted && !sent {
+		if b.share.tokens += bid.Tokens; !bid.Again {
+			b.share.requests++
+		}
 	}
 	v.Standing = b.Standing(now)
 	return v
@@ -93,7 +97,7 @@ func (b *Branch) Rejoin(now time.Time) {
 	b.advance(now)
 	b.requests = corrected(b.requests, -b.account.requests.unrepaid(b.share.requests), debit{})
 	b.tokens = corrected(b.tokens, -b.account.tokens.unrepaid(b.share.tokens), debit{})
-	b.share = nil
+	b.share, b.account.budget.othersShares = nil, shares{}
 	b.scaleTo(b.limits)
 }
 
@@ -131,7 +135,8 @@ func (b *Branch) Recount(now time.Time, c Count) (taken bool) {
 	if news := c.Spent - budget.spent; news > 0 {
 		budget.spent = c.Spent
 		if b.share != nil { // the others have spent it, out of their shares
-			b.setOthers(0, max(b.othersHeld-news, 0))
+			others := &budget.othersShares
+			*others = shares{max(others.ofBudget-news, 0), max(others.ofCeiling-max(news-others.ofBudget, 0), 0)}
 		}
 	}
 	budget.counted = budget.counted || c.Whole

@@ -15,7 +15,7 @@ func TestOnlyANewPeriodRenewsAGatewaysShareOfABudget(t *testing.T) {
 	spend := func() (answers int) {
 		for ; ; answers++ {
 			serial++
-			c := policy.Claim{ID: fmt.Sprint(serial), Worst: 10, Likely: 10, Expires: now.Add(time.Hour)}
+			c := policy.Claim{ID: fmt.Sprint(serial), Hold: policy.Amount{Cost: 10}, Expires: now.Add(time.Hour)}
 			if b.HoldAlone(now, c, false).Cause != policy.Granted {
 				return answers
 			}
@@ -41,4 +41,19 @@ func TestOnlyANewPeriodRenewsAGatewaysShareOfABudget(t *testing.T) {
 			t.Errorf("after %s, the share was not %d answers", step.name, step.want)
 		}
 	}
+}
+
+func TestAGatewayAloneKeepsToItsShareOfACeiling(t *testing.T) {
+	var b policy.Branch
+	b.Configure(noon, config.TeamLimits{}, &config.Budget{USD: 90, Ceiling: 180, Per: config.PerDay}, time.UTC)
+	b.Leave(noon, 3)
+	answers := 0
+	for ; ; answers++ {
+		c := policy.Claim{ID: fmt.Sprint(answers), Hold: policy.Amount{Cost: 10}, Downshifted: true, Expires: noon.Add(time.Hour)}
+		if b.HoldAlone(noon, c, false).Cause != policy.Granted {
+			break
+		}
+		b.Settle(noon, policy.Outcome{ID: c.ID, Arrival: noon, Counts: true, Cost: 10})
+	}
+	same(t, "answers", answers, 6)
 }

@@ -33,7 +33,23 @@ func openBank(t testing.TB, limits config.TeamLimits, terms *config.Budget) *ban
 	return b
 }
 
-func costing(worst money.USD) Claim { return Claim{Worst: worst, Likely: worst} }
+func costing(most money.USD) Claim { return Claim{Hold: Amount{Cost: most}} }
+func using(tokens int64) Claim     { return Claim{Hold: Amount{Tokens: tokens}} }
+
+func named(id string, c Claim) Claim {
+	c.ID = id
+	return c
+}
+
+func overdrawing(c Claim) Claim {
+	c.Overdraft = true
+	return c
+}
+
+func downshifted(c Claim) Claim {
+	c.Downshifted = true
+	return c
+}
 
 func (b *bank) pass(d time.Duration) { b.now = b.now.Add(d) }
 func (b *bank) standing() Standing   { return b.Standing(b.now) }
@@ -70,7 +86,7 @@ func (b *bank) pay(id string, cost money.USD) Standing {
 
 func (b *bank) spend(cost money.USD) {
 	b.t.Helper()
-	b.pay(b.granted(costing(cost)), cost)
+	b.pay(b.granted(overdrawing(costing(cost))), cost)
 }
 
 func (b *bank) recount(c Count) {
@@ -100,31 +116,35 @@ func requestsComeBackEvenlyAndRetryAfterIsExact(t testing.TB) {
 	same(t, "time for 700 more", b.now.Sub(noon), 100*time.Minute)
 }
 
-func tokensAreHeldByEstimateAndSettledByUse(t testing.TB) {
+func tokensAreHeldAndThenSettledByUse(t testing.TB) {
 	b := openBank(t, config.TeamLimits{TokensPerMinute: 6000}, nil)
-	id := b.granted(Claim{Prompt: 1000, Choices: 2, MaxOutput: 100_000})
-	same(t, "left with a hold", b.standing().Tokens.Remaining, 5000-2*FirstOutput)
-	same(t, "left afterwards", b.Settle(b.now, Outcome{ID: id, Counts: true, Prompt: 900, Output: 100}).Tokens.Remaining, 5000)
-	id = b.granted(Claim{Choices: 1})
-	same(t, "left with a usual answer held", b.standing().Tokens.Remaining, 4950)
+	id := b.granted(using(1200))
+	same(t, "left with a hold", b.standing().Tokens.Remaining, 4800)
+	b.granted(named(id, using(1500)))
+	b.refused(named(id, using(6001)), TooManyTokens)
+	same(t, "left when it has grown", b.standing().Tokens.Remaining, 4500)
+	s := b.Settle(b.now, Outcome{ID: id, Counts: true, Prompt: 900, Output: 100, Choices: 2})
+	same(t, "left afterwards", s.Tokens.Remaining, 5000)
+	same(t, "answers", s.Answers, Answers{Usual: 50, Longest: 50})
 
+	id = b.granted(using(50))
 	b.Settle(b.now, Outcome{ID: id, Counts: true, Prompt: 7000})
-	same(t, "wait when in debt", b.refused(Claim{Prompt: 1000}, TooManyTokens), 30*time.Second)
-	b.pass(b.refused(Claim{Prompt: 1e6}, TooManyTokens))
+	same(t, "wait when in debt", b.refused(using(1000), TooManyTokens), 30*time.Second)
+	b.pass(b.refused(using(1e6), TooManyTokens))
 	same(t, "wait for more than the limit", b.now.Sub(noon), 80*time.Second)
-	b.granted(Claim{Prompt: 1e6})
+	b.granted(using(1e6))
 }
 
 func whatTimeHasRepaidIsNotGivenBackAgain(t testing.TB) {
 	b := openBank(t, config.TeamLimits{TokensPerMinute: 1000}, nil)
-	queued := b.granted(Claim{Prompt: 1000})
+	queued := b.granted(using(1000))
 	b.pass(time.Minute)
-	b.granted(Claim{Prompt: 1000})
+	b.granted(using(1000))
 	same(t, "left", b.Settle(b.now, Outcome{ID: queued}).Tokens.Remaining, 0)
 }
 
 func aRefusedCallUsesUpNothing(t testing.TB) {
-	claim := Claim{Prompt: 100, Worst: 100, Likely: 100}
+	claim := Claim{Hold: Amount{Tokens: 100, Cost: 100}}
 	for cause, limits := range map[Cause]config.TeamLimits{
 		TooManyRequests: {RequestsPerMinute: 1, TokensPerMinute: 1000, Concurrency: 9},
 		TooManyTokens:   {RequestsPerMinute: 9, TokensPerMinute: 150, Concurrency: 9},
@@ -157,7 +177,7 @@ func theWaitForAnOpenRequestFollowsTheirLength(t testing.TB) {
 
 func repeatingAStepChangesNothing(t testing.TB) {
 	b := openBank(t, config.TeamLimits{RequestsPerMinute: 1, TokensPerMinute: 100, Concurrency: 1}, daily(10))
-	claim := Claim{ID: "a", Prompt: 100, Worst: 10, Likely: 10}
+	claim := Claim{ID: "a", Hold: Amount{Tokens: 100, Cost: 10}}
 	b.granted(claim)
 	held := b.standing()
 	b.granted(claim)
@@ -188,45 +208,55 @@ func orphansExpireAndASlowRequestIsStillCharged(t testing.TB) {
 func aNearlySpentBudgetIsUsable(t testing.TB) {
 	b := openBank(t, config.TeamLimits{}, daily(100))
 	b.spend(99)
-	last := b.granted(costing(1e9))
+	b.refused(costing(2), BudgetHeld)
+	last := b.granted(overdrawing(costing(1e9)))
 	b.refused(costing(1), BudgetHeld)
 	b.granted(costing(0))
 	b.pay(last, 1)
 	same(t, "wait", b.refused(costing(0), BudgetSpent), 12*time.Hour)
-	b.pay(b.granted(Claim{Worst: 5, Overdraft: true}), 5)
-	same(t, "spent with an overdraft", b.standing().Budget.Spent, 105)
 }
 
-func anAmpleBudgetHoldsTheLikelyCase(t testing.TB) {
-	open := Claim{Worst: 1000, Likely: 10}
-	atOnce := func(b *bank) (n int) {
-		for open.Expires = b.now.Add(time.Hour); ; n++ {
-			if open.ID = fmt.Sprint(n); b.Hold(b.now, open).Cause != Granted {
-				return n
-			}
-		}
-	}
-	same(t, "when ample", atOnce(openBank(t, config.TeamLimits{}, daily(10_000))), 601+4)
-	same(t, "when it covers three", atOnce(openBank(t, config.TeamLimits{}, daily(3000))), 3)
-	same(t, "when strict", atOnce(openBank(t, config.TeamLimits{}, &config.Budget{USD: 10_000, Strict: true})), 10)
-	b := openBank(t, config.TeamLimits{}, daily(10_500))
-	b.spend(500)
-	same(t, "after a long answer", atOnce(b), 10)
+func oneRequestAtATimeHasTheOverdraft(t testing.TB) {
+	b := openBank(t, config.TeamLimits{TokensPerMinute: 1000}, daily(100))
+	first, second := b.granted(overdrawing(costing(10))), b.granted(costing(80))
+	b.refused(overdrawing(costing(1)), OverdraftTaken)
+	b.refused(named(second, overdrawing(costing(95))), OverdraftTaken)
+	b.granted(named(first, overdrawing(Claim{Hold: Amount{Tokens: 5000, Cost: 500}})))
+	same(t, "debt", b.standing().Tokens.Debt, 4000)
+	b.pay(first, 30)
+	b.refused(overdrawing(costing(1)), BudgetHeld)
+	b.granted(named(second, overdrawing(costing(95))))
+}
+
+func newRequestsLeaveRoomForStreamsToGrow(t testing.TB) {
+	b := openBank(t, config.TeamLimits{TokensPerMinute: 1000}, daily(100))
+	stream := b.granted(Claim{Hold: Amount{Tokens: 50, Cost: 20}, Slack: Amount{Cost: 10}, Growth: Amount{Tokens: 4000, Cost: 4000}})
+	b.refused(costing(36), BudgetHeld)
+	b.refused(using(701), TooManyTokens)
+	b.granted(Claim{Hold: Amount{Tokens: 700, Cost: 35}})
+	b.granted(named(stream, Claim{Hold: Amount{Tokens: 300, Cost: 65}}))
+	b.refused(named(stream, costing(66)), BudgetHeld)
+}
+
+func downshiftedRequestsStopAtTheCeiling(t testing.TB) {
+	b := openBank(t, config.TeamLimits{}, &config.Budget{USD: 100, Ceiling: 150, Per: config.PerDay})
+	b.spend(100)
+	id := b.granted(downshifted(costing(50)))
+	b.refused(downshifted(costing(1)), BudgetHeld)
+	b.refused(named(id, costing(5)), BudgetSpent)
+	b.pay(id, 50)
+	b.refused(downshifted(costing(1)), BudgetSpent)
 }
 
 func aChangeOfModelSwapsTheHold(t testing.TB) {
 	b := openBank(t, config.TeamLimits{RequestsPerMinute: 2}, daily(100))
-	b.granted(Claim{ID: "a", Worst: 10, Likely: 10})
-	b.granted(Claim{ID: "a", Worst: 50, Likely: 50})
-	b.granted(costing(100))
-	b.refused(Claim{ID: "a", Worst: 60, Likely: 60}, BudgetHeld)
+	b.granted(named("a", costing(10)))
+	b.granted(named("a", costing(50)))
+	b.granted(overdrawing(costing(100)))
+	b.refused(named("a", costing(60)), BudgetHeld)
 	same(t, "held after a dearer model was refused", b.standing().Budget.Held, 150)
-	b.granted(Claim{ID: "a", Worst: 5, Likely: 5})
+	b.granted(named("a", costing(5)))
 	same(t, "held for a cheaper one", b.standing().Budget.Held, 105)
-
-	b = openBank(t, config.TeamLimits{}, daily(0))
-	b.granted(Claim{ID: "a", Worst: 50, Overdraft: true})
-	b.refused(Claim{ID: "a", Worst: 50}, BudgetSpent)
 }
 
 func TestBudgetsResetAtTheStatedInstant(t *testing.T) {
@@ -353,7 +383,10 @@ func TestAnAccountAgreesWithTheLedger(t *testing.T) {
 			"hold": func(r *rapid.T) {
 				b.made++
 				worst := rapid.IntRange(0, dearest).Draw(r, "worst")
-				c := Claim{ID: fmt.Sprint(b.made), Expires: noon.Add(24 * time.Hour), Worst: money.USD(worst), Likely: money.USD(worst)}
+				c := Claim{ID: fmt.Sprint(b.made), Expires: noon.Add(24 * time.Hour), Hold: Amount{Cost: money.USD(worst)}}
+				if c.Overdraft = rapid.Bool().Draw(r, "overdraft"); c.Overdraft {
+					c.Hold.Cost = 1
+				}
 				if b.Hold(b.now, c).Cause == Granted {
 					open = append(open, Outcome{ID: c.ID, Arrival: b.now, Cost: money.USD(rapid.IntRange(0, worst).Draw(r, "cost"))})
 				}
@@ -386,7 +419,7 @@ func TestAnAccountAgreesWithTheLedger(t *testing.T) {
 
 func holdAndSettle(b *bank) {
 	b.pass(time.Millisecond)
-	b.Hold(b.now, Claim{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Expires: b.now.Add(time.Hour), Prompt: 100, Choices: 1, Worst: 9, Likely: 9})
+	b.Hold(b.now, Claim{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Expires: b.now.Add(time.Hour), Hold: Amount{Tokens: 100, Cost: 9}})
 	b.Settle(b.now, Outcome{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Arrival: b.now, Counts: true, Prompt: 90, Output: 9, Cost: 1})
 }
 

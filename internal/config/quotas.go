@@ -21,7 +21,8 @@ type Budget struct {
 	Per       Per
 	WhenSpent WhenSpent
 	Alerts    []float64 // shares of USD, rising
-	Strict    bool      // the worst case is held however much is left
+	Strict    bool      // requests hold their worst case, so no answer is cut or capped for the budget
+	Ceiling   meter.USD // where downshifted requests stop too; 0 unless WhenSpent is SpentDownshift
 }
 
 // Per is the length of a budget's period.
@@ -65,6 +66,7 @@ func readBudget(s *section) *Budget {
 	convert(s.require("usd", "add an amount, such as usd: 5000"), &b.USD, parseBudget)
 	choose(s.require("per", "add per: day, week or month"), &b.Per, PerDay, PerWeek, PerMonth)
 	choose(s.key("when_spent"), &b.WhenSpent, SpentRefuse, SpentDownshift)
+	readCeiling(s.key("ceiling_usd"), b)
 	s.key("strict").boolean(&b.Strict)
 	if alerts := s.key("alerts"); alerts.given() {
 		b.Alerts = nil
@@ -78,6 +80,19 @@ func readBudget(s *section) *Budget {
 		b.Alerts = slices.Compact(b.Alerts)
 	}
 	return b
+}
+
+func readCeiling(v value, b *Budget) {
+	if b.WhenSpent == SpentDownshift {
+		b.Ceiling = 2 * b.USD
+	}
+	switch {
+	case !v.given():
+	case b.WhenSpent != SpentDownshift:
+		v.errorf("bounds only downshifted requests; add when_spent: downshift, or leave it out")
+	case convert(v, &b.Ceiling, parseBudget) && b.Ceiling < b.USD:
+		v.errorf("is below the budget of $%s, which counts towards it; raise it", b.USD)
+	}
 }
 
 func parseBudget(s string) (meter.USD, error) {

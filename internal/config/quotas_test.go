@@ -13,19 +13,25 @@ teams:
   a: {keys: [a], limits: {requests_per_minute: 600, tokens_per_minute: 2_000_000, concurrency: 50}, budget: {usd: 5_000, per: month}}
   b: {keys: [b], budget: {usd: 0.25, per: Week, alerts: [90%, 0.25, 90%], strict: true}}
   c: {keys: [c], budget: {usd: 0, per: day, alerts: []}}
-  d: {keys: [d], limits: {}}`+pricedModel)
-	assertEqual(t, "warnings", c.Warnings, nil)
+  d: {keys: [d], limits: {}}
+  e: {keys: [e], budget: {usd: 10, per: day, when_spent: downshift}}
+  f: {keys: [f], budget: {usd: 10, per: day, when_spent: downshift, ceiling_usd: 12}}`+pricedModel)
+	assertEqual(t, "warnings, that e and f can't downshift", len(c.Warnings), 2)
+	assertEqual(t, "the default ceiling", c.Teams[4].Budget.Ceiling, 20e9)
+	assertEqual(t, "a ceiling that is set", c.Teams[5].Budget.Ceiling, 12e9)
 	assertEqual(t, "limits", c.Teams[0].Limits, TeamLimits{600, 2e6, 50})
-	assertEqual(t, "a", *c.Teams[0].Budget, Budget{5000e9, PerMonth, SpentRefuse, []float64{0.5, 0.8, 1}, false})
-	assertEqual(t, "b", *c.Teams[1].Budget, Budget{0.25e9, PerWeek, SpentRefuse, []float64{0.25, 0.9}, true})
+	assertEqual(t, "a", *c.Teams[0].Budget, Budget{5000e9, PerMonth, SpentRefuse, []float64{0.5, 0.8, 1}, false, 0})
+	assertEqual(t, "b", *c.Teams[1].Budget, Budget{0.25e9, PerWeek, SpentRefuse, []float64{0.25, 0.9}, true, 0})
 	assertEqual(t, "c", *c.Teams[2].Budget, Budget{Per: PerDay, WhenSpent: SpentRefuse})
 	assertEqual(t, "d has a quota", c.Teams[3].HasQuota(), false)
 }
 
 func TestMistakesInQuotas(t *testing.T) {
 	for settings, want := range map[string]string{
-		"limits: {concurrency: 0}":                     "teams.a.limits.concurrency is too small",
-		"limits: {request_per_minute: 1}":              `did you mean "requests_per_minute"?`,
+		"limits: {concurrency: 0}":                                          "teams.a.limits.concurrency is too small",
+		"limits: {request_per_minute: 1}":                                   `did you mean "requests_per_minute"?`,
+		"budget: {usd: 1, per: day, ceiling_usd: 2}":                        "ceiling_usd bounds only downshifted requests",
+		"budget: {usd: 2, per: day, when_spent: downshift, ceiling_usd: 1}": "ceiling_usd is below the budget of $2",
 		"budget: 100":                                  "teams.a.budget is not a whole budget",
 		"budget: {per: day}":                           "teams.a.budget has no usd",
 		"budget: {usd: 1}":                             "teams.a.budget has no per",

@@ -147,6 +147,9 @@ func await(done <-chan struct{}, patience time.Duration) {
 	}
 }
 
+// Line is [policy.Account.Line]. Each gateway has its own.
+func (a *Account) Line() *policy.Line { return a.branch.Line() }
+
 // Renew is [policy.Account.Renew].
 func (a *Account) Renew(id string, expires time.Time) {
 	a.mu.Lock()

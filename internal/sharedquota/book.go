@@ -18,7 +18,6 @@ func RecentFrom(now time.Time) time.Time { return now.Add(-2 * policy.Slot).Trun
 //
 //	count LEDGER                       a ledger's latest count; the later one wins
 //	tally LEDGER REPRICINGS SLOT RUN   what one run of a gateway has charged in a slot; the greater wins
-//	dearest                            the cost of one request; the greater wins
 //
 // So copies can be merged in any order, any number of times. A count lacks what
 // is still in journals, and the tallies what Redis has lost, so for each recent
@@ -83,8 +82,8 @@ func (b *book) hear(all entries) {
 }
 
 // own returns what this run has charged.
-func (b *book) own(dearest money.USD) entries {
-	own := entries{"dearest": formatAmount(dearest)}
+func (b *book) own() entries {
+	own := entries{}
 	for slot, cost := range b.tallies {
 		own[fmt.Sprintf("tally %s %d %d %s", b.ledger, b.repricings, slot, b.run)] = formatAmount(cost)
 	}
@@ -92,10 +91,10 @@ func (b *book) own(dearest money.USD) entries {
 }
 
 // all returns everything that the gateway knows.
-func (b *book) all(dearest money.USD) entries {
+func (b *book) all() entries {
 	all := entries{}
 	maps.Copy(all, b.heard)
-	maps.Copy(all, b.own(max(dearest, parseAmount(b.heard["dearest"]))))
+	maps.Copy(all, b.own())
 	if field := "count " + b.ledger; takenAt(b.count) > takenAt(all[field]) {
 		all[field] = b.count
 	}

@@ -80,9 +80,9 @@ func (a *Account) composeLocked(e *exchange) {
 	if m.Budget != nil {
 		e.keys = append(e.keys, fmt.Sprintf("%s:%s:%d-%d", a.key, a.keeper.books, e.period.Start.Unix(), e.period.End.Unix()))
 		if m.Compare {
-			m.Budget.Entries = a.book.all(report.Dearest)
+			m.Budget.Entries = a.book.all()
 		} else if report.Spent > 0 {
-			m.Budget.Entries = a.book.own(report.Dearest)
+			m.Budget.Entries = a.book.own()
 		}
 	}
 	e.pleas = slices.DeleteFunc(e.pleas, func(p *plea) bool { return p.decided })
@@ -145,8 +145,8 @@ func (a *Account) takeReplyLocked(now time.Time, e *exchange, r *reply, took tim
 	}
 	a.branch.Follow(now, r.totals(e.period))
 	for i, p := range e.pleas {
-		if ruling := r.Rulings[i]; !p.decided && ruling.Cause == policy.Granted {
-			a.branch.Accept(now, &p.bid, policy.Award{Cost: roundedUSD(ruling.Cost), RequestFills: r.Requests.Fills, TokenFills: r.Tokens.Fills})
+		if !p.decided && r.Rulings[i].Cause == policy.Granted {
+			a.branch.Accept(now, &p.bid, policy.Fills{Requests: r.Requests.Fills, Tokens: r.Tokens.Fills})
 		}
 	}
 	standing := a.branch.Standing(now)

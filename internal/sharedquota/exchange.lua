@@ -7,7 +7,7 @@ local m = cjson.decode(ARGV[1])
 local SECOND, MINUTE = 1e6, 6e7
 local LEASE = 5 * SECOND -- of a gateway's holds
 local QUIET = 3 * SECOND -- after which nothing that was spent is still on its way
-local GRANTED, REQUESTS, TOKENS, OPEN, HELD, SPENT = 0, 1, 2, 3, 4, 5
+local GRANTED, REQUESTS, TOKENS, OPEN, HELD, SPENT, TAKEN = 0, 1, 2, 3, 4, 5, 6
 
 local now = m.Now
 if not now then
@@ -47,14 +47,24 @@ if not m.Whole and (heard ~= m.Number - 1 or budget and not book.running) then
   return redis.error_reply('FORGOTTEN earlier messages are missing')
 end
 
-local othersOpen, othersHeld = 0, 0
+-- A run's field has the number and time of its last message, its load, and its
+-- longest answer. Releases read as much as they know, so new parts go at the end.
+local OPEN_NOW, HELD_COST, OVERDRAFTS, SLACK_COST, GROWTH_TOKENS, GROWTH_COST, LONGEST = 1, 2, 3, 5, 6, 7, 8
+local function partOf(run, part)
+  local at = 8 * (part + 1)
+  return #run > at and struct.unpack('<d', run, at + 1) or 0
+end
+
+local own, others, othersLongest = m.Load, {}, 0
+for i = 1, #own do others[i] = 0 end
 for field, value in pairs(account) do
   if field ~= runField and field:sub(1, 4) == 'run ' then
-    local _, renewed, open, held = numbers(value)
+    local _, renewed = numbers(value)
     if math.abs(now - renewed) > LEASE then
       redis.call('HDEL', accountKey, field)
     else
-      othersOpen, othersHeld = othersOpen + open, othersHeld + held
+      for i = 1, #own do others[i] = others[i] + partOf(value, i) end
+      othersLongest = math.max(othersLongest, partOf(value, LONGEST))
     end
   end
 end
@@ -126,7 +136,7 @@ end
 
 -- The running total takes each cost at once. The book can lag behind it, so it
 -- may lower that total only when spending has paused or prices have changed.
-local spent, dearest = NOTHING, 0
+local spent = NOTHING
 if budget then
   local grew, repricings = 0, 0
   if book.running then
@@ -140,65 +150,71 @@ if budget then
     if minus(total, spent) > 0 or math.abs(now - grew) > QUIET or repricingsNow ~= repricings then spent = total end
     repricings = repricingsNow
   end
-  dearest = tonumber(book.dearest or 0)
   redis.call('HSET', bookKey, 'running', packed(spent[1], spent[2], grew, repricings))
   if m.Compare then redis.call('EXPIRE', bookKey, budget.KeepFor) end
 end
 
-local open, held = m.Open, m.Held
+local function all(part) return own[part] + others[part] end
 
-local function quote(bid)
-  if not budget then return 0, GRANTED end
-  local whole = usd(budget.USD)
-  local left = minus(whole, spent)
-  local free = left - (othersHeld + held - bid.Own)
-  if free <= 0 and bid.Overdraft then return 0, GRANTED end
-  if left <= 0 then return 0, SPENT end
-  if free <= 0 and bid.Worst > 0 then return 0, HELD end
-  if not budget.Strict and math.floor(free / 4) >= bid.Worst then
-    return math.min(bid.Worst, math.max(bid.Likely, 2 * dearest)), GRANTED
+local function judgeByBudget(bid)
+  if not budget then return GRANTED end
+  local left = minus(usd(bid.Downshifted and budget.Ceiling or budget.USD), spent)
+  if left <= 0 then return SPENT end
+  local room, more = left - all(HELD_COST), bid.Change[HELD_COST]
+  if not bid.Again then
+    room = room - math.min(all(GROWTH_COST), math.floor(math.max(room + all(SLACK_COST), 0) / 2))
   end
-  return math.min(bid.Worst, minus(whole, NOTHING)), GRANTED
+  if bid.Cost == 0 or more <= room or bid.Overdraft and room + bid.Cost - more > 0 then return GRANTED end
+  return HELD
 end
 
 local function untilOneEnds()
   if m.UsualTime == 0 then return 1e3 end
-  return math.min(math.max(m.UsualTime / math.max(othersOpen + open, 1), 100), 6e4)
+  return math.min(math.max(m.UsualTime / math.max(all(OPEN_NOW), 1), 100), 6e4)
 end
 
 local function judge(bid)
-  local cost, cause = quote(bid)
-  local wait = cause == HELD and untilOneEnds() or 0
-  local function consider(other, otherWait)
-    if otherWait > wait then cause, wait = other, otherWait end
+  if bid.Covered then return GRANTED, 0 end
+  local cause = judgeByBudget(bid)
+  if cause == SPENT then return cause, 0 end
+  if cause == GRANTED and bid.Change[OVERDRAFTS] > 0 and all(OVERDRAFTS) > 0 then cause = TAKEN end
+  local wait = cause == GRANTED and 0 or untilOneEnds()
+  if not bid.Again or bid.Tokens > 0 then
+    local kept = bid.Again and 0 or math.min(all(GROWTH_TOKENS), math.floor(tokens.size / 4))
+    local tokenWait = waitFor(tokens, bid.Tokens + kept)
+    if tokenWait > wait then cause, wait = TOKENS, tokenWait end
   end
-  if cause ~= GRANTED and bid.Covers then
-    cost, cause, wait = math.min(bid.Own, bid.Worst), GRANTED, 0
-  elseif cause ~= SPENT and not bid.Again then
-    consider(REQUESTS, waitFor(requests, 1))
-    consider(TOKENS, waitFor(tokens, bid.Tokens))
-    if m.Concurrency > 0 and othersOpen + open >= m.Concurrency then consider(OPEN, untilOneEnds()) end
+  if not bid.Again then
+    local requestWait = waitFor(requests, 1)
+    if requestWait > 0 then return REQUESTS, math.max(wait, requestWait) end
+    if m.Concurrency > 0 and all(OPEN_NOW) >= m.Concurrency then return OPEN, math.max(wait, untilOneEnds()) end
   end
-  if cause == GRANTED then
-    held = held + cost - bid.Own
-    if not bid.Again then
-      open, requests.level, tokens.level = open + 1, requests.level - 1, tokens.level - bid.Tokens
-    end
-  end
-  return {Cause = cause, Wait = wait, Cost = text(cost)}
+  return cause, wait
 end
 
-local reply = {Spent = digitsOf(spent), OthersOpen = othersOpen, OthersHeld = text(othersHeld)}
+local function rule(bid)
+  local cause, wait = judge(bid)
+  if cause == GRANTED then
+    for i, change in ipairs(bid.Change) do own[i] = own[i] + change end
+    tokens.level = tokens.level - bid.Tokens
+    if not bid.Again then requests.level = requests.level - 1 end
+  end
+  return {Cause = cause, Wait = wait}
+end
+
+local reply = {Spent = digitsOf(spent), Others = {}, OthersLongest = othersLongest}
+for i, part in ipairs(others) do reply.Others[i] = text(part) end
 if m.Bids then
   reply.Rulings = {}
-  for i, bid in ipairs(m.Bids) do reply.Rulings[i] = judge(bid) end
+  for i, bid in ipairs(m.Bids) do reply.Rulings[i] = rule(bid) end
 end
 if budget and m.Compare then
   book.running = nil
   reply.Book = book
 end
 
-local changes = {runField, packed(m.Number, now, open, held)}
+own[LONGEST] = m.Longest
+local changes = {runField, struct.pack('<dd' .. string.rep('d', #own), m.Number, now, unpack(own))}
 for _, b in ipairs({requests, tokens}) do
   if b.size > 0 then
     table.insert(changes, b.name)

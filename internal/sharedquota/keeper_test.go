@@ -35,7 +35,7 @@ func TestGatewaysAgreeWithASharedLedger(t *testing.T) {
 		return a
 	}
 	hold := func(a *Account, id string) {
-		a.Hold(now(), policy.Claim{ID: id, Worst: 100, Likely: 100, Expires: now().Add(time.Hour)})
+		a.Hold(now(), policy.Claim{ID: id, Hold: policy.Amount{Cost: 100}, Expires: now().Add(time.Hour)})
 	}
 	spend := func(a *Account, cost money.USD) {
 		hold(a, "paid")

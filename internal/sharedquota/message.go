@@ -2,6 +2,7 @@ package sharedquota
 
 import (
 	_ "embed"
+	"encoding/json"
 	"math"
 	"time"
 
@@ -27,12 +28,13 @@ type message struct {
 	// does that, and relies on no earlier one.
 	Compare, Whole bool
 
-	Requests, Tokens  bucketMessage
-	Concurrency, Open int
-	Held              int64
-	UsualTime         float64        // milliseconds
-	Budget            *budgetMessage `json:",omitempty"`
-	Bids              []bidMessage   `json:",omitempty"`
+	Requests, Tokens bucketMessage
+	Concurrency      int
+	Load             loadMessage
+	Longest          float64
+	UsualTime        float64        // milliseconds
+	Budget           *budgetMessage `json:",omitempty"`
+	Bids             []bidMessage   `json:",omitempty"`
 }
 
 type bucketMessage struct {
@@ -42,16 +44,42 @@ type bucketMessage struct {
 }
 
 type budgetMessage struct {
-	USD     int64 `json:",string"`
-	Spent   int64 `json:",string"` // since the last message
-	Strict  bool
+	USD     int64   `json:",string"`
+	Spent   int64   `json:",string"` // since the last message
+	Ceiling int64   `json:",string"`
 	KeepFor int64   // seconds
 	Entries entries `json:",omitempty"`
 }
 
+// loadMessage is a [policy.Load], in the order in which exchange.lua stores it.
+type loadMessage [7]float64
+
+func loadMessageOf(l policy.Load) loadMessage {
+	return loadMessage{
+		float64(l.Open), float64(l.Held), float64(l.Overdrafts),
+		float64(l.Slack.Tokens), float64(l.Slack.Cost), float64(l.Growth.Tokens), float64(l.Growth.Cost),
+	}
+}
+
+// loadReply is a loadMessage as text, since Redis rounds the numbers that it encodes.
+type loadReply [len(loadMessage{})]json.Number
+
+func (r *loadReply) load() policy.Load {
+	number := func(i int) int64 {
+		n, _ := r[i].Float64() // the script has formatted it
+		return int64(min(n, math.MaxInt64/4))
+	}
+	return policy.Load{
+		Open: int(number(0)), Held: money.USD(number(1)), Overdrafts: int(number(2)),
+		Slack:  policy.Amount{Tokens: number(3), Cost: money.USD(number(4))},
+		Growth: policy.Amount{Tokens: number(5), Cost: money.USD(number(6))},
+	}
+}
+
 type bidMessage struct {
-	Tokens, Worst, Likely, Own int64
-	Again, Covers, Overdraft   bool
+	Tokens, Cost                           int64
+	Change                                 loadMessage
+	Again, Covered, Overdraft, Downshifted bool
 }
 
 type reply struct {
@@ -59,45 +87,45 @@ type reply struct {
 		Left  float64 `json:",string"`
 		Fills uint64
 	}
-	OthersOpen int
-	OthersHeld float64 `json:",string"`
-	Spent      string
-	Rulings    []ruling // one for each bid
-	Book       entries
+	Others        loadReply
+	OthersLongest float64
+	Spent         string
+	Rulings       []ruling // one for each bid
+	Book          entries
 }
 
 type ruling struct {
 	Cause policy.Cause
 	Wait  float64 // milliseconds
-	Cost  float64 `json:",string"`
 }
 
 func messageOf(now time.Time, r *policy.Report) message {
 	m := message{
 		Requests:    bucketMessage{r.Limits.RequestsPerMinute, r.RequestsLeft, r.Requests},
 		Tokens:      bucketMessage{r.Limits.TokensPerMinute, r.TokensLeft, r.Tokens},
-		Concurrency: r.Limits.Concurrency, Open: r.Open, Held: int64(r.Held),
+		Concurrency: r.Limits.Concurrency, Load: loadMessageOf(r.Load), Longest: r.Longest,
 		UsualTime: float64(r.UsualTime) / float64(time.Millisecond),
 	}
 	if r.Terms != nil {
 		keepFor := r.Period.End.Sub(now) + time.Hour
-		m.Budget = &budgetMessage{USD: int64(r.Terms.USD), Spent: int64(r.Spent), Strict: r.Terms.Strict, KeepFor: int64(keepFor.Seconds())}
+		m.Budget = &budgetMessage{
+			USD: int64(r.Terms.USD), Ceiling: int64(max(r.Terms.Ceiling, r.Terms.USD)),
+			Spent: int64(r.Spent), KeepFor: int64(keepFor.Seconds()),
+		}
 	}
 	return m
 }
 
 func bidMessageOf(b *policy.Bid) bidMessage {
 	return bidMessage{
-		Tokens: b.Tokens, Worst: int64(b.Worst), Likely: int64(b.Likely), Own: int64(b.Own),
-		Again: b.Again, Covers: b.Covers, Overdraft: b.Overdraft,
+		Tokens: b.Tokens, Cost: int64(b.Hold.Cost), Change: loadMessageOf(b.Change),
+		Again: b.Again, Covered: b.Covered, Overdraft: b.Overdraft, Downshifted: b.Downshifted,
 	}
 }
 
 func (r *reply) totals(period policy.Period) policy.Totals {
 	return policy.Totals{
 		Period: period, Requests: policy.Bucket(r.Requests), Tokens: policy.Bucket(r.Tokens),
-		OthersOpen: r.OthersOpen, OthersHeld: roundedUSD(r.OthersHeld), Spent: parseAmount(r.Spent),
+		Others: r.Others.load(), OthersLongest: r.OthersLongest, Spent: parseAmount(r.Spent),
 	}
 }
-
-func roundedUSD(amount float64) money.USD { return money.USD(min(amount, math.MaxInt64/4)) }

@@ -10,23 +10,29 @@ type Field uint8
 const (
 	noField Field = iota
 	FieldBackground
+	FieldBestOf
 	FieldCacheSalt
 	FieldChatTemplateKwargs
 	FieldContinueFinalMessage
 	FieldConversation
 	FieldDocuments
+	FieldIncludeReasoning
 	FieldInput
 	FieldInstructions
 	FieldMaxCompletionTokens
 	FieldMaxOutputTokens
 	FieldMaxTokens
 	FieldMessages
+	FieldMinTokens
 	FieldModel
 	FieldN
+	FieldNCmpl
+	FieldNPredict
 	FieldPreviousResponseID
 	FieldPriority
 	FieldPrompt
 	FieldQuery
+	FieldReasoning
 	FieldReasoningEffort
 	FieldRequestID
 	FieldSafetyIdentifier
@@ -35,6 +41,7 @@ const (
 	FieldStream
 	FieldStreamOptions
 	FieldSystem
+	FieldThinking
 	FieldTools
 	FieldUser
 	fieldCount
@@ -42,23 +49,29 @@ const (
 
 var fieldNames = [fieldCount]string{
 	FieldBackground:           "background",
+	FieldBestOf:               "best_of",
 	FieldCacheSalt:            "cache_salt",
 	FieldChatTemplateKwargs:   "chat_template_kwargs",
 	FieldContinueFinalMessage: "continue_final_message",
 	FieldConversation:         "conversation",
 	FieldDocuments:            "documents",
+	FieldIncludeReasoning:     "include_reasoning",
 	FieldInput:                "input",
 	FieldInstructions:         "instructions",
 	FieldMaxCompletionTokens:  "max_completion_tokens",
 	FieldMaxOutputTokens:      "max_output_tokens",
 	FieldMaxTokens:            "max_tokens",
 	FieldMessages:             "messages",
+	FieldMinTokens:            "min_tokens",
 	FieldModel:                "model",
 	FieldN:                    "n",
+	FieldNCmpl:                "n_cmpl",
+	FieldNPredict:             "n_predict",
 	FieldPreviousResponseID:   "previous_response_id",
 	FieldPriority:             "priority",
 	FieldPrompt:               "prompt",
 	FieldQuery:                "query",
+	FieldReasoning:            "reasoning",
 	FieldReasoningEffort:      "reasoning_effort",
 	FieldRequestID:            "request_id",
 	FieldSafetyIdentifier:     "safety_identifier",
@@ -67,6 +80,7 @@ var fieldNames = [fieldCount]string{
 	FieldStream:               "stream",
 	FieldStreamOptions:        "stream_options",
 	FieldSystem:               "system",
+	FieldThinking:             "thinking",
 	FieldTools:                "tools",
 	FieldUser:                 "user",
 }

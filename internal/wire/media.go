@@ -9,11 +9,13 @@ import (
 // mediaTally is the images, sounds and files found in some JSON.
 type mediaTally struct {
 	count int
+	long  int // of those, the ones that are not pictures
 	bytes int // of the JSON that the model does not read as text
 }
 
 func (t *mediaTally) add(other mediaTally) {
 	t.count += other.count
+	t.long += other.long
 	t.bytes += other.bytes
 }
 
@@ -45,9 +47,10 @@ func scanMedia(s *jsonscan.Scanner) (tally mediaTally) {
 
 // mediaFinder looks through the members of one part or message, which come in any order.
 type mediaFinder struct {
-	kind    []byte // its type
-	isMedia bool
-	found   mediaTally
+	kind      []byte // its type
+	isMedia   bool
+	isPicture bool
+	found     mediaTally
 	// payloadBytes is in members that are media or text according to the type.
 	payloadBytes int
 }
@@ -59,11 +62,11 @@ func (f *mediaFinder) scanMember(key []byte, s *jsonscan.Scanner) {
 	switch string(key) {
 	case "image_url", "video_url", "audio_url", "file_url", "file_id", "input_audio",
 		"image", "video", "audio", "image_embeds", "audio_embeds":
-		f.isMedia = true
+		f.isMedia, f.isPicture = true, f.isPicture || bytes.HasPrefix(key, []byte("image"))
 		f.found.bytes += s.Span().Len()
 	case "images":
 		for images := s.Array(); images.Next(); {
-			f.found.add(mediaTally{1, s.Span().Len()})
+			f.found.add(mediaTally{count: 1, bytes: s.Span().Len()})
 		}
 	case "file_data":
 		f.addFile(s.Value())
@@ -139,6 +142,9 @@ func (f *mediaFinder) tally() mediaTally {
 	}
 	if isMedia {
 		tally.count++
+		if !f.isPicture && !bytes.Contains(f.kind, []byte("image")) && string(f.kind) != "computer_screenshot" {
+			tally.long++
+		}
 	}
 	return tally
 }

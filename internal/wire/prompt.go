@@ -56,6 +56,7 @@ type Message struct {
 	// Media counts the images, sounds and files in the message, and mediaBytes the
 	// room they take, which says little about their tokens.
 	Media, mediaBytes int
+	longMedia         int // of Media, those that are not pictures
 
 	at  jsonscan.Span // of the content, in the body
 	end int           // of the message in the body, if it is an object in a list
@@ -76,6 +77,11 @@ func (p *Prompt) Size() (textBytes, media int) {
 		textBytes += len(p.Tools[i].Text)
 	}
 	return textBytes + len(p.Appended), media
+}
+
+// HasLongMedia reports whether the prompt has a file, a sound or a video, which can be any number of tokens.
+func (p *Prompt) HasLongMedia() bool {
+	return slices.ContainsFunc(p.Messages, func(m Message) bool { return m.longMedia > 0 })
 }
 
 // Texts returns how many texts the prompt lists, each of which is worked on by itself. It is at least 1.
@@ -200,12 +206,13 @@ func roleNamed(name []byte) Role {
 func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
 	start := s.Pos()
 	media := scanMedia(s)
-	m.Media, m.mediaBytes = media.count, media.bytes
+	m.Media, m.longMedia, m.mediaBytes = media.count, media.long, media.bytes
 	m.at = jsonscan.Span{Start: start, End: s.Pos()}
 	m.Content = m.at.In(body)
 }
 
 func (m *Message) addMedia(media mediaTally) {
 	m.Media += media.count
+	m.longMedia += media.long
 	m.mediaBytes += media.bytes
 }
