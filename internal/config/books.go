@@ -22,6 +22,9 @@ func readBooks(top *section, c *Config) {
 	readClasses(top.key("classes"), c.Classes)
 	c.Qualified, c.Models = readDefinition(top.key("qualified")), readPricedModels(top)
 	readBookBackends(top, c.Models)
+	for _, m := range c.Models {
+		m.Standardize = Standardize{} // it is not read, and the default must not pass for the file's
+	}
 	c.bookPrices = pricesOf(c.Models)
 	for _, e := range top.key("teams").entries() {
 		c.Teams = append(c.Teams, &Team{Name: e.name})

@@ -84,22 +84,23 @@ func (a adviser) remedyFor(g *ledger.Group) remedy {
 		return byCause
 	}
 	settings, known := a.settings(g.Labels[ledger.Team], g.Labels[ledger.Model])
-	acts := !known || line.ActsUnder(settings)
-	switch {
-	case known && settings.Mode == config.StandardizeOff:
-		return standardizeOn
-	case known && line.HasRuleIn(settings):
-		return alreadyMoved
-	case line.State == cache.Seen || !acts:
-		return addRule
-	case line.State != cache.On:
-		return switchRuleOn
-	case !g.Start.Before(settled(line)):
-		return changeThePrompt
-	case !known:
+	switch on := line.State == cache.On; {
+	case !known && on:
 		return movedIfAuto
+	case !known:
+		return addRule // which acts in more modes than a learned one
+	case settings.Mode == config.StandardizeOff:
+		return standardizeOn
+	case line.HasRuleIn(settings):
+		return alreadyMoved
+	case line.State == cache.Seen || !line.ActsUnder(settings):
+		return addRule
+	case !on:
+		return switchRuleOn
+	case g.Start.Before(settled(line)):
+		return alreadyMoved
 	}
-	return alreadyMoved
+	return changeThePrompt
 }
 
 func (a adviser) settings(team, model string) (settings config.Standardize, known bool) {
@@ -145,7 +146,7 @@ func suggestion(cause cache.Cause, all []*advice) string {
 	case alreadyMoved:
 		return fmt.Sprintf("Nothing to do: a rule now takes care of the line '%s'.", best.line.Pattern.Regexp())
 	case movedIfAuto:
-		return "Nothing to do while the mode is auto, which now moves the line. In another mode it takes the rule " + rules[0]
+		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + cache.SuggestRules(rules)
 	case switchRuleOn:
 		return fmt.Sprintf("Switch on the learned rule %s, which moves the line '%s'.", best.line.ID, best.line.Pattern.Regexp())
 	case addRule:
