@@ -45,13 +45,14 @@ type Journal struct {
 
 	// pen is a lock whose wait can time out. Sending takes it, and only its
 	// holder writes to the disk.
-	pen        chan struct{}
-	lastNumber uint64 // of a segment; guarded by pen
+	pen chan struct{}
 
 	readBuffer []byte // Drain's own
 
 	mu         sync.Mutex // never held during I/O
 	segments   []*segment // oldest first; only the last can be unsealed
+	newest     uint64     // the number of the last segment that was begun
+	keptFrom   *Position  // of drained records; nil keeps none
 	held       heldLines
 	gathering  *group    // that a record joins; nil if it is to start one
 	decoded    int       // records that segments have in memory
@@ -100,7 +101,7 @@ func openJournal(dir string, log *slog.Logger, createFile func(string) (segmentF
 		if err := seg.measure(); err != nil {
 			return nil, fmt.Errorf("open journal: %w", err)
 		}
-		j.lastNumber = seg.number
+		j.newest = seg.number
 	}
 	var life context.Context
 	life, j.stop = context.WithCancel(context.Background())
@@ -148,18 +149,18 @@ func (j *Journal) write(lines []byte, records int, decoded ...*Record) bool {
 	j.mu.Lock()
 	j.writeBegan = time.Now()
 	seg := j.activeLocked()
-	j.mu.Unlock()
-
 	fresh := seg == nil
 	if fresh {
-		j.lastNumber++
-		seg = newSegment(j.dir, j.lastNumber)
+		seg = newSegment(j.dir, j.newest+1)
 	}
+	j.mu.Unlock()
+
 	err := j.writeToFile(seg, lines)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.writeBegan, j.fault = time.Time{}, err
+	j.newest = max(j.newest, seg.number)
 	if fresh && seg.file != nil {
 		j.segments = append(j.segments, seg)
 	}

@@ -88,16 +88,25 @@ func (j *Journal) drainHeld(sink Sink) error {
 
 // ReplayJournal gives the sink every intact record in the journal in dir. It
 // changes nothing there, so it is safe even if a [Journal] opens meanwhile.
-func ReplayJournal(dir string, sink Sink) error {
+func ReplayJournal(dir string, sink Sink) error { return ReplayJournalFrom(dir, Position{}, sink) }
+
+// ReplayJournalFrom is [ReplayJournal] for the records from a place on.
+func ReplayJournalFrom(dir string, from Position, sink Sink) error {
 	segments, err := findSegments(dir)
 	if err != nil {
 		return fmt.Errorf("read journal: %w", err)
 	}
 	for _, seg := range segments {
+		if seg.number < from.Segment {
+			continue
+		}
 		data, err := os.ReadFile(seg.path)
 		// A segment that has gone was drained by its Journal.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("read journal: %w", err)
+		}
+		if seg.number == from.Segment {
+			data = data[min(max(from.Offset, 0), int64(len(data))):]
 		}
 		if _, _, err := deliver(data, nil, sink); err != nil {
 			return err

@@ -92,11 +92,11 @@ func (j *Journal) abandonActive(fault error) {
 	}
 }
 
-// removeDrained deletes the closed segments that the ledger holds whole.
+// removeDrained deletes the closed segments that the ledger holds whole, unless they are to be kept.
 func (j *Journal) removeDrained() (err error) {
 	for _, seg := range j.snapshot() {
 		j.mu.Lock()
-		finished := seg.file == nil && seg.drained == seg.size
+		finished := seg.file == nil && seg.drained == seg.size && (j.keptFrom == nil || !Position{seg.number, seg.size}.after(*j.keptFrom))
 		j.mu.Unlock()
 		if !finished {
 			continue

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -27,7 +28,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 	if err := errors.Join(err, observe.CheckEnvironment()); err != nil {
 		return err
 	}
-	for _, warning := range append(cfg.Warnings, isolationWarnings(cfg, k.Probe)...) {
+	for _, warning := range slices.Concat(cfg.Warnings, observe.EnvironmentWarnings(), isolationWarnings(cfg, k.Probe)) {
 		fmt.Fprintf(c.out, "warning: %s\n", warning)
 	}
 	fmt.Fprintf(c.out, "%s is valid: %s, %s\n", k.Config, english.Plural(len(cfg.Models), "model", ""), english.Plural(len(cfg.Teams), "team", ""))

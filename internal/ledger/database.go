@@ -29,6 +29,9 @@ type dialect interface {
 	// upgrade calls migrate when nobody else can be writing.
 	upgrade(ctx context.Context, db *database, migrate func() error) error
 
+	// guardFields keeps an older release that shares the ledger from losing fields of records.
+	guardFields(ctx context.Context, db *database) error
+
 	// takeTurn makes a transaction the only one that writes, other than to the shelves and the audit log.
 	takeTurn(ctx context.Context, tx *txn) error
 	// batch runs a statement once for each row of arguments. Read is nil if it returns nothing.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/meter"
@@ -56,6 +57,13 @@ func eachGroup(ctx context.Context, tx *txn, g Grouping, visit func(*Group) erro
 	if err != nil {
 		return err
 	}
+	editions, err := laterEditions(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if slices.Contains(g.By, Tag) && slices.Max(g.By) >= firstDimensions {
+		return errTagsAndAddedDimension
+	}
 	for rest := h.readable(spanOf(g.From, g.To)); ; {
 		// Going from one bucket in use to the next skips empty periods.
 		next, err := sumsTable.nextInUse(ctx, tx, bucketStart(rest.from))
@@ -71,6 +79,7 @@ func eachGroup(ctx context.Context, tx *txn, g Grouping, visit func(*Group) erro
 			}
 		}
 		sum := newSummation(tx, g)
+		sum.editions = editions
 		if err := sum.addSpan(ctx, period); err != nil {
 			return err
 		}
@@ -85,9 +94,10 @@ func eachGroup(ctx context.Context, tx *txn, g Grouping, visit func(*Group) erro
 // also in those without, until each takes them out.
 type summation struct {
 	*pile
-	tx      *txn
-	kept    [dimensionCount]uint32 // all ones for a dimension that is grouped by
-	tagName uint32
+	tx       *txn
+	kept     [dimensionCount]uint32 // all ones for a dimension that is grouped by
+	tagName  uint32
+	editions []slotTable // the later ones
 
 	team, model uint32 // of the filter
 }
@@ -165,6 +175,7 @@ func (s *summation) addSpan(ctx context.Context, all span) error {
 		sumsTable.read(ctx, s.tx, whole, s.tagName != 0, func(row packed) error {
 			return errors.Join(s.unpack(row.main, s.place), s.unpack(row.detail, s.place))
 		}),
+		s.addEditions(ctx, whole),
 		s.addRecords(ctx, span{whole.to, all.to}),
 	)
 }

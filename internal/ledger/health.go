@@ -59,6 +59,9 @@ func (s *Store) Health() Health {
 	if s.foldErr != nil {
 		h.Problems = append(h.Problems, "reports are slowing, as their sums can't be merged: "+s.foldErr.Error())
 	}
+	if s.noteErr != nil {
+		h.Problems = append(h.Problems, "teams' spending can't be noted in the data directory: "+s.noteErr.Error())
+	}
 	if s.pruneErr != nil {
 		h.Problems = append(h.Problems, "old records can't be removed: "+s.pruneErr.Error())
 	}

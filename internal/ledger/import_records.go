@@ -13,7 +13,7 @@ import (
 // Imported counts the records of an import.
 type Imported struct {
 	Added  int
-	TooOld int // retention has removed their period's records, so a repeat could not be told
+	TooOld int // retention removed their period's records too long ago for a repeat to be told
 }
 
 // ImportRecords adds the records and outcomes that the ledger lacks, given as

@@ -7,7 +7,7 @@ import (
 )
 
 // Dimension is a field of the record that sums can be grouped by. The order of
-// the dimensions is part of the stored format.
+// the dimensions is part of the stored format: a new one goes last, and makes a new edition.
 type Dimension int
 
 // The dimensions.

@@ -141,6 +141,11 @@ func (m *mover) copyClosedPeriod(ctx context.Context) error {
 			},
 			func() error { return tasks.write(ctx) },
 			func() error { return tasks.sums.write(ctx, tx) },
+			func() error {
+				// These sums come without their records' ids, so a record of their time can no longer be told from a repeat.
+				_, err := tx.ExecContext(ctx, `DELETE FROM timelines WHERE kind = $1 AND start < $2`, removals.kind, horizon)
+				return err
+			},
 			func() error { return closeBefore(ctx, tx, h, horizon) },
 		} {
 			if err := step(); err != nil {
@@ -166,7 +171,7 @@ func closeBefore(ctx context.Context, tx *txn, h *history, horizon int64) error 
 	return h.save(ctx, tx)
 }
 
-// copySlots copies whole days as they are, and the rest up to cut as loose rows.
+// copySlots copies whole days as they are, and the rest up to cut as loose rows of their editions.
 func (m *mover) copySlots(ctx context.Context, tx *txn, t slotTable, cut int64) error {
 	read := func(found cursor) ([]any, error) {
 		var width, start int64
@@ -175,6 +180,6 @@ func (m *mover) copySlots(ctx context.Context, tx *txn, t slotTable, cut int64) 
 		return p.row(width, start), err
 	}
 	return inBatches(ctx, m.from, `SELECT width, start, main, detail FROM `+t.name+` WHERE start < $1
-		UNION ALL SELECT 0, start, main, detail FROM `+t.name+` WHERE width IN (0, $2) AND start >= $1 AND start < $3`,
-		read, func(rows [][]any) error { return t.insert(ctx, tx, rows) }, floorTo(cut, t.widths[len(t.widths)-1]), t.widths[0], cut)
+		UNION ALL SELECT width - width % $4, start, main, detail FROM `+t.name+` WHERE width % $4 IN (0, $2) AND start >= $1 AND start < $3`,
+		read, func(rows [][]any) error { return t.insert(ctx, tx, rows) }, floorTo(cut, t.widths[len(t.widths)-1]), t.widths[0], cut, editionStep)
 }

@@ -20,7 +20,7 @@ func (m *mover) copyRest(ctx context.Context) error {
 	}{
 		{1, `SELECT backend FROM backends_reporting_hits`, insertReporter},
 		{8, `SELECT time, id, kind, actor, model, team, class, json FROM audit`, insertEntry},
-		{5, `SELECT kind, until, start, id, json FROM timelines WHERE kind NOT IN ('` + ReplicaHours.kind + `', '` + BillLines.kind + `', '` + billStatements.kind + `')`,
+		{5, `SELECT kind, until, start, id, json FROM timelines WHERE kind NOT IN ('` + ReplicaHours.kind + `', '` + BillLines.kind + `', '` + billStatements.kind + `', '` + removals.kind + `')`,
 			addToTimeline + `DO NOTHING`},
 	} {
 		err := inBatches(ctx, m.from, table.query, scanRow(table.columns), func(rows [][]any) error {

@@ -64,32 +64,63 @@ func (v *vector) add(other *vector) {
 	}
 }
 
-// pack writes the number of dimensions, the names, and then for each key: its
+// pack writes a row of the first edition: the number of dimensions, the names, and then for each key: its
 // ids, a bit for each sum that is not zero, and those sums.
 func (p *pile) pack() []byte {
-	b := binary.AppendUvarint(nil, uint64(dimensionCount))
-	b = binary.AppendUvarint(b, uint64(len(p.names)))
-	for _, name := range p.names {
-		b = appendSized(b, name)
-	}
+	b := p.appendNames(binary.AppendUvarint(nil, firstDimensions))
 	for key, v := range p.sums {
 		var present uint64
-		for i, n := range v {
+		for i, n := range v[:firstSums] {
 			present |= uint64(one(n != 0)) << i
 		}
 		if present == 0 {
 			continue
 		}
-		b = binary.AppendUvarint(b, uint64(key.tagName))
-		for _, id := range key.labels {
-			b = binary.AppendUvarint(b, uint64(id))
-		}
-		b = binary.AppendUvarint(b, present)
+		b = binary.AppendUvarint(key.appendIDs(b, firstDimensions), present)
 		for ; present != 0; present &= present - 1 {
 			b = binary.AppendVarint(b, v[bits.TrailingZeros64(present)])
 		}
 	}
 	return b
+}
+
+func (p *pile) appendNames(b []byte) []byte {
+	b = binary.AppendUvarint(b, uint64(len(p.names)))
+	for _, name := range p.names {
+		b = appendSized(b, name)
+	}
+	return b
+}
+
+func (key pileKey) appendIDs(b []byte, dimensions int) []byte {
+	b = binary.AppendUvarint(b, uint64(key.tagName))
+	for _, id := range key.labels[:dimensions] {
+		b = binary.AppendUvarint(b, uint64(id))
+	}
+	return b
+}
+
+// readNames returns the pile's id for each of a row's names.
+func (p *pile) readNames(u *unpacker) []uint32 {
+	names := u.number()
+	if names > uint64(len(u.rest)) {
+		*u = unpacker{damaged: true}
+		return nil
+	}
+	ids := make([]uint32, names)
+	for i := range ids {
+		ids[i] = p.id(string(u.sized()))
+	}
+	return ids
+}
+
+// id reads the number of one of a row's names, and returns its id.
+func (u *unpacker) id(ids []uint32) uint32 {
+	if i := u.number(); i < uint64(len(ids)) {
+		return ids[i]
+	}
+	*u = unpacker{damaged: true}
+	return 0
 }
 
 var errDamagedSums = errors.New("a row of the table sums is damaged")
@@ -100,30 +131,20 @@ func (p *pile) unpack(row []byte, place func(*pileKey) bool) error {
 		return nil
 	}
 	u := unpacker{rest: row}
-	dimensions, names := u.number(), u.number()
-	if dimensions > uint64(dimensionCount) || names > uint64(len(row)) {
+	dimensions := u.number()
+	if dimensions > firstDimensions {
 		return errDamagedSums
 	}
-	ids := make([]uint32, names)
-	for i := range ids {
-		ids[i] = p.id(string(u.sized()))
-	}
-	id := func() uint32 {
-		if i := u.number(); i < names {
-			return ids[i]
-		}
-		u = unpacker{damaged: true}
-		return 0
-	}
+	ids := p.readNames(&u)
 	var key pileKey
 	var refused vector
 	for len(u.rest) > 0 {
-		key = pileKey{tagName: id()}
+		key = pileKey{tagName: u.id(ids)}
 		for d := range dimensions {
-			key.labels[d] = id()
+			key.labels[d] = u.id(ids)
 		}
 		v, present := &refused, u.number()
-		if bits.Len64(present) > len(v) {
+		if bits.Len64(present) > firstSums {
 			return errDamagedSums
 		}
 		if place(&key) {

@@ -54,7 +54,7 @@ func (d postgresDialect) begin(readOnly bool) string {
 	// A writer must see what the one before it has committed. All its queries have
 	// an index, and a plan made for a new, empty partition would not use it.
 	return fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
-		SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = '%s'`, d.patience.Milliseconds(), longestPause)
+		SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = '%s'; %s`, d.patience.Milliseconds(), longestPause, keepsFields)
 }
 
 func (postgresDialect) takeTurn(ctx context.Context, tx *txn) error {

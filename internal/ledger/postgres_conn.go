@@ -19,15 +19,21 @@ const staleAfter = 100 * time.Millisecond
 // postgresConnector makes connections on which nothing waits for ever, and no text is refused.
 type postgresConnector struct {
 	driver.Connector
-	dialect  postgresDialect
-	byProbes bool
+	unprepared driver.Connector // for a pooler
+	dialect    postgresDialect
+	byProbes   bool
 }
 
 func newPostgresConnector(d postgresDialect, byProbes bool) *postgresConnector {
 	config := d.server.config.Copy()
 	config.Tracer = deadlines(d.patience + statementPatience)
 	never := func(context.Context, stdlib.ShouldPingParams) bool { return false } // its own ping has no deadline
-	return &postgresConnector{stdlib.GetConnector(*config, stdlib.OptionShouldPing(never)), d, byProbes}
+	c := &postgresConnector{Connector: stdlib.GetConnector(*config, stdlib.OptionShouldPing(never)), dialect: d, byProbes: byProbes}
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement { // unless the URL has chosen another
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	c.unprepared = stdlib.GetConnector(*config, stdlib.OptionShouldPing(never))
+	return c
 }
 
 func (c *postgresConnector) refusal() error {
@@ -41,11 +47,41 @@ func (c *postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err := c.refusal(); err != nil {
 		return nil, err
 	}
-	conn, err := c.Connector.Connect(ctx)
+	conn, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return &postgresConn{Conn: conn.(*stdlib.Conn), from: c, taken: time.Now()}, nil
+}
+
+// connect prepares no statements behind a pooler, where each transaction may run in another session.
+func (c *postgresConnector) connect(ctx context.Context) (driver.Conn, error) {
+	server := c.dialect.server
+	if server.pooled.Load() {
+		return c.unprepared.Connect(ctx)
+	}
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pooled, err := isPooled(ctx, conn.(*stdlib.Conn).Conn())
+	if err == nil && !pooled {
+		return conn, nil
+	}
+	if conn.Close(); err != nil {
+		return nil, err
+	}
+	server.pooled.Store(true)
+	return c.unprepared.Connect(ctx)
+}
+
+// isPooled goes by the process id that a connection is greeted with. A pooler makes one up, so that it can route cancellations.
+func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
+	defer cancel()
+	var session uint32
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&session)
+	return session != conn.PgConn().PID(), err
 }
 
 type postgresConn struct {

@@ -38,6 +38,7 @@ const (
 type postgresServer struct {
 	config *pgx.ConnConfig
 	absent atomic.Pointer[error] // why the last probe failed
+	pooled atomic.Bool           // a pooler stands before it
 }
 
 var errBadURL = errors.New("is not a PostgreSQL URL; write it like postgres://user:password@db:5432/sluice, with any @ / ? # or % in the password percent-encoded")
@@ -154,6 +155,10 @@ func postgresRemedy(err error) string {
 	switch postgresCode(err) {
 	case "28P01", "28000":
 		return "check the user, the password and the server's pg_hba.conf"
+	case "08P01": // PgBouncer has one code for all its errors
+		if strings.Contains(err.Error(), "authentication failed") || strings.Contains(err.Error(), "no such database") {
+			return "check the user, the password and the database against the pooler's settings"
+		}
 	case "3D000":
 		return "create the database first"
 	case "42501", "3F000":

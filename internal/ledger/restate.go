@@ -67,7 +67,11 @@ func (e Editor) Restate(ctx context.Context, what Restatement, progress func(Res
 		return err
 	}
 	defer db.Close()
-	for w := (writer{db: db}); !s.state.Done; {
+	w := writer{db: db}
+	if err := s.relabel(ctx, &w); err != nil {
+		return fmt.Errorf("restate: %w", err)
+	}
+	for !s.state.Done {
 		began := time.Now()
 		if err = transact(ctx, db, func(tx *txn) error { return s.step(ctx, tx) }); err == nil {
 			err = w.fold(ctx)
@@ -77,12 +81,46 @@ func (e Editor) Restate(ctx context.Context, what Restatement, progress func(Res
 		}
 		took := time.Since(began)
 		progress(s.state)
-		if e.site.server != nil || s.state.Done {
-			continue
+		if !s.state.Done {
+			e.giveWay(took)
 		}
-		if running, _ := gatewayRuns(e.site.dataDir); running {
-			time.Sleep(min(took, time.Second)) // SQLite's lock has no queue, so leave the gateway its turn
+	}
+	return nil
+}
+
+// giveWay leaves a running gateway its turn, since SQLite's lock has no queue.
+func (e Editor) giveWay(held time.Duration) {
+	if e.site.server != nil {
+		return
+	}
+	if running, _ := gatewayRuns(e.site.dataDir); running {
+		time.Sleep(min(held, time.Second))
+	}
+}
+
+// relabel fills in the added dimensions and sums, for each bucket of the period that has all its records.
+func (s *restater) relabel(ctx context.Context, w *writer) error {
+	for from := bucketStart(s.rest.from); edition > 0 && from < s.rest.to; from += bucketWidth {
+		began := time.Now()
+		err := transact(ctx, w.db, func(tx *txn) error {
+			h, err := loadHistory(ctx, tx)
+			if err != nil {
+				return err
+			}
+			next, err := sumsTable.nextInUse(ctx, tx, max(from, ceilTo(h.Horizon, bucketWidth)))
+			if from = next.Int64; err != nil || !next.Valid || from >= s.rest.to {
+				from = s.rest.to
+				return err
+			}
+			return relabel(ctx, tx, from)
+		})
+		if err == nil {
+			err = w.fold(ctx)
 		}
+		if err != nil {
+			return err
+		}
+		s.editor.giveWay(time.Since(began))
 	}
 	return nil
 }
@@ -138,12 +176,12 @@ func batchEnd(ctx context.Context, tx *txn, s span, records int) (end int64, err
 
 func (s *restater) restate(ctx context.Context, tx *txn, old *history, batch span) error {
 	tasks := newTaskTally(tx, old.with(batch, s.Definition), sumsTally{})
-	var repriced [][]any
+	var repriced []meter.Record
 	err := eachCall(ctx, tx, func(r *meter.Record, o *meter.Outcome) {
 		s.state.Records++
 		before := old.sumsOf(r, o)
 		if s.Prices.Reprice(r) {
-			repriced = append(repriced, []any{string(r.AppendStored(nil)), r.ID, nanos(r.Time)})
+			repriced = append(repriced, *r)
 		}
 		after := tasks.history.sumsOf(r, o)
 		tasks.replace(r, before, after)
@@ -154,7 +192,7 @@ func (s *restater) restate(ctx context.Context, tx *txn, old *history, batch spa
 	if err != nil {
 		return err
 	}
-	if err := tx.execEach(ctx, `UPDATE records SET json = $1 WHERE id = $2 AND time = $3`, repriced); err != nil {
+	if err := rewriteRecords(ctx, tx, repriced); err != nil {
 		return err
 	}
 	if err := tasks.write(ctx); err != nil {
@@ -172,8 +210,8 @@ func (s *restater) restate(ctx context.Context, tx *txn, old *history, batch spa
 }
 
 func (t sumsTally) total() (all Sums) {
-	for _, slot := range t {
-		for _, v := range slot.all.sums {
+	for _, bucket := range t {
+		for _, v := range bucket.first.all.sums {
 			all.Add(v.sums())
 		}
 	}

@@ -25,7 +25,7 @@ type retention struct {
 // Retain has records and outcomes removed once they are so old. Zero keeps them all.
 func (s *Store) Retain(keep time.Duration) { s.retention.keep.Store(int64(keep)) }
 
-// prune must follow a whole drain of the journal, since the ledger takes no record from before its horizon.
+// prune must follow a whole drain of the journal, since the ledger stores no record from before its horizon.
 func (r *retention) prune(ctx context.Context, db *database, now time.Time) error {
 	keep := time.Duration(r.keep.Load())
 	if keep == 0 || now.Before(r.next) {
@@ -64,10 +64,16 @@ func pruneOldest(ctx context.Context, tx *txn, cutoff int64) (removed bool, err 
 		if removed, err = pruneUnclaimed(ctx, tx, cutoff); removed || err != nil {
 			return removed, err
 		}
+		if removed, err = forgetRemovals(ctx, tx); removed || err != nil {
+			return removed, err
+		}
 		return false, tx.dropRecords(ctx, tx, cutoff)
 	}
 	_, err = tx.ExecContext(ctx, `DELETE FROM request_outcomes WHERE request_id IN (SELECT id FROM records WHERE time >= $1 AND time <= $2)`, h.Horizon, newest.Int64)
 	if err != nil {
+		return false, err
+	}
+	if err := noteRemoval(ctx, tx, span{h.Horizon, newest.Int64 + 1}); err != nil {
 		return false, err
 	}
 	h.Horizon = newest.Int64 + 1

@@ -10,7 +10,7 @@ import (
 
 const minuteWidth = int64(time.Minute)
 
-var serviceTable = slotTable{"service", []int64{minuteWidth, int64(time.Hour), int64(24 * time.Hour)}, mergeService}
+var serviceTable = slotTable{name: "service", widths: []int64{minuteWidth, int64(time.Hour), int64(24 * time.Hour)}, merge: mergeService}
 
 func mergeService(rows []packed) (packed, error) {
 	services := modelServices{}

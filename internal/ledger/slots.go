@@ -17,7 +17,15 @@ type slotTable struct {
 	name   string
 	widths []int64 // of the folded rows; each divides the next
 	merge  func(rows []packed) (packed, error)
+	// edition keeps these rows from the releases that can't read them. It is stored in their width.
+	edition int64
 }
+
+// editionStep is more than any width.
+const editionStep = int64(1) << 48
+
+// stored returns what the column width has for the table's rows of a width.
+func (t slotTable) stored(width int64) int64 { return t.edition*editionStep + width }
 
 // packed is a row's sums. Most reads can leave the detail on the disk.
 type packed struct{ main, detail []byte }
@@ -62,7 +70,7 @@ func (t slotTable) read(ctx context.Context, tx *txn, whole span, withDetail boo
 	}
 	for _, rows := range append(cover(whole, t.widths), slots{loose, whole}) {
 		err := eachRow(ctx, tx, func(_ int64, p packed) error { return visit(p) },
-			`SELECT start, main, `+detail+` FROM `+t.name+` WHERE width = $1 AND start >= $2 AND start < $3`, rows.width, rows.from, rows.to)
+			`SELECT start, main, `+detail+` FROM `+t.name+` WHERE width = $1 AND start >= $2 AND start < $3`, t.stored(rows.width), rows.from, rows.to)
 		if err != nil {
 			return err
 		}
@@ -111,10 +119,14 @@ func eachRow(ctx context.Context, tx *txn, visit func(start int64, p packed) err
 
 // fold folds loose rows until few are left. Reads give the same before and after.
 func (w *writer) fold(ctx context.Context) error {
-	for _, table := range []slotTable{sumsTable, serviceTable} {
+	tables := []slotTable{sumsTable, serviceTable}
+	if edition > 0 {
+		tables = append(tables, addedSumsTable(edition))
+	}
+	for _, table := range tables {
 		for {
 			var n int
-			err := w.db.QueryRowContext(ctx, `SELECT count(*) FROM (SELECT 1 FROM `+table.name+` WHERE width = 0 LIMIT $1) AS few`, foldAt).Scan(&n)
+			err := w.db.QueryRowContext(ctx, `SELECT count(*) FROM (SELECT 1 FROM `+table.name+` WHERE width = $1 LIMIT $2) AS few`, table.stored(loose), foldAt).Scan(&n)
 			if err != nil {
 				return err
 			}
@@ -130,7 +142,7 @@ func (w *writer) fold(ctx context.Context) error {
 }
 
 func (t slotTable) foldOldest(ctx context.Context, tx *txn) error {
-	pieces, err := t.take(ctx, tx, `seq IN (SELECT seq FROM `+t.name+` WHERE width = 0 ORDER BY start LIMIT $1)`, [][]any{{foldMost}})
+	pieces, err := t.take(ctx, tx, `seq IN (SELECT seq FROM `+t.name+` WHERE width = $1 ORDER BY start LIMIT $2)`, [][]any{{t.stored(loose), foldMost}})
 	for _, width := range t.widths {
 		if err == nil {
 			pieces, err = t.foldInto(ctx, tx, width, pieces)
@@ -165,7 +177,7 @@ func (t slotTable) foldInto(ctx context.Context, tx *txn, width int64, pieces ma
 	starts := slices.Sorted(maps.Keys(added))
 	var keys, rows [][]any
 	for _, slot := range starts {
-		keys = append(keys, []any{width, slot})
+		keys = append(keys, []any{t.stored(width), slot})
 	}
 	before, err := t.take(ctx, tx, `width = $1 AND start = $2`, keys)
 	if err != nil {
@@ -179,7 +191,7 @@ func (t slotTable) foldInto(ctx context.Context, tx *txn, width int64, pieces ma
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, row.row(width, slot))
+		rows = append(rows, row.row(t.stored(width), slot))
 	}
 	return added, t.insert(ctx, tx, rows)
 }

@@ -61,6 +61,9 @@ func (sqliteDialect) upgrade(ctx context.Context, db *database, migrate func() e
 	return migrate()
 }
 
+// guardFields has nothing to do, since only one gateway has the ledger.
+func (sqliteDialect) guardFields(context.Context, *database) error { return nil }
+
 // takeTurn has nothing to do, since a writer's transaction begins by locking the file.
 func (sqliteDialect) takeTurn(context.Context, *txn) error { return nil }
 

@@ -53,6 +53,7 @@ type Store struct {
 	spill     spill
 	hours     unstoredHours
 	retention retention
+	spending  spendingWatch
 	setAside  atomic.Int64  // records and outcomes, since Open
 	tooOld    atomic.Int64  // records that could not be told from repeats
 	hurry     chan struct{} // asks run not to wait for its next turn
@@ -67,6 +68,7 @@ type Store struct {
 	foldErr   error
 	spillErr  error
 	pruneErr  error
+	noteErr   error
 }
 
 // Open opens a store whose ledger is in dataDir, as [Location.Open] does.
@@ -122,6 +124,9 @@ func (l Location) Open(log *slog.Logger) (_ *Store, err error) {
 	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName), log); err != nil {
 		return nil, err
 	}
+	if err := s.takeUpCheckpoint(); err != nil {
+		log.Warn("teams' spending is known only once the ledger can be read", "error", err)
+	}
 	if err := s.hours.takeUp(dataDir); err != nil {
 		log.Warn("the replicas' hours that the last run left are lost", "error", err)
 	}
@@ -172,7 +177,7 @@ func (s *Store) run(ctx, running context.Context) {
 	defer tick.Stop()
 	supervise.Run(running, s.log, ingestTask, func() {
 		for running.Err() == nil {
-			s.ingest(ctx)
+			s.ingest(ctx, false)
 			select {
 			case <-tick.C:
 			case <-s.hurry:
@@ -180,7 +185,7 @@ func (s *Store) run(ctx, running context.Context) {
 			}
 		}
 	})
-	_ = supervise.Try(s.log, ingestTask, func() { s.ingest(ctx) }) // the journal keeps what this leaves
+	_ = supervise.Try(s.log, ingestTask, func() { s.ingest(ctx, true) }) // the journal keeps what this leaves
 	watching.Wait()
 
 	err := s.journal.Close()
@@ -190,13 +195,13 @@ func (s *Store) run(ctx, running context.Context) {
 	s.closeErr = errors.Join(err, s.hours.leave(s.site.dataDir), s.release())
 }
 
-func (s *Store) ingest(ctx context.Context) {
+func (s *Store) ingest(ctx context.Context, closing bool) {
 	if s.Shared() {
 		var done func()
 		ctx, done = s.site.server.watch(ctx, s.writer.db.DB)
 		defer done()
 	}
-	var foldErr, spillErr, pruneErr error
+	var foldErr, spillErr, pruneErr, noteErr error
 	err := s.writer.prepare(ctx)
 	if err == nil {
 		err = s.unshelved.flush(func(changes map[shelfKey]string, entries []audit.Entry) error {
@@ -211,6 +216,7 @@ func (s *Store) ingest(ctx context.Context) {
 		spillErr = s.spill.keep(waiting)
 	}
 	if err == nil {
+		noteErr = s.keepCheckpoint(ctx, closing)
 		if foldErr = s.writer.fold(ctx); isBusy(foldErr) {
 			foldErr = nil // an import has the ledger, and the next turn will do
 		}
@@ -218,11 +224,11 @@ func (s *Store) ingest(ctx context.Context) {
 		pruneErr = s.retention.prune(ctx, s.writer.db, time.Now())
 	}
 	if s.Shared() && ctx.Err() != nil {
-		err, foldErr, pruneErr = cmp.Or(s.site.server.absence(), err), nil, nil
+		err, foldErr, pruneErr, noteErr = cmp.Or(s.site.server.absence(), err), nil, nil, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ingestErr, s.foldErr, s.spillErr, s.pruneErr = err, foldErr, spillErr, pruneErr
+	s.ingestErr, s.foldErr, s.spillErr, s.pruneErr, s.noteErr = err, foldErr, spillErr, pruneErr, noteErr
 }
 
 // release closes whatever of the database has been opened, and then unlocks.

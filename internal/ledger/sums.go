@@ -52,10 +52,10 @@ type Sums struct {
 	TaskSums
 }
 
-// vector is Sums as the ledger adds and packs them. A row marks its sums in 64 bits.
+// vector is Sums as the ledger adds and packs them.
 type vector [44]int64
 
-// fields returns the sums in the order of the stored format. A new one goes last.
+// fields returns the sums in the order of the stored format. A new one goes last, and makes a new edition.
 func (s *Sums) fields() [len(vector{})]*int64 {
 	return [...]*int64{
 		&s.Requests, &s.Answers, &s.Failures, &s.Cancellations, &s.Unpriced, &s.KnownRequests, &s.Hits,

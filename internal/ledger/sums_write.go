@@ -13,7 +13,7 @@ const bucketWidth = int64(15 * time.Minute)
 
 func bucketStart(t int64) int64 { return floorTo(t, bucketWidth) }
 
-var sumsTable = slotTable{"sums", []int64{bucketWidth, int64(time.Hour), int64(24 * time.Hour)}, mergeSums}
+var sumsTable = slotTable{name: "sums", widths: []int64{bucketWidth, int64(time.Hour), int64(24 * time.Hour)}, merge: mergeSums}
 
 // slotSums has each record once in all, and once for each of its tags in tagged.
 type slotSums struct{ all, tagged *pile }
@@ -43,29 +43,49 @@ func mergeSums(rows []packed) (packed, error) {
 	return s.pack(), nil
 }
 
+// addTagged counts sums under each of a record's tags, and the first edition's labels.
+func (s slotSums) addTagged(r *meter.Record, v *vector) {
+	labels := labelsOf(r)
+	clear(labels[firstDimensions:])
+	for _, tag := range r.Tags {
+		labels[Tag] = tag.Value
+		s.tagged.at(s.tagged.key(tag.Key, &labels)).add(v)
+	}
+}
+
 // sumsTally is what a transaction adds to the sums, by the start of the bucket.
-type sumsTally map[int64]slotSums
+type sumsTally map[int64]bucketSums
+
+// bucketSums has a slot for the first edition, and one for this release's if that is a later one.
+type bucketSums struct{ first, added slotSums }
 
 // add counts sums under a record's arrival, labels and tags. Negative sums take back earlier ones.
 func (t sumsTally) add(r *meter.Record, sums Sums) {
 	start := bucketStart(nanos(r.Time))
-	slot, has := t[start]
+	bucket, has := t[start]
 	if !has {
-		slot = newSlotSums()
-		t[start] = slot
+		bucket = bucketSums{newSlotSums(), newSlotSums()}
+		t[start] = bucket
 	}
 	labels, v := labelsOf(r), sums.vector()
-	slot.all.at(slot.all.key("", &labels)).add(&v)
-	for _, tag := range r.Tags {
-		labels[Tag] = tag.Value
-		slot.tagged.at(slot.tagged.key(tag.Key, &labels)).add(&v)
+	clear(labels[firstDimensions:])
+	bucket.first.all.at(bucket.first.all.key("", &labels)).add(&v)
+	if len(r.Tags) > 0 {
+		bucket.first.addTagged(r, &v)
+	}
+	if edition > 0 {
+		bucket.added.addToEdition(r, &v)
 	}
 }
 
 func (t sumsTally) write(ctx context.Context, tx *txn) error {
 	var rows [][]any
-	for start, slot := range t {
-		rows = append(rows, slot.pack().row(loose, start))
+	added := map[int64]slotSums{}
+	for start, bucket := range t {
+		rows, added[start] = append(rows, bucket.first.pack().row(loose, start)), bucket.added
 	}
-	return sumsTable.insert(ctx, tx, rows)
+	if err := sumsTable.insert(ctx, tx, rows); err != nil {
+		return err
+	}
+	return writeAdded(ctx, tx, added)
 }

@@ -21,6 +21,9 @@ func (w *writer) prepare(ctx context.Context) error {
 		return err
 	}
 	err := w.db.migrate(ctx)
+	if err == nil {
+		err = w.db.guardFields(ctx, w.db)
+	}
 	w.migrated = err == nil
 	return err
 }
@@ -45,6 +48,9 @@ func (w *writer) store(ctx context.Context, batch recordBatch, outcomes ...meter
 		if err := insert(ctx, tx, t.wants, t.count); err != nil {
 			return err
 		}
+		if err := t.countLate(ctx, tx); err != nil {
+			return err
+		}
 		if err := t.tasks.settle(ctx, t.ids, outcomes); err != nil {
 			return err
 		}
@@ -63,27 +69,33 @@ type tally struct {
 	service   serviceTally
 	tasks     *taskTally
 	ids       idRange
+	late      []meter.Record // from before the horizon
 	took      Imported
 
 	servedElsewhere func(*meter.Record) bool
 }
 
-// wants refuses a record that may have been counted, and removed by retention since.
+// wants sets a record from before the horizon apart, since retention may have removed it after it was counted.
 func (t *tally) wants(r *meter.Record) bool {
-	tooOld := nanos(r.Time) < t.tasks.history.Horizon
-	if tooOld {
-		t.took.TooOld++
+	late := nanos(r.Time) < t.tasks.history.Horizon
+	if late {
+		t.late = append(t.late, *r)
 	}
-	return !tooOld
+	return !late
 }
 
 func (t *tally) count(r *meter.Record) {
-	t.sums.add(r, t.tasks.history.sumsOf(r, nil))
+	t.countCall(r)
 	t.ids.include(r.ID)
-	t.took.Added++
 	if r.Task != "" {
 		t.tasks.addCall(r)
 	}
+}
+
+// countCall counts all of a record that needs no stored copy of it.
+func (t *tally) countCall(r *meter.Record) {
+	t.sums.add(r, t.tasks.history.sumsOf(r, nil))
+	t.took.Added++
 	if t.servedElsewhere == nil || !t.servedElsewhere(r) {
 		t.service.count(r)
 	}

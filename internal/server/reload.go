@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -76,6 +77,11 @@ func (s *Server) publish(cfg *config.Config) {
 	s.store.PublishZone(cfg.Timezone)
 	for _, name := range cfg.Providers() {
 		ledger.Providers.Put(s.store, name, true)
+	}
+	if slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return t.Budget != nil }) {
+		s.store.TrackSpending(cfg.Timezone)
+	} else {
+		s.store.TrackSpending(nil)
 	}
 	for class, targets := range cfg.Targets() {
 		ledger.Targets.Put(s.store, class, targets)
