@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/pgtest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -55,6 +56,16 @@ func TestTheConfigurationNamesProvidersWithoutAGateway(t *testing.T) {
 	a.loadCalls(bought, streamedCall(secondOfMarch, "a", time.Second))
 	a.load("bill", plainHeader+"2026-03-02,2026-03-03,24,1,on-demand")
 	a.want(a.report("scorecard").Total, "cost_per_task_usd=2", "provider_spend_usd=3")
+}
+
+func TestABillForOtherTimesGivesNoCostPerTask(t *testing.T) {
+	t.Parallel()
+	a := newAccounts(t, "")
+	a.loadCalls(streamedCall(secondOfMarch, "a", time.Second))
+	a.load("bill", plainHeader+"2026-02-01,2026-03-01,24,48,on-demand")
+	total := a.report("scorecard").Total
+	a.want(total, "cost_per_task_usd=null", "uncosted_tasks=1")
+	wantText(t, string(total["missing"]), "task_costs")
 }
 
 // scalingFleet has one replica for two days, and two more from 8:00 to 20:00: 96 GPU hours.
@@ -209,5 +220,20 @@ func TestImportsAndRestatementsReachWebhooks(t *testing.T) {
 		if times := sent(text); times != 1 {
 			t.Errorf("%s was sent %d times, want once", text, times)
 		}
+	}
+}
+
+func TestOnlyOneOfSeveralGatewaysSendsAnImport(t *testing.T) {
+	t.Parallel()
+	receiver := gatewaytest.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	url := pgtest.Database(t)
+	settings := fmt.Sprintf("ledger: %q\nwebhooks: [{url: %q, events: [import]}]", url, receiver.URL)
+	gateways := []*gatewaytest.Gateway{startGateway(t, settings), startGateway(t, settings)}
+	exits(t, 0, "import", "bill", fileOf(t, "bill.csv", plainHeader+"2026-03-01,2026-04-01,10,1,spot\n"), "--ledger", url)
+	for _, g := range gateways {
+		g.Shutdown(t.Context())
+	}
+	if sent := receiver.Requests(); len(sent) != 1 || !strings.Contains(sent[0].Body, "Imported bill.csv") {
+		t.Errorf("the webhook got %+v", sent)
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (m *mover) copyShelves(ctx context.Context) error {
 	skipped := []string{historyKind, versionKind, identityKind}
 	if m.mark.Shelved {
-		skipped = append(skipped, BurnAlerts.kind, VolatileLines.kind)
+		skipped = append(skipped, BurnAlerts.kind, VolatileLines.kind, outbox.kind)
 	}
 	return transact(ctx, m.to.db, func(tx *txn) error {
 		if err := noteShelving(ctx, tx); err != nil {

@@ -17,6 +17,7 @@ var (
 	answersInput   = input{"answers", "no call was answered"}
 	priceInput     = input{"price", "give each model a price"}
 	tasksInput     = input{"qualified_tasks", "no task that has ended was qualified, and no facts give any"}
+	taskCostInput  = input{"task_costs", "no qualified task ran on GPUs with a bill or a price, or at a provider with a price"}
 	minutesInput   = input{"req_minutes", "no call had a latency objective, and no facts give both req_minutes and good_req_minutes"}
 	releasesInput  = input{"releases", "import a list of releases"}
 	budgetInput    = input{"budget", "set fleet.budget"}

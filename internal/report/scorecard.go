@@ -176,6 +176,7 @@ func (s *scores) missing(r *scoreRow) (m missing) {
 	m.unless(r.Committed.Known, committedInput)
 	m.unless(r.Spend.Known && r.Unpriced == 0, gpuCostInput)
 	m.unless(r.QualifiedTasks.Value > 0, tasksInput)
+	m.unless(!r.Spend.Known || r.UncostedTasks == 0 || r.UncostedTasks < r.QualifiedTasks.Value, taskCostInput)
 	m.unless(r.ReqMinutes.Value > 0 && r.GoodMinutes.Known, minutesInput)
 	m.unless(len(r.LeadDays) > 0, releasesInput)
 	m.unless(r.budget > 0 || s.req.Confined, budgetInput)
