@@ -72,7 +72,7 @@ func (b *Balance) free(downshifted bool) money.USD {
 func (b *Balance) judge(bid *Bid, room money.USD) Cause {
 	own := bid.Hold.Cost - bid.Change.Held
 	switch {
-	case b.Terms == nil:
+	case b.Terms == nil || bid.Downshifted && bid.Hold.Cost == 0: // a model that is free has no ceiling
 		return Granted
 	case b.Spent >= b.Limit(bid.Downshifted):
 		return BudgetSpent

@@ -232,7 +232,7 @@ func (n *Need) MayStartSoon(v *Verdict, ahead int) bool {
 	case BudgetHeld, OverdraftTaken:
 		// With a shared store, the hold that was in the way may have ended since the verdict.
 		if v.Open == 0 {
-			return !v.Alone
+			return !v.Alone || v.Cause == OverdraftTaken
 		}
 	case TooManyTokens:
 	default:

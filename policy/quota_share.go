@@ -41,7 +41,7 @@ func (b *Branch) Leave(now time.Time, gateways int) {
 	b.share = &share{gateways: gateways}
 	b.scaleTo(b.share.of(b.limits))
 	b.account.budget.othersShares = shares{ofBudget: b.others.Held}
-	b.setOthers(Load{})
+	b.setOthers(Load{Overdrafts: b.others.Overdrafts})
 	b.divideBudget()
 }
 
@@ -50,6 +50,7 @@ func (b *Branch) Leave(now time.Time, gateways int) {
 func (b *Branch) GiveUp() {
 	if !b.share.givenUp {
 		b.share.givenUp, b.share.divided = true, budgetBasis{}
+		b.setOthers(Load{})
 		b.divideBudget()
 	}
 }

@@ -246,6 +246,7 @@ func downshiftedRequestsStopAtTheCeiling(t testing.TB) {
 	b.refused(named(id, costing(5)), BudgetSpent)
 	b.pay(id, 50)
 	b.refused(downshifted(costing(1)), BudgetSpent)
+	b.granted(downshifted(costing(0)))
 }
 
 func aChangeOfModelSwapsTheHold(t testing.TB) {

@@ -157,7 +157,7 @@ end
 local function all(part) return own[part] + others[part] end
 
 local function judgeByBudget(bid)
-  if not budget then return GRANTED end
+  if not budget or bid.Downshifted and bid.Cost == 0 then return GRANTED end
   local left = minus(usd(bid.Downshifted and budget.Ceiling or budget.USD), spent)
   if left <= 0 then return SPENT end
   local room, more = left - all(HELD_COST), bid.Change[HELD_COST]

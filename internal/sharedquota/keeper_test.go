@@ -3,6 +3,7 @@
 package sharedquota
 
 import (
+	"encoding/binary"
 	"log/slog"
 	"sync/atomic"
 	"testing"
@@ -76,4 +77,34 @@ func TestGatewaysAgreeWithASharedLedger(t *testing.T) {
 	expect("with more on top", 40, 0)
 	count(a, 8, 1)
 	expect("at lower prices", 8, 0)
+}
+
+// The first release stores four numbers for a run: its last message, the time, its open requests and what they hold.
+func TestHoldsAreSharedWithTheFirstRelease(t *testing.T) {
+	log := slog.New(slog.DiscardHandler)
+	link, err := redislink.Open(&config.Redis{Addresses: []string{redistest.Start(t).Addr}, Timeout: time.Minute}, log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(link.Close)
+	now := time.Date(2026, 3, 11, 12, 0, 0, 0, time.UTC)
+	k := NewKeeper(link, SharedLedger, log)
+	t.Cleanup(k.Close)
+	k.Clock = func() time.Time { return now }
+	a := k.Open("a")
+	a.Configure(now, config.TeamLimits{}, &config.Budget{USD: 1000, Per: config.PerDay}, time.UTC)
+
+	theirs, _ := binary.Append(nil, binary.LittleEndian, [4]float64{7, float64(now.UnixMicro()), 2, 300})
+	if err := link.Client.HSet(t.Context(), a.key, "run old", theirs).Err(); err != nil {
+		t.Fatal(err)
+	}
+	v := a.Hold(now, policy.Claim{ID: "new", Hold: policy.Amount{Cost: 100}, Overdraft: true, Expires: now.Add(time.Hour)})
+	if want := (policy.Load{Open: 3, Held: 400, Overdrafts: 1}); v.Load != want {
+		t.Errorf("the load is %+v, want %+v", v.Load, want)
+	}
+	var ours [4]float64
+	stored, _ := link.Client.HGet(t.Context(), a.key, "run "+a.book.run).Bytes()
+	if _, err := binary.Decode(stored, binary.LittleEndian, &ours); err != nil || [3]float64(ours[1:]) != [3]float64{float64(now.UnixMicro()), 1, 100} {
+		t.Errorf("the first release would read %v (%v)", ours, err)
+	}
 }
