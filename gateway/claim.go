@@ -53,7 +53,9 @@ func (x *exchange) need() policy.Need {
 		// Providers bill for reasoning that they do not stream.
 		Watched: request.Stream && !pool.hosted && !request.MayReasonUnseen() && !x.model.pool.hidesOutput.Load(),
 	}
-	if least, ok := request.LeastCap(); ok && !x.hold.capRefused && !x.optedOut(headerDegrade) {
+	if x.optedOut(headerDegrade) {
+		n.Watched = false // it would rather wait than be cut short
+	} else if least, ok := request.LeastCap(); ok && !x.hold.capRefused {
 		n.MinCap, n.MaxCap = least, longestCap(request, pool, mostPrompt)
 	}
 	if budget != nil {

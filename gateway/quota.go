@@ -41,10 +41,10 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 		return nil
 	case x.client.ctx.Err() != nil:
 		return x.interrupted()
-	case verdict.Cause == policy.BudgetSpent && verdict.Budget.Spent >= verdict.Budget.Limit(true):
-		// No smaller model may serve it either.
 	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked:
-		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, x.costsMore); len(x.ticket.fallbacks) > 0 {
+		atCeiling := verdict.Budget.Spent >= verdict.Budget.Limit(true)
+		unaffordable := func(m *model) bool { return x.costsMore(m) || atCeiling && !isFree(m) }
+		if x.ticket.fallbacks = slices.DeleteFunc(x.ticket.fallbacks, unaffordable); len(x.ticket.fallbacks) > 0 {
 			x.ticket.barred, x.hold.barredBy = true, x.quotaRefusal(&verdict)
 			return nil
 		}
@@ -54,6 +54,8 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 	}
 	return x.quotaRefusal(&verdict)
 }
+
+func isFree(m *model) bool { return m.Price == nil || m.Price.Rates == meter.Rates{} }
 
 // costsMore reports whether a model's input or output is dearer than that of the one that was asked for.
 func (x *exchange) costsMore(m *model) bool {

@@ -19,6 +19,6 @@ type DegradeCause string
 const (
 	ByOrder     DegradeCause = "order"      // an operator's
 	ByOverload  DegradeCause = "overload"   // the automatic ladder
-	ByBudget    DegradeCause = "budget"     // its team's was spent
+	ByBudget    DegradeCause = "budget"     // its team had too little left of it, or of its tokens a minute
 	ByNoReplica DegradeCause = "no_replica" // its model had none that worked, or all said that they were busy
 )

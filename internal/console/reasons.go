@@ -42,7 +42,7 @@ func (v *visit) whyDegraded(r *meter.Record) item {
 	found := item{Tone: warn, Href: v.link("/operations", "team", r.Team, "model", r.ModelRequested) + "#audit", Action: "Audit log", Detail: map[meter.DegradeCause]string{
 		meter.ByOrder:     "An operator had ordered that.",
 		meter.ByOverload:  "Its model was overloaded, and it would have been late.",
-		meter.ByBudget:    "Its team's budget was spent.",
+		meter.ByBudget:    "Its team had too little left of its budget, or of its tokens a minute.",
 		meter.ByNoReplica: "Its model had no replica that could take it.",
 	}[r.DegradeCause]}
 	switch {
