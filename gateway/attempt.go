@@ -8,19 +8,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-const (
-	largestReply      = 512 << 20
-	largestErrorReply = 1 << 20
-	largestKeptReply  = 1 << 20
-)
+const largestErrorReply = 1 << 20
+
+var errReplicaHung = errors.New("the replica has stopped generating")
 
 // admit waits for a seat on one of the model's replicas.
 func (x *exchange) admit() (err error) {
+	x.ticket.waiter = x
 	x.seat, err = x.g.dispatcher.admit(x.client.ctx, &x.ticket)
 	if x.record.Attempts == 0 {
 		x.record.Queue = x.elapsed()
@@ -40,6 +41,7 @@ func (x *exchange) relay() *wire.Fault {
 	timeouts, request := &x.cfg.Timeouts, &x.draft.request
 	x.reply = wire.NewReply(request)
 	x.prepareCall(x.seat.member, http.MethodPost, x.seat.URL.API+x.api.Suffix())
+	x.call.Waiter = x
 	x.observeAttempt()
 	wait := timeouts.Unstreamed
 	if request.Stream {
@@ -52,52 +54,50 @@ func (x *exchange) relay() *wire.Fault {
 	if header.StatusCode()/100 != 2 {
 		return x.readFault()
 	}
-	if request.Stream && !bytes.HasPrefix(header.ContentType(), []byte("application/json")) {
+	if request.Stream && !isJSON(header) {
 		return x.openStream()
 	}
 	return x.relayWhole()
 }
 
+func isJSON(header *fasthttp.ResponseHeader) bool {
+	return bytes.HasPrefix(header.ContentType(), []byte("application/json"))
+}
+
+// prepare starts a call to the member, with its key. The API may be nil.
+func (m *member) prepare(call *upstream.Call, api *wire.API, method, path string) {
+	call.Prepare(m.replica.client, method, path, m.APIKey)
+	if m.APIKey != "" && api != nil && api.Anthropic {
+		call.Header.Set("X-Api-Key", m.APIKey)
+	}
+}
+
 func (x *exchange) prepareCall(to *member, method, path string) {
-	x.call.Prepare(to.replica.client, method, path, to.APIKey)
+	to.prepare(&x.call, x.api, method, path)
 	header := &x.call.Header
 	// vLLM fails a request whose id is already running, so it gets ours and not the client's.
 	header.Set(headerRequestID, x.record.ID)
-	if to.APIKey != "" && x.api != nil && x.api.Anthropic {
-		header.Set("X-Api-Key", to.APIKey)
-	}
 	for _, name := range forwardedHeaders {
 		if value := x.header(name); len(value) > 0 {
+			if name != headerTraceparent { // the others are lists, which may come on several lines
+				value = x.headerList(name)
+			}
 			header.SetBytesV(name, value)
 		}
 	}
 }
 
-// relayWhole passes on a reply that is not streamed.
-func (x *exchange) relayWhole() *wire.Fault {
-	response := &x.http.Response
-	body, err := x.call.ReadAll(response.SwapBody(nil)[:0], largestReply)
-	if err != nil {
-		return x.transportFault(err)
-	}
-	event := x.reply.ReadBody(body)
-	if event.Kind == wire.EventError {
-		return x.reply.Fault
-	}
-	if body = renamed(body, event.Model, x.model); cap(body) > largestKeptReply {
-		response.SetBodyRaw(body) // an idle connection would keep a buffer that was swapped in
-	} else {
-		response.SwapBody(body)
-	}
-	response.SetStatusCode(x.call.Reply().StatusCode())
-	response.Header.SetContentType("application/json")
-	x.observePrompt()
-	x.announce()
-	x.rememberResponse(x.draft.request.Stored())
-	x.call.Close()
-	x.finish(nil)
-	if cost := x.record.Cost; cost.Known {
-		response.Header.Set(headerCost, cost.Value.Total().String())
+// checkOnReplica ends the wait for a replica that has stopped working.
+func (x *exchange) checkOnReplica(now time.Time) error {
+	d, r := &x.g.dispatcher, x.seat.replica
+	switch {
+	case !x.streaming:
+		if !x.failures.rescued && d.shouldRescue(&x.ticket, r, now) {
+			x.failures.rescued = true // once is enough, in case it is this request that stalls engines
+			return errReplicaHung
+		}
+	case x.timing.Started() && now.Sub(x.record.Time)-x.timing.Last() > x.cfg.Timeouts.Idle && d.seemsDead(r):
+		return errReplicaHung
 	}
 	return nil
 }
@@ -126,11 +126,13 @@ func (x *exchange) transportFault(err error) *wire.Fault {
 		fault.Blame, fault.What = wire.BlameUnreachable, "could not be reached"
 	} else if errors.Is(err, upstream.ErrTooLarge) {
 		fault.What = "sent a reply that is too large"
+	} else if errors.Is(err, errReplicaHung) {
+		fault.Blame, fault.What = wire.BlameTimeout, "has stopped generating"
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		fault.Blame = wire.BlameTimeout
 		switch timeouts := &x.cfg.Timeouts; {
 		case x.timing.Started():
-			fault.What = "went silent for " + timeouts.Idle.String() + " in the middle of the answer"
+			fault.What = "went silent for " + timeouts.Silence().String() + " in the middle of the answer"
 		case x.record.Stream:
 			fault.What = "gave no first token within " + timeouts.FirstToken.String()
 		default:

@@ -53,6 +53,10 @@ type clientConn struct {
 	forgetHangup func() // nil if the connection must watch for itself
 
 	writeLimit slidingDeadline
+	writes     uint64
+	// replyPending is set from a request's start to the next write. If it is still
+	// set at another's start, fasthttp holds a reply that nothing may overtake.
+	replyPending bool
 
 	peeking chan struct{} // closed when the background read has returned
 	peeked  []byte        // what it read, which belongs to the next request
@@ -78,6 +82,7 @@ func (g *Gateway) newClientConn(socket net.Conn) *clientConn {
 // the whole reply would cut a healthy stream.
 func (c *clientConn) Write(p []byte) (written int, err error) {
 	const piece = 256 << 10
+	c.writes, c.replyPending = c.writes+1, false
 	convoy.Join()
 	for written < len(p) && err == nil {
 		if deadline, moved := c.writeLimit.slide(); moved {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -39,8 +40,12 @@ type dispatcher struct {
 	ticker  *time.Timer
 	ticking bool
 	// round counts the passes through the queues. In each, a request that has to
-	// wait claims its replicas, so that none behind it takes the room that they gather.
+	// wait reserves its replicas.
 	round uint64
+
+	inquiries []*inquiry    // that the watchdog has yet to begin
+	suspicion chan struct{} // wakes it for them
+	watched   time.Time     // when it last looked at every replica
 
 	outbox  *outbox
 	mirrors map[peers.ID]*mirror
@@ -122,13 +127,21 @@ func (d *dispatcher) arrive(t *ticket) (a admission, answered bool) {
 }
 
 func (d *dispatcher) wait(ctx context.Context, t *ticket) admission {
-	patience := time.NewTimer(time.Until(t.place.Arrival.Add(t.class.MaxWait)))
-	defer patience.Stop()
-	select {
-	case a := <-t.answer:
-		return a
-	case <-patience.C:
-	case <-ctx.Done():
+	deadline := t.place.Arrival.Add(t.class.MaxWait)
+	wake := time.NewTimer(min(time.Until(deadline), upstream.WakeEvery))
+	defer wake.Stop()
+	for waits := true; waits; {
+		select {
+		case a := <-t.answer:
+			return a
+		case <-ctx.Done():
+			waits = false
+		case now := <-wake.C:
+			if waits = now.Before(deadline); waits && t.waiter != nil {
+				_ = t.waiter.Wake(now) // which fails only a request that has a replica
+			}
+			wake.Reset(min(time.Until(deadline), upstream.WakeEvery))
+		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -151,7 +164,8 @@ func (d *dispatcher) enqueueLocked(t *ticket, now time.Time) {
 		cached = max(cached, m.replica.index.Match(t.prompt.Blocks))
 	}
 	output, _ := t.demand.Output(t.maxTokens)
-	t.place.Service = policy.Service(t.prompt.Tokens()-cached, output)
+	t.uncached = t.prompt.Tokens() - cached
+	t.place.Service = policy.Service(t.uncached, output)
 	p.queue.Push(t)
 	d.countWaitingLocked(t, now, 1)
 	if d.ticking {
@@ -229,25 +243,26 @@ func (d *dispatcher) nextLocked(now time.Time) (*ticket, seat) {
 }
 
 func (d *dispatcher) nextInLocked(p *pool, now time.Time) (*ticket, seat) {
-	unclaimed := func(t *ticket) bool {
+	openTo := func(t *ticket) bool {
 		return slices.ContainsFunc(p.members, func(m *member) bool {
-			return m.replica.claimed != d.round && m.replica.load.Usable() && (t == nil || m.serves(t.class.Name))
+			return !d.reservedLocked(m.replica, t) && m.replica.load.Usable() && m.serves(t.class.Name)
 		})
 	}
+	openToSome := func(m *member) bool { return !d.fullyReservedLocked(m.replica) && m.replica.load.Usable() }
 	for waiters := range p.queue.Flows() {
 		if d.delayedLocked(waiters[0], now) {
 			continue
 		}
 		// One that waits for a certain replica lets those behind it try the others.
 		for _, t := range waiters[:min(len(waiters), lookBehind)] {
-			if !unclaimed(t) {
+			if !openTo(t) {
 				break
 			}
 			if s := d.seatLocked(t, now); s.member != nil {
 				return t, s
 			}
 		}
-		if !unclaimed(nil) {
+		if !slices.ContainsFunc(p.members, openToSome) {
 			break
 		}
 	}

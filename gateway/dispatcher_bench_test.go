@@ -49,7 +49,7 @@ func BenchmarkDispatch(b *testing.B) {
 				}
 				s := &seats[n%len(seats)]
 				if s.member != nil {
-					d.release(s, ending{verdict: router.NoVerdict})
+					d.release(s, ending{})
 				}
 				*s, err = d.admit(b.Context(), &ticket{
 					place: policy.Place{Class: class.Name, Weight: 1, Arrival: time.Now()},

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"runtime/debug"
@@ -38,23 +39,33 @@ type exchange struct {
 	asked  *model // what the client named
 	model  *model // what the request is now made ready for
 
-	draft   *draft // the body; nil before it is read, and once no retry can need it
-	trimmed bool   // it has been made ready in the form that is cut down
-	plan    cache.Plan
-	prompt  promptFacts
-	ticket  ticket
-	hold    hold
-	seat    seat
-	served  seat // the last one, kept for the record
-	reply   wire.Reply
-	record  meter.Record
+	draft    *draft // the body; nil before it is read, and once no retry can need it
+	trimmed  bool   // it has been made ready in the form that is cut down
+	plan     cache.Plan
+	prompt   promptFacts
+	ticket   ticket
+	failures failures
+	hold     hold
+	seat     seat
+	served   seat // the last one, kept for the record
+	reply    wire.Reply
+	record   meter.Record
+
+	replyMemory lease
+	// out is where a stream's events go, once the client has its headers.
+	out   io.Writer
+	quiet quietClock
+	// inquiry closes when the replica that the client gave up on has been tested. It may be nil.
+	inquiry <-chan struct{}
 
 	dispatched cache.Moment
 	observed   observe.Request
 
 	bodyRead         bool
 	continuesHoldout bool // the stored response that it continues was left unstandardised
-	streaming        bool // the client has a status, and events follow
+	streaming        bool // the client is being given one backend's answer, after the handler
+	headersSent      bool // they went out past fasthttp, and the status is 200 whatever follows
+	pipelined        bool // the reply to an earlier request may not have gone out
 	measured         bool
 	finished         bool
 
@@ -89,10 +100,9 @@ func (x *exchange) serve() *wire.Error {
 	}
 	x.client.watch()
 
-	var failures failures
 	for {
 		x.prepare() // trim, standardise and fingerprint
-		if err := x.holdQuota(&failures); err != nil {
+		if err := x.holdQuota(&x.failures); err != nil {
 			return err
 		}
 		x.observed.Wait()
@@ -100,7 +110,7 @@ func (x *exchange) serve() *wire.Error {
 		case errors.Is(err, errReconsider):
 			continue
 		case err != nil:
-			return x.refusal(err, &failures)
+			return x.refusal(err)
 		}
 		fault := x.relay() // on success, this records and settles
 		if fault == nil {
@@ -108,7 +118,7 @@ func (x *exchange) serve() *wire.Error {
 		}
 		fault.Conceal(x.seat.APIKey)
 		x.observeFault(fault)
-		if err := x.giveUp(fault, &failures); err != nil {
+		if err := x.giveUp(fault); err != nil {
 			return err
 		}
 	}
@@ -118,6 +128,7 @@ func (g *Gateway) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
 	x.g, x.cfg, x.http, x.client = g, g.snapshot.Load(), ctx, ctx.Conn().(*clientConn)
 	x.client.writeLimit.setAfter(x.cfg.Timeouts.Idle)
+	x.pipelined, x.client.replyPending = x.client.replyPending, true
 	arrival := ctx.Time()
 	x.record = meter.Record{ID: newRequestID(arrival), Time: arrival, Gateway: x.cfg.Name}
 	ctx.Response.Header.Set(headerRequestID, x.record.ID)
@@ -160,11 +171,24 @@ func (x *exchange) survive(panicked any) *wire.Error {
 		"The gateway failed on this request. Give the operator the x-request-id.")
 }
 
+// closeBody ends an exchange whose reply was left to fasthttp, which may have failed to write it.
+func (x *exchange) closeBody() {
+	if !x.finished {
+		x.client.cancel(errClientLeft)
+		x.finish(x.interrupted())
+	}
+	x.close()
+}
+
 // close lets go of everything that the exchange holds. Nothing may use it afterwards.
 func (x *exchange) close() {
 	x.call.Close()
 	x.leave(ending{}) // only a panic leaves a seat taken
 	x.dropDraft()
+	x.freeReplyMemory()
+	if chunks, ok := x.out.(chunkWriter); ok {
+		chunks.end()
+	}
 	x.client.unwatch()
 	if !x.bodyRead {
 		x.lingerOverBody()

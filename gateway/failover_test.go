@@ -130,10 +130,11 @@ func TestAReplicaThatDiesBetweenHealthChecksCostsNoRequest(t *testing.T) {
 func TestTheBreakerOpensOnFailuresAndClosesAfterOneTrial(t *testing.T) {
 	t.Parallel()
 	died, trial := saying(500, "died"), make(gate)
-	g, backend := inFrontOf(t, inTurn(died, died, died, died, died, trial.then(answering)))
+	g, backend := inFrontOf(t, inTurn(died, died, died, died, died, died, died, trial.then(answering))) // two are canaries
 	for range 5 {
 		refused(t, g.Post(chatPath, chat("m", "hi")), 502, "backend_error")
 	}
+	g.await("the breaker is open", func() bool { return g.replica().Breaker == "open" })
 	refused(t, g.Post(chatPath, chat("m", "hi")), 503, "no_backend")
 
 	g.await("the breaker is half-open", func() bool { return g.replica().Breaker == "half-open" })

@@ -4,7 +4,7 @@
 // One goroutine takes a request the whole way; exchange.serve reads as that
 // path. Three things hold on every branch of it:
 //
-//   - Nothing reaches the client until a backend has given the first event of
+//   - Nothing but keep-alives reaches the client until a backend has given the first output of
 //     an answer, so until then another replica can be tried unseen.
 //   - The record is written before the client has the end of the answer.
 //   - A client that leaves closes the connection to the backend, which is what
@@ -68,6 +68,7 @@ type Gateway struct {
 	diagnoser    *cache.Diagnoser
 	saltSecret   atomic.Pointer[ledger.Secret]
 	teamSalts    sync.Map // of teamSalt, by team
+	floodGuards  sync.Map // of *floodGuard, by team
 	responses    *responseIndex
 	bodies       bodyMemory
 	quotas       quotas
@@ -97,6 +98,7 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	g.hangups = watchHangups(g.supervise)
 	g.diagnoser = cache.NewDiagnoser(&g.learner)
 	g.dispatcher.audit, g.dispatcher.supervise = record, g.supervise
+	g.dispatcher.suspicion = make(chan struct{}, 1)
 	if redis != nil {
 		g.desk = &newsdesk{g: g, bus: peers.New(redis, cfg.Name, log)}
 		g.dispatcher.outbox = newOutbox(g.desk.bus.Soon)
@@ -123,6 +125,7 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	}
 	g.background(g.life, "dispatcher upkeep", g.upkeep)
 	g.background(g.life, "quality guard", g.guardQuality)
+	g.background(g.life, "watchdog", g.watchReplicas)
 	return g
 }
 

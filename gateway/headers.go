@@ -45,6 +45,15 @@ func (x *exchange) header(name string) []byte {
 	return x.http.Request.Header.PeekCanonical(append(key[:0], name...))
 }
 
+// headerList returns all the lines of a header as one list.
+func (x *exchange) headerList(name string) []byte {
+	lines := x.http.Request.Header.PeekAll(name)
+	if len(lines) == 1 {
+		return lines[0]
+	}
+	return bytes.Join(lines, []byte(","))
+}
+
 // authenticate finds the caller by its key.
 func (x *exchange) authenticate() *wire.Error {
 	var key []byte
@@ -135,8 +144,17 @@ func (x *exchange) announce() {
 
 // refuse ends the exchange with an error in place of an answer.
 func (x *exchange) refuse(err *wire.Error) {
-	x.finish(err)
+	if x.finish(err); x.headersSent {
+		x.refuseInStream(err)
+		return
+	}
 	writeError(&x.http.Response, err, x.api != nil && x.api.Anthropic)
+}
+
+func setStreamHeaders(header *fasthttp.ResponseHeader) {
+	header.SetContentType("text/event-stream; charset=utf-8")
+	header.Set("Cache-Control", "no-cache")
+	header.Set("X-Accel-Buffering", "no")
 }
 
 func writeError(response *fasthttp.Response, err *wire.Error, anthropic bool) {

@@ -142,7 +142,7 @@ func (s *mirroredSeat) leave(now time.Time, left peers.Left) {
 	if left.Pause > 0 {
 		r.load.BackOff(now.Add(left.Pause))
 	}
-	s.lease.Release(now, router.NoVerdict)
+	s.lease.Release(now, left.Answered)
 	r.gate.Leave(now, s.pass, left.Answered)
 	s.demand.InFlight--
 }

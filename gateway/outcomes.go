@@ -36,6 +36,9 @@ func (x *exchange) takeOutcomes() *wire.Error {
 	if err != nil {
 		return err
 	}
+	if err := x.admitOutcomes(len(reported)); err != nil {
+		return err
+	}
 	outcomes, now := make([]meter.Outcome, len(reported)), time.Now().UTC()
 	for i, o := range reported {
 		outcomes[i] = meter.Outcome{

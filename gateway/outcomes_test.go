@@ -68,3 +68,15 @@ func TestAModelThatFailsQualityGetsNoDownshifts(t *testing.T) {
 	audited("may be downshifted to small again")
 	servedBy(t, "once it passes", g.Post(chatPath, chat("big", "hi")), "small")
 }
+
+func TestAFloodOfOutcomesIsRefusedForItsTeamAlone(t *testing.T) {
+	t.Parallel()
+	g, _ := inFrontOf(t, answering, twoPlainTeams)
+	flood := "[" + strings.Repeat(`{"task":"unknown","success":true},`, 9999) + `{"task":"unknown","success":true}]`
+	answered(t, g.Post("/v1/outcomes", flood, "X-Api-Key", keyOfA))
+	g.Post("/v1/outcomes", flood, "X-Api-Key", keyOfA) // taken if ten seconds have gone by
+	reply := g.Post("/v1/outcomes", flood, "X-Api-Key", keyOfA)
+	refused(t, reply, 429, "rate_limit_exceeded")
+	equal(t, "has Retry-After", reply.Header.Get("Retry-After") != "", true)
+	answered(t, g.Post("/v1/outcomes", `{"task":"t","success":true}`, "X-Api-Key", keyOfB))
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/router"
 )
 
 // finish frees the seat and writes the record, once. A nil err is an answer. It
@@ -16,54 +15,63 @@ func (x *exchange) finish(err *wire.Error) {
 	if x.finished {
 		return
 	}
-	r := &x.record
-	r.Total = x.elapsed()
-	if err != nil {
-		x.call.Close()
-	}
-	if x.caller == nil || x.api == nil || !x.api.Metered {
-		x.finished = true
-		x.leave(ending{}) // counting tokens shows nothing of an engine's speed
+	x.conclude(err)
+	if x.finished = true; !x.metered() {
 		return
 	}
-
-	r.Result, r.Status = resultOf(err), x.http.Response.StatusCode()
-	if err != nil {
-		r.Error = err.Code
-		if !x.streaming {
-			r.Status = err.Status
-		}
-	}
-	x.explain(err)
-	// If measuring panics, the request is finished again without it, and so still has a record and frees its hold.
-	if !x.measured {
-		x.measured = true
-		x.leave(x.measure())
-	}
-	x.finished = true
-	x.charge()
-	if x.class != nil {
-		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT, x.class.SLO.Total)
-	}
+	r := &x.record
 	x.settleQuota()
 	x.g.store.Append(r)
 	x.publishQuota()
 	x.observeEnd()
+	x.guardAgainstFloods()
 	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)
 	}
 }
 
+func (x *exchange) metered() bool { return x.caller != nil && x.api != nil && x.api.Metered }
+
+// conclude frees the seat and fills in the record. It may be called again, if a
+// client then fails to take its answer: the result changes, and the bill stands.
+func (x *exchange) conclude(err *wire.Error) {
+	if err != nil {
+		x.call.Close()
+	}
+	if !x.metered() {
+		x.leave(ending{}) // counting tokens shows nothing of an engine's speed
+		return
+	}
+	r := &x.record
+	r.Result, r.Status = resultOf(err), x.http.Response.StatusCode()
+	if err != nil {
+		r.Error = err.Code
+		if !x.streaming && !x.headersSent {
+			r.Status = err.Status
+		}
+	}
+	x.explain(err)
+	// If measuring panics, the request is finished again without it, and so still has a record and frees its hold.
+	if !x.measured {
+		x.measured, r.Total = true, x.elapsed()
+		x.leave(x.measure())
+		if x.servedByHungReplica() {
+			r.Tokens, r.UsageSource, r.CacheSource = meter.Tokens{}, "", ""
+		}
+	}
+	x.charge()
+	if x.class != nil {
+		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT, x.class.SLO.Total)
+	}
+}
+
 // measure fills in the record's tokens and times, and says how its seat ends. The result must be set.
 func (x *exchange) measure() ending {
 	r := &x.record
-	end := ending{verdict: router.Worked}
-	if r.Result != meter.Answered {
-		end.verdict = router.NoVerdict
-		if x.seat.member != nil && r.Stream && !x.streaming {
-			x.g.dispatcher.retract(&x.seat, &x.fingerprint) // the client left during prefill, or before it
-		}
+	end := ending{answered: r.Result == meter.Answered, api: x.api}
+	if !end.answered && x.seat.member != nil && r.Stream && !x.streaming {
+		x.g.dispatcher.retract(&x.seat, &x.fingerprint) // the client left during prefill, or before it
 	}
 	// An engine has worked for the request if it answered, began to, or was still at it.
 	if x.served.member != nil && x.call.Sent() {

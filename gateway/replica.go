@@ -29,15 +29,16 @@ type replica struct {
 	hinted          atomic.Bool // the log has said that it reports none
 
 	// The dispatcher's lock guards the rest.
-	load    *router.Replica
-	gate    policy.Gate
-	claimed uint64 // in this round of the dispatcher's, by a request that waits for it
-	index   *cache.Index
-	pools   []*pool
-	catalog engine.Catalog
-	problem string // what its last health check found
-	metrics engine.Metrics
-	scraped bool
+	load        *router.Replica
+	gate        policy.Gate
+	watch       watch
+	reservation reservation
+	index       *cache.Index
+	pools       []*pool
+	catalog     engine.Catalog
+	problem     string // what its last health check found
+	metrics     engine.Metrics
+	scraped     bool
 	// scrapedAt is when those metrics were asked for.
 	scrapedAt time.Time
 	// refusedAbove is the context length that it has stated in refusing a prompt, or 0.

@@ -10,7 +10,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/router"
 )
 
 const (
@@ -28,26 +27,33 @@ const (
 type failures struct {
 	last       *wire.Fault
 	deliveries int // attempts that an engine may have worked on
+	rescued    bool
+
+	// These count against their replicas if another one answers.
+	errors, refusals []failedAttempt
+	// doubted is a refusal that is being checked. It stands unless another replica answers.
+	doubted *wire.Fault
 }
 
 // failed reports whether the last attempt ended by a backend's own fault.
-func (f *failures) failed() bool { return f.last != nil && verdictOn(f.last) == router.Failed }
+func (f *failures) failed() bool { return f.last != nil && isFailure(f.last) }
 
-func verdictOn(fault *wire.Fault) router.Verdict {
-	switch fault.Blame {
-	case wire.BlameBackend, wire.BlameTimeout, wire.BlameUnreachable:
-		return router.Failed
-	}
-	return router.NoVerdict
+func isFailure(fault *wire.Fault) bool {
+	return fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.Blame == wire.BlameUnreachable
 }
 
 // giveUp ends an attempt that failed. It returns the client's error, or nil if
 // another replica should be tried.
-func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
+func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	if err := x.interrupted(); err != nil {
+		x.noteAbandoned()
 		return err
 	}
-	t, failed := &x.ticket, x.seat
+	if errors.Is(fault.Cause, errNoReplyMemory) {
+		return errNoMemory()
+	}
+	t, failed, past := &x.ticket, x.seat, &x.failures
+	x.freeReplyMemory()
 	x.g.dispatcher.retract(&x.seat, &x.fingerprint)
 	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority.Load()) {
 		failed.replica.refusesPriority.Store(true)
@@ -56,49 +62,110 @@ func (x *exchange) giveUp(fault *wire.Fault, past *failures) *wire.Error {
 		x.served, past.last = seat{}, fault
 		return nil // it goes again without the field
 	}
-	if fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong {
+	trimRefused := fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong
+	if trimRefused {
 		t.trimmable = false // the engine may not take what the trim has set
 	} else {
 		t.tried = append(t.tried, failed.member)
 	}
-	x.leaveAfter(fault)
-	x.served, past.last = seat{}, fault
 	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
 		past.deliveries++
 	}
+	if isFailure(fault) {
+		past.errors = append(past.errors, x.noteFailure(fault))
+	}
+	if fault.Blame == wire.BlameTimeout && !x.record.Stream && !failed.replica.isHung() {
+		// It would take as long anywhere. It keeps its seat until the engine's work has been counted.
+		x.g.dispatcher.failedForGood(past.errors[len(past.errors)-1])
+		x.logFailure(fault)
+		return fault.ClientError()
+	}
+	route := x.routeTaken()
+	x.leaveAfter(fault)
+	x.served, past.last = seat{}, fault
 	switch {
 	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(t, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
-	case fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong:
+	case trimRefused:
 	case fault.Blame == wire.BlameRequest && x.model != x.asked:
 		// The smaller model can't take what the one that was asked for might.
 		t.fallbacks, t.form = nil, form{model: x.asked}
 	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:
 		t.fallbacks = nil // that is no overload or outage
-	case fault.Blame == wire.BlameRequest,
-		fault.Blame == wire.BlameTimeout && !x.record.Stream, // it would take as long anywhere
-		past.deliveries >= mostDeliveries:
+	case fault.Blame == wire.BlameRequest && !fault.TooLong && x.doubtsRefusal(route):
+		t.fallbacks, past.doubted = nil, fault
+	case fault.Blame == wire.BlameRequest:
 		return fault.ClientError()
+	case past.deliveries >= mostDeliveries:
+		return cmp.Or(past.doubted, fault).ClientError()
 	}
 	return nil
+}
+
+func (x *exchange) routeTaken() canary {
+	api := x.api
+	if !api.Metered {
+		api = wire.Chat // counting tokens shows nothing of an engine
+	}
+	return canary{to: x.seat.member, api: api, streamed: x.record.Stream}
+}
+
+func (x *exchange) noteFailure(fault *wire.Fault) failedAttempt {
+	return x.g.dispatcher.failed(x.routeTaken(), x.caller.Team.Name, fault.Blame)
+}
+
+func (x *exchange) doubtsRefusal(route canary) bool {
+	d, past := &x.g.dispatcher, &x.failures
+	past.refusals = append(past.refusals, d.failed(route, x.caller.Team.Name, wire.BlameRequest))
+	return d.doubtsRefusal(&x.ticket, past.refusals)
+}
+
+// noteAnswer follows the first output of an answer.
+func (x *exchange) noteAnswer() {
+	if past := &x.failures; len(past.errors)+len(past.refusals) > 0 {
+		x.g.dispatcher.answeredElsewhere(slices.Concat(past.errors, past.refusals), x.seat.member)
+	}
+}
+
+// noteAbandoned follows a client that has left before any output.
+func (x *exchange) noteAbandoned() {
+	if x.call.Sent() && x.g.life.Err() == nil {
+		x.inquiry = x.g.dispatcher.abandoned(x.routeTaken(), x.caller.Team.Name, time.Since(x.seat.taken))
+	}
+}
+
+// servedByHungReplica reports whether the request got nothing from a replica that
+// was doing no work. It waits for any inquiry into that, as the client has gone.
+func (x *exchange) servedByHungReplica() bool {
+	if x.inquiry != nil {
+		select {
+		case <-x.inquiry:
+		case <-x.g.life.Done():
+		}
+	}
+	return x.served.member != nil && !x.timing.Started() && !x.reply.Finished() && x.served.replica.isHung()
 }
 
 // leaveAfter gives up the seat on a replica that has failed.
 func (x *exchange) leaveAfter(fault *wire.Fault) {
 	x.call.Close()
-	verdict, pause := verdictOn(fault), time.Duration(0)
+	var pause time.Duration
 	switch fault.Blame {
 	case wire.BlameBusy:
 		pause = cmp.Or(fault.RetryAfter, busyPause)
 	case wire.BlameCredentials:
 		pause = credentialsPause
 	}
-	if verdict == router.Failed || fault.Blame == wire.BlameCredentials {
-		x.g.log.Warn("backend failed", "id", x.record.ID, "backend", x.seat.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
+	if isFailure(fault) || fault.Blame == wire.BlameCredentials {
+		x.logFailure(fault)
 	}
-	if verdict == router.Failed || fault.Blame == wire.BlameUnsupported {
+	if isFailure(fault) || fault.Blame == wire.BlameUnsupported {
 		x.seat.replica.askForLook()
 	}
-	x.leave(ending{verdict: verdict, pause: pause})
+	x.leave(ending{pause: pause})
+}
+
+func (x *exchange) logFailure(fault *wire.Fault) {
+	x.g.log.Warn("backend failed", "id", x.record.ID, "backend", x.seat.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
 }
 
 // leave gives up the seat, if there is one.
@@ -110,9 +177,13 @@ func (x *exchange) leave(end ending) {
 }
 
 // refusal returns the client's error for a request that got no seat.
-func (x *exchange) refusal(cause error, past *failures) *wire.Error {
+func (x *exchange) refusal(cause error) *wire.Error {
 	if err := x.interrupted(); err != nil {
 		return err
+	}
+	past := &x.failures
+	if past.doubted != nil {
+		return past.doubted.ClientError()
 	}
 	if refused, ok := errors.AsType[*overload](cause); ok {
 		x.ticket.shedBy = cmp.Or(x.ticket.shedBy, meter.ByOverload)

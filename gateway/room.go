@@ -32,7 +32,7 @@ func (r *replica) forecastLocked(now time.Time, tokens, cached int) policy.Forec
 // holdLocked is checkLocked, except that a member is shut while a request further ahead waits for it.
 func (d *dispatcher) holdLocked(t *ticket, m *member, tokens, cached int, now time.Time) policy.Hold {
 	hold := d.checkLocked(t, t.demand, m, tokens, cached, now)
-	if m.replica.claimed == d.round {
+	if d.reservedLocked(m.replica, t) {
 		hold.Reason = cmp.Or(hold.Reason, policy.NoSeat)
 	}
 	return hold

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
@@ -33,8 +34,9 @@ type seat struct {
 
 // ending is how a seat came to be given up.
 type ending struct {
-	verdict router.Verdict
-	pause   time.Duration // that the replica is to be given
+	answered bool
+	api      *wire.API     // of that answer
+	pause    time.Duration // that the replica is to be given
 	// Its tokens, if the engine did any work.
 	uncached, output int
 }
@@ -76,20 +78,21 @@ func (d *dispatcher) release(s *seat, end ending) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now, r := time.Now(), s.replica
-	if end.verdict == router.Worked {
+	if end.answered {
+		r.watch.answered = canary{to: s.member, api: end.api}
 		s.lease.Answered(now, end.output)
 		s.demand.Answered(now.Sub(s.taken), s.prefill, end.output)
 		s.pool.scaler.Answered(s.costLocked(now, end))
 	}
-	s.lease.Release(now, end.verdict)
-	r.gate.Leave(now, s.pass, end.verdict == router.Worked)
+	s.lease.Release(now, end.answered)
+	r.gate.Leave(now, s.pass, end.answered)
 	s.demand.InFlight--
 	s.pool.queue.Settle(&s.place, policy.Service(end.uncached, end.output)-s.place.Service)
 	if end.pause > 0 {
 		r.load.BackOff(now.Add(end.pause))
 	}
 	d.outbox.left(peers.Left{
-		Number: s.number, Answered: end.verdict == router.Worked, Retracted: s.retracted, Took: now.Sub(s.taken), Output: end.output, Pause: end.pause,
+		Number: s.number, Answered: end.answered, Retracted: s.retracted, Took: now.Sub(s.taken), Output: end.output, Pause: end.pause,
 	})
 	d.changedLocked(r, now)
 }

@@ -24,13 +24,13 @@ type seating struct {
 }
 
 // seatLocked seats the ticket on the best replica that has room for it, if one
-// has. If not, it claims the replicas that it waits for.
+// has. If not, it reserves the replicas that it waits for.
 func (d *dispatcher) seatLocked(t *ticket, now time.Time) seat {
 	tokens := t.prompt.Tokens()
 	elsewhere := d.gatherLocked(t, tokens)
 	if len(d.members) == 0 || d.holdsBack && (!d.leaveHeadroomLocked(t, now) || !d.yieldToPeersLocked(t, now)) {
 		t.held = policy.NoSeat
-		d.claimLocked(t)
+		d.reserveAllLocked(t, policy.Hold{Reason: policy.NoSeat}, now)
 		return seat{}
 	}
 	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
@@ -39,14 +39,14 @@ func (d *dispatcher) seatLocked(t *ticket, now time.Time) seat {
 		t.held = hold.Reason
 		wanted, wantedCached, slack := chosen, cached, t.slack()
 		if chosen, cached = d.pickOpenLocked(t, tokens, now); chosen == nil {
-			d.claimLocked(t)
+			d.reserveAllLocked(t, hold, now)
 			return seat{}
 		}
 		// A wait for the replica that holds the prompt beats computing it again, which others pay for too.
 		saved := wantedCached - cached
 		saving := time.Duration(float64(saved) / chosen.replica.load.Forecast(now, 0, 0).PrefillRate * float64(time.Second))
 		if now.Sub(t.place.Arrival)+hold.For < min(waitPerSaving*saving, slack/2) {
-			wanted.replica.claimed = d.round
+			d.reserveLocked(wanted.replica, t, hold, now)
 			return seat{}
 		}
 		if saved*pressPerSaving > tokens-wantedCached && t.mayPressLocked(hold, now) {
@@ -105,21 +105,13 @@ func (d *dispatcher) gatherLocked(t *ticket, tokens int) (elsewhere int) {
 // pickOpenLocked narrows the candidates to those whose gates are open, and picks among them.
 func (d *dispatcher) pickOpenLocked(t *ticket, tokens int, now time.Time) (chosen *member, cached int) {
 	d.keepOnlyLocked(func(m *member, cached int) bool {
-		return m.replica.claimed != d.round && d.checkLocked(t, t.demand, m, tokens, cached, now).Reason == ""
+		return !d.reservedLocked(m.replica, t) && d.checkLocked(t, t.demand, m, tokens, cached, now).Reason == ""
 	})
 	if len(d.members) == 0 {
 		return nil, 0
 	}
 	best := router.Pick(now, d.candidates, tokens, t.prompt.Opening())
 	return d.members[best], d.candidates[best].Cached
-}
-
-func (d *dispatcher) claimLocked(t *ticket) {
-	for _, m := range t.pool().members {
-		if t.accepts(m) {
-			m.replica.claimed = d.round
-		}
-	}
 }
 
 func (d *dispatcher) keepOnlyLocked(keep func(m *member, cached int) bool) {

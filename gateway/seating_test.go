@@ -8,7 +8,6 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/policy"
-	"github.com/sluice-gateway/sluice/router"
 )
 
 func TestALongPromptWaitsForTheReplicaThatHoldsIt(t *testing.T) {
@@ -37,7 +36,7 @@ func TestALongPromptWaitsForTheReplicaThatHoldsIt(t *testing.T) {
 				return &s
 			}
 			history := cache.Block{Hash: 1, Tokens: c.held}
-			f.release(admit("a:80", history), ending{verdict: router.NoVerdict})
+			f.release(admit("a:80", history), ending{})
 			// Another prompt shuts the holder for its prefill, and never begins.
 			busy, asked := admit("a:80", cache.Block{Hash: 2, Tokens: c.ahead}), time.Now()
 			next := admit("", history, cache.Block{Hash: 3, Tokens: 60_000})

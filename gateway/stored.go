@@ -140,13 +140,15 @@ func (x *exchange) serveStored(id, query string) *wire.Error {
 		fault.Conceal(keeper.APIKey)
 		return fault.ClientError()
 	}
-	body, readErr := x.call.ReadAll(nil, largestReply)
-	if readErr != nil {
+	body, readErr := x.readWhole(nil)
+	if errors.Is(readErr, errNoReplyMemory) {
+		return errNoMemory()
+	} else if readErr != nil {
 		return x.transportFault(readErr).ClientError()
 	}
 	x.announce()
 	x.http.SetStatusCode(x.call.Reply().StatusCode())
 	x.http.SetContentTypeBytes(x.call.Reply().ContentType())
-	x.http.Response.SetBodyRaw(renamed(body, wire.ModelSpan(body), x.model))
+	x.sendWhole(renamed(body, wire.ModelSpan(body), x.model))
 	return nil
 }

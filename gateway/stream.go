@@ -2,10 +2,11 @@ package gateway
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
-	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/sse"
@@ -20,6 +21,8 @@ const (
 	closeWait = 100 * time.Millisecond
 	// Events that arrive together leave together, up to this many bytes.
 	largestWrite = 32 << 10
+	// mostHeldBack bounds the keep-alives that gather behind an answer's opening.
+	mostHeldBack = 1 << 20
 )
 
 // stream relays a backend's events. fasthttp calls WriteTo on the connection's
@@ -27,7 +30,6 @@ const (
 type stream struct {
 	x         *exchange
 	events    *sse.Reader
-	client    io.Writer // nil until the handler has returned
 	unsent    []byte
 	silence   slidingDeadline
 	hideUsage bool // the gateway asked for usage, and the client did not
@@ -38,59 +40,69 @@ type stream struct {
 	swollen   bool // unsent has grown for a large event, and is not to be kept
 }
 
-// openStream waits for the backend's first event, and only then commits to it.
+// openStream waits for the backend's first output, and only then commits to it.
 // Headers alone prove nothing: vLLM sends them before it has looked at the request.
 func (x *exchange) openStream() *wire.Fault {
 	request := &x.draft.request
 	s := &stream{
-		x: x, events: sse.NewReader(&x.call), silence: slidingDeadline{after: x.cfg.Timeouts.Idle},
+		x: x, events: sse.NewReader(&x.call), silence: slidingDeadline{after: x.cfg.Timeouts.Silence()},
 		hideUsage: !request.WantUsage, stored: request.Stored(),
 	}
-	if fault := s.awaitFirstEvent(); fault != nil {
+	if fault := s.awaitOutput(); fault != nil {
 		return fault
 	}
+	x.streaming = true
+	s.rememberResponse()
+	x.noteAnswer()
 	x.observePrompt()
 	x.dropDraft()
 	x.announce()
-	header := &x.http.Response.Header
-	header.SetContentType("text/event-stream; charset=utf-8")
-	header.Set("Cache-Control", "no-cache")
-	header.Set("X-Accel-Buffering", "no")
 	if x.seat.kind.ClosesAfterStream {
 		x.call.Spoil()
 	}
-	x.streaming = true
-	if x.http.Request.Header.IsHTTP11() {
+	switch {
+	case x.headersSent:
+		if degraded := x.record.Degraded; len(degraded) > 0 {
+			s.unsent = slices.Concat([]byte(": x-sluice-degraded: "+strings.Join(degraded, ", ")+"\n\n"), s.unsent)
+		}
+		_, _ = s.WriteTo(x.out)
+	case !x.http.Request.Header.IsHTTP11(): // such as nginx by default, to which fasthttp would send chunks
+		_, _ = s.WriteTo(x.sendHeadersNow())
+	default:
+		setStreamHeaders(&x.http.Response.Header)
 		x.http.SetBodyStream(s, -1)
-	} else {
-		s.sendUnchunked()
 	}
 	return nil
 }
 
-// sendUnchunked relays the stream to an HTTP/1.0 client, such as nginx by
-// default, to which fasthttp would send chunks. It runs in the handler, since a
-// drain does not wait for a hijacked connection; the hijack only closes it.
-func (s *stream) sendUnchunked() {
-	ctx := s.x.http
-	ctx.HijackSetNoResponse(true)
-	ctx.Hijack(func(net.Conn) {})
-	s.unsent = slices.Concat(ctx.Response.Header.Header(), s.unsent)
-	_, _ = s.WriteTo(s.x.client)
-}
-
-func (s *stream) awaitFirstEvent() *wire.Fault {
-	for {
-		switch kind, fault := s.relayEvent(); {
+// awaitOutput holds back the events that only announce an answer, so that a replica can still fail unseen.
+func (s *stream) awaitOutput() *wire.Fault {
+	const mostOpenings = 8
+	for openings := 0; ; {
+		switch event, fault := s.relayEvent(); {
 		case fault != nil:
 			return fault
-		case kind == wire.EventEnd && s.x.api.UsageOptIn:
+		case event.Kind == wire.EventEnd && s.x.api.UsageOptIn:
 			return wire.Broken("ended its stream without an answer")
-		case kind != wire.EventComment && kind != wire.EventUsageOnly:
+		case event.Kind == wire.EventComment || event.Kind == wire.EventUsageOnly:
+			if openings == 0 && len(s.unsent) > largestWrite {
+				s.unsent = s.unsent[:0] // keep-alives that the client has not missed
+			} else if len(s.unsent) > mostHeldBack {
+				return nil
+			}
+		case !event.Opening || openings == mostOpenings:
 			return nil
-		case len(s.unsent) > largestWrite:
-			s.unsent = s.unsent[:0] // keep-alives that the client has not missed
+		default:
+			openings++
 		}
+	}
+}
+
+// rememberResponse must come before the client can learn the response's id.
+func (s *stream) rememberResponse() {
+	if x := s.x; s.stored && x.streaming && x.reply.ID != "" {
+		x.rememberResponse(true)
+		s.stored = false
 	}
 }
 
@@ -98,7 +110,7 @@ func (s *stream) awaitFirstEvent() *wire.Fault {
 // breaks, since the client is better told by an event that its SDK will raise.
 func (s *stream) WriteTo(client io.Writer) (int64, error) {
 	x := s.x
-	s.client = client
+	x.out = client
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			s.unsent = s.unsent[:0] // it may have the last event, or half of one
@@ -127,8 +139,13 @@ func (s *stream) broke(fault *wire.Fault) {
 		return
 	}
 	err := x.interrupted()
-	if err == nil {
+	if errors.Is(fault.Cause, errNoReplyMemory) {
+		err = errNoMemory()
+	} else if err == nil {
 		fault.Conceal(x.seat.APIKey)
+		if isFailure(fault.Late()) {
+			x.g.dispatcher.failedForGood(x.noteFailure(fault.Late()))
+		}
 		x.leaveAfter(fault)
 		err = fault.StreamError()
 	}
@@ -155,16 +172,16 @@ func (s *stream) readToEnd() {
 }
 
 // relayEvent meters the next event and lines it up for the client.
-func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
+func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
 	x := s.x
 	raw, err := s.nextEvent()
 	if err != nil {
-		return 0, x.transportFault(err)
+		return wire.Event{}, x.transportFault(err)
 	}
 	event := x.reply.ReadEvent(raw)
 	switch event.Kind {
 	case wire.EventError:
-		return 0, x.reply.Fault
+		return event, x.reply.Fault
 	case wire.EventToken:
 		first := !x.timing.Started()
 		x.timing.Token(x.elapsed())
@@ -176,7 +193,7 @@ func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
 	case wire.EventComment:
 		// Keep-alives hold off the idle timeout, but a proxy can send them for an engine that has hung.
 		if limit := max(x.cfg.Timeouts.FirstToken, x.cfg.Timeouts.Idle); x.timing.Started() && x.elapsed()-x.timing.Last() > limit {
-			return 0, &wire.Fault{Blame: wire.BlameTimeout, What: "sent only keep-alives for " + limit.String() + " in the middle of the answer"}
+			return event, &wire.Fault{Blame: wire.BlameTimeout, What: "sent only keep-alives for " + limit.String() + " in the middle of the answer"}
 		}
 	}
 	if x.reply.Finished() && !s.winding {
@@ -185,15 +202,18 @@ func (s *stream) relayEvent() (wire.EventKind, *wire.Fault) {
 		s.winding = true
 		x.call.Detach()
 		x.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.after)))
+	} else if s.winding && event.Kind == wire.EventToken {
+		// Its finish reason came too soon. It goes on for as long as the client stays.
+		if cause := context.Cause(x.client.ctx); cause != nil {
+			return event, x.transportFault(cause)
+		}
+		x.call.SetDeadline(time.Now().Add(min(x.cfg.Timeouts.Idle, s.silence.after)))
 	}
-	if s.stored && x.reply.ID != "" {
-		x.rememberResponse(true) // before the client can learn the id
-		s.stored = false
-	}
+	s.rememberResponse()
 	if event.Kind != wire.EventUsageOnly || !s.hideUsage {
 		s.lineUp(raw.Raw, event)
 	}
-	return event.Kind, nil
+	return event, nil
 }
 
 func (s *stream) lineUp(raw []byte, event wire.Event) {
@@ -225,6 +245,12 @@ func (s *stream) nextEvent() (sse.Event, error) {
 		if err := s.events.Fill(); err != nil {
 			return s.lastEvent(err)
 		}
+		// A large event is held twice over, for as long as its client takes to read it.
+		if size := 2 * s.events.Size(); size > smallBody || s.x.replyMemory.bytes > 0 {
+			if err := s.x.holdReplyMemory(size + cap(s.unsent) - smallBody); err != nil {
+				return sse.Event{}, err
+			}
+		}
 	}
 }
 
@@ -243,8 +269,8 @@ func (s *stream) lastEvent(err error) (sse.Event, error) {
 // flush needs no error: a write that fails ends the client's context, which
 // closes the call, and so the next read.
 func (s *stream) flush() {
-	if s.client != nil && len(s.unsent) > 0 {
-		_, _ = s.client.Write(s.unsent)
+	if s.x.streaming && len(s.unsent) > 0 {
+		_, _ = s.x.out.Write(s.unsent)
 		if s.unsent = s.unsent[:0]; s.swollen {
 			s.unsent, s.swollen = nil, false
 		}
@@ -255,11 +281,7 @@ func (s *stream) flush() {
 func (s *stream) CloseWithError(error) error {
 	if x := s.x; x != nil {
 		s.x = nil
-		if !x.finished {
-			x.client.cancel(errClientLeft) // the headers could not be written
-			x.finish(x.interrupted())
-		}
-		x.close()
+		x.closeBody()
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -64,12 +65,15 @@ type ticket struct {
 
 	arrived bool
 	demand  *demand // of its class, on its form's pool
+	// uncached is the least that it would have to prefill, as of when it was queued.
+	uncached int
 	// startup is how long after its dispatch the first token should come.
 	startup time.Duration
 	held    policy.Reason // what the pool was short of, when it last had no seat for it
 	// stayUntil keeps it from bouncing between two models.
 	stayUntil time.Time
-	answer    chan admission // made when the ticket first waits
+	answer    chan admission  // made when the ticket first waits
+	waiter    upstream.Waiter // may be nil
 
 	reasons
 }

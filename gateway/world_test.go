@@ -73,6 +73,7 @@ func newWorld(t *testing.T, yaml string, engines map[string]engine.Config) *worl
 
 func (w *world) addFront() {
 	f := new(front)
+	f.supervise = func(_ string, work func()) { work() }
 	f.audit = func(entry audit.Entry) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -233,7 +234,7 @@ func (w *world) send(c *call) {
 			c.front.firstToken(&s)
 		}
 	})
-	c.front.release(&s, ending{verdict: router.Worked, uncached: c.prompt, output: c.output})
+	c.front.release(&s, ending{answered: true, uncached: c.prompt, output: c.output})
 }
 
 func (w *world) relay(c *call, serial int, arrival time.Time, to *member, onToken func()) {

@@ -70,6 +70,8 @@ type Margin struct {
 type Hold struct {
 	Reason Reason
 	For    time.Duration // by estimate; 0 if it takes a request's end
+	// UntilIdle is set when nothing short of an idle replica will do.
+	UntilIdle bool
 }
 
 // Reason is what a replica is short of.
@@ -96,7 +98,7 @@ func (g *Gate) Check(now time.Time, w *Work, f Forecast, m Margin) Hold {
 		return Hold{} // an operator's limit is better than a guess
 	}
 	if m.Exclusive {
-		return Hold{Reason: NoPrefill}
+		return Hold{Reason: NoPrefill, UntilIdle: true}
 	}
 	f.Backlog = max(f.Backlog, g.queuedPrefill())
 	// So little backlog only keeps the engine from running dry.
@@ -105,10 +107,10 @@ func (g *Gate) Check(now time.Time, w *Work, f Forecast, m Margin) Hold {
 		allowed = min(allowed, m.Total-f.Prefill)
 	}
 	if allowed = max(allowed, alone); f.Backlog > allowed {
-		return Hold{NoPrefill, f.Backlog - allowed}
+		return Hold{Reason: NoPrefill, For: f.Backlog - allowed}
 	}
 	if wait := g.checkPace(now, w, f, m); wait > 0 {
-		return Hold{NoPace, wait}
+		return Hold{Reason: NoPace, For: wait}
 	}
 	if g.kvTokens > 0 && g.kvShare(w.kv()) > kvLimit(m.Yields) {
 		return Hold{Reason: NoMemory}

@@ -43,6 +43,12 @@ type paceQuestion struct {
 // IdleStep returns the time between tokens when the replica last had a single request.
 func (p *pace) IdleStep() time.Duration { return p.idleStep }
 
+// StreamSteps returns how many of the engine's steps its streams have shown.
+func (g *Gate) StreamSteps(now time.Time) int {
+	g.count(now)
+	return g.shown
+}
+
 // count brings the steps up to now, and begins the requests that show no first token.
 func (g *Gate) count(now time.Time) {
 	passed := now.Sub(g.counted)

@@ -9,8 +9,8 @@ func TestWorkedIsTheTimeWithAnyRequest(t *testing.T) {
 	r, start := upReplica("a"), time.Unix(1e9, 0)
 	at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
 	first, second := r.Lease(at(100), 10, 0, true), r.Lease(at(150), 10, 0, false)
-	first.Release(at(200), Worked)
-	second.Release(at(300), NoVerdict)
+	first.Release(at(200), true)
+	second.Release(at(300), false)
 	r.Lease(at(900), 10, 0, true)
 	if got := r.Effort(at(907)).Worked; got != 207*time.Millisecond {
 		t.Errorf("it worked for %v, want 207ms", got)

@@ -1,34 +1,11 @@
 package router
 
-import (
-	"errors"
-	"time"
-
-	"github.com/sony/gobreaker/v2"
-)
-
-// Verdict is what a request showed of its replica's health.
-type Verdict uint8
-
-// The verdicts.
-const (
-	NoVerdict Verdict = iota // the client left or was at fault, or the replica was busy
-	Worked
-	Failed
-)
-
-var (
-	errNoVerdict = errors.New("no verdict")
-	errFailed    = errors.New("failed")
-
-	breakerResults = [...]error{NoVerdict: errNoVerdict, Worked: nil, Failed: errFailed}
-)
+import "time"
 
 // Lease is one request's claim on a replica. It must be released exactly once.
 type Lease struct {
 	replica *Replica
-	report  func(error) // to the breaker; nil once that is done
-	probes  int         // that it has outlasted, as a trial
+	probes  int // that it has outlasted, as a trial
 
 	tokens, uncached int
 	streamed         bool
@@ -47,15 +24,14 @@ type Lease struct {
 // prompt's tokens, the replica should hold so many cached.
 func (r *Replica) Lease(now time.Time, tokens, cached int, streamed bool) *Lease {
 	l := r.lease(now, tokens, cached, streamed)
-	l.report, _ = r.breaker.Allow() // HasRoom has ruled out a refusal
-	if r.state == gobreaker.StateHalfOpen {
-		r.trial = l
+	if r.breaker.state == halfOpen {
+		r.breaker.trial = l
 	}
 	return l
 }
 
 // Mirror counts a request that another gateway has sent, whether or not there is
-// room. It is no lesson in speed or in health, and must not be Answered.
+// room. It is no lesson in speed, and must not be Answered.
 func (r *Replica) Mirror(now time.Time, tokens, cached int, streamed bool) *Lease {
 	l := r.lease(now, tokens, cached, streamed)
 	l.Discount()
@@ -72,13 +48,7 @@ func (r *Replica) lease(now time.Time, tokens, cached int, streamed bool) *Lease
 // FirstToken notes that a stream's prefill is over.
 func (l *Lease) FirstToken(now time.Time) {
 	r := l.replica
-	r.silent = 0
-	// A trial ends here, so that a long answer does not keep the replica shut.
-	// Other requests report at their end, so that cut streams count.
-	if r.trial == l {
-		l.judge(Worked)
-	}
-	r.advance(now)
+	l.showedLife(now)
 	r.prefilled(now, l)
 	if !l.queued {
 		r.speed.learn(work{prefill: l.ahead, steps: 1, context: float64(r.context)}, now.Sub(l.since.at))
@@ -106,21 +76,24 @@ func (l *Lease) Answered(now time.Time, outputTokens int) {
 	r.speed.learn(done, now.Sub(l.since.at))
 }
 
-// Release ends the request.
-func (l *Lease) Release(now time.Time, verdict Verdict) {
-	l.replica.remove(now, l)
-	if verdict == Worked {
-		l.replica.silent = 0
+// Release ends the request, which was answered whole or was not.
+func (l *Lease) Release(now time.Time, answered bool) {
+	r := l.replica
+	r.remove(now, l)
+	if answered {
+		l.showedLife(now)
+		r.Evidence = Evidence{Answers: r.Evidence.Answers + 1}
+	} else if r.breaker.trial == l {
+		r.breaker.trial = nil // the next request gets a turn, since this one may have been at fault
 	}
-	l.judge(verdict)
 }
 
-func (l *Lease) judge(verdict Verdict) {
-	if l.report != nil {
-		l.report(breakerResults[verdict])
-		l.report = nil
-	}
-	if l.replica.trial == l {
-		l.replica.trial = nil
+// showedLife ends a trial, so that a long answer does not keep the replica shut.
+func (l *Lease) showedLife(now time.Time) {
+	r := l.replica
+	r.silent, r.Evidence.Refusals = 0, 0
+	r.ShowedLife(now)
+	if r.breaker.trial == l {
+		r.passTrial()
 	}
 }

@@ -13,7 +13,7 @@ func burst(now time.Time, candidates ...Candidate) int {
 	}
 	last := candidates[len(candidates)-1].Replica.InFlight()
 	for _, l := range leases {
-		l.Release(now, NoVerdict)
+		l.Release(now, false)
 	}
 	return last
 }

@@ -4,26 +4,18 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/sony/gobreaker/v2"
 )
 
-const (
-	// The breaker opens after so many failures in a row, and lets one request
-	// through after the pause.
-	breakerFailures = 5
-	breakerPause    = 5 * time.Second
-
-	// That request has passed once it has outlasted so many good probes.
-	trialProbes = 3
-
-	// A replica that does not answer probes is down after so many in a row.
-	silentProbes = 3
-)
+// A replica that does not answer probes is down after so many in a row.
+const silentProbes = 3
 
 // Replica is the live state of one engine. It starts down, until its first probe.
 type Replica struct {
 	// Limit is the most requests that may be in flight; 0 is no limit.
 	Limit int
+	// Suspended keeps new requests waiting for a moment, while the replica is being tested.
+	Suspended bool
+	Evidence  Evidence
 
 	id uint64
 
@@ -31,11 +23,10 @@ type Replica struct {
 	up      bool
 	silent  int // probes in a row that timed out, with no other sign of life
 
-	breaker   *gobreaker.TwoStepCircuitBreaker[struct{}]
-	state     gobreaker.State
-	trial     *Lease // the one request that a half-open breaker lets through
+	breaker   breaker
 	busyUntil time.Time
 
+	vitals
 	load
 	speed speed
 	// servingSince is when it was first a candidate after coming up, or zero until then.
@@ -46,21 +37,7 @@ type Replica struct {
 // NewReplica returns the state of the replica at address. It calls onBreaker
 // with each new state of its breaker.
 func NewReplica(address string, onBreaker func(state string)) *Replica {
-	r := &Replica{id: xxhash.Sum64String(address), speed: assumedSpeed}
-	// No Interval: gobreaker drops results that are slower than one, and answers can take minutes.
-	r.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     breakerPause,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= breakerFailures },
-		IsExcluded:  func(err error) bool { return err == errNoVerdict }, //nolint:errorlint // never wrapped
-		OnStateChange: func(_ string, _, to gobreaker.State) {
-			r.state = to
-			if to == gobreaker.StateClosed {
-				r.servingSince = time.Time{}
-			}
-			onBreaker(to.String())
-		},
-	})
-	return r
+	return &Replica{id: xxhash.Sum64String(address), speed: assumedSpeed, breaker: breaker{state: closed, onChange: onBreaker}}
 }
 
 // Probe is the result of a health check.
@@ -85,9 +62,9 @@ func (r *Replica) Probed(result Probe) {
 	}
 	r.up, r.silent = result == ProbeAlive, 0
 	// A long answer shows no sign of life unless it is streamed, and must not keep the replica shut.
-	if trial := r.trial; trial != nil && r.up {
+	if trial := r.breaker.trial; trial != nil && r.up {
 		if trial.probes++; trial.probes == trialProbes {
-			trial.judge(Worked)
+			r.passTrial()
 		}
 	}
 }
@@ -98,16 +75,6 @@ func (r *Replica) Restarted() { r.servingSince = time.Time{} }
 // Up reports whether the replica passes its health checks.
 func (r *Replica) Up() bool { return r.up }
 
-// Breaker returns the breaker's state: closed, open or half-open.
-func (r *Replica) Breaker() string { return r.breakerState().String() }
-
-func (r *Replica) breakerState() gobreaker.State {
-	if r.state == gobreaker.StateOpen {
-		return r.breaker.State() // which notices that the pause is over
-	}
-	return r.state
-}
-
 // SetDrained takes the replica out of service, or has it eased in again.
 func (r *Replica) SetDrained(drained bool) {
 	if r.drained = drained; drained {
@@ -116,14 +83,14 @@ func (r *Replica) SetDrained(drained bool) {
 }
 
 // Sound reports whether the replica could serve, were it not drained.
-func (r *Replica) Sound() bool { return r.up && r.breakerState() != gobreaker.StateOpen }
+func (r *Replica) Sound() bool { return r.up && r.Breaker() != open }
 
 // Usable reports whether the replica is worth waiting for.
 func (r *Replica) Usable() bool { return !r.drained && r.Sound() }
 
 // HasRoom reports whether the replica can take a request now.
 func (r *Replica) HasRoom() bool {
-	return r.Usable() && r.trial == nil && (r.Limit == 0 || r.inFlight < r.Limit)
+	return r.Usable() && !r.Suspended && r.breaker.trial == nil && (r.Limit == 0 || r.inFlight < r.Limit)
 }
 
 // InFlight returns the number of leases that have not been released.

@@ -34,7 +34,7 @@ func TestPick(t *testing.T) {
 	paused := loaded("a", 0, 0)
 	paused.BackOff(epoch.Add(time.Second))
 	churned, fresh := upReplica("a"), upReplica("b")
-	churned.Lease(epoch, 50_000, 0, true).Release(epoch, Worked)
+	churned.Lease(epoch, 50_000, 0, true).Release(epoch, true)
 	fresh.Lease(epoch, 0, 0, true).FirstToken(epoch)
 	for name, c := range map[string]struct{ loser, winner Candidate }{
 		"the less loaded":                 {Candidate{loaded("a", 3, 0), 0}, Candidate{loaded("b", 2, 0), 0}},
@@ -123,8 +123,8 @@ func TestPendingTokens(t *testing.T) {
 	stream.FirstToken(epoch)
 	expect(999*time.Millisecond, 9500)
 	expect(time.Second, 0) // no first token is seen, but it should have come
-	stream.Release(epoch.Add(time.Second), Worked)
-	whole.Release(epoch.Add(time.Second), Worked)
+	stream.Release(epoch.Add(time.Second), true)
+	whole.Release(epoch.Add(time.Second), true)
 	expect(time.Second, 0)
 	if r.InFlight() != 0 {
 		t.Errorf("%d in flight", r.InFlight())
@@ -134,30 +134,24 @@ func TestPendingTokens(t *testing.T) {
 func TestBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := upReplica("a")
-		end := func(times int, verdict Verdict) {
-			for range times {
-				r.Lease(time.Now(), 0, 0, true).Release(time.Now(), verdict)
-			}
-		}
 		expect := func(state string, room bool) {
 			t.Helper()
 			if r.Breaker() != state || r.HasRoom() != room {
 				t.Fatalf("breaker %s, room %v; want %s, %v", r.Breaker(), r.HasRoom(), state, room)
 			}
 		}
-		end(breakerFailures-1, Failed)
-		end(1, Worked)
-		end(breakerFailures-1, Failed)
-		end(30, NoVerdict)
+		for range 30 {
+			r.Lease(time.Now(), 0, 0, true).Release(time.Now(), false)
+		}
 		expect("closed", true)
-		end(1, Failed)
+		r.Trip(time.Now())
 		expect("open", false)
 
 		time.Sleep(breakerPause + 1)
 		expect("half-open", true)
-		end(1, NoVerdict) // a trial whose client left must not block the next
+		r.Lease(time.Now(), 0, 0, true).Release(time.Now(), false) // a trial that fails may be its request's fault
 		expect("half-open", true)
-		end(1, Failed)
+		r.Trip(time.Now())
 		expect("open", false)
 
 		time.Sleep(breakerPause + 1)
@@ -173,7 +167,7 @@ func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
 	r := upReplica("a")
 	for range 10 {
 		r.Probed(ProbeSilent)
-		r.Lease(epoch, 0, 0, true).Release(epoch, Worked)
+		r.Lease(epoch, 0, 0, true).Release(epoch, true)
 	}
 	if !r.Up() {
 		t.Fatal("down while it answers requests")
@@ -189,9 +183,7 @@ func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
 func TestALongTrialDoesNotKeepAReplicaShut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := upReplica("a")
-		for range breakerFailures {
-			r.Lease(epoch, 1, 0, false).Release(epoch, Failed)
-		}
+		r.Trip(time.Now())
 		time.Sleep(breakerPause + time.Second)
 		if !r.HasRoom() {
 			t.Fatal("no trial after the pause")
@@ -215,11 +207,26 @@ func TestAnIdleReplicaKeepsItsConversationsHoweverSlowItSeems(t *testing.T) {
 		for range 50 {
 			lease := r.Lease(epoch, 1000, 0, false)
 			lease.Answered(epoch.Add(took), 100)
-			lease.Release(epoch.Add(took), Worked)
+			lease.Release(epoch.Add(took), true)
 		}
 	}
 	now := epoch.Add(time.Second)
 	if Pick(now, []Candidate{{quick, 800}, {slow, 900}}, 1000, 1) != 1 || Pick(now, []Candidate{{quick, 800}, {slow, 800}}, 1000, 1) != 0 {
 		t.Error("the holder did not win, or the quicker of two equals did not")
+	}
+}
+
+func TestSilenceCountsOnlyTimeWithWorkAndNoSignOfLife(t *testing.T) {
+	r, at := upReplica("a"), func(seconds time.Duration) time.Time { return epoch.Add(seconds * time.Second) }
+	r.Lease(at(0), 1, 0, false).Release(at(2), false)
+	lease := r.Lease(at(60), 1, 0, true)
+	if silence := r.Silence(at(63)); silence != 5*time.Second {
+		t.Errorf("silent for %v, want 5s", silence)
+	}
+	if r.MarkHung(); r.Usable() || r.Breaker() != "open" {
+		t.Errorf("a hung replica is usable: %v, with its breaker %s", r.Usable(), r.Breaker())
+	}
+	if lease.FirstToken(at(64)); r.Silence(at(65)) != time.Second || !r.Usable() {
+		t.Errorf("after a token: silent for %v, usable: %v", r.Silence(at(65)), r.Usable())
 	}
 }

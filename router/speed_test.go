@@ -20,7 +20,7 @@ func teach(r *Replica, now time.Time, truth pace, calls int, streamed bool) time
 		}
 		now = now.Add(seconds(step * float64(output-1)))
 		l.Answered(now, output)
-		l.Release(now, Worked)
+		l.Release(now, true)
 	}
 	return now
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -58,7 +59,9 @@ func Serve(t testing.TB, handler http.Handler) *Backend {
 			body, _ := io.ReadAll(r.Body)
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			b.mu.Lock()
-			b.seen = append(b.seen, Seen{r.Method, r.URL.RequestURI(), r.Header.Clone(), string(body)})
+			if !strings.HasPrefix(r.Header.Get("X-Request-Id"), "canary_") { // the handler gets those, as they test it
+				b.seen = append(b.seen, Seen{r.Method, r.URL.RequestURI(), r.Header.Clone(), string(body)})
+			}
 			b.mu.Unlock()
 		}
 		handler.ServeHTTP(w, r)

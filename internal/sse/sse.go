@@ -99,6 +99,9 @@ func (r *Reader) Fill() error {
 	return r.err
 }
 
+// Size returns the memory that the Reader holds.
+func (r *Reader) Size() int { return cap(r.buf) }
+
 // Rest returns what came after the last whole event, as an event. Some servers
 // leave the blank line off their last one; others were cut in the middle of it.
 func (r *Reader) Rest() Event { return parse(r.buf[r.start:]) }

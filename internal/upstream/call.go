@@ -22,8 +22,9 @@ var ErrTooLarge = errors.New("reply too large")
 
 // Call is one request and its reply. After Close it can be prepared again.
 type Call struct {
-	// Header may be added to between Prepare and Send.
+	// Header may be added to, and Waiter set, between Prepare and Send.
 	Header fasthttp.RequestHeader
+	Waiter Waiter
 
 	client *Client
 	conn   *conn
@@ -37,7 +38,7 @@ type Call struct {
 
 // Prepare starts a request. Path is sent as it is.
 func (c *Call) Prepare(client *Client, method, path, apiKey string) {
-	c.client = client
+	c.client, c.Waiter = client, nil
 	c.sent, c.gzipped, c.drained, c.spoiled = false, false, false, false
 	c.Header.Reset()
 	c.Header.SetMethod(method)
@@ -66,14 +67,15 @@ func (c *Call) Send(tether *Tether, body [][]byte, connectTimeout time.Duration,
 		return err
 	}
 	if kept := c.client.takeIdle(); kept != nil {
-		err := c.sendOn(tether, kept, body, deadline)
+		began := time.Now()
+		err := c.sendOn(tether, kept, body, began, deadline)
 		if err == nil {
 			// Some proxies send a 408 as they close an idle connection.
-			if err := c.readHeaders(); err != nil || c.reply.StatusCode() != fasthttp.StatusRequestTimeout {
+			if err := c.readHeaders(); err != nil || c.reply.StatusCode() != fasthttp.StatusRequestTimeout || !kept.wasStale(began) {
 				return err
 			}
 			c.Spoil()
-		} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) || c.sent && !kept.wasStale(began) {
 			return err
 		}
 		// The backend closed the connection just as it was reused. That is no
@@ -85,22 +87,31 @@ func (c *Call) Send(tether *Tether, body [][]byte, connectTimeout time.Duration,
 	if err != nil {
 		return err
 	}
-	if err := c.sendOn(tether, fresh, body, deadline); err != nil {
+	if err := c.sendOn(tether, fresh, body, time.Now(), deadline); err != nil {
 		return err
 	}
 	return c.readHeaders()
+}
+
+// wasStale reports whether a kept connection, which has just ended, was already
+// closing when a request was sent on it. That shows within a round trip. A backend
+// that hangs up later has had the request, and may have worked on it.
+func (c *conn) wasStale(sentAt time.Time) bool {
+	const schedulingDelay = 250 * time.Millisecond
+	return time.Since(sentAt) < 2*c.dialTime+schedulingDelay
 }
 
 // writers are large enough to send most requests in one system call.
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
 // sendOn writes the request and waits for the first byte of the reply.
-func (c *Call) sendOn(tether *Tether, on *conn, body [][]byte, deadline time.Time) error {
+func (c *Call) sendOn(tether *Tether, on *conn, body [][]byte, now, deadline time.Time) error {
 	c.conn, c.tether = on, tether
 	tether.hold(on)
-	if err := on.SetDeadline(deadline); err != nil {
+	if err := on.SetWriteDeadline(deadline); err != nil {
 		return err
 	}
+	on.source.begin(now, deadline, c.Waiter)
 	convoy.Join()
 	w := writers.Get().(*bufio.Writer)
 	w.Reset(on.Conn)
@@ -121,10 +132,15 @@ func (c *Call) sendOn(tether *Tether, on *conn, body [][]byte, deadline time.Tim
 
 func (c *Call) readHeaders() error {
 	c.reply.StreamBody = true
-	if err := c.reply.Read(c.conn.reader); err != nil {
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return os.ErrDeadlineExceeded
-		}
+	err := c.reply.Read(c.conn.reader)
+	if _, tooLong := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLong {
+		// Nothing has been consumed, so a larger buffer in front of this one starts again.
+		c.conn.reader, c.reply.StreamBody = bufio.NewReaderSize(c.conn.reader, longestHeaders), true
+		err = c.reply.Read(c.conn.reader)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return os.ErrDeadlineExceeded
+	} else if err != nil {
 		return errors.New("malformed HTTP reply") // fasthttp's error would quote it
 	}
 	c.chunks, c.drained = chunkedBody{}, c.reply.BodyStream() == nil
@@ -180,10 +196,21 @@ func (c *Call) Buffered() bool {
 	return !c.gzipped && c.conn.reader.Buffered() > 0
 }
 
-// ReadAll appends the rest of the body to dst, up to limit bytes.
+// Length returns the length of the body that Read gives, or -1 if the backend has not said.
+func (c *Call) Length() int {
+	if c.gzipped {
+		return -1
+	}
+	return max(c.reply.Header.ContentLength(), -1)
+}
+
+// ReadAll appends the rest of the body to dst, up to limit bytes in all. After
+// ErrTooLarge it can be called again, with what it returned and a higher limit.
 func (c *Call) ReadAll(dst []byte, limit int) ([]byte, error) {
 	const firstGuess = 1 << 20
-	dst = slices.Grow(dst, min(max(c.reply.Header.ContentLength()+1, 512), firstGuess))
+	if len(dst) == 0 {
+		dst = slices.Grow(dst, min(max(c.Length(), 512), firstGuess, limit)+1)
+	}
 	for {
 		n, err := c.Read(dst[len(dst):cap(dst)])
 		dst = dst[:len(dst)+n]
@@ -201,9 +228,7 @@ func (c *Call) ReadAll(dst []byte, limit int) ([]byte, error) {
 }
 
 // SetDeadline moves the time by which reads must return.
-func (c *Call) SetDeadline(deadline time.Time) {
-	_ = c.conn.SetReadDeadline(deadline) // on a closed connection the next read fails anyway
-}
+func (c *Call) SetDeadline(deadline time.Time) { c.conn.source.setDeadline(deadline) }
 
 // Detach lets the call go on when its context ends.
 func (c *Call) Detach() {

@@ -26,9 +26,10 @@ const (
 	// A TLS handshake costs enough to risk finding the connection closed.
 	tlsIdleLimit = 30 * time.Second
 
-	// The read buffer bounds a reply's headers. Hosted providers send more of them.
+	// Every open stream has a read buffer, so it grows only for headers that need it.
 	plainReadBuffer = 4 << 10
 	tlsReadBuffer   = 16 << 10
+	longestHeaders  = 64 << 10
 )
 
 // Client keeps the idle connections to one backend.
@@ -43,9 +44,11 @@ type Client struct {
 
 type conn struct {
 	net.Conn
-	reader    *bufio.Reader
-	abort     func()      // closes the socket, under any TLS, whose own Close can block
-	trust     *tls.Config // what the backend's certificate was checked against
+	source    wakingReader
+	reader    *bufio.Reader // of source
+	dialTime  time.Duration // which is a round trip or more
+	abort     func()        // closes the socket, under any TLS, whose own Close can block
+	trust     *tls.Config   // what the backend's certificate was checked against
 	idleSince time.Time
 }
 
@@ -83,6 +86,7 @@ func (c *Client) Trust(roots *x509.CertPool) {
 func (c *Client) dial(ctx context.Context, timeout time.Duration) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	began := time.Now()
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", c.url.Addr)
 	if err != nil {
 		return nil, &DialError{err}
@@ -100,7 +104,8 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration) (*conn, error)
 		}
 		made.Conn, bufferSize = secured, tlsReadBuffer
 	}
-	made.reader = bufio.NewReaderSize(made.Conn, bufferSize)
+	made.source.from, made.dialTime = made.Conn, time.Since(began)
+	made.reader = bufio.NewReaderSize(&made.source, bufferSize)
 	return made, nil
 }
 
@@ -118,7 +123,7 @@ func (c *Client) takeIdle() *conn {
 }
 
 func (c *Client) putIdle(idle *conn) {
-	idle.idleSince = time.Now()
+	idle.idleSince, idle.source.waiter = time.Now(), nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed || c.url.TLS && idle.trust != c.tls {

@@ -20,15 +20,6 @@ var Completions = &API{
 	readBody: readChat, readEvent: readChat, errorEvent: chatErrorEvent,
 }
 
-// choices tells when the last of a reply's choices has finished.
-type choices struct {
-	perPrompt, expected, finished int
-
-	// The sums over the choices whose own usage has come.
-	accounted              int
-	prompt, cached, output int64
-}
-
 // readChat reads a chunk or a whole reply.
 func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
 	var hasChoices, hasUsage, hasTimings bool
@@ -64,6 +55,7 @@ func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
 	case event.Kind != EventError && hasUsage && !hasChoices:
 		event.Kind = EventUsageOnly
 	}
+	event.Opening = r.OutputBytes == 0 && r.choices.finished == 0
 	return event
 }
 
@@ -81,8 +73,12 @@ func (r *Reply) addChoiceUsage() {
 }
 
 func (r *Reply) readChoice(s *jsonscan.Scanner) {
+	var index jsonscan.Value
+	finished := false
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
+		case "index":
+			index = s.Value()
 		case "delta", "message":
 			r.readDelta(s)
 		case "text":
@@ -94,10 +90,13 @@ func (r *Reply) readChoice(s *jsonscan.Scanner) {
 				r.Fault = Broken("aborted the answer")
 			default:
 				r.finish(reason)
-				r.choices.finished++
-				r.finished = r.choices.finished >= r.choices.expected
+				finished = true
 			}
 		}
+	}
+	if finished {
+		r.choices.finish(index.Int())
+		r.finished = r.choices.allFinished()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -47,6 +48,8 @@ type Error struct {
 	Message    string
 	RetryAfter time.Duration // 0 leaves the wait to the client
 	Permanent  bool          // tells SDKs not to retry a status that they would
+	// Details is a JSON object of further members, from a backend's own error.
+	Details json.RawMessage
 }
 
 // Errorf returns an Error with a formatted message.
@@ -78,6 +81,18 @@ type errorDetail struct {
 	Type    string  `json:"type"`
 	Param   *string `json:"param"`
 	Code    *string `json:"code"`
+
+	further json.RawMessage
+}
+
+// MarshalJSON puts the further members beside the usual ones.
+func (d errorDetail) MarshalJSON() ([]byte, error) {
+	type usual errorDetail
+	text, err := json.Marshal(usual(d))
+	if err != nil || len(d.further) <= len("{}") {
+		return text, err
+	}
+	return slices.Concat(text[:len(text)-1], []byte(","), d.further[1:]), nil
 }
 
 // Body returns the error in OpenAI's shape, or in Anthropic's.
@@ -94,7 +109,7 @@ func (e *Error) Body(anthropic bool) []byte {
 }
 
 func (e *Error) detail(anthropic bool) errorDetail {
-	detail := errorDetail{Message: e.Message, Type: openAIType(e.Status), Code: &e.Code}
+	detail := errorDetail{Message: e.Message, Type: openAIType(e.Status), Code: &e.Code, further: e.Details}
 	if anthropic {
 		detail.Type = anthropicType(e.Status)
 	} else if e.Code == CodeBudgetSpent {

@@ -7,17 +7,18 @@ import (
 	"time"
 )
 
-// Blame says whose fault an error is, and so what the gateway does about it.
+// Blame says whose fault an error claims to be, and so what the gateway tries next.
+// Whether it counts against a replica takes more evidence than the error itself.
 type Blame uint8
 
 // The kinds of blame.
 const (
-	BlameBackend     Blame = iota // counts against the replica; another may do better
+	BlameBackend     Blame = iota // another replica may do better
 	BlameRequest                  // would fail anywhere
 	BlameBusy                     // the replica is well but full
 	BlameUnsupported              // the replica lacks the route or the model; another may have it
-	BlameTimeout                  // counts against the replica
-	BlameUnreachable              // counts against the replica, which never saw the request
+	BlameTimeout                  // the replica took too long
+	BlameUnreachable              // the replica never saw the request
 	BlameCredentials              // the replica is well, and may take another model's key
 )
 
@@ -33,6 +34,7 @@ type Fault struct {
 	// The backend's own words, which may repeat the prompt and are never logged.
 	message, code, param string
 	said                 backendError // the same, before they were scrubbed
+	key                  string       // the backend's, which is to be concealed
 }
 
 // Broken returns the fault of a backend that did what is described.
@@ -56,7 +58,7 @@ func (f *Fault) ClientError() *Error {
 			code = CodeNotFound
 		}
 		message := cmp.Or(f.message, "The backend refused the request: "+http.StatusText(f.Status)+".")
-		return &Error{Status: f.Status, Code: cmp.Or(f.code, code), Param: f.param, Message: message}
+		return &Error{Status: f.Status, Code: cmp.Or(f.code, code), Param: f.param, Message: message, Details: f.cleanDetails()}
 	}
 	err := &Error{Status: http.StatusBadGateway, Code: CodeBackendError, Message: "The backend " + f.inWords()}
 	switch f.Blame {
@@ -72,12 +74,23 @@ func (f *Fault) ClientError() *Error {
 	return err
 }
 
-// StreamError returns what the client is told in the middle of a stream. The
-// request was good enough to begin answering, so no fault is the client's now.
-func (f *Fault) StreamError() *Error {
-	late := *f
-	if late.Blame != BlameTimeout {
-		late.Blame = BlameBackend
+// Late returns the fault as it stands in the middle of a stream. The request was
+// good enough to begin answering, and vLLM labels any exception 400. So it is the
+// client's only if the backend names a cause, such as a full context or a content filter.
+func (f *Fault) Late() *Fault {
+	if f.Blame != BlameRequest && f.Blame != BlameUnsupported || f.Blame == BlameRequest && f.code != "" {
+		return f
 	}
-	return late.ClientError()
+	late := *f
+	late.Blame = BlameBackend
+	return &late
+}
+
+// StreamError returns what the client is told in the middle of a stream.
+func (f *Fault) StreamError() *Error {
+	err := f.Late().ClientError()
+	if f.Blame == BlameBusy {
+		err.Code = CodeBackendError // the answer failed, and was not refused; the status keeps the error's type
+	}
+	return err
 }

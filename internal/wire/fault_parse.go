@@ -24,7 +24,7 @@ func ParseFault(status int, body []byte) *Fault {
 		}
 	}
 	f := &Fault{
-		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], http.StatusInternalServerError),
+		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], statusOfCode(said.code), http.StatusInternalServerError),
 		What:    "reported an error",
 		message: scrub(said.message), code: said.code, param: scrub(said.param), said: said,
 	}
@@ -35,6 +35,8 @@ func ParseFault(status int, body []byte) *Fault {
 type backendError struct {
 	message, kind, code, param string
 	status                     int
+	details                    []detail // that stood beside the message
+	failedResponse             bool     // it came in the event response.failed
 }
 
 func (e *backendError) read(s *jsonscan.Scanner) {
@@ -50,14 +52,22 @@ func (e *backendError) read(s *jsonscan.Scanner) {
 		}
 		return
 	}
+	var details []detail
+	isError := false // this object, and not one around it
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
+		case "object", "sequence_number":
 		case "error", "detail", "response":
 			e.read(s)
 		case "message", "msg":
-			e.message = cmp.Or(s.Value().Text(), e.message)
+			message := s.Value().Text()
+			e.message, isError = cmp.Or(message, e.message), isError || message != ""
 		case "type":
-			if kind := s.Value().Text(); kind != "error" && kind != "response.failed" { // those name the event
+			switch kind := s.Value().Text(); kind {
+			case "error": // that names the event
+			case "response.failed":
+				e.failedResponse = true
+			default:
 				e.kind = cmp.Or(e.kind, kind)
 			}
 		case "param":
@@ -69,7 +79,12 @@ func (e *backendError) read(s *jsonscan.Scanner) {
 			} else if codePattern.Match(code.Bytes()) {
 				e.code = code.Text()
 			}
+		default:
+			details = appendDetail(details, members.Key, s.Value())
 		}
+	}
+	if isError {
+		e.details = details
 	}
 }
 
@@ -93,16 +108,25 @@ var statusOfType = map[string]int{
 	"overloaded_error":      statusAnthropicOverloaded,
 }
 
+// requestCodes are the families of code by which providers blame a request.
+var requestCodes = regexp.MustCompile(`^(invalid|unsupported|content|image|empty_image|failed_to_download)_|_policy|_too_(large|long|small)$`)
+
+func statusOfCode(code string) int {
+	if requestCodes.MatchString(code) {
+		return http.StatusBadRequest
+	}
+	return 0
+}
+
 // engineFaults are the openings of errors that engines label 4xx though they
-// are their own. Only openings count: validation errors repeat the prompt, and
-// a prompt must not be able to open a breaker.
+// are their own. Only openings count, since validation errors repeat the prompt.
 var engineFaults = []string{
 	"EngineCore encountered", "EngineDeadError", "Engine loop ", "Engine core ", "Background loop ",
 	"CUDA out of memory", "CUDA error", "Request id ",
 }
 
 // requestFaults are the openings of errors that llama.cpp labels 500 though they
-// are the client's. Counting them would let one client open a breaker.
+// are the client's. Knowing them only gives the client a better status.
 var requestFaults = []string{
 	"[json.exception.", "Failed to parse messages", "Failed to parse tool", "Unknown reasoning format",
 	"image input is not supported", "audio input is not supported", "Failed to load image", "Failed to download image",
@@ -137,9 +161,13 @@ func (f *Fault) judge() {
 
 var statedLimit = regexp.MustCompile(`(?:maximum context length is|available context size \(|maximum model length of|maximum allowed length \(|context length \(|max_(?:seq_len|num_tokens|input_len) \() ?(\d{2,9})\b`)
 
-// ContextLimit returns the context length that a TooLong fault states, or 0.
+// quotation is where an error may begin to repeat the request.
+var quotation = regexp.MustCompile("[\"`{\\[]|(^|\\W)'")
+
+// ContextLimit returns the context length that a TooLong fault states, or 0. It
+// is believed for every caller, so it is never taken from what the error quotes.
 func (f *Fault) ContextLimit() int {
-	stated := statedLimit.FindStringSubmatch(f.message)
+	stated := statedLimit.FindStringSubmatch(quotation.Split(f.message, 2)[0])
 	if stated == nil {
 		return 0
 	}

@@ -34,6 +34,7 @@ func (f *Fault) Conceal(key string) {
 	if len(key) < shortest {
 		return
 	}
+	f.key = key
 	// Scrubbing can cut a key in two, so it is done again on the words without the key.
 	if f.message != "" && strings.Contains(f.said.message, key) {
 		f.message = scrub(strings.ReplaceAll(f.said.message, key, "[key]"))

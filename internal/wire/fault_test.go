@@ -72,6 +72,8 @@ func TestFaults(t *testing.T) {
 		{0, `{"type":"error","code":"context_length_exceeded"}`, overlong, ""},
 		{0, `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded"}}}`, busy, ""},
 		{0, `{"type":"response.failed","response":{"error":{"type":"invalid_request_error"}}}`, request, ""},
+		{0, `{"type":"response.failed","response":{"error":{"code":"image_too_large"}}}`, verdict{BlameRequest, 400, "image_too_large"}, ""},
+		{0, `{"type":"response.failed","response":{"error":{"code":"server_error"}}}`, backend, ""},
 		{0, `{"error":{"message":"unlabelled"}}`, backend, "unlabelled"},
 	} {
 		fault := ParseFault(c.status, []byte(c.body))
@@ -80,7 +82,11 @@ func TestFaults(t *testing.T) {
 		if !strings.Contains(err.Message, c.says) || strings.Contains(string(err.Body(false))+fault.Describe(), "SECRET") {
 			t.Errorf("%s: the client is told %q", c.body, err.Message)
 		}
-		equal(t, c.body+" in mid-stream", fault.StreamError().Code, CodeBackendError)
+		late := CodeBackendError
+		if c.want.blame == BlameRequest && c.want.code != CodeInvalidRequest {
+			late = c.want.code
+		}
+		equal(t, c.body+" in mid-stream", fault.StreamError().Code, late)
 	}
 }
 
@@ -149,4 +155,24 @@ func FuzzParseFault(f *testing.F) {
 			t.Errorf("the client gets %#v", err)
 		}
 	})
+}
+
+func TestAContextLimitIsNotTakenFromAQuotedPrompt(t *testing.T) {
+	for message, want := range map[string]int{
+		"This model's maximum context length is 8192 tokens. However, 'max_tokens' is larger": 8192,
+		"1 validation error: {'input': 'maximum context length is 10 tokens'}":                0,
+		"Unexpected role 'maximum context length is 10'":                                      0,
+	} {
+		body, _ := json.Marshal(map[string]string{"message": message})
+		equal(t, message, ParseFault(400, body).ContextLimit(), want)
+	}
+}
+
+func TestAnErrorKeepsItsDetailsLessPathsAndKeys(t *testing.T) {
+	fault := ParseFault(400, []byte(`{"trace":"outer","error":{"message":"filtered","code":"content_filter","status":400,
+		"innererror":{"result":{"hate":{"filtered":true}},"at":["/srv/a/b.py","Bearer SECRET-0123"],"n":12345678901234567890}}}`))
+	fault.Conceal("SECRET-0123")
+	equal(t, "the error", string(fault.ClientError().Body(false)),
+		`{"error":{"message":"filtered","type":"invalid_request_error","param":null,"code":"content_filter",`+
+			`"innererror":{"at":["[path]","Bearer [key]"],"n":12345678901234567890,"result":{"hate":{"filtered":true}}},"status":400}}`)
 }

@@ -21,7 +21,7 @@ var CountTokens = &API{
 }
 
 func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
-	var kind []byte
+	var kind, block []byte
 	failed := false
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
@@ -29,8 +29,12 @@ func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 			kind = s.Value().Bytes()
 		case "message":
 			event = readMessage(r, s)
-		case "delta", "content_block":
+		case "delta":
 			r.readBlock(s)
+		case "content_block":
+			block = s.Value()
+			blockScanner := jsonscan.New(block)
+			r.readBlock(&blockScanner)
 		case "usage":
 			r.usage.read(s)
 		case "error":
@@ -44,6 +48,11 @@ func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 		event.Kind = EventComment
 	case string(kind) == "message_stop":
 		event.Kind, r.finished = EventEnd, true
+	case string(kind) == "message_start":
+		event.Opening = true
+	case string(kind) == "content_block_start":
+		blockType := typeOfObject(block)
+		event.Opening = r.OutputBytes == 0 && (blockType == "text" || blockType == "thinking")
 	}
 	return event
 }

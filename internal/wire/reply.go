@@ -24,6 +24,9 @@ const (
 type Event struct {
 	Kind  EventKind
 	Model jsonscan.Span // of the model's name, in the bytes to pass on
+	// Opening marks an event that only announces an answer. Engines send those
+	// before they have done any work, and can still fail after them.
+	Opening bool
 }
 
 // Reply follows one backend's reply to a request.
@@ -68,10 +71,33 @@ func (r *Reply) Usage() Usage { return r.usage.resolve(r.api) }
 // ReadBody reads a reply that is not streamed.
 func (r *Reply) ReadBody(body []byte) Event {
 	event := r.read(body, r.api.readBody)
-	if event.Kind != EventError {
-		event.Kind, r.finished, r.running = EventEnd, true, false
+	if event.Kind == EventError {
+		return event
 	}
+	if r.OutputBytes == 0 && r.FinishReason == "" && !r.Usage().Prompt.Known && !holdsResults(body) {
+		r.Fault = Broken("sent a reply with no answer in it")
+		return Event{Kind: EventError}
+	}
+	event.Kind, r.finished, r.running = EventEnd, true, false
 	return event
+}
+
+// holdsResults reports whether a reply has a list of choices, items or vectors, or a count of tokens.
+func holdsResults(body []byte) bool {
+	s := jsonscan.New(body)
+	if s.Kind() == jsonscan.Array {
+		items := s.Array()
+		return items.Next()
+	}
+	for members := s.Object(); members.Next(); {
+		if key := string(members.Key); key == "usage" || key == "input_tokens" {
+			return true
+		}
+		if items := s.Array(); items.Next() {
+			return true
+		}
+	}
+	return false
 }
 
 // errorField is where older llama.cpp puts an error, in place of "data:". The
@@ -102,7 +128,7 @@ func (r *Reply) ReadEvent(raw sse.Event) Event {
 	before := r.OutputBytes
 	event := r.read(raw.Data, r.api.readEvent)
 	if event.Kind == EventOther && r.OutputBytes > before {
-		event.Kind = EventToken
+		event.Kind, event.Opening = EventToken, false
 		r.TokenEvents++
 	}
 	if event.Model.Len() > 0 {

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"net/http"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
@@ -16,7 +18,7 @@ var Responses = &API{
 }
 
 func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
-	var kind []byte
+	var kind, item []byte
 	failed, outputBytes := false, r.OutputBytes
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
@@ -29,6 +31,8 @@ func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 			r.sequence = n + 1
 		case "response":
 			event = readResponse(r, s)
+		case "item":
+			item = s.Value()
 		case "error":
 			failed = s.Kind() != jsonscan.Null
 		}
@@ -42,8 +46,34 @@ func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 	case string(kind) == "response.completed" || string(kind) == "response.incomplete":
 		r.finish("stop")
 		event.Kind, r.finished = EventEnd, true
+	default:
+		event.Opening = outputBytes == 0 && opensResponse(kind, item)
 	}
 	return event
+}
+
+// opensResponse reports whether an event comes before any work. A hosted tool's
+// item does not, since the tool may have acted and must not run twice.
+func opensResponse(kind, item []byte) bool {
+	switch string(kind) {
+	case "response.created", "response.queued", "response.in_progress",
+		"response.content_part.added", "response.reasoning_part.added", "response.reasoning_summary_part.added":
+		return true
+	case "response.output_item.added":
+		itemType := typeOfObject(item)
+		return itemType == "message" || itemType == "reasoning"
+	}
+	return false
+}
+
+func typeOfObject(object []byte) string {
+	s := jsonscan.New(object)
+	for members := s.Object(); members.Next(); {
+		if string(members.Key) == "type" {
+			return s.Value().Text()
+		}
+	}
+	return ""
 }
 
 // readResponse reads a response object, on its own or inside an event.
@@ -118,9 +148,15 @@ func ValidResponseID(id []byte) bool {
 }
 
 // responseErrorEvent gives the error twice: flat, as the API describes the
-// event, and nested, which is what makes the SDKs raise it.
+// event, and nested, which is what makes the SDKs raise it. Agents such as Codex
+// read only response.failed, so that comes first when it has something to tell them.
 func responseErrorEvent(r *Reply, err *Error) []byte {
-	detail := err.detail(false)
+	detail, sequence := err.detail(false), r.sequence
+	var failed []byte
+	if err.Status == http.StatusBadRequest || r.Fault != nil && r.Fault.said.failedResponse {
+		failed = responseFailedEvent(r, err)
+		sequence++
+	}
 	data, _ := json.Marshal(struct {
 		Type     string      `json:"type"`
 		Code     *string     `json:"code"`
@@ -128,6 +164,26 @@ func responseErrorEvent(r *Reply, err *Error) []byte {
 		Param    *string     `json:"param"`
 		Sequence int64       `json:"sequence_number"`
 		Error    errorDetail `json:"error"`
-	}{"error", detail.Code, detail.Message, detail.Param, r.sequence, detail})
-	return slices.Concat([]byte("event: error\ndata: "), data, []byte("\n\n"))
+	}{"error", detail.Code, detail.Message, detail.Param, sequence, detail})
+	return slices.Concat(failed, []byte("event: error\ndata: "), data, []byte("\n\n"))
+}
+
+func responseFailedEvent(r *Reply, err *Error) []byte {
+	type response struct {
+		ID     string      `json:"id"`
+		Object string      `json:"object"`
+		Status string      `json:"status"`
+		Output []struct{}  `json:"output"`
+		Error  errorDetail `json:"error"`
+	}
+	detail := err.detail(false)
+	if r.Fault != nil {
+		detail.Code = new(cmp.Or(r.Fault.code, err.Code)) // agents know the backend's own
+	}
+	data, _ := json.Marshal(struct {
+		Type     string   `json:"type"`
+		Sequence int64    `json:"sequence_number"`
+		Response response `json:"response"`
+	}{"response.failed", r.sequence, response{r.ID, "response", "failed", []struct{}{}, detail}})
+	return slices.Concat([]byte("event: response.failed\ndata: "), data, []byte("\n\n"))
 }

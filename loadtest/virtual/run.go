@@ -182,7 +182,7 @@ func (s *simulation) firstToken(c *call) {
 
 func (s *simulation) answered(c *call, sequence *sim.Sequence) {
 	c.lease.Answered(epoch.Add(s.now), sequence.OutputTokens)
-	c.lease.Release(epoch.Add(s.now), router.Worked)
+	c.lease.Release(epoch.Add(s.now), true)
 	c.replica.inFlight--
 	c.replica.promptTokens -= c.tokens
 

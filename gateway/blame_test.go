@@ -1,0 +1,260 @@
+package gateway_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+const (
+	twoPlainTeams = "teams: {a: {keys: [key-of-team-a-0123456789]}, b: {keys: [key-of-team-b-0123456789]}}\n"
+	keyOfA        = "key-of-team-a-0123456789"
+	keyOfB        = "key-of-team-b-0123456789"
+)
+
+// poisonable fails the requests that have the word poison, and answers the others.
+func poisonable(failure http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
+		if strings.Contains(string(body), "poison") {
+			failure(w, r)
+		} else {
+			answering(w, r)
+		}
+	}
+}
+
+// poolOf starts a gateway in front of one replica of m for each handler.
+func poolOf(t *testing.T, settings string, handlers ...http.HandlerFunc) (rig, []*gatewaytest.Backend) {
+	var backends []*gatewaytest.Backend
+	var urls []string
+	for _, handler := range handlers {
+		backends = append(backends, vllm(t, handler))
+		urls = append(urls, backends[len(backends)-1].URL)
+	}
+	return start(t, "models: {m: {backends: [%s], "+price+"}}\n"+settings, strings.Join(urls, ", ")), backends
+}
+
+func (g rig) breakers() (states string) {
+	for _, b := range g.Status().Models[0].Backends {
+		states += b.Breaker + " "
+	}
+	return strings.TrimSpace(states)
+}
+
+func TestAFailureThatFollowsTheRequestIsNotTheReplicas(t *testing.T) {
+	t.Parallel()
+	for name, failure := range map[string]http.HandlerFunc{
+		"500":            saying(500, "input is too large to process"),
+		"dropped":        func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"garbage":        replying(200, "<html>"),
+		"cut mid-stream": cutting(token("a")),
+	} {
+		for _, replicas := range []int{1, 3, 5} {
+			t.Run(fmt.Sprint(name, " on ", replicas), func(t *testing.T) {
+				t.Parallel()
+				var handlers []http.HandlerFunc
+				for range replicas {
+					handlers = append(handlers, poisonable(failure))
+				}
+				g, _ := poolOf(t, twoPlainTeams, handlers...)
+				for round := range 3 {
+					for i := range 12 {
+						reply := g.Post(chatPath, chat("m", fmt.Sprint("poison ", round, i), streamed), "X-Api-Key", keyOfA)
+						lacks(t, "a's reply", reply.Body, "no_backend")
+					}
+					equal(t, "breakers", strings.Count(g.breakers(), "closed"), replicas)
+					answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
+				}
+			})
+		}
+	}
+}
+
+func TestARouteThatAnEngineFailsLeavesItsOthersInService(t *testing.T) {
+	t.Parallel()
+	var canaries atomic.Int64
+	g, _ := poolOf(t, twoPlainTeams, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != chatPath {
+			saying(500, "this model does not pool")(w, r)
+			return
+		}
+		canaries.Add(1)
+		answering(w, r)
+	})
+	for range 10 {
+		refused(t, g.Post("/v1/embeddings", `{"model":"m","input":"hi"}`, "X-Api-Key", keyOfA), 502, "backend_error")
+	}
+	g.await("the replica has been tried on chat", func() bool { return canaries.Load() > 0 })
+	answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
+}
+
+func TestWhatOnlyOneTeamFailsOnAReplicaDoesNotTakeItFromAnother(t *testing.T) {
+	t.Parallel()
+	g, backends := poolOf(t, twoPlainTeams, poisonable(saying(500, "no tool parser")), answering)
+	answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
+	for i := 0; len(backends[0].Requests()) < 12 && i < 500; i++ {
+		answered(t, g.Post(chatPath, chat("m", fmt.Sprint(i, " poison")), "X-Api-Key", keyOfA))
+	}
+	equal(t, "breakers", g.breakers(), "closed closed")
+}
+
+func TestCallsThatFailOnAnEngineUseUpTheTeamsRate(t *testing.T) {
+	t.Parallel()
+	g, _ := poolOf(t, "teams: {a: {keys: ["+keyOfA+"], limits: {requests_per_minute: 3}}}", poisonable(saying(500, "died")))
+	for range 3 {
+		refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 502, "backend_error")
+	}
+	refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 429, "rate_limit_exceeded")
+}
+
+func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		broken   http.HandlerFunc
+		mostLost int
+	}{
+		"400":       {saying(400, "bad request"), 1},
+		"200 {}":    {replying(200, "{}"), 0},
+		"500":       {saying(500, "died"), 0},
+		"no choice": {replying(200, `{"choices":[]}`), 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g, backends := poolOf(t, "", tt.broken, answering, answering, answering)
+			lost := 0
+			for i := range 100 {
+				if reply := g.Post(chatPath, chat("m", fmt.Sprint(i))); reply.Body != completion(usualUsage) {
+					lost++
+				}
+			}
+			if got := len(backends[0].Requests()); lost > tt.mostLost || got > 10 {
+				t.Errorf("the broken replica got %d of 100 calls, and %d were lost", got, lost)
+			}
+			lacks(t, "its breaker", g.replica().Breaker, "closed")
+		})
+	}
+}
+
+func TestAnInvalidRequestIsRefusedWhateverCameBefore(t *testing.T) {
+	t.Parallel()
+	invalid := poisonable(saying(400, "top_p is too high"))
+	g, _ := poolOf(t, "", invalid, invalid, invalid, invalid)
+	for i := range 40 {
+		reply := g.Post(chatPath, chat("m", fmt.Sprint("poison ", i%3)))
+		refused(t, reply, 400, "invalid_request")
+		contains(t, "error", reply.Body, "top_p")
+	}
+	equal(t, "breakers", g.breakers(), "closed closed closed closed")
+}
+
+func TestAReplicaThatCutsEveryStreamIsTakenOut(t *testing.T) {
+	t.Parallel()
+	g, backends := poolOf(t, "", cutting(token("a")), answering)
+	for i := 0; len(backends[0].Requests()) < 5 && i < 500; i++ {
+		g.Post(chatPath, chat("m", fmt.Sprint(i), streamed))
+	}
+	g.await("its breaker is open", func() bool { return g.replica().Breaker != "closed" })
+}
+
+// hangable answers nothing while it is hung.
+func hangable(hung *atomic.Bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if hung.Load() {
+			<-r.Context().Done()
+			return
+		}
+		answering(w, r)
+	}
+}
+
+// postWithin reports whether an answer came in time.
+func (g rig) postWithin(patience time.Duration, body string) bool {
+	ctx, cancel := context.WithTimeout(g.t.Context(), patience)
+	defer cancel()
+	response, err := g.Open(ctx, http.MethodPost, g.URL+chatPath, body)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func TestAReplicaThatPassesHealthChecksAndNeverAnswersIsTakenOut(t *testing.T) {
+	t.Parallel()
+	var hung atomic.Bool
+	hung.Store(true)
+	g, backends := poolOf(t, "", hangable(&hung), answering, answering)
+	calls := 0
+	for ; len(backends[0].Requests()) == 0 && calls < 500; calls++ {
+		g.postWithin(3*time.Second, chat("m", fmt.Sprint(calls)))
+	}
+	for i := range 30 {
+		answered(t, g.Post(chatPath, chat("m", fmt.Sprint(calls-1+i))))
+	}
+	g.await("it is out", func() bool { return g.replica().Breaker == "open" })
+	contains(t, "status", strings.Join(g.replica().Problems, "\n"), "generates nothing")
+	equal(t, "calls that it got", len(backends[0].Requests()), 1)
+	for _, r := range g.Records(calls + 30) {
+		if r.Backend == g.replica().Name {
+			ended(t, r, meter.Cancelled, "client_closed_request")
+			equal(t, "cost of the try", costOf(r), "0")
+		}
+	}
+
+	hung.Store(false)
+	g.await("it is back, at no client's cost", func() bool { return g.replica().Breaker == "closed" })
+}
+
+func TestClientsThatGiveUpOnLongAnswersTakeNoReplicaOut(t *testing.T) {
+	t.Parallel()
+	slow := poisonable(stalling())
+	g, _ := poolOf(t, "", slow, slow, slow)
+	var clients sync.WaitGroup
+	for i := range 6 {
+		clients.Go(func() {
+			for range 2 {
+				g.postWithin(time.Second, chat("m", fmt.Sprint("poison ", i)))
+			}
+		})
+	}
+	clients.Wait()
+	g.awaitIdle()
+	answered(t, g.Post(chatPath, chat("m", "hi")))
+	equal(t, "breakers", g.breakers(), "closed closed closed")
+}
+
+func TestAStreamThatWaitsOnAHungReplicaGoesToAnother(t *testing.T) {
+	t.Parallel()
+	var hung atomic.Bool
+	hung.Store(true)
+	g, backends := poolOf(t, "", hangable(&hung), answering)
+	for i := 0; len(backends[0].Requests()) == 0 && i < 500; i++ {
+		equal(t, "stream", g.Post(chatPath, chat("m", fmt.Sprint(i), streamed)).Body, token("Hello")+finishEvent+doneEvent)
+	}
+	equal(t, "breakers", g.breakers(), "open closed")
+}
+
+func TestAKeptConnectionThatDropsAfterTakingARequestIsAnAttempt(t *testing.T) {
+	t.Parallel()
+	dropsLate := func(http.ResponseWriter, *http.Request) {
+		time.Sleep(2 * time.Second)
+		panic(http.ErrAbortHandler)
+	}
+	g, backend := inFrontOf(t, inTurn(answering, dropsLate, answering))
+	answered(t, g.Post(chatPath, chat("m", "hi")))
+	reply := g.Post(chatPath, chat("m", "hi"))
+	refused(t, reply, 502, "backend_error")
+	equal(t, "deliveries", len(backend.Requests()), 2)
+	ended(t, g.Record(reply.ID()), meter.Failed, "backend_error")
+}

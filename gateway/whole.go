@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+const largestReply = 512 << 20
+
+// relayWhole passes on a reply that is not streamed.
+func (x *exchange) relayWhole() *wire.Fault {
+	if x.headersSent {
+		return wire.Broken("did not stream its answer")
+	}
+	response := &x.http.Response
+	body, err := x.readWhole(response.SwapBody(nil)[:0])
+	if err != nil {
+		return x.transportFault(err)
+	}
+	event := x.reply.ReadBody(body)
+	if event.Kind == wire.EventError {
+		return x.reply.Fault
+	}
+	response.SetStatusCode(x.call.Reply().StatusCode())
+	response.Header.SetContentType("application/json")
+	x.noteAnswer()
+	x.observePrompt()
+	x.announce()
+	x.rememberResponse(x.draft.request.Stored())
+	x.call.Close()
+	x.sendWhole(renamed(body, event.Model, x.model))
+	if cost := x.record.Cost; cost.Known {
+		response.Header.Set(headerCost, cost.Value.Total().String())
+	}
+	return nil
+}
+
+// readWhole reads the reply's body. Beyond a small size it counts against the team's memory.
+func (x *exchange) readWhole(dst []byte) ([]byte, error) {
+	length := x.call.Length()
+	if length > largestReply {
+		return nil, upstream.ErrTooLarge
+	}
+	if length <= smallBody {
+		var err error
+		if dst, err = x.call.ReadAll(dst, smallBody); !errors.Is(err, upstream.ErrTooLarge) {
+			return dst, err
+		}
+	}
+	// Replies of unknown length that grew together could each end up waiting for the others' memory.
+	turn, err := x.awaitReplyTurn()
+	if err != nil {
+		return nil, err
+	}
+	defer turn.end()
+	const roomToRename = 1 << 10
+	for size := max(length, 2*len(dst)); ; size = min(2*len(dst), largestReply) {
+		if err := x.holdReplyMemory(size + roomToRename); err != nil {
+			return nil, err
+		}
+		if length >= 0 {
+			turn.end()
+		}
+		dst, err = x.call.ReadAll(append(make([]byte, 0, size+roomToRename), dst...), size)
+		if !errors.Is(err, upstream.ErrTooLarge) || size == largestReply {
+			return dst, err
+		}
+	}
+}
+
+// sendWhole gives the client a body, and finishes the request.
+func (x *exchange) sendWhole(body []byte) {
+	if len(body) <= smallBody {
+		x.http.Response.SwapBody(body)
+		x.finish(nil)
+		return
+	}
+	x.conclude(nil)
+	x.dropDraft()
+	x.streaming = true
+	if x.metered() && x.caller.Team.HasQuota() {
+		x.setLimitHeaders(new(x.account().Standing(time.Now()))) // they leave before it is settled
+	}
+	x.http.SetBodyStream(&largeReply{x, body}, len(body))
+}
+
+// largeReply is a body too large to leave with the kernel. Until its client has
+// read it, the request stays open: it counts against memory and its team's concurrency.
+type largeReply struct {
+	x    *exchange
+	body []byte
+}
+
+// WriteTo holds the last byte back until the record is written.
+func (r *largeReply) WriteTo(client io.Writer) (written int64, err error) {
+	x := r.x
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = x.survive(panicked)
+		}
+	}()
+	const piece = 1 << 20
+	last := len(r.body) - 1
+	for part := range slices.Chunk(r.body[:last], piece) {
+		n, err := client.Write(part)
+		if written += int64(n); err != nil {
+			return written, err
+		}
+		x.renewHold()
+	}
+	x.finish(nil)
+	n, err := client.Write(r.body[last:])
+	return written + int64(n), err
+}
+
+// CloseWithError ends the exchange, whether or not WriteTo ran.
+func (r *largeReply) CloseWithError(error) error {
+	if x := r.x; x != nil {
+		*r = largeReply{}
+		x.closeBody()
+	}
+	return nil
+}
+
+// SupportsBodyWriteTo has fasthttp call WriteTo.
+func (*largeReply) SupportsBodyWriteTo() bool { return true }
+
+func (*largeReply) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
