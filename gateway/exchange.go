@@ -118,6 +118,9 @@ func (x *exchange) serve() *wire.Error {
 		}
 		fault.Conceal(x.seat.APIKey)
 		x.observeFault(fault)
+		if x.withdrawCap(fault) {
+			continue
+		}
 		if err := x.giveUp(fault); err != nil {
 			return err
 		}

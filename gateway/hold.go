@@ -29,6 +29,7 @@ type hold struct {
 
 	renewed  time.Time
 	waited   time.Duration // for Redis, when it was last asked
+	inLine   time.Duration // how long it has waited for its team's other requests
 	barredBy *wire.Error   // what the client is told if no smaller model will do
 
 	cappedByBudget bool // and not by the limit on tokens
@@ -38,6 +39,14 @@ type hold struct {
 	checkBytes, checkEvents int
 	promptKnown             bool
 	stalled                 time.Duration
+}
+
+// excuse extends an objective, if it is set, by the time that the team's own limits cost the request.
+func (h *hold) excuse(objective time.Duration) time.Duration {
+	if objective == 0 {
+		return 0
+	}
+	return objective + h.inLine
 }
 
 // ask puts a claim to the team's account, and keeps it if it is granted.
@@ -65,7 +74,8 @@ func (x *exchange) takeHold() policy.Verdict {
 			return !need.MayStartSoon(&verdict, 0)
 		})
 		// The wait was the team's own doing, so it must not look like an overload of the model.
-		x.ticket.place.Arrival = x.ticket.place.Arrival.Add(time.Since(began))
+		waited := time.Since(began)
+		x.ticket.place.Arrival, x.hold.inLine = x.ticket.place.Arrival.Add(waited), x.hold.inLine+waited
 		x.ticket.waitedFor = policy.TeamQuota
 	}
 	if verdict.Cause == policy.OverdraftTaken {

@@ -62,7 +62,7 @@ func (x *exchange) conclude(err *wire.Error) {
 	}
 	x.charge()
 	if x.class != nil {
-		r.JudgeSLO(x.class.SLO.TTFT, x.class.SLO.TBT, x.class.SLO.Total)
+		r.JudgeSLO(x.hold.excuse(x.class.SLO.TTFT), x.class.SLO.TBT, x.hold.excuse(x.class.SLO.Total))
 	}
 }
 

@@ -36,6 +36,7 @@ type stream struct {
 	stored    bool
 	winding   bool // the answer is whole, and the deadline no longer slides
 	ended     bool // the last event is with the client, or next in line
+	endAt     int  // where in unsent that event starts
 	atEOF     bool
 	swollen   bool // unsent has grown for a large event, and is not to be kept
 }
@@ -118,10 +119,21 @@ func (s *stream) WriteTo(client io.Writer) (int64, error) {
 		}
 	}()
 	for !s.ended {
+		if x.holdIsDue() {
+			if err := x.followAnswer(s.flush); err != nil {
+				s.fail(err)
+				return 0, nil
+			}
+		}
 		if _, fault := s.relayEvent(); fault != nil {
 			s.broke(fault)
 			return 0, nil
 		}
+	}
+	if err := x.capError(); err != nil {
+		s.unsent = s.unsent[:s.endAt]
+		s.fail(err)
+		return 0, nil
 	}
 	x.finish(nil)
 	s.flush()
@@ -189,7 +201,7 @@ func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
 			x.g.dispatcher.firstToken(&x.seat)
 		}
 	case wire.EventEnd:
-		s.ended = true
+		s.ended, s.endAt = true, len(s.unsent)
 	case wire.EventComment:
 		// Keep-alives hold off the idle timeout, but a proxy can send them for an engine that has hung.
 		if limit := max(x.cfg.Timeouts.FirstToken, x.cfg.Timeouts.Idle); x.timing.Started() && x.elapsed()-x.timing.Last() > limit {

@@ -30,6 +30,7 @@ func (x *exchange) relayWhole() *wire.Fault {
 	response.Header.SetContentType("application/json")
 	x.noteAnswer()
 	x.observePrompt()
+	x.noteCap()
 	x.announce()
 	x.rememberResponse(x.draft.request.Stored())
 	x.call.Close()
