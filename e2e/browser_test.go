@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -77,6 +78,9 @@ func newBrowser(t *testing.T) *browser {
 	return b
 }
 
+// in returns the same tab for a subtest.
+func (b *browser) in(t *testing.T) *browser { return &browser{t, b.ctx, b.downloads} }
+
 type step = chromedp.Action[chromedp.Void]
 
 func (b *browser) do(steps ...step) {
@@ -106,6 +110,35 @@ func (b *browser) follow(part, text string) int {
 	return b.arrive(chromedp.Click(fmt.Sprintf(`//*[@id=%q]//*[self::a or self::button][normalize-space()=%q]`, part, text)))
 }
 
+// pressInRow clicks a button in the row of a part's table that has a cell with some text.
+func (b *browser) pressInRow(part, cell, button string) {
+	b.t.Helper()
+	b.arrive(chromedp.Click(fmt.Sprintf(`//*[@id=%q]//tr[td[normalize-space()=%q]]//button[normalize-space()=%q]`, part, cell, button)))
+}
+
+// fill takes a form's fields as name, value, name, value.
+func (b *browser) fill(form string, fields ...string) {
+	b.t.Helper()
+	for field := range slices.Chunk(fields, 2) {
+		evaluate[string](b, `document.querySelector(%q).value = %q`, form+" [name="+field[0]+"]:not([type=hidden])", field[1])
+	}
+	b.wantValues(form, fields...)
+}
+
+func (b *browser) wantValues(form string, fields ...string) {
+	b.t.Helper()
+	for field := range slices.Chunk(fields, 2) {
+		if got := evaluate[string](b, `document.querySelector(%q).value`, form+" [name="+field[0]+"]:not([type=hidden])"); got != field[1] {
+			b.t.Fatalf("in %s, %s is %q, want %q", form, field[0], got, field[1])
+		}
+	}
+}
+
+func (b *browser) count(selector string) int {
+	b.t.Helper()
+	return evaluate[int](b, `document.querySelectorAll(%q).length`, selector)
+}
+
 func evaluate[T any](b *browser, format string, args ...any) T {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
@@ -133,6 +166,14 @@ func (b *browser) wantText(selector string, wants ...string) {
 	}
 }
 
+func (b *browser) wantNoText(selector string, unwanted ...string) {
+	b.t.Helper()
+	got := b.text(selector)
+	if got == "" || slices.ContainsFunc(unwanted, func(text string) bool { return strings.Contains(got, text) }) {
+		b.t.Fatalf("%s should be there, with none of %q. It says: %s", selector, unwanted, got)
+	}
+}
+
 // download clicks a link, and returns the file's name and contents.
 func (b *browser) download(selector string) (name, contents string) {
 	b.t.Helper()
@@ -143,7 +184,7 @@ func (b *browser) download(selector string) (name, contents string) {
 		return len(files) > 0
 	})
 	text, err := os.ReadFile(files[0])
-	if err != nil {
+	if err = errors.Join(err, os.Remove(files[0])); err != nil {
 		b.t.Fatal(err)
 	}
 	return filepath.Base(files[0]), string(text)

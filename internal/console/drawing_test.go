@@ -1,6 +1,7 @@
 package console
 
 import (
+	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -68,5 +69,37 @@ func TestABreachOfTheLeadTimesP90IsMarkedBesideItsMedian(t *testing.T) {
 	got := new(visit).cells(r, []string{"lead_time_p50_days", "busy_fraction"}, markBreach)
 	if got[0].Text != "11 d, p90 16 d" || got[0].Tone != bad || got[1].Tone != plain {
 		t.Errorf("the cells are %+v", got)
+	}
+}
+
+func TestAPeriodEndsWithItsLastDayInTheMiddleOfAMonth(t *testing.T) {
+	for query, want := range map[string]string{
+		"period=7d":                     "9 Mar 2026 to 15 Mar 2026",
+		"from=2026-03-09":               "9 Mar 2026 to 15 Mar 2026",
+		"from=2026-03-09&to=2026-03-16": "9 Mar 2026 to 15 Mar 2026",
+		"period=month":                  "1 Mar 2026 to 31 Mar 2026",
+		"period=1h":                     "15 Mar 2026 11:00 to 15 Mar 2026 12:01",
+		"to=2026-03-02":                 "Up to 1 Mar 2026",
+
+		"period=7d&from=2026-01-01&was_dates=true": "9 Mar 2026 to 15 Mar 2026",
+	} {
+		v := &visit{cfg: &config.Config{Timezone: time.UTC}, now: time.Date(2026, 3, 15, 12, 0, 30, 0, time.UTC)}
+		v.query, _ = url.ParseQuery(query)
+		if err := v.readFilter("30d"); err != nil || v.dates() != want {
+			t.Errorf("%s is %s, want %s (%v)", query, v.dates(), want, err)
+		}
+	}
+}
+
+func TestAMessageNamesFieldsAndLeavesQuotedTextAlone(t *testing.T) {
+	for message, want := range map[string]string{
+		`"a --source" could be either: give --date-order dmy or --date-order mdy`: `"a --source" could be either: give “Dates” as “Day first” or “Dates” as “Month first”`,
+		`import each with a --source of its own, or use --other`:                  `import each with a “Bill's source” of its own, or use --other`,
+		`rate: "x" is not a currency`:                                             `“Exchange rates”: "x" is not a currency`,
+		`bill--only.csv is empty`:                                                 `bill--only.csv is empty`,
+	} {
+		if got := inWordsOf(slices.Concat(importFields()), message); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

@@ -4,32 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shopspring/decimal"
-
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// pricedPart is those of a request's tokens that have one price.
-type pricedPart struct {
-	name   string
-	tokens int64
-	rate   meter.Rate
-}
-
-// pricedParts leaves out the kinds that a request has none of.
-func pricedParts(t meter.Tokens, rates meter.Rates) []pricedPart {
-	return slices.DeleteFunc([]pricedPart{
-		{"Cached prompt", t.Cached, rates.CachedInput},
-		{"Uncached prompt", t.Uncached() - t.CacheWrite, rates.Input},
-		{"Written to the cache", t.CacheWrite - t.CacheWrite1h, rates.CacheWrite},
-		{"Written for an hour", t.CacheWrite1h, rates.CacheWrite1h},
-		{"Output", t.Output, rates.Output},
-	}, func(p pricedPart) bool { return p.tokens == 0 })
-}
-
-// amount is rounded as the meter rounds, to a billionth of a dollar.
-func (p pricedPart) amount() meter.USD {
-	return meter.USD(decimal.NewFromInt(p.tokens).Mul(decimal.NewFromInt(int64(p.rate))).Shift(-6).Round(0).IntPart())
+// billedLines leaves out the kinds of token that a request has none of.
+func billedLines(r *meter.Record) []meter.Line {
+	bill := r.Price.Value.Bill(r.Tokens.Clamped())
+	return slices.DeleteFunc(slices.Concat(bill.Cached[:], bill.Uncached[:], bill.Output[:]), func(l meter.Line) bool { return l.Tokens == 0 })
 }
 
 // costPanel has a line for each price and shows amounts exactly, so that each line and the sum can be checked.
@@ -44,11 +25,11 @@ func (v *visit) costPanel(r *meter.Record) *panel {
 			}
 		},
 	}
-	parts, cost := pricedParts(r.Tokens.Clamped(), r.Price.Value), r.Cost.Value
+	lines, cost := billedLines(r), r.Cost.Value
 	switch {
 	case !r.Cost.Known:
 		spec.empty = "Its model has no price, so it is metered only in tokens."
-	case !r.Price.Known || len(parts) == 0:
+	case !r.Price.Known || len(lines) == 0:
 		spec.empty = "No tokens were charged for it, so it cost nothing."
 	}
 	if spec.empty != "" {
@@ -57,13 +38,13 @@ func (v *visit) costPanel(r *meter.Record) *panel {
 
 	var tokens int64
 	rest := cost.Total()
-	for _, p := range parts {
-		tokens, rest = tokens+p.tokens, rest-p.amount()
-		spec.rows = append(spec.rows, row{"part": value(p.name), "tokens": numeric(p.tokens), "price": value(p.rate.String()), "amount_usd": value(p.amount().String())})
+	for _, l := range lines {
+		tokens, rest = tokens+l.Tokens, rest-l.Amount()
+		spec.rows = append(spec.rows, row{"part": value(l.Kind), "tokens": numeric(l.Tokens), "price": value(l.Rate.String()), "amount_usd": value(l.Amount().String())})
 	}
 	if rest != 0 {
 		name := "Rounding" // the meter rounds some lines together
-		if max(rest, -rest) > meter.USD(len(parts)) {
+		if max(rest, -rest) > meter.USD(len(lines)) {
 			name = "Adjustment"
 		}
 		spec.rows = append(spec.rows, row{"part": value(name), "amount_usd": value(rest.String())})
@@ -78,6 +59,7 @@ func (v *visit) costPanel(r *meter.Record) *panel {
 			pane.Notes = append(pane.Notes, item{Text: fmt.Sprintf(format, args...)})
 		}
 	}
+	note(r.ServiceTier != "", "It was served at the tier %s.", r.ServiceTier)
 	note(r.UsageSource == meter.Estimated, "The engine gave no usage, so the tokens are estimated.")
 	note(cost.Saved > 0, "Caching saved $%s.", cost.Saved)
 	note(cost.DownshiftSaved > 0, "The smaller model saved $%s.", cost.DownshiftSaved)
