@@ -42,7 +42,7 @@ type quotas struct {
 }
 
 // openAccounts returns the accounts of a configuration's teams. It waits a
-// little for the ledger if a budget is new; after that, requests go by what is known.
+// little for the ledger if a budget is new; after that, requests go by the data directory.
 func (g *Gateway) openAccounts(cfg *config.Config) map[string]account {
 	q, now := &g.quotas, time.Now()
 	var old map[string]account
@@ -78,7 +78,7 @@ func (g *Gateway) openAccounts(cfg *config.Config) map[string]account {
 		ctx, cancel := context.WithTimeout(g.life, 3*ledgerWait)
 		defer cancel()
 		if err := g.recount(ctx); err != nil {
-			g.log.Warn("can't count what teams have spent yet, so budgets may let too much through", "error", err)
+			g.log.Warn("can't count what teams have spent yet, so budgets go by the data directory, and their teams wait if it has no sum", "error", err)
 			nudge(q.recountSoon)
 		} else if last == nil {
 			q.cutoff.Store(0) // no request has been served, so none was missed

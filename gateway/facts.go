@@ -23,6 +23,9 @@ func (g *Gateway) keep(facts peers.Facts) {
 }
 
 func (g *Gateway) shelve(facts peers.Facts) {
+	if hasAny(facts) {
+		g.factsCopy.stale.Store(true)
+	}
 	for _, key := range facts.Keys {
 		ledger.Keys.Put(g.store, key.Digest, key)
 	}
@@ -42,7 +45,7 @@ func (g *Gateway) shelve(facts peers.Facts) {
 
 // facts returns all that the gateway knows.
 func (g *Gateway) facts() peers.Facts {
-	all := peers.Facts{AllKeys: g.keys.restored.Load(), Keys: g.keys.Stored(), Rules: g.learner.Rules(), Salt: g.saltSecret.Load()}
+	all := peers.Facts{AllKeys: g.keys.knowsRevocations(), Keys: g.keys.Stored(), Rules: g.learner.Rules(), Salt: g.saltSecret.Load()}
 	d := &g.dispatcher
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -60,10 +63,14 @@ func (g *Gateway) adopt(facts peers.Facts) (fresh, ahead peers.Facts) {
 	if facts.Salt != nil {
 		fresh.Salt, ahead.Salt = g.adoptSalt(facts.Salt)
 	}
-	if facts.AllKeys {
-		g.keys.restored.Store(true)
+	if completed := facts.AllKeys && !g.keys.restored.Swap(true); completed || hasAny(fresh) {
+		g.factsCopy.stale.Store(true)
 	}
 	return fresh, ahead
+}
+
+func hasAny(facts peers.Facts) bool {
+	return len(facts.Keys)+len(facts.Orders)+len(facts.Rules)+len(facts.Drains) > 0 || facts.Salt != nil
 }
 
 func merge[T any](facts []T, adopt func(T) (merged T, isFresh, isAhead bool)) (fresh, ahead []T) {

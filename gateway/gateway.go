@@ -73,6 +73,8 @@ type Gateway struct {
 	bodies       bodyMemory
 	quotas       quotas
 	keys         keyring
+	factsCopy    factsCopy
+	uncounted    uncounted
 	usage        usageCache
 	quality      qualityGuard
 	hangups      *hangupWatcher // nil where the system has none

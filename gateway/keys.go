@@ -23,8 +23,12 @@ import (
 type keyring struct {
 	policy.Keyring
 	restored atomic.Bool // those of earlier runs are in it
+	recalled atomic.Bool // all that the data directory's last gateway knew is
 	revoking sync.Mutex
 }
+
+// knowsRevocations reports whether a key that is not known to be revoked may be let in.
+func (k *keyring) knowsRevocations() bool { return k.restored.Load() || k.recalled.Load() }
 
 // identify finds the caller by the first of its secrets that works. Failing
 // that, it says what is wrong with the first that is known.
@@ -32,12 +36,15 @@ func (x *exchange) identify(secrets ...[]byte) *wire.Error {
 	var lapsed *policy.Key
 	given, mayBeStored := false, false
 	restored := x.g.keys.restored.Load()
+	mayBeRevoked := !restored && len(x.cfg.Teams) > 0 && !x.g.keys.recalled.Load()
 	for _, secret := range secrets {
 		if len(secret) == 0 && len(x.cfg.Teams) > 0 {
 			continue
 		}
 		caller, state, key := x.g.keys.Identify(x.record.Time, x.cfg.directory, x.cfg.Teams, secret)
-		if state == policy.KeyActive {
+		if state == policy.KeyActive && mayBeRevoked {
+			return errKeysUnread()
+		} else if state == policy.KeyActive {
 			x.holder, x.caller = caller, &x.holder
 			return nil
 		}
@@ -105,6 +112,8 @@ func (g *Gateway) CreateKey(ctx context.Context, team, name string, expires time
 			"No key was made, because the ledger can't store one just now. sluice status says why.")
 	}
 	g.keys.Adopt(key)
+	g.factsCopy.stale.Store(true)
+	_ = g.rememberFacts() // the ledger has it, and the failure is logged
 	g.desk.announce(peers.Facts{Keys: []policy.Key{key}})
 	g.audit(audit.Entry{
 		Time: time.Now().UTC(), Kind: audit.Key, By: by, Team: team, Until: expires,

@@ -113,9 +113,9 @@ func TestKeysWhileTheLedgerIsInTrouble(t *testing.T) {
 	contains(t, "making a key", g.keysAPI(http.MethodPost, "", `{"team":"a","name":"unstored"}`).Body, "not_stored")
 	g = g.restart()
 	answered(t, g.askWith(teamKey))
-	equal(t, "status for a stored key", g.askWith(key.Secret).Status, 503)
+	answered(t, g.askWith(key.Secret))
 
 	g.onLedger("ALTER TABLE away RENAME TO shelves")
-	g.await("the stored key works", func() bool { return g.askWith(key.Secret).Status == 200 })
+	g = g.restart()
 	lacks(t, "the list", g.keysAPI(http.MethodGet, "", "").Body, "unstored")
 }

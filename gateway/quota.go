@@ -29,6 +29,9 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 		x.renewHold()
 		return nil
 	}
+	if err := x.checkSpendingIsKnown(); err != nil {
+		return err
+	}
 	budget := x.caller.Team.Budget
 	downshifts := budget != nil && budget.WhenSpent == config.SpentDownshift
 	verdict := x.takeHold()

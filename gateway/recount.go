@@ -50,9 +50,15 @@ func (g *Gateway) keepRecounting() {
 	}
 }
 
-// recount tells each budget what the ledger has of its period. A ledger that is
-// behind the journal is still worth hearing, though that is an error.
+// recount tells each budget what has been spent in its period: by the ledger, or failing that by the data directory.
 func (g *Gateway) recount(ctx context.Context) error {
+	err := g.recountFromLedger(ctx)
+	g.recallSpending()
+	return err
+}
+
+// recountFromLedger also hears a ledger that is behind the journal, though that is an error.
+func (g *Gateway) recountFromLedger(ctx context.Context) error {
 	spans := map[string]policy.Period{}
 	accounts := g.quotas.accounts.Load()
 	if accounts == nil {

@@ -14,13 +14,15 @@ import (
 const followEvery = 500 * time.Millisecond
 
 // restore takes up what the last run left in the ledger. While that can't be
-// read, requests are served with a passing secret and nothing is learned.
+// read, the gateway goes by the copy in the data directory, and learns nothing.
 func (g *Gateway) restore() {
 	g.saltSecret.Store(ledger.NewSecret())
+	g.recallFacts()
 	err := g.tryRestore()
 	if err != nil {
 		g.log.Warn("can't read the stored keys, the learned rules and the cache's secret yet", "error", err)
 	}
+	g.background(g.life, "copy of keys and orders", g.keepRemembering)
 	g.background(g.life, "stored keys and orders", func(context.Context) {
 		for err != nil && sleep(g.life, ledgerWait, nil) {
 			err = g.tryRestore()
@@ -57,6 +59,7 @@ func (g *Gateway) tryRestore() error {
 	}
 	g.learner.Start(lineKeeper{g})
 	g.adoptStored(stored)
+	g.shelve(lacking(g.facts(), stored))
 	if stored.Salt == nil {
 		_ = g.store.Settle(ctx) // if not now, it is stored as soon as the ledger works
 	}

@@ -37,11 +37,16 @@ func (g *Gateway) SwitchRule(ctx context.Context, id string, on bool, by string)
 func (g *Gateway) settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*ledgerWait)
 	defer cancel()
-	if g.store.Settle(ctx) != nil {
+	remembered := g.rememberFacts() == nil
+	switch {
+	case g.store.Settle(ctx) == nil:
+		return nil
+	case remembered:
 		return wire.Errorf(http.StatusServiceUnavailable, "not_stored",
-			"The change is in force, but the ledger has not stored it yet, so a restart now would undo it. sluice status says why.")
+			"The change is in force and outlasts a restart of this gateway, but the ledger has not stored it yet. sluice status says why.")
 	}
-	return nil
+	return wire.Errorf(http.StatusServiceUnavailable, "not_stored",
+		"The change is in force, but the ledger has not stored it yet, so a restart now would undo it. sluice status says why.")
 }
 
 func (g *Gateway) describeRule(line cache.VolatileLine) status.Rule {
