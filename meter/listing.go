@@ -97,7 +97,7 @@ func (l *Listing) At(serviceTier string, above int64) *ListedRates {
 
 // Price fills in what the listing leaves out.
 func (l *Listing) Price() *Price {
-	standard := l.rates[""].withoutRedundantReasoning()
+	standard := l.rates[""]
 	price := standard.priceOver(nil)
 	for name, own := range l.rates {
 		if name == "" {
@@ -112,20 +112,6 @@ func (l *Listing) Price() *Price {
 		price.OffPeak, price.OffPeakHours = l.offPeak.priceOver(standard), l.offPeakHours
 	}
 	return price
-}
-
-// withoutRedundantReasoning drops a rate for reasoning that only repeats the one
-// for output. Lists often have it, and it must follow output to other tiers.
-func (by ratesByLength) withoutRedundantReasoning() ratesByLength {
-	for _, rates := range by {
-		if rates.Reasoning.Known && rates.Reasoning != rates.Output {
-			return by
-		}
-	}
-	for _, rates := range by {
-		rates.Reasoning = Opt[Rate]{}
-	}
-	return by
 }
 
 // priceOver completes the rates. Each length inherits those listed below it, and

@@ -18,9 +18,9 @@ const variedPrices = `{
 "speaks": {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6, "input_cost_per_audio_token": 3e-5, "output_cost_per_audio_token": 6e-5},
 "ranges": {"mode": "chat", "tiered_pricing": [
   {"range": [0, 32000.0], "input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6},
-  {"range": [32000.0, 1e6], "input_cost_per_token": 3e-6, "output_cost_per_token": 4e-6}]},
+  {"range": ["32000", 1e6], "input_cost_per_token": 3e-6, "output_cost_per_token": 4e-6}]},
 "nights": {"input_cost_per_token": 2e-6, "output_cost_per_token": 4e-6, "off_peak_pricing": {"input_cost_per_token": 1e-6,
-  "windows": [{"hours_utc": ["16:30-00:30"]}, {"hours_utc": "00:00-00:00", "weekdays": [7]}]}},
+  "windows": [{"hours_utc": ["16:30-00:30"]}, {"hours_utc": "00:00-00:00", "weekdays": [7.0]}]}},
 "vague": {"input_cost_per_token": 2e-6, "off_peak_pricing": {"input_cost_per_token": 1e-6, "hours_utc": "nights"}}
 }`
 

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,13 @@ import (
 // token, a prompt length and a service tier, so they are not a fixed set.
 type liteLLMFields map[string]json.RawMessage
 
+// liteLLMNumber is a number that may be quoted, as prices may.
+type liteLLMNumber float64
+
+func (n *liteLLMNumber) UnmarshalJSON(text []byte) error {
+	return json.Unmarshal(bytes.Trim(text, `"`), (*float64)(n))
+}
+
 func parseLiteLLMEntry(entry json.RawMessage) (*Listing, error) {
 	var fields liteLLMFields
 	if json.Unmarshal(entry, &fields) != nil {
@@ -33,6 +41,8 @@ func parseLiteLLMEntry(entry json.RawMessage) (*Listing, error) {
 	if err := listing.addLiteLLMOffPeak(fields["off_peak_pricing"]); err != nil {
 		return nil, fmt.Errorf("off_peak_pricing: %w", err)
 	}
+	listing.dropRepeated(func(r *ListedRates) (special, ordinary *Opt[Rate]) { return &r.Reasoning, &r.Output })
+	listing.dropRepeated(func(r *ListedRates) (special, ordinary *Opt[Rate]) { return &r.AudioInput, &r.Input })
 	listing.addLiteLLMFastMode(fields["provider_specific_entry"])
 
 	base := listing.At("", 0)
@@ -97,6 +107,24 @@ func (r *ListedRates) liteLLMField(key string) *Opt[Rate] {
 	return nil
 }
 
+// dropRepeated drops a special rate that only ever repeats the ordinary one.
+// The file often has it for the standard tier alone, and the others must not inherit it.
+func (l *Listing) dropRepeated(pair func(*ListedRates) (special, ordinary *Opt[Rate])) {
+	var repeats []*Opt[Rate]
+	for _, byLength := range l.rates {
+		for _, rates := range byLength {
+			special, ordinary := pair(rates)
+			if special.Known && *special != *ordinary {
+				return
+			}
+			repeats = append(repeats, special)
+		}
+	}
+	for _, special := range repeats {
+		*special = Opt[Rate]{}
+	}
+}
+
 // cutServiceTier splits a suffix such as _flex from a key.
 func cutServiceTier(key string) (kind, serviceTier string) {
 	for _, tier := range [...]string{"flex", PriorityTier, FastTier, "ultrafast", "balanced"} {
@@ -144,7 +172,7 @@ func (l *Listing) addLiteLLMRanges(value json.RawMessage) error {
 		return errors.New("want a list of objects")
 	}
 	for _, fields := range ranges {
-		var lengths []float64
+		var lengths []liteLLMNumber
 		if json.Unmarshal(fields["range"], &lengths) != nil || len(lengths) != 2 || lengths[0] < 0 || lengths[0] > maxTokens {
 			return errors.New(`want a range of prompt tokens in each, such as "range": [0, 256000]`)
 		}
@@ -158,21 +186,21 @@ func (l *Listing) addLiteLLMRanges(value json.RawMessage) error {
 // addLiteLLMFastMode takes the factor by which Anthropic's fast mode is dearer.
 func (l *Listing) addLiteLLMFastMode(value json.RawMessage) {
 	var factors struct {
-		Fast float64 `json:"fast"`
+		Fast liteLLMNumber `json:"fast"`
 	}
 	const largest = 1000
 	if json.Unmarshal(value, &factors) != nil || factors.Fast <= 0 || factors.Fast > largest {
 		return // the member holds whatever a provider needs, and most of that is no price
 	}
 	for above, standard := range l.rates[""] {
-		*l.At(FastTier, above) = standard.times(factors.Fast)
+		*l.At(FastTier, above) = standard.times(float64(factors.Fast))
 	}
 }
 
 // liteLLMWindow is some hours of some days.
 type liteLLMWindow struct {
 	Hours    json.RawMessage `json:"hours_utc"` // one range, or a list of them
-	Weekdays []int           `json:"weekdays"`  // from 1 for Monday
+	Weekdays []liteLLMNumber `json:"weekdays"`  // from 1 for Monday
 }
 
 func (l *Listing) addLiteLLMOffPeak(value json.RawMessage) error {
@@ -205,10 +233,10 @@ func (l *Listing) addLiteLLMOffPeak(value json.RawMessage) error {
 func (w liteLLMWindow) parse() (hours []Hours, err error) {
 	var days []time.Weekday
 	for _, day := range w.Weekdays {
-		if day < 1 || day > 7 {
-			return nil, fmt.Errorf("%d is not a weekday; write 1 for Monday to 7 for Sunday", day)
+		if day < 1 || day > 7 || day != liteLLMNumber(int(day)) {
+			return nil, fmt.Errorf("%v is not a weekday; write 1 for Monday to 7 for Sunday", day)
 		}
-		days = append(days, time.Weekday(day%7))
+		days = append(days, time.Weekday(day)%7)
 	}
 	var ranges []string
 	if w.Hours != nil && json.Unmarshal(w.Hours, &ranges) != nil {

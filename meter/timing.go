@@ -23,6 +23,9 @@ func (t *Timing) Reset() { *t = Timing{gaps: t.gaps[:0]} }
 // Started reports whether the first token has come.
 func (t *Timing) Started() bool { return t.events > 0 }
 
+// First returns the time of the first token.
+func (t *Timing) First() time.Duration { return t.first }
+
 // Last returns the time of the latest token.
 func (t *Timing) Last() time.Duration { return t.last }
 

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"math"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
@@ -22,18 +23,25 @@ var Completions = &API{
 
 // readChat reads a chunk or a whole reply.
 func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
-	var hasChoices, hasUsage, hasTimings bool
+	var hasUsage, hasTimings bool
+	choices, firstEnd := 0, 0
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "model":
 			event.Model = s.Span()
 		case "choices":
 			for items := s.Array(); items.Next(); {
-				hasChoices = true
 				r.readChoice(s)
+				if choices++; choices == 1 {
+					firstEnd = r.OutputBytes
+				}
 			}
 		case "usage":
 			hasUsage = r.usage.read(s)
+		case "x_groq":
+			r.usage.readWithin(s)
+		case "service_tier":
+			r.usage.served.read(s)
 		case "timings":
 			hasTimings = true
 			r.usage.timings.read(s)
@@ -42,6 +50,10 @@ func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
 				event.Kind = EventError
 			}
 		}
+	}
+	hasChoices := choices > 0
+	if choices > 1 && hasTimings && r.usage.output == r.usage.timings.predicted {
+		r.noteUncountedChoices(choices, firstEnd)
 	}
 	if hasUsage {
 		r.running = hasChoices && (r.running || !r.finished)
@@ -60,7 +72,7 @@ func readChat(r *Reply, s *jsonscan.Scanner) (event Event) {
 }
 
 // addChoiceUsage turns the usage just read into a running total. llama.cpp, the
-// engine that sends timings, accounts for each choice of a stream apart.
+// engine that sends timings, accounts for each choice of a stream apart, and so does Moonshot.
 func (r *Reply) addChoiceUsage() {
 	sums, usage := &r.choices, &r.usage
 	if sums.accounted%sums.perPrompt == 0 { // a prompt counts once, however many choices it has
@@ -72,7 +84,19 @@ func (r *Reply) addChoiceUsage() {
 	usage.prompt.N, usage.cached.N, usage.output.N = sums.prompt, sums.cached, sums.output
 }
 
+// noteUncountedChoices estimates the choices after the first, which llama.cpp
+// leaves out of a whole reply's usage.
+func (r *Reply) noteUncountedChoices(choices, firstBytes int) {
+	others := float64(choices - 1)
+	if r.choices.atLimit < choices && firstBytes > 0 {
+		others = float64(r.OutputBytes-firstBytes) / float64(firstBytes)
+	}
+	// No token is shorter than a byte, and each choice may end with one that has none.
+	r.usage.uncounted = int64(math.Round(min(others*float64(r.usage.output.N), float64(r.OutputBytes-firstBytes+choices))))
+}
+
 func (r *Reply) readChoice(s *jsonscan.Scanner) {
+	hasUsage := false
 	var index jsonscan.Value
 	finished := false
 	for members := s.Object(); members.Next(); {
@@ -83,6 +107,8 @@ func (r *Reply) readChoice(s *jsonscan.Scanner) {
 			r.readDelta(s)
 		case "text":
 			r.output(s)
+		case "usage":
+			hasUsage = r.usage.read(s)
 		case "finish_reason":
 			switch reason := s.Value().Text(); reason {
 			case "":
@@ -90,13 +116,18 @@ func (r *Reply) readChoice(s *jsonscan.Scanner) {
 				r.Fault = Broken("aborted the answer")
 			default:
 				r.finish(reason)
-				finished = true
+				if finished = true; reason == "length" {
+					r.choices.atLimit++
+				}
 			}
 		}
 	}
 	if finished {
 		r.choices.finish(index.Int())
 		r.finished = r.choices.allFinished()
+	}
+	if hasUsage && r.choices.accounted < r.choices.finished {
+		r.addChoiceUsage()
 	}
 }
 

@@ -4,6 +4,7 @@ package wire
 // their indexes, since some backends give one choice's finish reason twice.
 type choices struct {
 	perPrompt, expected, finished int
+	atLimit                       int // of those finished, for their length
 
 	// The finished choices. Nearly every reply needs only the bits.
 	firstFinished uint64

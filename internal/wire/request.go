@@ -196,6 +196,21 @@ func (r *Request) PreviousResponse() string {
 	return r.Value(FieldPreviousResponseID).Text()
 }
 
+// Conversation returns the id of the stored conversation that the request adds to, or "".
+func (r *Request) Conversation() string {
+	value := r.Value(FieldConversation)
+	id, s := value.Text(), jsonscan.New(value)
+	for members := s.Object(); members.Next(); {
+		if string(members.Key) == "id" {
+			id = s.Value().Text()
+		}
+	}
+	if !r.API.Stores || !ValidResponseID([]byte(id)) {
+		return ""
+	}
+	return id
+}
+
 // Stored reports whether the backend is to keep the reply, which it does unless
 // told not to.
 func (r *Request) Stored() bool { return r.API.Stores && !r.Value(FieldStore).IsFalse() }

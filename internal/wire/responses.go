@@ -90,6 +90,8 @@ func readResponse(r *Reply, s *jsonscan.Scanner) (event Event) {
 			event.Model = s.Span()
 		case "status":
 			status = s.Value().Bytes()
+		case "service_tier":
+			r.usage.served.read(s)
 		case "usage":
 			r.usage.read(s)
 		case "output":

@@ -35,6 +35,8 @@ type Usage struct {
 	AudioInput, CachedAudio, AudioOutput int64
 	// LongestPass is the largest single prompt, if Prompt is the sum of several.
 	LongestPass int64
+	// UncountedOutput is an estimate for choices that the engine left out of Output.
+	UncountedOutput int64
 
 	// ServiceTier is "" for the standard one, and also while TierKnown is false.
 	ServiceTier string
@@ -47,6 +49,8 @@ type usageFields struct {
 	passes  passes
 	timings timings
 	served  servedTier
+
+	uncounted int64
 }
 
 // read takes a usage object of any dialect, and reports whether there was one.
@@ -77,13 +81,12 @@ func (u *usageFields) read(s *jsonscan.Scanner) bool {
 }
 
 // readWithin reads the usage that an object has as one of its members.
-func (u *usageFields) readWithin(s *jsonscan.Scanner) (found bool) {
+func (u *usageFields) readWithin(s *jsonscan.Scanner) {
 	for members := s.Object(); members.Next(); {
 		if string(members.Key) == "usage" {
-			found = u.read(s)
+			u.read(s)
 		}
 	}
-	return found
 }
 
 // timings is llama.cpp's account, which older builds give in place of usage.
@@ -172,7 +175,8 @@ func (u *usageFields) resolve(api *API) Usage {
 		Cached:     u.cached.or(u.timings.cached),
 		Output:     u.output.or(u.timings.predicted),
 		CacheWrite: u.allWritten(), CacheWrite1h: u.written1h.N, Reasoning: u.reasoning.N,
-		AudioInput: u.audioInput.N, CachedAudio: u.cachedAudio.N, AudioOutput: u.audioOutput.N,
+		UncountedOutput: u.uncounted,
+		AudioInput:      u.audioInput.N, CachedAudio: u.cachedAudio.N, AudioOutput: u.audioOutput.N,
 	}
 	usage.ServiceTier, usage.TierKnown = u.served.resolve()
 	input := u.input

@@ -55,11 +55,15 @@ func TestUsageAsProvidersReportIt(t *testing.T) {
 			Messages, `"usage":{"input_tokens":100,"output_tokens":20,"iterations":[` +
 				`{"type":"message","input_tokens":100,"output_tokens":0},{"type":"fallback_message","input_tokens":100,"output_tokens":20}]}`, plain,
 		},
+		"llama.cpp's first choice": {
+			Chat, `"choices":[{"text":"0123456789"},{"text":"0123456789012345678901234"}],"timings":{"predicted_n":4},"usage":{"prompt_tokens":100,"completion_tokens":4}`,
+			Usage{Prompt: known(100), Output: known(4), UncountedOutput: 10},
+		},
 		"a reranker's tokens":      {Rerank, `"meta":{"tokens":{"input_tokens":100,"output_tokens":0},"billed_units":{"input_tokens":0,"search_units":1}}`, ranked},
 		"Cohere's billed tokens":   {Embeddings, `"meta":{"billed_units":{"input_tokens":100},"tokens":{"input_tokens":104}}`, ranked},
 		"tokens at the top":        {Rerank, `"tokens":{"input_tokens":100}`, ranked},
 		"a total beside a zero":    {Rerank, `"usage":{"prompt_tokens":0,"total_tokens":100}`, ranked},
-		"searches, and not tokens": {Rerank, `"meta":{"billed_units":{"search_units":1}}`, Usage{Output: known(0)}},
+		"searches, and not tokens": {Rerank, `"results":[{"index":0}],"meta":{"billed_units":{"search_units":1}}`, Usage{Output: known(0)}},
 	} {
 		reply := replyTo(t, c.api, "")
 		equal(t, name+": kind", reply.ReadBody([]byte("{"+c.members+"}")).Kind, EventEnd)
