@@ -18,9 +18,9 @@ type Score struct {
 	LeadDays                []float64 // of each release
 
 	// Only ever measured.
-	Billed     meter.Opt[meter.USD]
-	BySettings meter.USD // part of Spend
-	OffFleet
+	Billed                                 meter.Opt[meter.USD]
+	BySettings                             meter.USD // part of Spend
+	OffFleet                               OffFleet
 	MeasuredBusy, NamedBusy, EstimatedBusy float64
 	Unseen, Unpriced                       float64 // parts of Paid
 	Good, Judged                           int64   // requests
@@ -79,9 +79,9 @@ func (s *Score) Value(n finance.Number, budget meter.USD) meter.Opt[float64] {
 
 // TaskCost returns what GPUs and providers cost, and the qualified tasks that this paid for.
 func (s *Score) TaskCost() (cost meter.Opt[meter.USD], tasks int64) {
-	tasks = s.QualifiedTasks.Value - s.UncostedTasks
-	allBought := s.ProviderSpend.Known && s.ProviderTasks == tasks
-	return known(s.Spend.Value+s.ProviderSpend.Value, s.Spend.Known || allBought), tasks
+	tasks = s.QualifiedTasks.Value - s.OffFleet.UncostedTasks
+	allBought := s.OffFleet.ProviderSpend.Known && s.OffFleet.ProviderTasks == tasks
+	return known(s.Spend.Value+s.OffFleet.ProviderSpend.Value, s.Spend.Known || allBought), tasks
 }
 
 // Shortfall says how much a team's score does to put a number beyond its

@@ -77,10 +77,10 @@ func (s *Score) yieldTo(f *ledger.WeekFacts) {
 	}
 	if f.GPUSpend != nil {
 		s.Spend, s.Billed, s.Unpriced = none.Spend, none.Billed, 0
-		s.BySettings, s.UncostedTasks = 0, 0
+		s.BySettings, s.OffFleet.UncostedTasks = 0, 0
 	}
 	if f.QualifiedTasks != nil {
-		s.QualifiedTasks, s.ProviderTasks, s.UncostedTasks = none.QualifiedTasks, 0, 0
+		s.QualifiedTasks, s.OffFleet.ProviderTasks, s.OffFleet.UncostedTasks = none.QualifiedTasks, 0, 0
 	}
 	if f.GoodReqMinutes != nil {
 		s.GoodMinutes = none.GoodMinutes

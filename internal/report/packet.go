@@ -161,7 +161,7 @@ func (r *scoreRow) notes() (notes []string) {
 	note(r.EstimatedBusy, r.Busy.Value, "of the busy hours are estimated from the time that a replica had work.")
 	note(r.Unseen, r.Paid.Value, "of the paid hours have no samples, and count as not busy.")
 	note(float64(r.BySettings), float64(r.Spend.Value), "of the GPU spend is on no bill, and is estimated from the backends' settings.")
-	note(float64(r.UncostedTasks), float64(r.QualifiedTasks.Value), "of the qualified tasks have no known cost, and are left out of the cost per task.")
+	note(float64(r.OffFleet.UncostedTasks), float64(r.QualifiedTasks.Value), "of the qualified tasks have no known cost, and are left out of the cost per task.")
 	note(r.NamedBusy, r.MeasuredBusy, "of the measured busy hours have a named product.")
 	note(float64(r.Good), float64(r.Judged), "of the requests with an objective met it.")
 	return notes

@@ -79,7 +79,7 @@ func (r *scoreRow) add(part *fleet.ScorePart) {
 }
 
 func (r *scoreRow) hasSums() bool {
-	return r.Busy.Known || r.Paid.Known || r.Committed.Known || r.Spend.Known || r.ProviderSpend.Known || r.QualifiedTasks.Known ||
+	return r.Busy.Known || r.Paid.Known || r.Committed.Known || r.Spend.Known || r.OffFleet.ProviderSpend.Known || r.QualifiedTasks.Known ||
 		r.GoodMinutes.Known || r.ReqMinutes.Known || r.Judged > 0 || len(r.LeadDays) > 0
 }
 
@@ -133,7 +133,7 @@ func (s *scores) fields(r *scoreRow) (fields []field) {
 	sum := func(name string, n meter.Opt[float64]) field { return numberField(name, quantity(n.Value, n.Known)) }
 	tasks, uncosted := null, null
 	if r.QualifiedTasks.Known {
-		tasks, uncosted = count(r.QualifiedTasks.Value), count(r.UncostedTasks)
+		tasks, uncosted = count(r.QualifiedTasks.Value), count(r.OffFleet.UncostedTasks)
 	}
 	return append(fields,
 		numberField("named_product_share", quotient(r.NamedBusy, r.MeasuredBusy)),
@@ -154,7 +154,7 @@ func (s *scores) fields(r *scoreRow) (fields []field) {
 		textField("breaches", cell(strings.Join(breached, " "))),
 		s.missing(r).field(),
 		numberField("estimated_gpu_spend_usd", dollars(r.BySettings, r.Spend.Known)),
-		numberField("provider_spend_usd", knownMoney(r.ProviderSpend)),
+		numberField("provider_spend_usd", knownMoney(r.OffFleet.ProviderSpend)),
 		numberField("uncosted_tasks", uncosted),
 	)
 }
@@ -176,7 +176,7 @@ func (s *scores) missing(r *scoreRow) (m missing) {
 	m.unless(r.Committed.Known, committedInput)
 	m.unless(r.Spend.Known && r.Unpriced == 0, gpuCostInput)
 	m.unless(r.QualifiedTasks.Value > 0, tasksInput)
-	m.unless(!r.Spend.Known || r.UncostedTasks == 0 || r.UncostedTasks < r.QualifiedTasks.Value, taskCostInput)
+	m.unless(!r.Spend.Known || r.OffFleet.UncostedTasks == 0 || r.OffFleet.UncostedTasks < r.QualifiedTasks.Value, taskCostInput)
 	m.unless(r.ReqMinutes.Value > 0 && r.GoodMinutes.Known, minutesInput)
 	m.unless(len(r.LeadDays) > 0, releasesInput)
 	m.unless(r.budget > 0 || s.req.Confined, budgetInput)
