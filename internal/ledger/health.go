@@ -43,7 +43,7 @@ func (s *Store) Health() Health {
 		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
 	}
 	if n := s.setAside.Load(); n > 0 {
-		h.Problems = append(h.Problems, fmt.Sprintf("%d records or outcomes hit a bug, and wait in %s for sluice import records", n, s.setAsidePath()))
+		h.Problems = append(h.Problems, fmt.Sprintf("%d records or outcomes hit a bug, and wait in %s for sluice import journal", n, s.setAsidePath()))
 	}
 	if err := s.hours.problem(); err != nil {
 		h.Problems = append(h.Problems, "the replicas' last hours are only in memory: "+err.Error())
