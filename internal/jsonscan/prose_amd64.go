@@ -1,7 +1,7 @@
 package jsonscan
 
-// proseLength returns a length of text that has no quote, no control character and no
-// escape but \n. Prompts are mostly that, and it takes them sixteen bytes at a time.
+// proseLength returns a length of text that has no closing quote, no control character and no escape
+// but \n, \t and \". Prompts are mostly that, and it takes them sixteen bytes at a time.
 //
 //go:noescape
 func proseLength(text []byte) int

@@ -22,7 +22,7 @@ func BenchmarkProse(b *testing.B) {
 }
 
 func TestLongStringsAgreeWithEncodingJSONAtEveryOffset(t *testing.T) {
-	for _, odd := range []string{`"`, `\`, `\n`, `\\n`, `\\\n`, `\"`, `\x`, `\u00e9`, `\u00`, "\n", "\x1f", "\x7f", "é", `\n"`} {
+	for _, odd := range []string{`"`, `\`, `\n`, `\\n`, `\\\n`, `\"`, `\x`, `\u00e9`, `\u00`, "\n", "\x1f", "\x7f", "é", `\n"`, `\\"`, `\\\"`, `\""`, `\t`, `\"\"\t\"`} {
 		for before := range 70 {
 			for _, after := range []int{0, 1, 14, 15, 16, 17, 40} {
 				text := []byte(`"` + strings.Repeat("a", before) + odd + strings.Repeat("n", after) + `"`)
@@ -31,6 +31,20 @@ func TestLongStringsAgreeWithEncodingJSONAtEveryOffset(t *testing.T) {
 					t.Fatalf("%q: error %v", text, s.End())
 				}
 			}
+		}
+	}
+}
+
+func TestStringsFullOfEscapesEndWhereEncodingJSONSays(t *testing.T) {
+	random, pieces := rand.New(rand.NewPCG(1, 1)), []string{`\"`, `\\`, `\n`, `\t`, "t", "a", "several words", "and some more of them"}
+	for range 20_000 {
+		text := []byte(`"`)
+		for range random.IntN(20) {
+			text = append(text, pieces[random.IntN(len(pieces))]...)
+		}
+		text = append(text, '"')
+		if s := New(append(text[:len(text):len(text)], strings.Repeat(`"`, random.IntN(20))...)); !json.Valid(text) || s.Span().Len() != len(text) {
+			t.Fatalf("%s does not end at its end", text)
 		}
 	}
 }
