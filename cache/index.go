@@ -17,6 +17,7 @@ const (
 // Index holds of a prompt is a prefix.
 type Index struct {
 	capacity, held int // tokens
+	context        int // the most tokens in a prompt that the replica takes; 0 if that is not known
 	places         places
 	// entries is a ring through entry 0, from the most recent to the least. It
 	// has no pointers, so the garbage collector need not walk it.
@@ -45,7 +46,7 @@ func NewIndex(capacity int) *Index {
 
 // Clear forgets everything, as a replica does when it restarts.
 func (x *Index) Clear() {
-	*x = Index{capacity: x.capacity, places: newPlaces(), entries: make([]entry, 1), added: x.added, answered: x.answered}
+	*x = Index{capacity: x.capacity, context: x.context, places: newPlaces(), entries: make([]entry, 1), added: x.added, answered: x.answered}
 }
 
 // Resize sets the capacity, in tokens.
@@ -53,6 +54,9 @@ func (x *Index) Resize(capacity int) {
 	x.capacity = capacity
 	x.trim()
 }
+
+// SetContext says how many tokens the longest prompt that the replica takes has.
+func (x *Index) SetContext(tokens int) { x.context = tokens }
 
 // Size returns the tokens that the Index holds, and how many it can.
 func (x *Index) Size() (held, capacity int) { return x.held, x.capacity }
@@ -75,10 +79,14 @@ type Receipt struct {
 	firm   bool   // and it had been answered by now
 }
 
-// Add notes that the prompt has been sent to the replica.
+// Add notes that the prompt has been sent to the replica. One that is plainly too long is left
+// out: the replica will refuse it, and so will keep all that making room for it would forget.
 func (x *Index) Add(prompt []Block) Receipt {
 	x.added++
 	receipt := Receipt{added: x.added}
+	if x.context > 0 && len(prompt) > 0 && prompt[len(prompt)-1].Tokens > 2*x.context {
+		return receipt
+	}
 	after, tokens := int32(0), 0
 	for _, block := range prompt {
 		x.places.warm(block.Hash)

@@ -100,4 +100,9 @@ func (r *replica) sizeIndexLocked() {
 		tokens = 0
 	}
 	r.index.Resize(tokens)
+	longest := 0
+	for _, model := range r.catalog.Models {
+		longest = max(longest, cmp.Or(model.ContextLen, tokens))
+	}
+	r.index.SetContext(cmp.Or(longest, tokens))
 }
