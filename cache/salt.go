@@ -18,3 +18,10 @@ func Salt(secret []byte, team string, clientSalt []byte) jsonscan.Value {
 	// Hex, as vLLM refuses some of base64's characters.
 	return append(hex.AppendEncode([]byte(`"`), mac.Sum(nil)[:16]), '"')
 }
+
+// Marker returns the text that opens a team's conversations where a salt can't
+// keep them apart. A model may repeat it, so it gives nothing of the salt away.
+func Marker(salt jsonscan.Value) []byte {
+	sum := sha256.Sum256(salt)
+	return fmt.Appendf(nil, "[ref:%x]", sum[:6])
+}

@@ -48,19 +48,19 @@ func (x *exchange) countCached(usage wire.Usage) {
 	case usage.Cached.Known:
 		r.CacheSource = meter.Reported
 		if usage.Cached.N > 0 {
-			on.replica.reportsHits.Store(true)
+			x.g.noteHit(on.replica, x.api)
 		}
-	case r.UsageSource == meter.Reported && (on.reportsCache() || !x.api.Generates):
+	case r.UsageSource == meter.Reported && (on.reportsCache(x.api) || !x.api.Generates):
 		r.CacheSource = meter.Reported // older engines leave the count out when it is zero
-	case r.UsageSource == meter.Estimated && (on.reportsCache() || r.Result != meter.Answered):
+	case r.UsageSource == meter.Estimated && (on.reportsCache(x.api) || r.Result != meter.Answered):
 		r.CacheSource = meter.Estimated
 		r.Tokens.Cached = int64(float64(r.Tokens.Prompt) * float64(on.cached) / float64(max(x.fingerprint.Tokens(), 1)))
 	default:
 		r.CacheSource = meter.Unknown
 		// Only a prompt that should have hit shows that the engine keeps quiet.
 		const telling = 256
-		if on.cached >= telling && !on.replica.hinted.Swap(true) {
-			x.g.log.Warn("backend does not report cached tokens, so its prompts are billed as misses", "backend", on.Name, "remedy", on.kind.CacheHint)
+		if on.cached >= telling {
+			x.g.noteSilence(on.member, x.api)
 		}
 	}
 }

@@ -22,6 +22,7 @@ func TestEachEngineIsGivenTheClassesPriorityInItsOwnDirection(t *testing.T) {
 		{"sglang", "priority: true", "999", "[50 0 -40]"},
 		{"tensorrt_llm", "priority: true", "999", "[0.75  0.2778]"},
 		{"tensorrt_llm", "", "999", "[  ]"},
+		{"unknown", "", "-999", "[  ]"},
 	} {
 		backend := gatewaytest.Scripted(t, c.ownedBy, answering)
 		g := start(t, "models: {m: {backends: [{url: %q, %s}]}}\n"+someClasses, backend.URL, c.setting)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -135,13 +136,16 @@ func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 	described := status.Backend{
 		Name: m.Name, URL: m.URL.String(), Engine: m.kind.Name, Model: m.model.ID,
 		Healthy: r.load.Up(), Breaker: r.load.Breaker(), InFlight: r.load.InFlight(), MaxConcurrency: m.MaxConcurrency,
-		PendingTokens: r.load.Pending(now), ReportsCache: m.reportsCache(), Problems: []string{},
+		PendingTokens: r.load.Pending(now), ReportsCache: m.reportsCache(wire.Chat) || m.reportsCache(wire.Completions), Problems: []string{},
 	}
 	described.IndexedTokens, described.KVTokens = r.index.Size()
 	described.Classes, described.Seats = m.Classes, r.gate.Seats()
 	described.ContextLength = m.contextLocked()
 	if e := r.metrics; r.scraped {
 		described.Metrics = &status.EngineMetrics{Running: e.Running, Waiting: e.Waiting, KVTokens: e.KVTokens, KVUsage: e.KVUsage, HitRate: e.HitRate}
+	}
+	if r.metrics.Asleep {
+		described.Problems = append(described.Problems, asleepProblem)
 	}
 	if r.metrics.CachingOff {
 		described.Problems = append(described.Problems, "its prefix caching is off; start it with --enable-prefix-caching")
@@ -152,14 +156,12 @@ func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 	if r.problem != "" {
 		described.Problems = append(described.Problems, r.problem)
 	}
-	if !m.listed {
-		described.Problems = append(described.Problems, fmt.Sprintf("it does not list the model %q; set the backend's model", m.model.ID))
-	}
-	if problem := m.kind.IsolationProblem(of.IsolateCache); problem != "" && described.Engine != "unknown" {
-		described.Problems = append(described.Problems, problem)
-	}
-	if r.hinted.Load() && !m.reportsCache() {
-		described.Problems = append(described.Problems, "it reports no cached tokens, so its prompts are billed as misses; "+m.kind.CacheHint)
+	var sharing string
+	described.Isolation, sharing = m.describeIsolation(of)
+	for _, problem := range []string{m.namingProblemLocked(), sharing, m.reportingProblem()} {
+		if problem != "" {
+			described.Problems = append(described.Problems, problem)
+		}
 	}
 	return described
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -20,6 +21,8 @@ const (
 	// listEvery is how often a healthy backend's models are listed again. It is
 	// the only check that a hosted provider gets.
 	listEvery = 30 * time.Second
+
+	asleepProblem = "it is asleep, and gets no requests until it is woken"
 )
 
 // checkup is the health checking of one replica.
@@ -53,6 +56,7 @@ func (g *Gateway) startHealthChecks(r *replica) {
 			}
 		})
 	})
+	g.startSaltTrials(ctx, r)
 }
 
 // rest waits until the next look is due, and reports whether there is to be one.
@@ -76,6 +80,11 @@ func (g *Gateway) check(ctx context.Context, c *checkup, first bool) {
 		return
 	}
 	wasUp, isUp := g.dispatcher.checked(c.replica, found)
+	g.shelveReporting(c.replica)
+	nudge(c.trySoon)
+	if g.dispatcher.lacksAModel(c.replica) {
+		c.listed = time.Time{} // it can be loaded at any time
+	}
 	switch {
 	case isUp && !wasUp:
 		g.log.Info("backend is up", "backend", c.name(), "engine", engine.KindOf(c.settings.Load().Engine, c.known).Name)
@@ -97,6 +106,9 @@ func (c *checkup) look(ctx context.Context) finding {
 		}
 		if err != nil {
 			catalog, found.problem = c.known, err.Error()
+			if backend.Engine == "" && !backend.URL.TLS && len(catalog.Models) == 0 && c.listed.IsZero() {
+				catalog.Kind = cmp.Or(engine.Recognise(ctx, c.client, backend.APIKey), catalog.Kind)
+			}
 		}
 		c.known, c.listed, found.catalog = catalog, time.Now(), &catalog
 		kind = engine.KindOf(backend.Engine, catalog)
@@ -123,9 +135,15 @@ func (d *dispatcher) checked(r *replica, found finding) (wasUp, isUp bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	wasUp = r.load.Up()
-	r.load.Probed(found.result)
-	if found.result == router.ProbeDead {
+	switch {
+	case found.result == router.ProbeDead:
+		r.load.Probed(found.result)
 		r.forgetLocked()
+	case r.metrics.Asleep: // it passes its health checks, and stays out until its metrics say that it is awake
+	default:
+		if r.load.Probed(found.result); wasUp && !r.load.Up() {
+			r.forgetAbilitiesLocked() // it may come back as something else
+		}
 	}
 	if !wasUp && r.load.Up() {
 		nudge(r.scrapeSoon)
@@ -133,16 +151,22 @@ func (d *dispatcher) checked(r *replica, found finding) (wasUp, isUp bool) {
 	if found.catalog != nil || found.result != router.ProbeAlive {
 		r.problem = found.problem
 	}
-	if found.catalog != nil {
-		r.catalog = *found.catalog
-		for _, p := range r.pools {
-			for i, m := range p.members {
-				if m.replica == r {
-					p.members[i] = newMember(p, r, m.Backend)
-				}
-			}
-		}
+	if found.catalog != nil && !found.catalog.Equal(r.catalog) {
+		d.relistLocked(r, *found.catalog)
 	}
 	d.changedLocked(r, time.Now())
 	return wasUp, r.load.Up()
+}
+
+// relistLocked takes in a list of models that has changed.
+func (d *dispatcher) relistLocked(r *replica, catalog engine.Catalog) {
+	if catalog.Replaces(r.catalog) {
+		r.forgetLocked()
+		nudge(r.scrapeSoon)
+	}
+	r.catalog = catalog
+	for _, p := range r.pools {
+		p.nameMembersLocked()
+		d.dismissLocked(p, time.Now(), func(t *ticket) bool { return !t.worthWaitingLocked() })
+	}
 }

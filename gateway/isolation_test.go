@@ -54,8 +54,7 @@ func TestWhichEnginesAreGivenASalt(t *testing.T) {
 		{"vllm", "isolate_cache: true", "", true, false},
 		{"vllm", "isolate_cache: false", teamsAAndB, false, false},
 		{"sglang", "", teamsAAndB, true, false},
-		{"tensorrt_llm", "", teamsAAndB, false, true},
-		{"tensorrt_llm", "isolate_cache: true", teamsAAndB, true, false},
+		{"tensorrt_llm", "", teamsAAndB, true, false},
 		{"llamacpp", "isolate_cache: true", teamsAAndB, false, true},
 		{"openai", "", teamsAAndB, false, true},
 	} {

@@ -9,6 +9,7 @@ import (
 // outgoingBody makes the edits that this replica's engine needs.
 func (x *exchange) outgoingBody() [][]byte {
 	d, to := x.draft, x.seat.member
+	x.forgetMarker()
 	if x.plan.Hosted != to.kind.Hosted && (x.plan.Hosted || len(x.record.Standardized) > 0) {
 		x.plan.Hosted = to.kind.Hosted
 		x.rescan()

@@ -31,6 +31,9 @@ type pool struct {
 
 	// The dispatcher's lock guards the rest.
 	members []*member
+	// otherModels are known not to be this one, as an engine has listed them beside it.
+	otherModels []string
+
 	queue   policy.Queue[*ticket]
 	demands []*demand // by falling priority
 	traffic map[trafficKind]*policy.Fading
@@ -234,6 +237,9 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 			r.sizeIndexLocked()
 			r.pools, p.members = append(r.pools, p), append(p.members, newMember(p, r, backend))
 		}
+	}
+	for _, p := range d.pools {
+		p.nameMembersLocked()
 	}
 	for _, p := range before {
 		d.dismissLocked(p, now, func(t *ticket) bool { return !t.worthWaitingLocked() })

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
@@ -22,11 +23,12 @@ type replica struct {
 	settings   atomic.Pointer[config.Backend]
 	lookSoon   chan struct{} // asks for a health check ahead of time
 	scrapeSoon chan struct{} // and for its metrics
-	stop       func()        // ends both
+	trySoon    chan struct{} // and for a trial of cache_salt, if it needs one
+	stop       func()        // ends them all
 
-	reportsHits     atomic.Bool // it has reported a cache hit, so its silence means a miss
-	refusesPriority atomic.Bool
-	hinted          atomic.Bool // the log has said that it reports none
+	// isolated names a model of its whose teams are to be kept apart, or is nil.
+	isolated atomic.Pointer[string]
+	abilities
 
 	// The dispatcher's lock guards the rest.
 	load        *router.Replica
@@ -43,6 +45,9 @@ type replica struct {
 	scrapedAt time.Time
 	// refusedAbove is the context length that it has stated in refusing a prompt, or 0.
 	refusedAbove int
+	// run counts the times that its abilities have been forgotten.
+	run     uint64
+	shelved ledger.CacheReporting
 }
 
 func newReplica(backend *config.Backend, number uint, log *slog.Logger) *replica {
@@ -51,6 +56,7 @@ func newReplica(backend *config.Backend, number uint, log *slog.Logger) *replica
 		client:     upstream.NewClient(backend.URL, backend.RootCAs),
 		lookSoon:   make(chan struct{}, 1),
 		scrapeSoon: make(chan struct{}, 1),
+		trySoon:    make(chan struct{}, 1),
 		index:      cache.NewIndex(assumedCacheTokens),
 	}
 	r.settings.Store(backend)
@@ -69,6 +75,7 @@ func (r *replica) reconfigure(backend *config.Backend) {
 		r.client.Trust(backend.RootCAs)
 	}
 	r.askForLook()
+	nudge(r.scrapeSoon)
 }
 
 func (r *replica) askForLook() { nudge(r.lookSoon) }
@@ -89,25 +96,20 @@ type member struct {
 	kind        *engine.Kind
 	model       engine.Model // as the backend names it
 	quotedModel jsonscan.Value
-	listed      bool
+	unlisted    bool
+	lacksModel  bool // another model might answer in its place, so it gets no requests
 }
 
-// newMember needs the dispatcher's lock.
+// newMember needs the dispatcher's lock. The pool's nameMembersLocked completes it.
 func newMember(p *pool, r *replica, backend *config.Backend) *member {
-	m := &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog)}
-	m.model, m.listed = r.catalog.Resolve(p.name, backend.Model)
-	m.quotedModel = jsonscan.Quote(m.model.ID)
-	return m
+	return &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog)}
 }
 
 // isProvider reports whether the member is somebody else's service, and not
 // merely a server nearby that is not recognised.
 func (m *member) isProvider() bool { return m.kind.Hosted && (m.Engine != "" || m.URL.TLS) }
 
-func (m *member) serves(class string) bool { return m.Serves(class) }
-
-// reportsCache reports whether a missing count of cached tokens means none.
-func (m *member) reportsCache() bool { return m.ReportsCache || m.replica.reportsHits.Load() }
+func (m *member) serves(class string) bool { return !m.lacksModel && m.Serves(class) }
 
 // contextLocked returns the most tokens that the member takes, or 0 if that is not known.
 func (m *member) contextLocked() int { return cmp.Or(m.model.ContextLen, m.replica.refusedAbove) }

@@ -206,6 +206,5 @@ func (x *exchange) refusal(cause error) *wire.Error {
 		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
 			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)
 	}
-	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
-		"No backend of the model %q is healthy. Try again shortly.", x.model.Name).After(lookEvery)
+	return x.errNoBackend()
 }

@@ -83,7 +83,7 @@ func TestModelsOnOneReplicaShareItsSeats(t *testing.T) {
 	t.Parallel()
 	held := make(gate)
 	backend := vllm(t, held.then(answering))
-	g := start(t, `models: {m: {backends: [{url: %[1]q, max_concurrency: 1}]}, twin: {backends: [%[1]q]}}`, backend.URL)
+	g := start(t, `models: {m: {backends: [{url: %[1]q, max_concurrency: 1}]}, twin: {backends: [{url: %[1]q, model: m}]}}`, backend.URL)
 	first := g.send(chat("m", "hi"))
 	g.awaitSeen(backend, 1)
 	second := g.send(chat("twin", "hi"))

@@ -1,9 +1,7 @@
 package gateway
 
 import (
-	"context"
 	"crypto/tls"
-	"slices"
 	"sync"
 	"time"
 
@@ -98,7 +96,7 @@ func newSnapshot(cfg *config.Config, running map[string]*pool) (*snapshot, map[s
 // it keeps, each given to keep, and new ones that have had their first health check.
 func (g *Gateway) startReplicas(cfg *config.Config, keep func(*replica, *config.Backend)) map[config.URL]*replica {
 	replicas := map[config.URL]*replica{}
-	reportingHits := sync.OnceValue(g.backendsReportingHits)
+	reporting, isolated := sync.OnceValue(g.storedReporting), isolatedModels(cfg)
 	var looks sync.WaitGroup
 	for _, m := range cfg.Models {
 		for _, backend := range m.Backends {
@@ -107,11 +105,13 @@ func (g *Gateway) startReplicas(cfg *config.Config, keep func(*replica, *config.
 			}
 			r := g.replicas[backend.URL]
 			if r != nil {
+				r.isolated.Store(isolated[backend.URL])
 				keep(r, backend)
 			} else {
 				r = newReplica(backend, g.replicasMade, g.log)
 				g.replicasMade++
-				r.reportsHits.Store(slices.Contains(reportingHits(), backend.Name))
+				r.isolated.Store(isolated[backend.URL])
+				r.recall(reporting()[backend.Name])
 				looks.Go(func() { g.startHealthChecks(r) })
 			}
 			replicas[backend.URL] = r
@@ -119,16 +119,4 @@ func (g *Gateway) startReplicas(cfg *config.Config, keep func(*replica, *config.
 	}
 	looks.Wait()
 	return replicas
-}
-
-// backendsReportingHits recalls which backends have ever reported a cache hit.
-// Without an answer, each is known again at its next hit.
-func (g *Gateway) backendsReportingHits() []string {
-	ctx, cancel := context.WithTimeout(g.life, ledgerWait)
-	defer cancel()
-	names, err := g.store.Reader().BackendsReportingHits(ctx)
-	if err != nil {
-		g.log.Warn("can't read which backends report cache hits", "error", err)
-	}
-	return names
 }

@@ -38,7 +38,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) error {
 	cfg, failed := probeNames(ctx, c.out, cfg)
 	for _, model := range cfg.Models {
 		for _, backend := range model.Backends {
-			finding := probe.Backend(ctx, model, backend)
+			finding := probe.Backend(ctx, cfg, model, backend)
 			fmt.Fprintf(c.out, "%s: %s on %s: %s\n", finding.Severity, model.Name, backend.Name, printable(finding.Text))
 			if finding.Severity == probe.Failure {
 				failed++
@@ -85,12 +85,12 @@ func probeLedger(ctx context.Context, out io.Writer, url string) error {
 func isolationWarnings(cfg *config.Config, probing bool) (warnings []string) {
 	for _, model := range cfg.Models {
 		for _, backend := range model.Entries() {
-			if probing || backend.Engine == "" {
+			kind := engine.KindOf(backend.Engine, engine.Catalog{})
+			if probing || backend.Engine == "" || kind.KnowsSalt() || model.IsolateCache == config.Shared {
 				continue
 			}
-			if problem := engine.KindOf(backend.Engine, engine.Catalog{}).IsolationProblem(model.IsolateCache); problem != "" {
-				warnings = append(warnings, fmt.Sprintf("%s on %s: %s", model.Name, backend.Name, problem))
-			}
+			problem := kind.SharingProblem(engine.Saltings{}, model.Standardize.Mode != config.StandardizeOff)
+			warnings = append(warnings, fmt.Sprintf("%s on %s: %s", model.Name, backend.Name, problem))
 		}
 	}
 	return warnings

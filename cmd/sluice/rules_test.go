@@ -35,8 +35,8 @@ func TestCheckWarnsWhereTeamsShareACache(t *testing.T) {
 
 	honest, _ := gatewaytest.Simulated(t, engine.Config{Speed: 1000})
 	wantText(t, sluice(t, "check", "--probe", "--config", writeConfig(t, yaml, honest.URL, "")), "ok: m on")
-	deaf := gatewaytest.Scripted(t, "vllm", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"usage":{"prompt_tokens":1000,"prompt_tokens_details":{"cached_tokens":990}}}`)
-	})
+	deaf := gatewaytest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data":[{"id":"m","owned_by":"vllm"}],"usage":{"prompt_tokens":1000,"prompt_tokens_details":{"cached_tokens":990}}}`)
+	}))
 	wantText(t, sluice(t, "check", "--probe", "--config", writeConfig(t, yaml, deaf.URL, "")), "warning: m on", "ignores cache_salt")
 }

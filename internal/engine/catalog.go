@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -87,6 +88,22 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 	return catalog, nil
 }
 
+// Recognise tells an engine by its metrics, for when a proxy hides its list of models. It returns nil if it can't.
+func Recognise(ctx context.Context, client *upstream.Client, apiKey string) *Kind {
+	page, err := get(ctx, client, client.URL().Root+"/metrics", apiKey)
+	if err != nil {
+		return nil
+	}
+	for line := range bytes.Lines(page) {
+		for _, kind := range []*Kind{VLLM, SGLang, LlamaCPP} {
+			if bytes.HasPrefix(line, []byte(kind.Name+":")) {
+				return kind
+			}
+		}
+	}
+	return nil
+}
+
 // Health asks a backend's health route whether the engine is running.
 func (k *Kind) Health(ctx context.Context, client *upstream.Client, apiKey string) error {
 	_, err := get(ctx, client, client.URL().Root+k.HealthPath, apiKey)
@@ -114,18 +131,27 @@ func (c Catalog) IDs() []string {
 	return ids
 }
 
-// Resolve returns the backend's model for one that clients call name: the
-// configured one, else the one of that name, else its only one. Listed is false
-// if the backend has a list and the model is not on it.
-func (c Catalog) Resolve(name, configured string) (model Model, listed bool) {
-	wanted := cmp.Or(configured, name)
+// Find returns the model that has an id, if it is listed.
+func (c Catalog) Find(id string) (model Model, listed bool) {
 	for _, model := range c.Models {
-		if model.ID == wanted {
+		if model.ID == id {
 			return model, true
 		}
 	}
-	if configured == "" && len(c.Models) == 1 {
-		return c.Models[0], true
+	return Model{ID: id}, false
+}
+
+// Equal reports whether two catalogs say the same.
+func (c Catalog) Equal(other Catalog) bool {
+	return c.Kind == other.Kind && slices.Equal(c.Models, other.Models)
+}
+
+// Replaces reports whether the catalog is of another engine than an earlier one
+// at the same address: of another kind, or one that has none of its models.
+func (c Catalog) Replaces(earlier Catalog) bool {
+	stays := func(m Model) bool {
+		_, listed := c.Find(m.ID)
+		return listed
 	}
-	return Model{ID: wanted}, len(c.Models) == 0
+	return earlier.Kind != nil && (c.Kind != earlier.Kind || len(earlier.Models) > 0 && !slices.ContainsFunc(earlier.Models, stays))
 }

@@ -88,22 +88,31 @@ func TestHealth(t *testing.T) {
 }
 
 func TestResolve(t *testing.T) {
-	one, two := Catalog{Models: []Model{{"b", 2}}}, Catalog{Models: []Model{{"b", 2}, {"a", 1}}}
-	for _, c := range []struct {
-		catalog          Catalog
-		name, configured string
-		want             Model
-		listed           bool
+	a, b := Model{"a", 1}, Model{"b", 2}
+	one, two := Catalog{Models: []Model{b}}, Catalog{Models: []Model{b, a}}
+	unlisted, lacking := Naming{Model: Model{ID: "x"}, Unlisted: true}, Naming{Model: Model{ID: "x"}, Unlisted: true, Lacking: true}
+	for what, c := range map[string]struct {
+		kind    *Kind
+		catalog Catalog
+		name    Name
+		sharers []Name
+		want    Naming
 	}{
-		{two, "a", "", Model{"a", 1}, true},
-		{two, "a", "b", Model{"b", 2}, true},
-		{two, "x", "", Model{"x", 0}, false},
-		{one, "x", "", Model{"b", 2}, true},
-		{one, "b", "x", Model{"x", 0}, false},
-		{Catalog{}, "x", "", Model{"x", 0}, true},
+		"listed":                          {VLLM, two, Name{"a", ""}, nil, Naming{Model: a}},
+		"configured":                      {VLLM, two, Name{"a", "b"}, nil, Naming{Model: b}},
+		"not among several":               {VLLM, two, Name{"x", ""}, nil, lacking},
+		"not among a provider's":          {OpenAI, two, Name{"x", ""}, nil, unlisted},
+		"a lone model":                    {VLLM, one, Name{"x", ""}, nil, Naming{Model: b}},
+		"a lone model under two names":    {VLLM, one, Name{"x", ""}, []Name{{"y", ""}}, Naming{Model: b}},
+		"a lone model that another has":   {VLLM, one, Name{"x", ""}, []Name{{"y", "b"}}, lacking},
+		"the same at a provider":          {OpenAI, one, Name{"x", ""}, []Name{{"b", ""}}, unlisted},
+		"configured, for vLLM to load":    {VLLM, one, Name{"a", "x"}, []Name{{"b", ""}}, unlisted},
+		"configured, beside the base":     {LlamaCPP, one, Name{"a", "x"}, []Name{{"b", ""}}, lacking},
+		"configured, where any name does": {LlamaCPP, one, Name{"b", "x"}, nil, unlisted},
+		"no list":                         {VLLM, Catalog{}, Name{"x", ""}, nil, Naming{Model: Model{ID: "x"}}},
 	} {
-		if got, listed := c.catalog.Resolve(c.name, c.configured); got != c.want || listed != c.listed {
-			t.Errorf("%+v: got %v, %t", c, got, listed)
+		if got := c.kind.Resolve(c.catalog, c.name, c.sharers, nil); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", what, got, c.want)
 		}
 	}
 	if got := two.IDs(); !slices.Equal(got, []string{"a", "b"}) {

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -31,8 +30,12 @@ type Kind struct {
 	// ClosesAfterStream marks an engine that advertises keep-alive and then hangs up.
 	ClosesAfterStream bool
 
-	// takesSalt engines keep apart the caches of requests with different values of cache_salt.
-	takesSalt bool
+	// knowsSalt engines honour cache_salt in some versions, on some routes.
+	knowsSalt bool
+	// checksSalt engines refuse an empty cache_salt on just the routes that honour it.
+	checksSalt bool
+	// checksModel engines refuse a model that they lack. Others answer with the one that they have.
+	checksModel bool
 
 	metricsPath string
 	ownedBy     []string // what its model list may say
@@ -47,12 +50,12 @@ type Kind struct {
 // The kinds of backend.
 var (
 	VLLM = &Kind{
-		Name: "vllm", ownedBy: []string{"vllm", "vllm-frontend-rs"}, HealthPath: "/health", takesSalt: true,
+		Name: "vllm", ownedBy: []string{"vllm", "vllm-frontend-rs"}, HealthPath: "/health", knowsSalt: true, checksSalt: true, checksModel: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start vLLM with --enable-prompt-tokens-details",
 	}
 	TensorRT = &Kind{
-		Name: "trtllm", ownedBy: []string{"tensorrt_llm"}, HealthPath: "/health", strict: true, runningUsage: true, takesSalt: true,
+		Name: "trtllm", ownedBy: []string{"tensorrt_llm"}, HealthPath: "/health", strict: true, runningUsage: true, knowsSalt: true,
 		metricsPath: "/prometheus/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "upgrade TensorRT-LLM to a version that reports prompt_tokens_details",
 	}
@@ -64,7 +67,7 @@ var (
 	}
 	// SGLang's /health runs a generation, which would wait behind real work.
 	SGLang = &Kind{
-		Name: "sglang", ownedBy: []string{"sglang"}, takesSalt: true,
+		Name: "sglang", ownedBy: []string{"sglang"}, knowsSalt: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start SGLang with --enable-cache-report",
 	}
@@ -94,16 +97,6 @@ func KindOf(configured string, catalog Catalog) *Kind {
 	return cmp.Or(catalog.Kind, OpenAI)
 }
 
-// Salts reports whether a request to this engine gets its team's cache_salt. A
-// client's own salt never passes as it is, or two teams could agree on one. Older
-// TensorRT-LLM refuses the field, so that is given it only when asked.
-func (k *Kind) Salts(isolation config.Isolation, clientHasSalt bool) bool {
-	if isolation == config.Shared {
-		return false
-	}
-	return clientHasSalt || k.takesSalt && (!k.strict || isolation == config.Isolated)
-}
-
 // Prioritize gives a request the priority of a class that ranks so far above the
 // usual one. Setting is the backend's. Only vLLM gets the field unasked: it ignores
 // one that it has no use for, where others refuse it. A client's own priority
@@ -120,6 +113,7 @@ func (k *Kind) Prioritize(out *wire.Outgoing, above int, setting meter.Opt[bool]
 		const halfway = 50 // to either end of its range of 0 to 1
 		rank, sooner = math.Round(5000+5000*float64(above)/(math.Abs(float64(above))+halfway))/10000, 1
 	default:
+		out.Remove(wire.FieldPriority) // an engine behind a proxy may obey it, in either direction
 		return
 	}
 	asksForLater := func(own []byte) bool {
@@ -133,17 +127,6 @@ func (k *Kind) Prioritize(out *wire.Outgoing, above int, setting meter.Opt[bool]
 	default:
 		out.Remove(wire.FieldPriority)
 	}
-}
-
-// IsolationProblem says why teams share this engine's cache though they should not, or returns "".
-func (k *Kind) IsolationProblem(isolation config.Isolation) string {
-	switch {
-	case isolation == config.Shared || k.Salts(isolation, false):
-		return ""
-	case k.takesSalt:
-		return "teams share its prefix cache, as older TensorRT-LLM refuses cache_salt; set isolate_cache: true if this version takes it, else false"
-	}
-	return "teams share its prefix cache, as " + k.Name + " ignores cache_salt; give each team its own backend, or set isolate_cache: false"
 }
 
 // Adapt makes the edits that a request needs to be metered on this engine.
@@ -160,8 +143,8 @@ func (k *Kind) Adapt(out *wire.Outgoing) {
 	if k == TensorRT && request.API == wire.Chat && request.Value(wire.FieldMaxCompletionTokens).Kind() != jsonscan.Null {
 		out.Remove(wire.FieldMaxTokens) // there they are two names of one field
 	}
-	if request.API.Stores && !k.Hosted {
-		out.Remove(wire.FieldRequestID) // it would name the response, and could replace another team's
+	if request.API.Stores {
+		out.Remove(wire.FieldRequestID) // vLLM would name the response by it, and could replace another team's
 	}
 }
 

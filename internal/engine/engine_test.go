@@ -52,8 +52,7 @@ func TestAdapt(t *testing.T) {
 		},
 		{trt, wire.Chat, `"stream":true,"service_tier":"flex"`, `"stream":true,"stream_options":{"include_usage":true,"continuous_usage_stats":false}`},
 		{lenient, wire.Chat, `"service_tier":"flex"`, same},
-		{[]*Kind{VLLM, TensorRT, SGLang, LlamaCPP}, wire.Responses, `"request_id":"r","x":1`, `"x":1`},
-		{[]*Kind{OpenAI}, wire.Responses, `"request_id":"r"`, same},
+		{kinds, wire.Responses, `"request_id":"r","x":1`, `"x":1`},
 	} {
 		if c.want == same {
 			c.want = c.members

@@ -33,10 +33,13 @@ type Seen struct {
 // Scripted starts a healthy backend that lists one model, "m", under an
 // engine's owned_by, and leaves every other request to answer.
 func Scripted(t testing.TB, ownedBy string, answer http.HandlerFunc) *Backend {
+	trials := new(saltedCache)
 	return Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/v1/models":
 			fmt.Fprintf(w, `{"object":"list","data":[{"id":"m","owned_by":%q}]}`, ownedBy)
+		case isSaltTrial(r):
+			trials.ServeHTTP(w, r)
 		case !isProbe(r):
 			answer(w, r)
 		}
@@ -71,7 +74,7 @@ func Serve(t testing.TB, handler http.Handler) *Backend {
 }
 
 func isProbe(r *http.Request) bool {
-	return slices.Contains([]string{"/v1/models", "/health", "/metrics", "/prometheus/metrics", "/props"}, r.URL.Path)
+	return isSaltTrial(r) || slices.Contains([]string{"/v1/models", "/health", "/metrics", "/prometheus/metrics", "/props"}, r.URL.Path)
 }
 
 // Requests returns the requests so far, other than the gateway's probes.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -18,8 +17,7 @@ import (
 )
 
 const (
-	listTimeout   = 10 * time.Second
-	answerTimeout = time.Minute
+	listTimeout = 10 * time.Second
 	// Hosted providers cache only prompts of 1,024 tokens or more.
 	promptWords = 1300
 )
@@ -44,10 +42,10 @@ func found(severity Severity, format string, args ...any) Finding {
 	return Finding{severity, fmt.Sprintf(format, args...)}
 }
 
-// Backend tries one backend of a model. It sends up to three requests for one
-// token each, which a hosted provider will charge for.
-func Backend(ctx context.Context, model *config.Model, backend *config.Backend) Finding {
-	p := prober{backend: backend, isolation: model.IsolateCache, client: upstream.NewClient(backend.URL, backend.RootCAs)}
+// Backend tries one backend of a model. It sends two requests for one token each,
+// which a hosted provider will charge for, and tries cache_salt on an engine that may honour it.
+func Backend(ctx context.Context, cfg *config.Config, model *config.Model, backend *config.Backend) Finding {
+	p := prober{backend: backend, client: upstream.NewClient(backend.URL, backend.RootCAs)}
 	defer p.client.Close()
 
 	listing, cancel := context.WithTimeout(ctx, listTimeout)
@@ -57,24 +55,25 @@ func Backend(ctx context.Context, model *config.Model, backend *config.Backend) 
 		return found(Failure, "%v", err)
 	}
 	p.kind = engine.KindOf(backend.Engine, catalog)
-	var listed bool
-	if p.model, listed = catalog.Resolve(model.Name, backend.Model); !listed && !p.kind.Hosted {
-		return found(Failure, "it does not list the model %q; set the backend's model to one of: %s", p.model.ID, strings.Join(catalog.IDs(), ", "))
+	naming := p.kind.Resolve(catalog, engine.Name{Own: model.Name, Configured: backend.Model}, sharers(cfg, model, backend), nil)
+	if p.model = naming.Model; naming.Unlisted && !p.kind.Hosted {
+		return found(Failure, "it does not list the model %q; load it, or set the backend's model to one of: %s", p.model.ID, strings.Join(catalog.IDs(), ", "))
 	}
 	finding := p.tryCache(ctx, err)
-	if problem := p.kind.IsolationProblem(p.isolation); problem != "" && finding.Severity != Failure {
-		finding = found(Warning, "%s; %s", finding.Text, problem)
+	if finding.Severity != Failure {
+		if problem := p.sharingProblem(ctx, model); problem != "" {
+			finding = found(Warning, "%s; %s", finding.Text, problem)
+		}
 	}
 	finding.Text = fmt.Sprintf("%s serving %s; %s", p.kind.Name, p.model.ID, finding.Text)
 	return finding
 }
 
 type prober struct {
-	backend   *config.Backend
-	isolation config.Isolation
-	client    *upstream.Client
-	kind      *engine.Kind
-	model     engine.Model
+	backend *config.Backend
+	client  *upstream.Client
+	kind    *engine.Kind
+	model   engine.Model
 }
 
 // tryCache sends one new prompt twice. The second should hit the cache.
@@ -87,11 +86,8 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 	var usage wire.Usage
 	for range 2 {
 		var fault *wire.Fault
-		if usage, fault = p.ask(ctx, prompt, "first"); fault == nil {
+		if usage, fault = p.ask(ctx, prompt); fault == nil {
 			continue
-		}
-		if p.kind.Salts(p.isolation, false) && strings.Contains(fault.Describe(), "cache_salt") {
-			return found(Failure, "it refuses cache_salt; upgrade it, or set isolate_cache: false")
 		}
 		// A server that lists the model and refuses a chat may be there for embeddings.
 		if listErr == nil && (fault.Blame == wire.BlameRequest || fault.Blame == wire.BlameUnsupported || fault.Blame == wire.BlameBusy) {
@@ -100,8 +96,6 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 		return found(Failure, "a chat request failed: %s", fault.Describe())
 	}
 	switch {
-	case usage.Cached.N > 0 && p.ignoresSalt(ctx, prompt):
-		return found(Warning, "teams share its prefix cache, as it ignores cache_salt; upgrade it, or set isolate_cache: false")
 	case usage.Cached.N > 0:
 		return found(OK, "a repeated prompt hit the cache for %d of %d tokens", usage.Cached.N, usage.Prompt.N)
 	case usage.Cached.Known:
@@ -110,49 +104,36 @@ func (p *prober) tryCache(ctx context.Context, listErr error) Finding {
 	return found(Warning, "it reports no cached tokens, so every prompt will be billed as a miss; %s", p.kind.CacheHint)
 }
 
-// ignoresSalt sends a prompt that is cached under another salt, which should miss.
-func (p *prober) ignoresSalt(ctx context.Context, prompt string) bool {
-	if !p.kind.Salts(p.isolation, false) {
-		return false
+// sharingProblem says what the model's teams would share of the backend's cache, or returns "".
+func (p *prober) sharingProblem(ctx context.Context, model *config.Model) string {
+	if model.IsolateCache == config.Shared {
+		return ""
 	}
-	usage, fault := p.ask(ctx, prompt, "second")
-	return fault == nil && 2*usage.Cached.N > usage.Prompt.N
+	var found engine.Saltings
+	if p.kind.KnowsSalt() {
+		trial := engine.SaltTrial{Client: p.client, APIKey: p.backend.APIKey, Kind: p.kind, Model: p.model}
+		found = trial.Run(ctx)
+	}
+	return p.kind.SharingProblem(found, model.Standardize.Mode != config.StandardizeOff)
 }
 
-func (p *prober) ask(ctx context.Context, prompt, salt string) (wire.Usage, *wire.Fault) {
+func (p *prober) ask(ctx context.Context, prompt string) (wire.Usage, *wire.Fault) {
 	limit := wire.FieldMaxTokens
 	if p.kind.Hosted {
 		limit = wire.FieldMaxCompletionTokens // OpenAI's newer models refuse the old name
 	}
-	body := fmt.Appendf(nil, `{"model":%s,"messages":[{"role":"user","content":%s}],"%s":1`, jsonscan.Quote(p.model.ID), jsonscan.Quote(prompt), limit)
-	if p.kind.Salts(p.isolation, false) {
-		body = fmt.Appendf(body, `,"cache_salt":%q`, salt)
-	}
-	body = append(body, '}')
-	var request wire.Request
-	_ = request.Scan(wire.Chat, body) // it is ours
+	body := fmt.Appendf(nil, `{"model":%s,"messages":[{"role":"user","content":%s}],"%s":1}`, jsonscan.Quote(p.model.ID), jsonscan.Quote(prompt), limit)
+	return engine.Ask(ctx, p.client, p.backend.APIKey, "check_", wire.Chat, body)
+}
 
-	var call upstream.Call
-	defer call.Close()
-	call.Prepare(p.client, http.MethodPost, p.backend.URL.API+wire.Chat.Suffix(), p.backend.APIKey)
-	tether := upstream.NewTether(ctx)
-	defer tether.Close()
-	err := call.Send(tether, [][]byte{body}, listTimeout, time.Now().Add(answerTimeout))
-	if err == nil {
-		const longest = 1 << 20
-		body, err = call.ReadAll(nil, longest)
+// sharers names the other models that use a backend's address.
+func sharers(cfg *config.Config, model *config.Model, backend *config.Backend) (names []engine.Name) {
+	for _, other := range cfg.Models {
+		for _, b := range other.Backends {
+			if other != model && b.URL == backend.URL {
+				names = append(names, engine.Name{Own: other.Name, Configured: b.Model})
+			}
+		}
 	}
-	if err != nil {
-		return wire.Usage{}, wire.Broken("gave no answer: " + err.Error())
-	}
-	reply := wire.NewReply(&request)
-	if status := call.Reply().StatusCode(); status != http.StatusOK {
-		reply.Fault = wire.ParseFault(status, body)
-	} else {
-		reply.ReadBody(body)
-	}
-	if reply.Fault != nil {
-		reply.Fault.Conceal(p.backend.APIKey)
-	}
-	return reply.Usage(), reply.Fault
+	return names
 }

@@ -116,6 +116,9 @@ type Backend struct {
 	ReportsCache   bool     `json:"reports_cache"`
 	Problems       []string `json:"problems"`
 
+	// Isolation says for each route what keeps teams' cached prompts apart: salt, marker or shared.
+	Isolation map[string]string `json:"isolation,omitempty"`
+
 	Drain *policy.Drain `json:"drain"` // nil unless it is drained
 
 	Classes       []string `json:"classes,omitempty"` // the only ones that it takes

@@ -24,13 +24,13 @@ const trtSamplingFields = `model stream n max_tokens temperature top_p top_k top
 	frequency_penalty presence_penalty repetition_penalty length_penalty logit_bias logprobs response_format
 	best_of use_beam_search early_stopping stop_token_ids include_stop_str_in_output ignore_eos min_tokens
 	skip_special_tokens spaces_between_special_tokens truncate_prompt_tokens add_special_tokens echo
-	lora_request disaggregated_params cache_salt priority `
+	lora_request disaggregated_params priority `
 
 // What a recent TensorRT-LLM accepts.
 var (
 	trtStreamOptions    = fields("include_usage continuous_usage_stats", nil)
 	trtCompletionSchema = fields(trtSamplingFields+"prompt suffix", schema{"stream_options": trtStreamOptions})
-	trtChatSchema       = fields(trtSamplingFields+`messages max_completion_tokens top_logprobs tool_choice
+	trtChatSchema       = fields(trtSamplingFields+`messages cache_salt max_completion_tokens top_logprobs tool_choice
 		reasoning_effort add_generation_prompt documents chat_template chat_template_kwargs`, schema{
 		"stream_options": trtStreamOptions,
 		"tools":          fields("type", schema{"function": fields("name description parameters strict", nil)}),
