@@ -12,12 +12,25 @@ import (
 
 func TestAShortSoak(t *testing.T) {
 	t.Parallel()
-	report, err := soak.Run(t.Context(), soak.Options{Sluice: binary, Duration: 5 * time.Second, Rate: 30, Seed: 1})
+	report, err := soak.Run(t.Context(), soak.Options{Sluice: binary, Only: soak.Faults, Duration: 5 * time.Second, Rate: 30, Seed: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var table strings.Builder
 	if err := report.WriteTable(&table); err != nil || report.Failed() != nil || report.Reloads == 0 {
+		t.Errorf("%v\n%s", err, &table)
+	}
+}
+
+// The race detector's own memory leaves no cap that would mean anything, so only the long soak has one.
+func TestAShortSoakWithAHostileTeam(t *testing.T) {
+	t.Parallel()
+	report, err := soak.Run(t.Context(), soak.Options{Sluice: binary, Only: soak.Hostile, Duration: 10 * time.Second, Rate: 10, Seed: 1, HugeBytes: 256 << 10})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var table strings.Builder
+	if err := report.WriteTable(&table); err != nil || report.Failed() != nil {
 		t.Errorf("%v\n%s", err, &table)
 	}
 }

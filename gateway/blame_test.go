@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -44,6 +45,34 @@ func poolOf(t *testing.T, settings string, handlers ...http.HandlerFunc) (rig, [
 	}
 	return start(t, "models: {m: {backends: [%s], "+price+"}}\n"+settings, strings.Join(urls, ", ")), backends
 }
+
+// oneBroken is a pool in which the first replica to get a request is broken.
+type oneBroken struct {
+	rig
+	backends []*gatewaytest.Backend
+	index    atomic.Int64 // of that replica, or -1 until then
+}
+
+func poolWithOneBroken(t *testing.T, replicas int, settings string, broken, sound http.HandlerFunc) *oneBroken {
+	pool := new(oneBroken)
+	pool.index.Store(-1)
+	var handlers []http.HandlerFunc
+	for i := range int64(replicas) {
+		handlers = append(handlers, func(w http.ResponseWriter, r *http.Request) {
+			if pool.index.CompareAndSwap(-1, i); pool.index.Load() == i {
+				broken(w, r)
+			} else {
+				sound(w, r)
+			}
+		})
+	}
+	pool.rig, pool.backends = poolOf(t, settings, handlers...)
+	return pool
+}
+
+func (p *oneBroken) broken() status.Backend { return p.Status().Models[0].Backends[p.index.Load()] }
+
+func (p *oneBroken) callsToBroken() int { return len(p.backends[p.index.Load()].Requests()) }
 
 func (g rig) breakers() (states string) {
 	for _, b := range g.Status().Models[0].Backends {
@@ -101,10 +130,20 @@ func TestARouteThatAnEngineFailsLeavesItsOthersInService(t *testing.T) {
 
 func TestWhatOnlyOneTeamFailsOnAReplicaDoesNotTakeItFromAnother(t *testing.T) {
 	t.Parallel()
-	g, backends := poolOf(t, twoPlainTeams, poisonable(saying(500, "no tool parser")), answering)
+	held := make(gate)
+	lacking, sound := vllm(t, poisonable(saying(500, "no tool parser"))), vllm(t, held.then(answering))
+	// With one seat on the sound replica, nearly every call tries the other first.
+	g := start(t, "models: {m: {backends: [%q, {url: %q, max_concurrency: 1}]}}\n"+twoPlainTeams, lacking.URL, sound.URL)
+	replies := []<-chan gatewaytest.Reply{g.send(chat("m", "poison"), "X-Api-Key", keyOfA)}
+	g.awaitSeen(sound, 1)
 	answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
-	for i := 0; len(backends[0].Requests()) < 12 && i < 500; i++ {
-		answered(t, g.Post(chatPath, chat("m", fmt.Sprint(i, " poison")), "X-Api-Key", keyOfA))
+	for range 12 {
+		replies = append(replies, g.send(chat("m", "poison"), "X-Api-Key", keyOfA))
+	}
+	g.awaitQueued(12)
+	close(held)
+	for _, reply := range replies {
+		answered(t, <-reply)
 	}
 	equal(t, "breakers", g.breakers(), "closed closed")
 }
@@ -122,7 +161,7 @@ func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct {
 		broken   http.HandlerFunc
-		mostLost int
+		mostLost int64
 	}{
 		"400":       {saying(400, "bad request"), 1},
 		"200 {}":    {replying(200, "{}"), 0},
@@ -131,17 +170,24 @@ func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g, backends := poolOf(t, "", tt.broken, answering, answering, answering)
-			lost := 0
-			for i := range 100 {
-				if reply := g.Post(chatPath, chat("m", fmt.Sprint(i))); reply.Body != completion(usualUsage) {
-					lost++
-				}
+			// The others take time, so the broken one always looks the least busy.
+			g := poolWithOneBroken(t, 4, "", tt.broken, after(30*time.Millisecond, answering))
+			var lost atomic.Int64
+			var clients sync.WaitGroup
+			for client := range 10 {
+				clients.Go(func() {
+					for i := range 10 {
+						if reply := g.Post(chatPath, chat("m", fmt.Sprint(client, " ", i))); reply.Body != completion(usualUsage) {
+							lost.Add(1)
+						}
+					}
+				})
 			}
-			if got := len(backends[0].Requests()); lost > tt.mostLost || got > 10 {
-				t.Errorf("the broken replica got %d of 100 calls, and %d were lost", got, lost)
+			clients.Wait()
+			if got := g.callsToBroken(); lost.Load() > tt.mostLost || got > 25 {
+				t.Errorf("the broken replica got %d of 100 calls, and %d were lost", got, lost.Load())
 			}
-			lacks(t, "its breaker", g.replica().Breaker, "closed")
+			lacks(t, "its breaker", g.broken().Breaker, "closed")
 		})
 	}
 }
@@ -160,11 +206,11 @@ func TestAnInvalidRequestIsRefusedWhateverCameBefore(t *testing.T) {
 
 func TestAReplicaThatCutsEveryStreamIsTakenOut(t *testing.T) {
 	t.Parallel()
-	g, backends := poolOf(t, "", cutting(token("a")), answering)
-	for i := 0; len(backends[0].Requests()) < 5 && i < 500; i++ {
-		g.Post(chatPath, chat("m", fmt.Sprint(i), streamed))
+	g := poolWithOneBroken(t, 2, "", cutting(token("a")), answering)
+	for range 5 {
+		g.Post(chatPath, chat("m", strings.Repeat("The replica that has this keeps it. ", 200), streamed))
 	}
-	g.await("its breaker is open", func() bool { return g.replica().Breaker != "closed" })
+	g.await("its breaker is open", func() bool { return g.broken().Breaker != "closed" })
 }
 
 // hangable answers nothing while it is hung.
@@ -194,26 +240,20 @@ func TestAReplicaThatPassesHealthChecksAndNeverAnswersIsTakenOut(t *testing.T) {
 	t.Parallel()
 	var hung atomic.Bool
 	hung.Store(true)
-	g, backends := poolOf(t, "", hangable(&hung), answering, answering)
-	calls := 0
-	for ; len(backends[0].Requests()) == 0 && calls < 500; calls++ {
-		g.postWithin(3*time.Second, chat("m", fmt.Sprint(calls)))
+	g := poolWithOneBroken(t, 3, "", hangable(&hung), answering)
+	equal(t, "the first try is answered", g.postWithin(4*time.Second, chat("m", "hi")), false)
+	try := g.Records(1)[0]
+	ended(t, try, meter.Cancelled, "client_closed_request")
+	equal(t, "cost of the try", costOf(try), "0")
+	g.await("it is out", func() bool { return g.broken().Breaker == "open" })
+	contains(t, "status", strings.Join(g.broken().Problems, "\n"), "generates nothing")
+	for range 10 {
+		answered(t, g.Post(chatPath, chat("m", "hi")))
 	}
-	for i := range 30 {
-		answered(t, g.Post(chatPath, chat("m", fmt.Sprint(calls-1+i))))
-	}
-	g.await("it is out", func() bool { return g.replica().Breaker == "open" })
-	contains(t, "status", strings.Join(g.replica().Problems, "\n"), "generates nothing")
-	equal(t, "calls that it got", len(backends[0].Requests()), 1)
-	for _, r := range g.Records(calls + 30) {
-		if r.Backend == g.replica().Name {
-			ended(t, r, meter.Cancelled, "client_closed_request")
-			equal(t, "cost of the try", costOf(r), "0")
-		}
-	}
+	equal(t, "calls that it got", g.callsToBroken(), 1)
 
 	hung.Store(false)
-	g.await("it is back, at no client's cost", func() bool { return g.replica().Breaker == "closed" })
+	g.await("it is back, at no client's cost", func() bool { return g.broken().Breaker == "closed" })
 }
 
 func TestClientsThatGiveUpOnLongAnswersTakeNoReplicaOut(t *testing.T) {
@@ -236,13 +276,9 @@ func TestClientsThatGiveUpOnLongAnswersTakeNoReplicaOut(t *testing.T) {
 
 func TestAStreamThatWaitsOnAHungReplicaGoesToAnother(t *testing.T) {
 	t.Parallel()
-	var hung atomic.Bool
-	hung.Store(true)
-	g, backends := poolOf(t, "", hangable(&hung), answering)
-	for i := 0; len(backends[0].Requests()) == 0 && i < 500; i++ {
-		equal(t, "stream", g.Post(chatPath, chat("m", fmt.Sprint(i), streamed)).Body, token("Hello")+finishEvent+doneEvent)
-	}
-	equal(t, "breakers", g.breakers(), "open closed")
+	g := poolWithOneBroken(t, 2, "", stalling(), answering)
+	equal(t, "stream", g.Post(chatPath, chat("m", "hi", streamed)).Body, token("Hello")+finishEvent+doneEvent)
+	equal(t, "its breaker", g.broken().Breaker, "open")
 }
 
 func TestAKeptConnectionThatDropsAfterTakingARequestIsAnAttempt(t *testing.T) {

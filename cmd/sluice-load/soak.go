@@ -12,7 +12,8 @@ import (
 
 type soakCommand struct {
 	Sluice   string        `default:"sluice" placeholder:"PATH" help:"The sluice program (default: beside this one, else on PATH)."`
-	Duration time.Duration `default:"20m" help:"How long to send traffic."`
+	Duration time.Duration `default:"20m" help:"How long to send traffic, in each part."`
+	Only     soak.Part     `default:"" enum:",faults,hostile" placeholder:"PART" help:"Run one part: faults or hostile."`
 	Rate     float64       `default:"30" help:"Requests a second."`
 	Seed     uint64        `default:"1" help:"Seed of the requests."`
 	Format   string        `default:"table" enum:"table,json" help:"Form of the results: ${enum}."`
@@ -28,7 +29,7 @@ func (c *soakCommand) Validate() error {
 
 // Run prints the checks, and fails if any of them did.
 func (c *soakCommand) Run(ctx context.Context, con console) error {
-	o := soak.Options{Sluice: c.Sluice, Duration: c.Duration, Rate: c.Rate, Seed: c.Seed}
+	o := soak.Options{Sluice: c.Sluice, Duration: c.Duration, Rate: c.Rate, Seed: c.Seed, Only: c.Only, MemoryCap: 1536 << 20, HugeBytes: 30 << 20}
 	var finish func()
 	o.Progress, finish = con.progress(o.Requests())
 	report, err := soak.Run(ctx, o)

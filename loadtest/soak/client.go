@@ -29,6 +29,7 @@ const (
 // call is what a client saw.
 type call struct {
 	task, id string // no id if it left before the headers
+	team     string
 	status   int
 	ending   ending
 	detail   string // of one that was lost
@@ -41,10 +42,10 @@ func (r request) send(ctx context.Context, client *http.Client, url string) call
 	defer cancel()
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
-	if r.manner == leavesEarly {
+	if r.manner == leavesEarly || r.manner == neverReads {
 		defer time.AfterFunc(r.leavesAfter, func() { leave(errLeft) }).Stop()
 	}
-	c := call{task: r.task}
+	c := call{task: r.task, team: r.team}
 	var err error
 	switch c.ending, err = r.exchange(ctx, client, url, &c); {
 	case err == nil:
@@ -82,6 +83,10 @@ func (r request) exchange(ctx context.Context, client *http.Client, url string, 
 	defer response.Body.Close()
 	c.id, c.status = response.Header.Get("X-Request-Id"), response.StatusCode
 
+	if r.manner == neverReads && c.status == http.StatusOK {
+		<-ctx.Done()
+		return left, nil
+	}
 	var reply io.Reader = response.Body
 	if r.manner == readsSlowly {
 		reply = &slowReader{ctx: ctx, from: reply, piece: 512}

@@ -3,6 +3,7 @@ package soak
 import (
 	"bytes"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -37,20 +38,23 @@ type fleet struct {
 	replies map[string]*tokens // of each request's last attempt
 }
 
-func (f *fleet) add(e *engine.Engine) http.Handler {
+func (f *fleet) add(e *engine.Engine) http.Handler { return f.watch(e, e) }
+
+// watch notes the usage that an engine's handler sends in reply to clients' requests.
+func (f *fleet) watch(e *engine.Engine, handler http.Handler) http.Handler {
 	f.engines, f.replies = append(f.engines, e), map[string]*tokens{}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if f.dead.Load() == e {
 			panic(http.ErrAbortHandler)
 		}
-		if r.Method == http.MethodPost {
+		if r.Method == http.MethodPost && strings.HasPrefix(r.Header.Get("X-Request-Id"), "req_") { // and not the gateway's own probes
 			sent := new(tokens)
 			f.mu.Lock()
 			f.replies[r.Header.Get("X-Request-Id")] = sent
 			f.mu.Unlock()
 			w = &witness{ResponseWriter: w, mu: &f.mu, sent: sent}
 		}
-		e.ServeHTTP(w, r)
+		handler.ServeHTTP(w, r)
 	})
 }
 

@@ -16,18 +16,22 @@ const (
 	restSlack = 16
 )
 
-func (e *evidence) judge() *Report {
-	return &Report{Seconds: e.duration.Seconds(), Requests: len(e.calls), Faults: e.faults, Reloads: e.reloads, Checks: []verdict{
+func (e *evidence) judgeFaults() []verdict {
+	return []verdict{
 		e.levelsOff("Heap levels off", " MiB", 4, func(s sample) float64 { return s.heap }),
 		e.levelsOff("Resident memory levels off", " MiB", 8, func(s sample) float64 { return s.resident }),
 		e.levelsOff("Goroutines level off", "", 10, func(s sample) float64 { return s.goroutines }),
 		e.levelsOff("Descriptors level off", "", 10, func(s sample) float64 { return s.descriptors }),
 		e.atRest(),
-		{Name: "Slots and holds end at zero", Found: fmt.Sprintf("%d left", len(e.held)), Problems: e.held},
+		e.nothingHeld(),
 		e.endings(),
 		e.recordsMatch(),
 		e.tokensMatch(),
-	}}
+	}
+}
+
+func (e *evidence) nothingHeld() verdict {
+	return verdict{Name: "Slots and holds end at zero", Found: fmt.Sprintf("%d left", len(e.held)), Problems: e.held}
 }
 
 // levelsOff compares medians, which a fault's burst or a collection does not move. The first third is warm-up.

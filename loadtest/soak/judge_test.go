@@ -32,7 +32,7 @@ func soundRun() *evidence {
 }
 
 func TestEachCheckCanFail(t *testing.T) {
-	if failed := soundRun().judge().Failed(); failed != nil {
+	if failed := failed(soundRun().judgeFaults()); failed != nil {
 		t.Fatalf("a sound run failed %v", failed)
 	}
 	leak := func(figure func(*sample) *float64) func(*evidence) {
@@ -72,8 +72,36 @@ func TestEachCheckCanFail(t *testing.T) {
 	} {
 		e := soundRun()
 		c.spoil(e)
-		if failed := e.judge().Failed(); !slices.Contains(failed, c.check) {
+		if failed := failed(e.judgeFaults()); !slices.Contains(failed, c.check) {
 			t.Errorf("case %d failed %q, want %q", i, failed, c.check)
+		}
+	}
+}
+
+func failed(checks []verdict) []string { return (&Report{Checks: checks}).Failed() }
+
+func TestEachCheckOfTheHostilePartCanFail(t *testing.T) {
+	sound := func() *evidence {
+		e := soundRun()
+		for i := 1; i < len(e.calls); i++ {
+			e.calls[i].team = hostileTeam
+		}
+		e.memoryCap, e.outcomes = 100<<20, outcomeCounts{taken: 1, refused: 9}
+		return e
+	}
+	if failed := failed(sound().judgeHostile()); failed != nil {
+		t.Fatalf("a sound run failed %v", failed)
+	}
+	for check, spoil := range map[string]func(*evidence){
+		"Other teams are served":     func(e *evidence) { e.calls[2].team = "chat" },
+		"Memory stays under its cap": func(e *evidence) { e.samples[7].resident = 101 },
+		"Its outcomes are bounded":   func(e *evidence) { e.outcomes.taken = 10 },
+		"Records match clients":      func(e *evidence) { e.records = e.records[1:] },
+	} {
+		e := sound()
+		spoil(e)
+		if failed := failed(e.judgeHostile()); !slices.Contains(failed, "Hostile team: "+check) {
+			t.Errorf("failed %q, want %q", failed, check)
 		}
 	}
 }

@@ -27,6 +27,14 @@ func (c *verdict) failf(format string, args ...any) {
 	c.Problems = append(c.Problems, fmt.Sprintf(format, args...))
 }
 
+func (r *Report) add(e *evidence, checks []verdict) {
+	r.Seconds += e.duration.Seconds()
+	r.Requests += len(e.calls)
+	r.Faults += e.faults
+	r.Reloads += e.reloads
+	r.Checks = append(r.Checks, checks...)
+}
+
 // Failed returns the names of the checks that failed.
 func (r *Report) Failed() (names []string) {
 	for _, c := range r.Checks {

@@ -16,6 +16,7 @@ const (
 	leavesMidAnswer
 	leavesMidUpload
 	readsSlowly
+	neverReads
 	sendsSlowly
 	stranger // its key is unknown
 )

@@ -1,6 +1,6 @@
-// Package soak runs the real sluice program under mixed traffic, reloads and
-// failing simulated engines, and then checks that it leaked nothing and that
-// its records are true.
+// Package soak runs the real sluice program for a long time, and then checks that
+// it leaked nothing and that its records are true. One part has mixed traffic,
+// reloads and failing simulated engines. The other has a hostile team.
 //
 // The records are held against two accounts that owe nothing to the gateway:
 // what each client saw, and the usage that each engine sent.
@@ -26,17 +26,38 @@ const (
 	troubleEvery = 4 * time.Second
 )
 
+// Part is one of the soak's two runs.
+type Part string
+
+// The parts.
+const (
+	Faults  Part = "faults"
+	Hostile Part = "hostile"
+)
+
 // Options describes a run.
 type Options struct {
-	Sluice   string // the program
-	Duration time.Duration
-	Rate     float64 // requests a second
+	Sluice   string        // the program
+	Only     Part          // left empty, both run
+	Duration time.Duration // of each part
+	Rate     float64       // requests a second
 	Seed     uint64
 	Progress func(ended int) // may be nil
+
+	// These are for the hostile part.
+	MemoryCap int // in bytes; 0 for none
+	HugeBytes int // of a huge schema; a huge reply has twice as many
 }
 
-// Requests returns how many the run sends.
-func (o Options) Requests() int { return max(int(o.Duration.Seconds()*o.Rate), 1) }
+// Requests returns how many the run sends, besides the hostile team's.
+func (o Options) Requests() int {
+	if o.Only == "" {
+		return 2 * o.requestsInPart()
+	}
+	return o.requestsInPart()
+}
+
+func (o Options) requestsInPart() int { return max(int(o.Duration.Seconds()*o.Rate), 1) }
 
 // evidence is all that a run is judged by.
 type evidence struct {
@@ -48,10 +69,31 @@ type evidence struct {
 	samples         []sample
 	held            []string // what was still taken at the end
 	faults, reloads int
+	memoryCap       int
+	outcomes        outcomeCounts
 }
 
 // Run soaks a gateway. A failed check is in the report, and is not an error.
 func Run(ctx context.Context, o Options) (*Report, error) {
+	report := new(Report)
+	for _, part := range []struct {
+		name  Part
+		run   func(context.Context, Options) (*evidence, error)
+		judge func(*evidence) []verdict
+	}{{Faults, runFaults, (*evidence).judgeFaults}, {Hostile, runHostile, (*evidence).judgeHostile}} {
+		if o.Only != "" && o.Only != part.name {
+			continue
+		}
+		e, err := part.run(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		report.add(e, part.judge(e))
+	}
+	return report, nil
+}
+
+func runFaults(ctx context.Context, o Options) (*evidence, error) {
 	var servers rig.Rig
 	defer servers.Close()
 	var engines fleet
@@ -63,7 +105,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := evidence{duration: o.Duration}
+	e := &evidence{duration: o.Duration}
 	if e.before, err = takeSample(ctx, g); err != nil {
 		return nil, err
 	}
@@ -75,11 +117,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	var background sync.WaitGroup
 	background.Go(func() {
 		defer stop()
-		sampleErr = every(running, max(o.Duration/samples, time.Second/2), func() error {
-			s, err := takeSample(ctx, g)
-			e.samples = append(e.samples, s)
-			return err
-		})
+		sampleErr = e.sampleUntil(running, ctx, g)
 	})
 	background.Go(func() {
 		defer stop()
@@ -92,7 +130,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 			return g.Reload(ctx, configuration(urls, e.reloads))
 		})
 	})
-	e.calls = play(running, g.URL, o)
+	e.calls = play(running, g.URL, o, newRequest)
 	stop()
 	background.Wait()
 	engines.heal()
@@ -104,7 +142,16 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		return nil, err
 	}
 	e.usage = engines.usage()
-	return e.judge(), nil
+	return e, nil
+}
+
+// sampleUntil takes samples until running ends. Only the end of ctx cuts one short.
+func (e *evidence) sampleUntil(running, ctx context.Context, g *rig.Gateway) error {
+	return every(running, max(e.duration/samples, time.Second/2), func() error {
+		s, err := takeSample(ctx, g)
+		e.samples = append(e.samples, s)
+		return err
+	})
 }
 
 // every calls step at each interval, until it fails or ctx ends.
@@ -128,11 +175,11 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // play sends the requests at an even pace, and waits for them to end.
-func play(ctx context.Context, url string, o Options) []call {
+func play(ctx context.Context, url string, o Options, newRequest func(int, *rand.Rand) request) []call {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 	defer client.CloseIdleConnections()
 	random := rand.New(rand.NewPCG(o.Seed, 0))
-	calls := make([]call, o.Requests())
+	calls := make([]call, o.requestsInPart())
 	var open sync.WaitGroup
 	defer open.Wait()
 	start, gap := time.Now(), o.Duration/time.Duration(len(calls))

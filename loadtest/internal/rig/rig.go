@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluice-gateway/sluice/loadtest/engine"
@@ -21,6 +22,8 @@ import (
 // Rig is the servers of one run, all on loopback. The zero value is ready, and must be closed.
 type Rig struct {
 	DataDir string // for sluice; left empty, a new one
+	// MemoryCap is the most bytes of data that sluice may have, or 0. The kernel enforces it, by ulimit -d.
+	MemoryCap int
 
 	closers      []func()
 	releasePorts []func()
@@ -88,6 +91,9 @@ func (r *Rig) sluice(ctx context.Context, program, fixed, config string) (*Gatew
 		return nil, err
 	}
 	cmd := exec.Command(program, "serve", "--config", g.ConfigFile)
+	if r.MemoryCap > 0 {
+		cmd = exec.Command("sh", append([]string{"-c", `ulimit -d "$0" && exec "$@"`, strconv.Itoa(r.MemoryCap >> 10)}, cmd.Args...)...)
+	}
 	process, err := child.Start(ctx, "sluice", dir, cmd, (*exec.Cmd).Start, child.Answers(g.AdminURL+"/readyz"))
 	if err != nil {
 		return nil, err
