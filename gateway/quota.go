@@ -102,10 +102,15 @@ func (x *exchange) settleQuota() {
 	if x.hold.form.model == nil {
 		standing = account.Standing(time.Now())
 	} else {
+		// A call that failed is not billed, but it uses up the rate, or a team could repeat it without end.
+		prompt, delivered := r.Tokens.Prompt, x.failures.deliveries > 0
+		if delivered && r.UsageSource == "" && r.Result == meter.Failed {
+			prompt = int64(x.fingerprint.Tokens())
+		}
 		standing = account.Settle(time.Now(), policy.Outcome{
-			ID: r.ID, Arrival: r.Time, Prompt: r.Tokens.Prompt, Output: r.Tokens.Output, Choices: x.hold.need.Choices, Cost: r.Cost.Value.Total(),
+			ID: r.ID, Arrival: r.Time, Prompt: prompt, Output: r.Tokens.Output, Choices: x.hold.need.Choices, Cost: r.Cost.Value.Total(),
 			// An engine worked for it, or found fault with it.
-			Counts: r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
+			Counts: delivered || r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
 		})
 		account.Line().NoteSettled()
 		x.noteHiddenOutput()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/cli"
+	"github.com/sluice-gateway/sluice/internal/memcap"
 	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/internal/version"
 )
@@ -61,6 +62,7 @@ type usageError struct{ error }
 var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 func main() {
+	memcap.Apply()
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()

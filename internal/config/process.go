@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/memcap"
 )
 
 func readStorage(top *section, o Overrides) (dataDir string, zone *time.Location) {
@@ -52,6 +54,7 @@ func readTimeouts(s *section, t *Timeouts) {
 }
 
 func readLimits(s *section, l *Limits) {
+	*l = l.within(memcap.Bytes())
 	s.key("body").size(&l.Body)
 	s.key("queue").integer(&l.Queue, 1)
 	s.key("queue_bytes").size(&l.QueueBytes)
@@ -65,4 +68,12 @@ func readLimits(s *section, l *Limits) {
 	if l.Body > l.QueueBytes {
 		s.warnf("lets in a body larger than queue_bytes, which could never wait; raise queue_bytes")
 	}
+}
+
+// within lowers the default limits to fit a cap on the process's memory. Freed
+// bodies wait for the collector, so those in use may take only a third of it.
+func (l Limits) within(memory int) Limits {
+	l.BodyMemory = min(l.BodyMemory, memory/3)
+	l.QueueBytes = min(l.QueueBytes, max(l.BodyMemory/4, l.Body))
+	return l
 }
