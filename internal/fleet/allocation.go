@@ -42,6 +42,7 @@ func (l Line) String() string {
 type Query struct {
 	ledger.Grouping // whose periods must start on local hours
 	Zone            *time.Location
+	Now             time.Time
 	Plan            finance.Plan
 	Providers       []string // backends that are hosted providers, beside those that the ledger knows
 }

@@ -104,7 +104,7 @@ func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
 
 // Budget returns the fleet's budget for the period that starts at a time, or
 // for the whole report at the zero time. An end that the query leaves open is
-// that of the budget's own period around the costs.
+// that of the budget's own period around the costs, or of today if the query starts within a period.
 func (c *Scorecard) Budget(start time.Time) meter.USD {
 	budget, from, to := c.query.Plan.Budget, c.query.From, c.query.To
 	if !start.IsZero() {
@@ -124,6 +124,11 @@ func (c *Scorecard) Budget(start time.Time) meter.USD {
 	}
 	if to.IsZero() {
 		_, to = budget.Bounds(c.last.In(c.query.Zone))
+		// A report on the last few days must not have the budget of days that are yet to come.
+		opening, _ := budget.Bounds(from.In(c.query.Zone))
+		if _, tomorrow := calendar.Day(latest(c.query.Now, c.last).In(c.query.Zone)); from.After(opening) && tomorrow.Before(to) {
+			to = tomorrow
+		}
 	}
 	return budget.Between(from.In(c.query.Zone), to)
 }

@@ -31,7 +31,7 @@ func costQuery(ctx context.Context, reader *ledger.Reader, req Request, fallback
 	if req.Confined {
 		plan = withoutFleetTerms(plan)
 	}
-	query := fleet.Query{Grouping: by.query(req), Zone: req.Zone, Plan: plan}
+	query := fleet.Query{Grouping: by.query(req), Zone: req.Zone, Now: req.Now, Plan: plan}
 	if req.Config != nil {
 		query.Providers = req.Config.Providers()
 	}
