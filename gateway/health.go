@@ -21,8 +21,6 @@ const (
 	// listEvery is how often a healthy backend's models are listed again. It is
 	// the only check that a hosted provider gets.
 	listEvery = 30 * time.Second
-
-	asleepProblem = "it is asleep, and gets no requests until it is woken"
 )
 
 // checkup is the health checking of one replica.
@@ -81,7 +79,6 @@ func (g *Gateway) check(ctx context.Context, c *checkup, first bool) {
 	}
 	wasUp, isUp := g.dispatcher.checked(c.replica, found)
 	g.shelveReporting(c.replica)
-	nudge(c.trySoon)
 	if g.dispatcher.lacksAModel(c.replica) {
 		c.listed = time.Time{} // it can be loaded at any time
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/router"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	scrapeGap          = 200 * time.Millisecond
 	// An engine that publishes no metrics is asked again only now and then.
 	scrapeAgain = 30 * time.Second
+
+	asleepProblem = "it is asleep, and gets no requests until it is woken"
 )
 
 // scrape reads a replica's metrics until ctx ends. They only correct what the
@@ -35,11 +38,16 @@ func (g *Gateway) scrape(ctx context.Context, r *replica) {
 			cancel()
 			if errors.Is(err, engine.ErrNoMetrics) {
 				rest = scrapeAgain
+				g.dispatcher.hasNoMetrics(r)
 			}
 			if err == nil && g.dispatcher.scraped(r, metrics, asked) {
 				g.log.Warn("backend has restarted", "backend", r.name())
 			}
+			if metrics.Asleep && !last.Asleep {
+				g.log.Warn("backend is down", "backend", r.name(), "problem", asleepProblem)
+			}
 		}
+		nudge(r.trySoon)
 		// Admission asks for readings as often as it lacks one.
 		least := min(rest, cmp.Or(kind.ScrapeGap, scrapeGap))
 		if !isUp {
@@ -66,7 +74,14 @@ func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) bool
 func (d *dispatcher) scrapeTarget(r *replica) (kind *engine.Kind, last engine.Metrics, isUp bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return engine.KindOf(r.settings.Load().Engine, r.catalog), r.metrics, r.load.Up()
+	return engine.KindOf(r.settings.Load().Engine, r.catalog), r.metrics, r.load.Up() || r.metrics.Asleep
+}
+
+// hasNoMetrics lets a replica back in that can no longer say whether it is asleep.
+func (d *dispatcher) hasNoMetrics(r *replica) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r.metrics.Asleep = false
 }
 
 // scraped takes in a replica's metrics.
@@ -78,12 +93,21 @@ func (d *dispatcher) scraped(r *replica, metrics engine.Metrics, asked time.Time
 		r.load.Restarted()
 		r.askForLook() // it may have come back with other models
 	}
+	wasAsleep := r.metrics.Asleep
 	metrics.KVTokens = cmp.Or(metrics.KVTokens, r.metrics.KVTokens)
 	r.metrics, r.scraped, r.scrapedAt = metrics, true, asked
 	r.sizeIndexLocked()
 	r.gate.Correct(time.Now(), policy.Reading{
 		At: asked, Running: metrics.Running, Waiting: metrics.Waiting, Slots: metrics.Slots, KVTokens: metrics.KVTokens, KVUsage: metrics.KVUsage,
 	})
+	switch {
+	case metrics.Asleep && !wasAsleep:
+		r.load.Probed(router.ProbeDead)
+		r.index.Clear() // it gives up its cache
+		d.changedLocked(r, time.Now())
+	case wasAsleep && !metrics.Asleep:
+		r.askForLook()
+	}
 	return restarted
 }
 
@@ -91,7 +115,8 @@ func (d *dispatcher) scraped(r *replica, metrics engine.Metrics, asked time.Time
 func (r *replica) forgetLocked() {
 	r.index.Clear()
 	r.gate.Forget()
-	r.metrics, r.scraped, r.refusedAbove = engine.Metrics{}, false, 0
+	r.forgetAbilitiesLocked()
+	r.metrics, r.scraped = engine.Metrics{}, false
 }
 
 func (r *replica) sizeIndexLocked() {
