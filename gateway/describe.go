@@ -156,6 +156,9 @@ func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 	if r.problem != "" {
 		described.Problems = append(described.Problems, r.problem)
 	}
+	if r.load.Hung() {
+		described.Problems = append(described.Problems, "it generates nothing while other replicas do, so it is out until it answers again; restart it")
+	}
 	var sharing string
 	described.Isolation, sharing = m.describeIsolation(of)
 	for _, problem := range []string{m.namingProblemLocked(), sharing, m.reportingProblem()} {
