@@ -35,6 +35,7 @@ func (x *exchange) findModel() *wire.Error {
 	if id := request.PreviousResponse(); id != "" {
 		return x.followResponse(id)
 	}
+	x.followReasoning()
 	return nil
 }
 

@@ -45,6 +45,7 @@ type exchange struct {
 	prompt   promptFacts
 	ticket   ticket
 	failures failures
+	replay   replay
 	hold     hold
 	seat     seat
 	served   seat // the last one, kept for the record
@@ -107,7 +108,7 @@ func (x *exchange) serve() *wire.Error {
 		}
 		x.observed.Wait()
 		switch err := x.admit(); { // wait, and pick a replica
-		case errors.Is(err, errReconsider):
+		case errors.Is(err, errReconsider) || x.leavesMaker(err):
 			continue
 		case err != nil:
 			return x.refusal(err)
@@ -121,7 +122,7 @@ func (x *exchange) serve() *wire.Error {
 		if x.withdrawCap(fault) {
 			continue
 		}
-		if err := x.giveUp(fault); err != nil {
+		if err := x.searchOn(fault, x.giveUp(fault)); err != nil {
 			return err
 		}
 	}

@@ -70,6 +70,7 @@ type Gateway struct {
 	teamSalts    sync.Map // of teamSalt, by team
 	floodGuards  sync.Map // of *floodGuard, by team
 	responses    *responseIndex
+	sealMakers   sealMakers
 	bodies       bodyMemory
 	quotas       quotas
 	keys         keyring

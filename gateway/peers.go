@@ -14,6 +14,7 @@ type newsdesk struct {
 	mu        sync.Mutex
 	facts     peers.Facts
 	responses []peers.Response
+	seals     []peers.Seal
 }
 
 // Peers describes the link to the other gateways. It is nil without Redis.
@@ -43,10 +44,20 @@ func (n *newsdesk) announceResponse(id string, home responseHome) {
 	}
 }
 
+func (n *newsdesk) announceSeal(made peers.Seal) {
+	if n != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.seals = append(n.seals, made)
+		n.bus.Soon()
+	}
+}
+
 func (n *newsdesk) Tell(whole bool) peers.News {
 	news := n.g.dispatcher.tell(whole)
 	n.mu.Lock()
 	news.Facts, news.Responses, n.facts, n.responses = n.facts, n.responses, peers.Facts{}, nil
+	news.Seals, n.seals = n.seals, nil
 	n.mu.Unlock()
 	if whole {
 		news.Facts = n.g.facts()
@@ -58,6 +69,9 @@ func (n *newsdesk) Hear(from peers.ID, news *peers.News, inStep bool) {
 	n.g.dispatcher.hear(from, news, inStep)
 	for _, r := range news.Responses {
 		n.g.responses.recent.ContainsOrAdd(r.ID, responseHome{r.Team, r.Model, r.Replica, r.Holdout})
+	}
+	for _, made := range news.Seals {
+		n.g.sealMakers.note(made)
 	}
 	// Each gateway stores what is new to it, since the teller may have a ledger of its own, or die first.
 	fresh, _ := n.g.adopt(news.Facts)

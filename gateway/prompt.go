@@ -93,7 +93,7 @@ func (x *exchange) makePlan() {
 }
 
 func (x *exchange) heldOut(share float64) bool {
-	if x.ticket.home != "" {
+	if x.ticket.home != "" && x.draft.request.Continues() {
 		return share > 0 && x.continuesHoldout // its first user message is no longer in sight
 	}
 	return x.ticket.conversation.Within(share)

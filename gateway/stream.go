@@ -99,11 +99,14 @@ func (s *stream) awaitOutput() *wire.Fault {
 	}
 }
 
-// rememberResponse must come before the client can learn the response's id.
+// rememberResponse must come before the client can learn the response's id, or have its sealed reasoning.
 func (s *stream) rememberResponse() {
 	if x := s.x; s.stored && x.streaming && x.reply.ID != "" {
 		x.rememberResponse(true)
 		s.stored = false
+	}
+	if x := s.x; x.streaming && (len(x.reply.Seals) > 0 || x.replay.searching) {
+		x.rememberSeals()
 	}
 }
 

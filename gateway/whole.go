@@ -33,6 +33,7 @@ func (x *exchange) relayWhole() *wire.Fault {
 	x.noteCap()
 	x.announce()
 	x.rememberResponse(x.draft.request.Stored())
+	x.rememberSeals()
 	x.call.Close()
 	x.sendWhole(renamed(body, event.Model, x.model))
 	if cost := x.record.Cost; cost.Known {

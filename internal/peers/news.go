@@ -20,6 +20,7 @@ type News struct {
 	Arrivals    []Arrivals  `json:"arrivals,omitempty"`
 	Downshifted []Downshift `json:"downshifted,omitempty"`
 	Responses   []Response  `json:"responses,omitempty"`
+	Seals       []Seal      `json:"seals,omitempty"`
 	Facts       Facts       `json:"facts,omitzero"`
 
 	// Waiting is all that waits at the gateway now.
@@ -88,6 +89,13 @@ type Response struct {
 	Model   string `json:"model"`
 	Replica string `json:"replica"`
 	Holdout bool   `json:"holdout,omitempty"`
+}
+
+// Seal says which replica made a piece of encrypted or signed reasoning.
+type Seal struct {
+	Team    string `json:"team"`
+	Hash    uint64 `json:"hash"`
+	Replica string `json:"replica"`
 }
 
 // Facts are what all gateways must agree on, and keep. Each kind has a rule for

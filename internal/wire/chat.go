@@ -137,6 +137,8 @@ func (r *Reply) readDelta(s *jsonscan.Scanner) {
 		switch string(members.Key) {
 		case "content", "reasoning", "reasoning_content", "refusal", "name", "arguments", "input", "transcript":
 			r.output(s)
+		case "extra_content", "reasoning_details", "thinking_blocks":
+			r.readSeals(members.Key, s)
 		case "function", "function_call", "custom", "audio":
 			r.readDelta(s)
 		case "tool_calls":

@@ -86,6 +86,8 @@ func (r *Reply) readBlock(s *jsonscan.Scanner) {
 		switch string(members.Key) {
 		case "text", "thinking", "partial_json", "input":
 			r.output(s)
+		case "signature", "data", "content":
+			r.readSeals(members.Key, s)
 		case "stop_reason":
 			r.readStopReason(s)
 		}

@@ -36,6 +36,7 @@ type Reply struct {
 	TokenEvents  int
 	OutputBytes  int
 	Fault        *Fault
+	Seals        []Seal // that have come since the caller last emptied it
 
 	api      *API
 	usage    usageFields

@@ -32,7 +32,7 @@ func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 		case "response":
 			event = readResponse(r, s)
 		case "item":
-			item = s.Value()
+			item = r.readItem(s)
 		case "error":
 			failed = s.Kind() != jsonscan.Null
 		}
@@ -129,6 +129,8 @@ func (r *Reply) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
 				r.output(s)
 			case "content", "summary":
 				r.readOutputItems(s)
+			case "encrypted_content":
+				r.readSeals(members.Key, s)
 			case "call_id":
 				callsTool = callsTool || s.Kind() == jsonscan.String
 			}

@@ -26,6 +26,19 @@ func (r *Request) AppendSeals(seals []Seal, m *Message) []Seal {
 	return appendSeals(seals, &s)
 }
 
+// readSeals notes the seals in the value of a reply's member.
+func (r *Reply) readSeals(key []byte, s *jsonscan.Scanner) {
+	r.Seals = appendMemberSeals(r.Seals, key, s)
+}
+
+// readItem returns an output item of a Responses stream, and notes its seals.
+func (r *Reply) readItem(s *jsonscan.Scanner) jsonscan.Value {
+	item := s.Value()
+	within := jsonscan.New(item)
+	r.Seals = appendSeals(r.Seals, &within)
+	return item
+}
+
 // appendSeals reads the next value, and looks wherever a dialect keeps reasoning.
 func appendSeals(seals []Seal, s *jsonscan.Scanner) []Seal {
 	if s.Kind() == jsonscan.Array {
