@@ -18,14 +18,14 @@ const followEvery = 500 * time.Millisecond
 func (g *Gateway) restore() {
 	g.saltSecret.Store(ledger.NewSecret())
 	g.recallFacts()
-	err := g.tryRestore()
+	err := g.tryRestore(ledgerWait)
 	if err != nil {
 		g.log.Warn("can't read the stored keys, the learned rules and the cache's secret yet", "error", err)
 	}
 	g.background(g.life, "copy of keys and orders", g.keepRemembering)
 	g.background(g.life, "stored keys and orders", func(context.Context) {
 		for err != nil && sleep(g.life, ledgerWait, nil) {
-			err = g.tryRestore()
+			err = g.tryRestore(10 * ledgerWait) // keys may be waiting for a ledger that is only slow
 		}
 		for seen := int64(-1); g.store.Shared() && sleep(g.life, followEvery, nil); {
 			seen = g.followShelves(seen)
@@ -50,8 +50,8 @@ func (g *Gateway) followShelves(seen int64) int64 {
 	return version
 }
 
-func (g *Gateway) tryRestore() error {
-	ctx, cancel := context.WithTimeout(g.life, ledgerWait)
+func (g *Gateway) tryRestore(patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(g.life, patience)
 	defer cancel()
 	stored, err := g.readShelves(ctx)
 	if err != nil {

@@ -2,11 +2,11 @@ package gateway_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -36,8 +36,9 @@ func TestChangesThatTheLedgerNeverTookOutlastARestartAndReachIt(t *testing.T) {
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := g.controls().RevokeKey(impatient, "leaked", "", "test")
-	contains(t, "the revocation's error", err.Error(), "outlasts a restart")
-	g.controls().AdoptDrain(policy.Drain{Backend: g.replica().Name, Drained: true, Changed: time.Now()})
+	contains(t, "the revocation's error", fmt.Sprint(err), "not_stored")
+	_, err = g.controls().Drain(impatient, policy.Drain{Backend: g.replica().Name, Drained: true, By: "test"})
+	contains(t, "the drain's error", fmt.Sprint(err), "not_stored")
 	check := func() {
 		t.Helper()
 		g.turnsAway(teamKey, "was revoked at")

@@ -106,7 +106,7 @@ func storedForm(encoded []byte) ([]byte, error) {
 		return nil, errors.New("its token counts are negative, or more are cached than the prompt has")
 	}
 	r.GPUCost = meter.Opt[meter.USD]{}
-	return r.AppendStored(nil), nil
+	return ledger.WithUnknownFields(r.AppendStored(nil), encoded) // it may be a later release's
 }
 
 func eachBatch(spool io.Reader, yield func([][]byte, error) bool) {

@@ -23,7 +23,7 @@ func rewriteRecords(ctx context.Context, tx *txn, records []meter.Record) error 
 			if err := found.Scan(&stored); err != nil {
 				return err
 			}
-			text, err := withUnknownFields(records[i].AppendStored(nil), stored)
+			text, err := WithUnknownFields(records[i].AppendStored(nil), stored)
 			if err != nil {
 				return err
 			}
@@ -37,8 +37,8 @@ func rewriteRecords(ctx context.Context, tx *txn, records []meter.Record) error 
 	return tx.execEach(ctx, `UPDATE records SET json = $1 WHERE id = $2 AND time = $3`, rows)
 }
 
-// withUnknownFields adds to a record's new JSON the members of its stored JSON that decoding passes over.
-func withUnknownFields(text, stored []byte) ([]byte, error) {
+// WithUnknownFields adds to a record's new JSON the members of its stored JSON that decoding passes over.
+func WithUnknownFields(text, stored []byte) ([]byte, error) {
 	var decoded meter.Record
 	if err := decoded.UnmarshalJSON(stored); err != nil {
 		return nil, err

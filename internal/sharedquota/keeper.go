@@ -26,6 +26,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 
 const (
@@ -65,7 +66,7 @@ func NewKeeper(link *redislink.Link, ledger string, log *slog.Logger) *Keeper {
 		k.books = SharedLedger
 	}
 	k.life, k.end = context.WithCancel(context.Background())
-	k.workers.Go(k.keepBeating)
+	k.workers.Go(func() { supervise.Run(k.life, log, "limits' heartbeat", k.keepBeating) })
 	return k
 }
 
@@ -91,7 +92,7 @@ func (k *Keeper) laneTo(master string) *lane {
 	if k.lanes[master] == nil {
 		l := &lane{client: k.link.Client, wake: make(chan struct{}, 1)}
 		k.lanes[master] = l
-		k.workers.Go(func() { l.run(k.life) })
+		k.workers.Go(func() { supervise.Run(k.life, k.log, "limits in Redis", func() { l.run(k.life) }) })
 	}
 	return k.lanes[master]
 }

@@ -2,6 +2,8 @@ package sharedquota
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,8 +16,9 @@ const longestPipeline = 64
 // lane carries the exchanges of the teams on one master, a pipeline at a time.
 // So a burst needs no new connection, and a master that is down holds up no other.
 type lane struct {
-	client redis.UniversalClient
-	wake   chan struct{}
+	client   redis.UniversalClient
+	wake     chan struct{}
+	carrying []*Account // taken, and not yet answered; only run uses it
 
 	mu  sync.Mutex
 	due []*Account
@@ -41,9 +44,11 @@ func (l *lane) take() []*Account {
 }
 
 func (l *lane) run(ctx context.Context) {
+	defer l.dropCarried()
 	for ctx.Err() == nil {
 		var exchanges []*exchange
-		for _, a := range l.take() {
+		l.carrying = l.take()
+		for _, a := range l.carrying {
 			exchanges = append(exchanges, a.begin())
 		}
 		if len(exchanges) == 0 {
@@ -55,6 +60,28 @@ func (l *lane) run(ctx context.Context) {
 		for len(exchanges) > 0 {
 			exchanges = l.send(ctx, exchanges)
 		}
+	}
+}
+
+// dropCarried fails the exchanges that a panic has left under way, or their accounts would never send another.
+func (l *lane) dropCarried() {
+	for _, a := range l.carrying {
+		if a != nil {
+			a.abandon()
+		}
+	}
+	l.carrying = nil
+}
+
+var errAbandoned = errors.New("a bug cut the exchange short")
+
+func (a *Account) abandon() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.inStep = false
+	a.leaveLocked(a.keeper.now(), errAbandoned)
+	if a.sent = nil; a.next != nil {
+		a.lane.enqueue(a)
 	}
 }
 
@@ -85,6 +112,7 @@ func (l *lane) send(ctx context.Context, exchanges []*exchange) (again []*exchan
 			again = append(again, e)
 		} else {
 			e.end(results[i], took)
+			l.carrying[slices.Index(l.carrying, e.account)] = nil
 		}
 	}
 	return again
