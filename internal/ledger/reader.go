@@ -50,16 +50,6 @@ func (r *Reader) first(ctx context.Context, clauses, id string) (meter.Record, e
 	return found, nil
 }
 
-// BackendsReportingHits returns, sorted, the backends that have ever reported
-// a cached token.
-func (r *Reader) BackendsReportingHits(ctx context.Context) ([]string, error) {
-	backends, err := column[string](ctx, r.db, `SELECT backend FROM backends_reporting_hits ORDER BY backend`)
-	if err != nil {
-		return nil, fmt.Errorf("read backends: %w", err)
-	}
-	return backends, nil
-}
-
 // read gives do one state of the ledger, so that a fold can't count a call twice.
 func (r *Reader) read(ctx context.Context, purpose string, do func(*txn) error) error {
 	if err := r.db.within(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead}, do); err != nil {

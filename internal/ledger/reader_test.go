@@ -119,7 +119,8 @@ func TestLookups(t *testing.T) {
 		if _, err := r.ByResponseID(ctx, ""); !errors.Is(err, ErrNotFound) {
 			t.Errorf("empty response id: %v", err)
 		}
-		if got, err := r.BackendsReportingHits(ctx); err != nil || !slices.Equal(got, []string{"reports"}) {
+		// Older gateways on the same ledger read this table.
+		if got, err := column[string](ctx, r.db, `SELECT backend FROM backends_reporting_hits`); err != nil || !slices.Equal(got, []string{"reports"}) {
 			t.Errorf("backends: %q, %v", got, err)
 		}
 	})
