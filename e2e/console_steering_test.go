@@ -101,6 +101,7 @@ func (s steeringTrial) endSession() {
 }
 
 func (s steeringTrial) signInAs(token string) {
+	s.visit("/healthz") // a live page would reload itself when its session ends
 	s.endSession()
 	s.visit("/operations")
 	s.typeToken(token)

@@ -18,7 +18,7 @@ const (
 
 // attention lists all that is wrong now.
 func (v *visit) attention() []item {
-	s, scores := v.status(), v.scores("team")
+	s, scores := v.status(), v.recentScores.byTeam(v)
 	return slices.Concat(
 		v.troubles(s), v.poolTroubles(s), v.drains(s), v.spentErrorBudgets(), v.budgetTroubles(s), v.bestGain(), v.breaches(scores), v.replacedSpend(scores),
 	)
@@ -183,7 +183,7 @@ func (v *visit) breaches(scores report) []item {
 	var numbers []string
 	for _, b := range scores.Breaches {
 		if number := termOf(b.text("number")); b["scope"] == "total" {
-			numbers = append(numbers, fmt.Sprintf("%s is %s, against %s.", number.Title, number.unit.format(b["value"]), number.unit.format(b["threshold"])))
+			numbers = append(numbers, fmt.Sprintf("%s: %s, against a threshold of %s.", number.Title, number.unit.format(b["value"]), number.unit.format(b["threshold"])))
 		}
 	}
 	if numbers == nil {

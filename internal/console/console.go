@@ -58,6 +58,7 @@ type console struct {
 	api      *admin.API
 	config   func() *config.Config
 	sessions *sessions
+	scores   *recentScores
 
 	submissions submissions
 	outcomes    *outcomes
@@ -66,7 +67,7 @@ type console struct {
 
 // Mount adds the console to an admin port.
 func Mount(api *admin.API, current func() *config.Config) {
-	c := &console{api: api, config: current, sessions: newSessions(current()), outcomes: newOutcomes(), interrupted: newOutcomes()}
+	c := &console{api: api, config: current, sessions: newSessions(current()), scores: newRecentScores(), outcomes: newOutcomes(), interrupted: newOutcomes()}
 	for _, s := range screens() {
 		pattern := "GET " + s.path
 		if s.path == "/" {
@@ -90,7 +91,10 @@ func Mount(api *admin.API, current func() *config.Config) {
 }
 
 func (c *console) newVisit(w http.ResponseWriter, r *http.Request, cfg *config.Config, token config.Token) *visit {
-	return &visit{w: w, r: r, query: r.URL.Query(), cfg: cfg, token: token, api: c.api.ClientFor(token), now: time.Now().In(cfg.Timezone), once: rand.Text()}
+	return &visit{
+		w: w, r: r, query: r.URL.Query(), cfg: cfg, token: token, api: c.api.ClientFor(token),
+		now: time.Now().In(cfg.Timezone), once: rand.Text(), recentScores: c.scores,
+	}
 }
 
 func (c *console) show(v *visit, s screen) {

@@ -98,6 +98,7 @@ var glossary = map[string]term{
 	"lead_time_p90_days": {"Lead time p90", days, ""},
 	"spend_to_budget":    {"Spend to budget", percent, "GPU spend ÷ the fleet's budget for the period."},
 	"gpu_spend_usd":      {"GPU spend", dollars, "From an imported bill, or else from the backends' gpu settings. It is never added to token cost."},
+	"provider_spend_usd": {"Providers' charges", dollars, "Hosted providers' tokens, at the models' prices. They count in the cost per task, and not against the GPU budget."},
 	"qualified_tasks":    {"Qualified tasks", count, "Tasks that ended well, by the configuration's definition."},
 	"action":             {"Action", prose, ""},
 	"teams":              {"Driven by", word, ""},
@@ -113,7 +114,7 @@ var glossary = map[string]term{
 	"productive_runtime":        {"Productive", percent, "Busy time × the share of work that ended in answers ÷ allocated time."},
 
 	"gpu_type":       {"GPU", word, ""},
-	"gpus":           {"GPUs needed", amount, "Busy GPU hours in an hour ÷ the target utilisation."},
+	"gpus":           {"GPUs needed", amount, "The GPUs of the whole replicas that an hour's work needed, at the target utilisation."},
 	"share_of_hours": {"Share of hours", percent, ""},
 	"commit_gpus":    {"Commit to", amount, "Each GPU that is needed in more of the hours than the committed rate ÷ the on-demand rate."},
 	"present_gpus":   {"Committed now", amount, ""},

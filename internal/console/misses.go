@@ -12,6 +12,8 @@ import (
 // worthFixing is the share of the last day's cost that mending one cause of misses must gain to be mentioned.
 const worthFixing = 0.02
 
+const missesShown = 8
+
 // byGain returns the rows of a report on misses with what each can still gain, the most first and then the dearest.
 func byGain(misses report) []row {
 	key := func(r row) [3]value { return [3]value{r["team"], r["model"], r["cause"]} }
@@ -43,8 +45,15 @@ func (v *visit) gainButton(miss row) *form {
 
 func (v *visit) missesPanel(misses report, empty string) *panel {
 	rows := byGain(misses)
+	// The dearest loss is shown even if nothing of it is left to gain, or the page's total would be a riddle.
+	if len(rows) > missesShown {
+		dearest := slices.MaxFunc(rows, func(a, b row) int { return cmp.Compare(a["lost_usd"].number(), b["lost_usd"].number()) })
+		if i := slices.IndexFunc(rows, func(r row) bool { return r["lost_usd"] == dearest["lost_usd"] }); i >= missesShown {
+			rows = slices.Insert(slices.Delete(rows, i, i+1), missesShown-1, dearest)
+		}
+	}
 	spec := tableSpec{
-		id: "misses", title: "Misses by cause", rows: rows, most: 8, empty: empty, lead: "What can still be gained comes first.",
+		id: "misses", title: "Misses by cause", rows: rows, most: missesShown, empty: empty, lead: "What can still be gained comes first.",
 		columns: []string{"cause", "team", "model", "requests", "lost_tokens", "lost_usd", "gainable_usd", "suggestion"},
 		decorate: func(r row, column string, c *cell) {
 			if column == "cause" {

@@ -134,9 +134,13 @@ func (v *visit) breachesPanel(scores report, by string) *panel {
 }
 
 func (v *visit) scoresPanel(scores report, by string) *panel {
+	columns := slices.Concat([]string{by}, sixNumbers, []string{"qualified_tasks", "gpu_spend_usd"})
+	if scores.Total["provider_spend_usd"].number() > 0 {
+		columns = append(columns, "provider_spend_usd")
+	}
 	pane := v.table(tableSpec{
 		id: "scores", title: "By " + by, rows: scores.Data, total: scores.Total, empty: noCosts,
-		columns: slices.Concat([]string{by}, sixNumbers, []string{"qualified_tasks", "gpu_spend_usd"}),
+		columns: columns,
 		decorate: func(r row, column string, c *cell) {
 			if column != by {
 				markBreach(r, column, c)

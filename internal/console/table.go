@@ -122,7 +122,7 @@ func (v *visit) table(s tableSpec) *panel {
 				t.Total[i].Text = ""
 			}
 		}
-		t.Total[0].Text = "Total"
+		t.Total[0].Text, t.Total[0].Class = "Total", ""
 	}
 	p.Table, p.CSV = t, v.csvLink(s.id)
 	return p

@@ -26,6 +26,8 @@ type visit struct {
 	now   time.Time
 	once  string // tells the forms of this page from those of any other
 
+	recentScores *recentScores
+
 	filter
 	problems []string
 }

@@ -73,7 +73,7 @@ function replace(part, fresh) {
 
 // refresh returns the state to show, which is Live only if the whole page is up to date.
 async function refresh() {
-  const response = await fetch(address, { signal: AbortSignal.timeout(30_000) });
+  const response = await fetch(address, { headers: { "X-Sluice-Refresh": "true" }, signal: AbortSignal.timeout(30_000) });
   if (response.redirected) {
     if (!typed) location.reload(); // what has been typed is kept through signing in only if it is sent
     return "Signed out";
