@@ -9,7 +9,7 @@ const (
 	RouteLoad       Route = "load"        // all held as much, and it promised the least delay
 	RouteHolderBusy Route = "holder_busy" // another held more, but was busy, down or drained
 	RouteOnly       Route = "only"        // no other could take it
-	RouteStored     Route = "stored"      // it keeps the response that the request continues
+	RouteStored     Route = "stored"      // it keeps the response that the request continues, or made its sealed reasoning
 )
 
 // DegradeCause says why a request was trimmed, downshifted or shed. It is empty for one that was not.
