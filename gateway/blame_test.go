@@ -294,3 +294,17 @@ func TestAKeptConnectionThatDropsAfterTakingARequestIsAnAttempt(t *testing.T) {
 	equal(t, "deliveries", len(backend.Requests()), 2)
 	ended(t, g.Record(reply.ID()), meter.Failed, "backend_error")
 }
+
+func TestTimeLostOnOneReplicaDoesNotUseUpTheWaitForAnother(t *testing.T) {
+	t.Parallel()
+	held := make(gate)
+	script := inTurn(held.then(answering), after(5*time.Second, saying(500, "died")), answering)
+	g := start(t, "models: {m: {backends: [{url: %q, max_concurrency: 1}, {url: %q, max_concurrency: 1}]}}\nclasses: {standard: {max_wait: 4s}}",
+		vllm(t, script).URL, vllm(t, script).URL)
+	first := g.send(chat("m", "first"))
+	second := g.send(chat("m", "second"))
+	g.awaitQueued(1)
+	close(held)
+	answered(t, <-first)
+	answered(t, <-second)
+}

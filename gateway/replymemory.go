@@ -59,6 +59,9 @@ func (x *exchange) freeReplyMemory() {
 // awaitMemory polls, which leaves requests with small bodies no waiters to wake.
 func (x *exchange) awaitMemory(take func() bool) error {
 	for began := time.Now(); !take(); {
+		if x.seat.member != nil && !x.record.Stream {
+			x.g.dispatcher.vacate(&x.seat)
+		}
 		if time.Since(began) > min(longestMemoryWait, x.cfg.Timeouts.Idle) {
 			return errNoReplyMemory
 		}

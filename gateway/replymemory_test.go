@@ -77,3 +77,15 @@ func TestAnUnreadReplyCountsAgainstConcurrencyAndIsBilled(t *testing.T) {
 	equal(t, "cost", costOf(r), usualCost)
 	answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfA))
 }
+
+func TestRepliesThatWaitForMemoryHoldNoSeat(t *testing.T) {
+	t.Parallel()
+	backend := vllm(t, hugeOnPoison(true))
+	g := start(t, oneSeat+twoPlainTeams+"limits: {body: 1MiB, queue_bytes: 16MiB, body_memory: 32MiB}", backend.URL)
+	const clients = 4
+	for range clients {
+		defer g.dial().write(rawPost(chatPath, chat("m", "poison"), "X-Api-Key: "+keyOfA)).Close()
+	}
+	g.awaitSeen(backend, clients)
+	answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
+}

@@ -80,6 +80,8 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 		x.logFailure(fault)
 		return fault.ClientError()
 	}
+	// The time that a replica has wasted must not use up the wait that the request may have for the next.
+	t.place.Arrival = t.place.Arrival.Add(time.Since(failed.taken))
 	route := x.routeTaken()
 	x.leaveAfter(fault)
 	x.served, past.last = seat{}, fault

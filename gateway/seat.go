@@ -28,6 +28,7 @@ type seat struct {
 	number    uint64 // by which other gateways know it
 	receipt   cache.Receipt
 	retracted bool
+	vacated   bool
 	// outcome says how the replica's cache works, and what the others held.
 	outcome cache.Outcome
 }
@@ -77,17 +78,38 @@ func (d *dispatcher) firstToken(s *seat) {
 func (d *dispatcher) release(s *seat, end ending) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now, r := time.Now(), s.replica
+	s.pool.queue.Settle(&s.place, policy.Service(end.uncached, end.output)-s.place.Service)
+	if s.vacated {
+		return
+	}
+	now := time.Now()
 	if end.answered {
-		r.watch.answered = canary{to: s.member, api: end.api}
+		s.replica.watch.answered = canary{to: s.member, api: end.api}
 		s.lease.Answered(now, end.output)
 		s.demand.Answered(now.Sub(s.taken), s.prefill, end.output)
 		s.pool.scaler.Answered(s.costLocked(now, end))
 	}
+	d.vacateLocked(s, end, now)
+}
+
+// vacate gives a seat's room to other requests, when the engine is done but its reply
+// must wait. That teaches nothing of its speed. The seat must still be released.
+func (d *dispatcher) vacate(s *seat) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !s.vacated {
+		now := time.Now()
+		s.replica.load.ShowedLife(now)
+		d.vacateLocked(s, ending{}, now)
+	}
+}
+
+func (d *dispatcher) vacateLocked(s *seat, end ending, now time.Time) {
+	r := s.replica
+	s.vacated = true
 	s.lease.Release(now, end.answered)
 	r.gate.Leave(now, s.pass, end.answered)
 	s.demand.InFlight--
-	s.pool.queue.Settle(&s.place, policy.Service(end.uncached, end.output)-s.place.Service)
 	if end.pause > 0 {
 		r.load.BackOff(now.Add(end.pause))
 	}

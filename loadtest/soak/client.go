@@ -32,7 +32,7 @@ type call struct {
 	team     string
 	status   int
 	ending   ending
-	detail   string // of one that was lost
+	detail   string // of one that was lost or refused
 }
 
 var errLeft = errors.New("the client left")
@@ -105,6 +105,7 @@ func (r request) exchange(ctx context.Context, client *http.Client, url string, 
 	case c.status == http.StatusUnauthorized && r.manner == stranger:
 		return unknown, nil
 	}
+	c.detail = string(whole)
 	return refused, nil
 }
 

@@ -37,7 +37,8 @@ var instantReplies = []instantReply{
 func (reply instantReply) write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(reply.status)
-	_, _ = io.WriteString(w, reply.body) // the gateway may have hung up
+	// In small pieces, since each is searched for usage. The gateway may have hung up.
+	_, _ = io.Copy(w, struct{ io.Reader }{strings.NewReader(reply.body)})
 }
 
 func hugeCompletion(size int) instantReply {

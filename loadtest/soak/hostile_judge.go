@@ -28,7 +28,7 @@ func (e *evidence) othersAreServed() verdict {
 	c.Found = fmt.Sprintf("%.3f%%: %d of %d calls failed, beside %d of the hostile team's", 100*availability, len(unserved), calls, len(e.calls)-calls)
 	if availability < leastAvailability {
 		for _, call := range unserved {
-			c.failf("%s %s: %s, status %d", call.task, call.id, call.ending, call.status)
+			c.failf("%s %s: %s, status %d %s", call.task, call.id, call.ending, call.status, call.detail)
 		}
 	}
 	return c
