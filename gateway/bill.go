@@ -1,45 +1,43 @@
 package gateway
 
 import (
-	"cmp"
-	"math"
-	"time"
-
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 // countTokens takes the engine's counts, and estimates only what it left out.
 func (x *exchange) countTokens() {
-	r, reply, estimator := &x.record, &x.reply, &x.model.pool.estimator
-	usage := reply.Usage()
-	r.Tokens = meter.Tokens{
+	r, usage := &x.record, x.reply.Usage()
+	t := &r.Tokens
+	*t = meter.Tokens{
 		Prompt: usage.Prompt.N, Cached: usage.Cached.N, CacheWrite: usage.CacheWrite, CacheWrite1h: usage.CacheWrite1h,
 		Output: usage.Output.N, Reasoning: usage.Reasoning, LongestPass: usage.LongestPass,
 		AudioInput: usage.AudioInput, CachedAudio: usage.CachedAudio, AudioOutput: usage.AudioOutput,
 	}
-	r.ServiceTier = usage.ServiceTier
-	r.UsageSource = meter.Reported
+	r.UsageSource, r.ServiceTier = meter.Reported, x.servedTier(&usage)
 	if !usage.Prompt.Known {
-		r.Tokens.Prompt, r.UsageSource = int64(x.fingerprint.Tokens()), meter.Estimated
-	} else if x.prompt.whole {
-		estimator.LearnPrompt(x.prompt.bytes, usage.Prompt.N)
+		r.UsageSource, t.Prompt = meter.Estimated, x.estimatePrompt()
 	}
-	switch {
-	case usage.Output.Known && reply.Accounted():
-		estimator.LearnOutput(reply.OutputBytes, reply.TokenEvents, usage.Output.N)
-		estimator.LearnPace(usage.Output.N, time.Since(x.served.taken))
-	case r.Result == meter.Cancelled && !r.Stream && x.api.Generates:
-		r.UsageSource, r.Tokens.Output = meter.Estimated, min(estimator.UnseenOutput(time.Since(x.served.taken)), cmp.Or(x.prompt.maxTokens, math.MaxInt64))
-	default:
-		// A running total, if there is one, may be from long before the stream broke.
+	if x.api.Generates && (!usage.Output.Known || !x.reply.Accounted()) {
 		r.UsageSource = meter.Estimated
-		if r.Tokens.Output < int64(reply.TokenEvents) || !usage.Output.Known {
-			r.Tokens.Output = estimator.Output(reply.OutputBytes, reply.TokenEvents)
-		}
+		x.estimateOutput(t)
+	}
+	if usage.UncountedOutput > 0 {
+		r.UsageSource = meter.Estimated
+		x.addUncountedChoices(t, usage.UncountedOutput)
+	}
+	if r.UsageSource == meter.Estimated {
+		x.fitContext(t, !usage.Prompt.Known)
 	}
 	x.countCached(usage)
-	r.Tokens = r.Tokens.Clamped()
+	if !usage.Prompt.Known {
+		x.estimateWrites(t)
+	}
+	*t = t.Clamped()
+	if r.UsageSource == meter.Reported {
+		x.learnUsage()
+	}
+	x.rememberContext()
 }
 
 func (x *exchange) countCached(usage wire.Usage) {
@@ -52,9 +50,10 @@ func (x *exchange) countCached(usage wire.Usage) {
 		}
 	case r.UsageSource == meter.Reported && (on.reportsCache(x.api) || !x.api.Generates):
 		r.CacheSource = meter.Reported // older engines leave the count out when it is zero
-	case r.UsageSource == meter.Estimated && (on.reportsCache(x.api) || r.Result != meter.Answered):
-		r.CacheSource = meter.Estimated
-		r.Tokens.Cached = int64(float64(r.Tokens.Prompt) * float64(on.cached) / float64(max(x.fingerprint.Tokens(), 1)))
+	case r.UsageSource == meter.Estimated && (on.reportsCache(x.api) || r.Result != meter.Answered && x.estimator().CacheKnown()):
+		r.CacheSource, r.Tokens.Cached = meter.Estimated, x.estimator().Hits(x.expectedHits(r.Tokens.Prompt))
+	case r.Result != meter.Answered:
+		r.CacheSource = meter.Unknown // a finished call would be billed as a miss too
 	default:
 		r.CacheSource = meter.Unknown
 		// Only a prompt that should have hit shows that the engine keeps quiet.

@@ -154,7 +154,7 @@ func (h *hold) withinLimit(reply *wire.Reply) bool {
 // outputSoFar returns the tokens that the stream would be billed for if it ended now.
 func (x *exchange) outputSoFar() int64 {
 	reply := &x.reply
-	return max(x.model.pool.estimator.Output(reply.OutputBytes, reply.TokenEvents), reply.Usage().Output.N)
+	return max(x.estimator().Output(reply.OutputBytes, reply.TokenEvents), reply.Usage().Output.N)
 }
 
 // tightenHold replaces the bound on the prompt with its count, if the stream has opened with one.

@@ -22,6 +22,7 @@ func (x *exchange) outgoingBody() [][]byte {
 	d.out.DropInternals(to.PassFields)
 	x.isolate(&d.out, to)
 	x.prioritize(&d.out, to)
+	x.sendTier(&d.out)
 	to.kind.Adapt(&d.out)
 	d.pieces = d.out.AppendPieces(d.pieces[:0])
 	return d.pieces

@@ -39,7 +39,7 @@ func (n *newsdesk) announceResponse(id string, home responseHome) {
 	if n != nil {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.responses = append(n.responses, peers.Response{ID: id, Team: home.team, Model: home.model, Replica: home.backend, Holdout: home.holdout})
+		n.responses = append(n.responses, peers.Response{ID: id, Team: home.team, Model: home.model, Replica: home.backend, Holdout: home.holdout, Context: home.context})
 		n.bus.Soon()
 	}
 }
@@ -68,7 +68,7 @@ func (n *newsdesk) Tell(whole bool) peers.News {
 func (n *newsdesk) Hear(from peers.ID, news *peers.News, inStep bool) {
 	n.g.dispatcher.hear(from, news, inStep)
 	for _, r := range news.Responses {
-		n.g.responses.recent.ContainsOrAdd(r.ID, responseHome{r.Team, r.Model, r.Replica, r.Holdout})
+		n.g.responses.note(r.ID, responseHome{team: r.Team, model: r.Model, backend: r.Replica, holdout: r.Holdout, context: r.Context})
 	}
 	for _, made := range news.Seals {
 		n.g.sealMakers.note(made)

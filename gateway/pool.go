@@ -11,7 +11,6 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -24,8 +23,8 @@ const (
 
 // pool is the live state of one model.
 type pool struct {
-	name      string
-	estimator meter.Estimator
+	name       string
+	estimators teamEstimators
 	// hidesOutput is set once a stream has been billed for far more than it showed.
 	hidesOutput atomic.Bool
 

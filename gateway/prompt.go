@@ -17,6 +17,9 @@ type promptFacts struct {
 	// whole is set when the body held all of the prompt, and all as text, so
 	// that its bytes and its tokens can be compared.
 	whole bool
+	promptShape
+	context  int64  // the tokens of the stored conversation that it continues, if they are known
+	sentTier string // the service tier that the backend was asked for
 
 	observed bool
 	cache.Observation
@@ -68,7 +71,7 @@ func (x *exchange) prepare() {
 	if m.IsolateCache != config.Shared {
 		scope.Team = x.caller.Team.Name
 	}
-	x.fingerprint.Take(request, scope, cache.TokenRates{PerByte: m.pool.estimator.PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
+	x.fingerprint.Take(request, scope, cache.TokenRates{PerByte: x.estimator().PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
 	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
 	if !x.api.Metered {
 		x.fingerprint.Blocks = x.fingerprint.Blocks[:0] // counting tokens computes and caches none
@@ -76,6 +79,8 @@ func (x *exchange) prepare() {
 	x.prompt.maxTokens = request.MaxTokens
 	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.bytes, x.prompt.media, int(request.MaxTokens)
 	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
+	x.prompt.promptShape = shapeOf(request)
+	x.recallConversation()
 }
 
 // makePlan decides how far the prompt is standardised.

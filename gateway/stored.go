@@ -22,6 +22,7 @@ const (
 type responseHome struct {
 	team, model, backend string
 	holdout              bool
+	context              int64 // its tokens, once it has ended
 }
 
 // responseIndex finds the homes of stored responses: recent ones in memory, and
@@ -30,11 +31,14 @@ type responseIndex struct {
 	recent *lru.Cache[string, responseHome]
 	ledger *ledger.Reader
 	shared bool // another gateway may have made a response a moment ago
+
+	conversations *lru.Cache[storedConversation, int64] // the tokens of each
 }
 
 func newResponseIndex(reader *ledger.Reader, shared bool) *responseIndex {
 	recent, _ := lru.New[string, responseHome](responsesInMemory) // fails only for a size below 1
-	return &responseIndex{recent: recent, ledger: reader, shared: shared}
+	conversations, _ := lru.New[storedConversation, int64](responsesInMemory)
+	return &responseIndex{recent: recent, conversations: conversations, ledger: reader, shared: shared}
 }
 
 func (x *responseIndex) find(ctx context.Context, id string) (responseHome, error) {
@@ -57,7 +61,7 @@ func (x *responseIndex) look(ctx context.Context, id string) (responseHome, erro
 	if err != nil {
 		return responseHome{}, err
 	}
-	home := responseHome{record.Team, record.Model, record.Backend, record.Holdout}
+	home := responseHome{record.Team, record.Model, record.Backend, record.Holdout, contextAfter(&record.Tokens)}
 	x.recent.Add(id, home)
 	return home, nil
 }
@@ -66,7 +70,7 @@ func (x *responseIndex) look(ctx context.Context, id string) (responseHome, erro
 // gives out twice stays with its first owner.
 func (x *exchange) rememberResponse(stored bool) {
 	if id := x.reply.ID; stored && id != "" {
-		home := responseHome{x.record.Team, x.model.Name, x.seat.Name, x.record.Holdout}
+		home := responseHome{team: x.record.Team, model: x.model.Name, backend: x.seat.Name, holdout: x.record.Holdout}
 		if taken, _ := x.g.responses.recent.ContainsOrAdd(id, home); !taken {
 			x.record.ResponseID = id
 			x.g.desk.announceResponse(id, home)
@@ -102,7 +106,7 @@ func (x *exchange) followResponse(id string) *wire.Error {
 			"The response was made by the model %q, on a replica that does not serve %q. Send the whole conversation instead.",
 			home.model, x.asked.Name).About("previous_response_id")
 	}
-	x.ticket.home, x.continuesHoldout = home.backend, home.holdout
+	x.ticket.home, x.continuesHoldout, x.prompt.context = home.backend, home.holdout, home.context
 	return nil
 }
 

@@ -18,7 +18,7 @@ func TestEstimatorLearnsAModelsRate(t *testing.T) {
 	if got := e.PromptTokensPerByte(); math.Abs(got-0.4) > 0.01 {
 		t.Errorf("got %v, want about 0.4", got)
 	}
-	e.LearnPrompt(1, math.MaxInt64)
+	e.LearnPrompt(10_000, math.MaxInt64)
 	if got := e.PromptTokensPerByte(); got != 2 {
 		t.Errorf("after an absurd report: %v", got)
 	}
@@ -27,7 +27,7 @@ func TestEstimatorLearnsAModelsRate(t *testing.T) {
 func TestEstimatorOfOutput(t *testing.T) {
 	var fresh, batching Estimator
 	for range 50 {
-		batching.LearnOutput(1600, 200, 400)
+		batching.Learn(&Finished{OutputBytes: 1600, TokenEvents: 200, Tokens: Tokens{Output: 400}})
 	}
 	for name, c := range map[string]struct{ got, want int64 }{
 		"nothing":                  {fresh.Output(0, 0), 0},
@@ -42,13 +42,31 @@ func TestEstimatorOfOutput(t *testing.T) {
 	}
 }
 
-func TestUnseenOutputFollowsThePaceUpToAUsualAnswer(t *testing.T) {
-	var e Estimator
-	if got := e.UnseenOutput(time.Minute); got != 0 {
-		t.Errorf("%d tokens before any answer", got)
+func TestPaceFollowsTheTimeBeyondAUsualAnswer(t *testing.T) {
+	var p Pace
+	if got := p.Tokens(time.Minute); got.Known {
+		t.Errorf("%d tokens before any answer", got.Value)
 	}
-	e.LearnPace(200, 4*time.Second)
-	if soon, late := e.UnseenOutput(time.Second), e.UnseenOutput(time.Minute); soon != 50 || late != 200 {
-		t.Errorf("%d tokens after a second, and %d after a minute", soon, late)
+	p.Learn(50, time.Second)
+	p.Learn(1, time.Minute)
+	if soon, late := p.Tokens(time.Second), p.Tokens(time.Minute); soon != Some[int64](50) || late != Some[int64](3000) {
+		t.Errorf("%v tokens after a second, and %v after a minute", soon, late)
+	}
+}
+
+func TestOnlyHiddenReasoningIsEstimatedFromSilence(t *testing.T) {
+	var hides, shows Estimator
+	tokens := Tokens{Output: 1100, Reasoning: 1000}
+	hides.Learn(&Finished{Tokens: tokens, OutputBytes: 400, TokenEvents: 100, Silence: 20 * time.Second})
+	shows.Learn(&Finished{Tokens: tokens, OutputBytes: 4400, TokenEvents: 1100, Silence: time.Second})
+	for name, c := range map[string]struct{ got, want int64 }{
+		"as long as before": {hides.HiddenReasoning(20*time.Second, true), 1000},
+		"still thinking":    {hides.HiddenReasoning(81*time.Second, false), 4000},
+		"what it shows":     {hides.Output(200, 50), 50},
+		"nothing hidden":    {shows.HiddenReasoning(time.Minute, true), 0},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %d, want %d", name, c.got, c.want)
+		}
 	}
 }

@@ -89,6 +89,8 @@ type Response struct {
 	Model   string `json:"model"`
 	Replica string `json:"replica"`
 	Holdout bool   `json:"holdout,omitempty"`
+	// Context is its tokens. A response is told of again once they are known.
+	Context int64 `json:"context,omitempty"`
 }
 
 // Seal says which replica made a piece of encrypted or signed reasoning.
