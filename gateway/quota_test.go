@@ -158,7 +158,7 @@ func TestFailuresAndCancellationsReleaseTheirHolds(t *testing.T) {
 func TestACallThatNoEngineServedUsesNoQuota(t *testing.T) {
 	t.Parallel()
 	held := make(gate)
-	backend := vllm(t, inTurn(held.midStream, replying(500, "{}"), answering))
+	backend := vllm(t, inTurn(held.midStream, replying(429, "{}"), answering))
 	g := start(t, oneSeat+"classes: {standard: {max_wait: 1ms}}"+teamWith("limits: {requests_per_minute: 1, tokens_per_minute: 10}"), backend.URL)
 	open := g.stream(chat("m", "hi", streamed), "X-Api-Key", otherKey)
 	untouched := func(reply gatewaytest.Reply, status int, code string) {
@@ -171,7 +171,7 @@ func TestACallThatNoEngineServedUsesNoQuota(t *testing.T) {
 	untouched(g.ask("gpt-9"), 404, "model_not_found")
 	close(held)
 	open.rest()
-	untouched(g.ask("m"), 502, "backend_error")
+	untouched(g.ask("m"), 503, "overloaded")
 	answered(t, g.ask("m"))
 }
 
