@@ -46,6 +46,7 @@ func failed(message string) outcome {
 	return outcome{status: 502, code: "backend_error", message: message, result: "failed"}
 }
 
+func (o outcome) partlyEstimated() outcome       { o.usageSource = "estimated"; return o }
 func (o outcome) sending(request string) outcome { o.request = request; return o }
 func (o outcome) asking(options string) outcome  { o.options = options; return o }
 func (o outcome) hidingUsage() outcome           { o.hideUsage = true; return o }
@@ -153,10 +154,10 @@ var expected = map[string]map[string]outcome{
 	},
 
 	// A stream accounts for each choice apart, and the gateway adds them up. A
-	// whole reply counts only its first choice, and that count is what is recorded.
+	// whole reply counts only its first choice, and the others are estimated.
 	"llama-server": {
 		"cache_cold":             answered(2135, 4, 4, "length"),
-		"cache_cold_n2":          answered(362, 4, 4, "length"),
+		"cache_cold_n2":          answered(362, 4, 8, "length").partlyEstimated(),
 		"cache_cold_n2_stream":   answered(372, 4, 8, "length"),
 		"cache_salt_0":           answered(359, 4, 4, "length"),
 		"cache_salt_1":           answered(359, 358, 4, "length"),
@@ -173,7 +174,7 @@ var expected = map[string]map[string]outcome{
 
 		"chat":                          answered(16, 15, 4, "length"),
 		"chat_both_max_tokens":          answered(16, 15, 7, "length"),
-		"chat_n2":                       answered(16, 15, 4, "length"),
+		"chat_n2":                       answered(16, 15, 8, "length").partlyEstimated(),
 		"chat_request_id":               answered(16, 15, 4, "length"),
 		"chat_sampling_params":          answered(16, 15, 4, "length"),
 		"chat_unknown_field":            answered(16, 15, 4, "length"),
@@ -187,7 +188,7 @@ var expected = map[string]map[string]outcome{
 		"chat_stream_usage":             answered(16, 15, 4, "length"),
 		"chat_stream_usage+unasked":     answered(16, 15, 4, "length").sending("llama-server/chat_stream").asking(usageAdded).hidingUsage(),
 
-		"completions":              answered(3, 2, 4, "length"),
+		"completions":              answered(guessed, 2, 8, "length").partlyEstimated(),
 		"completions_batch":        answered(3, 2, 4, "length"),
 		"completions_stream_usage": answered(3, 2, 4, "length"),
 		"embeddings":               failed("The backend does not serve this route or model: This server does not support embeddings. Start it with `--embeddings`."),
