@@ -139,9 +139,8 @@ var expected = map[string]map[string]outcome{
 		"tool_named_stream": answered(151, 144, 17, "tool_calls"),
 		"tool_required":     invalid(400, invalidRequest),
 		"tool_required_stream": {
-			status: 200, code: "backend_error", result: "failed", prompt: guessed, noToken: true,
-			usageSource: "estimated", cacheSource: "estimated",
-			message: "The backend reported an error: Expecting property name enclosed in double quotes: line 1 column 4 (char 3)." + tryAgain,
+			status: 400, code: invalidRequest, result: "invalid",
+			message: "Expecting property name enclosed in double quotes: line 1 column 4 (char 3)",
 		},
 
 		"models": ownList, "health": noRoute, "metrics": noRoute, "version": noRoute, "err_unknown_path": noRoute,
@@ -188,8 +187,8 @@ var expected = map[string]map[string]outcome{
 		"chat_stream_usage":             answered(16, 15, 4, "length"),
 		"chat_stream_usage+unasked":     answered(16, 15, 4, "length").sending("llama-server/chat_stream").asking(usageAdded).hidingUsage(),
 
-		"completions":              answered(guessed, 2, 8, "length").partlyEstimated(),
-		"completions_batch":        answered(3, 2, 4, "length"),
+		"completions":              answered(3, 2, 4, "length"),
+		"completions_batch":        answered(guessed, 2, 8, "length").partlyEstimated(),
 		"completions_stream_usage": answered(3, 2, 4, "length"),
 		"embeddings":               failed("The backend does not serve this route or model: This server does not support embeddings. Start it with `--embeddings`."),
 
