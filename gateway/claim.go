@@ -48,7 +48,7 @@ func (x *exchange) need() policy.Need {
 	request, budget, pool := &x.draft.request, x.caller.Team.Budget, x.poolTraits()
 	mostPrompt := boundPrompt(request, &x.prompt, pool.longest)
 	n := policy.Need{
-		Prompt:  policy.Amount{Tokens: x.likelyPrompt()},
+		Prompt:  policy.Amount{Tokens: x.estimatePrompt()},
 		Choices: request.Sequences(), MaxOutput: boundOutput(request, pool.longest),
 		// Providers bill for reasoning that they do not stream.
 		Watched: request.Stream && !pool.hosted && !request.MayReasonUnseen() && !x.model.pool.hidesOutput.Load(),
@@ -73,9 +73,6 @@ func (x *exchange) need() policy.Need {
 	return n
 }
 
-// likelyPrompt estimates the prompt's tokens.
-func (x *exchange) likelyPrompt() int64 { return int64(x.fingerprint.Tokens()) }
-
 // boundPrompt returns the most tokens that a prompt can be charged for.
 func boundPrompt(request *wire.Request, prompt *promptFacts, context int64) int64 {
 	texts := int64(1)
@@ -91,7 +88,8 @@ func boundPrompt(request *wire.Request, prompt *promptFacts, context int64) int6
 	if request.API == wire.Rerank {
 		most += (texts - 1) * int64(len(request.Value(wire.FieldQuery))) // it is read with each document
 	}
-	if request.Continues() || prompt.media > 0 && request.Prompt.HasLongMedia() {
+	most += prompt.context
+	if request.Continues() && prompt.context == 0 || prompt.media > 0 && request.Prompt.HasLongMedia() {
 		most = max(most, cmp.Or(context, assumedContext))
 	}
 	if context > 0 {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,26 @@ func TestTheWorstCaseOfOutput(t *testing.T) {
 		request := scannedForHold(t, tt.api, tt.members)
 		if got := request.Sequences() * boundOutput(request, tt.context); got != tt.worst {
 			t.Errorf("%s: got %d, want %d", tt.members, got, tt.worst)
+		}
+	}
+}
+
+func TestTheWorstCaseOfAPrompt(t *testing.T) {
+	const context, continues = 200_000, `"previous_response_id":"resp_1","input":"hi"`
+	for _, tt := range []struct {
+		members             string
+		stored, least, most int64
+	}{
+		{continues, 100_000, 100_000, 100_200},
+		{continues, 0, context, context},
+		{`"input":[{"role":"user","content":[{"type":"input_image","image_url":"https://example.com/a.png"}]}]`, 0, 3200, 3400},
+		{`"input":[{"role":"user","content":[{"type":"input_file","file_id":"file_1"}]}]`, 0, context, context},
+		{`"input":"hi","text":{"format":{"schema":"` + strings.Repeat("x", 5000) + `"}}`, 0, 5000, 5200},
+	} {
+		request, prompt := scannedForHold(t, wire.Responses, tt.members), promptFacts{context: tt.stored}
+		prompt.bytes, prompt.media = request.Prompt.Size()
+		if got := boundPrompt(request, &prompt, context); got < tt.least || got > tt.most {
+			t.Errorf("%.100s: got %d, want %d to %d", tt.members, got, tt.least, tt.most)
 		}
 	}
 }

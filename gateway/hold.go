@@ -13,9 +13,6 @@ import (
 const (
 	// longestHoldWait bounds the wait for a hold, in a class that would wait longer.
 	longestHoldWait = 30 * time.Second
-	// longestStall is how long, in all, a stream waits for room to grow. Its engine runs on meanwhile.
-	longestStall = 5 * time.Second
-	stallStep    = 20 * time.Millisecond
 	// longestToken is more bytes than the tokens of any real answer average.
 	longestToken = 8
 )
@@ -175,27 +172,26 @@ func (x *exchange) tightenHold(flush func()) {
 // growHold asks for a hold on at least so much more output than has been made.
 func (x *exchange) growHold(made, more int64) *wire.Error {
 	h, account := &x.hold, x.account()
-	for tries := 0; ; tries++ {
+	var verdict policy.Verdict
+	try := func() (done bool) {
 		now := time.Now()
 		standing := account.Standing(now)
-		verdict := x.ask(now, h.need.Next(&standing, &h.plan, made, more))
-		switch {
-		case verdict.Cause == policy.Granted:
-			return nil
-		case tries == 0:
-			// Nothing of this hold will come back, so other streams must not wait for it.
-			// The next try also goes by what the account has now said.
-			exhausted := h.plan
-			exhausted.Slack = policy.Amount{}
-			x.ask(now, exhausted)
-		case h.stalled >= longestStall || !h.need.MayGrowSoon(&verdict, longestStall-h.stalled):
-			return x.answerCut(verdict.Cause == policy.BudgetSpent || h.need.ShortOfMoney(&verdict.Standing))
-		case !sleep(x.client.ctx, stallStep, nil):
-			return x.interrupted()
-		default:
-			h.stalled += time.Since(now)
+		verdict = x.ask(now, h.need.Next(&standing, &h.plan, made, more))
+		return verdict.Cause == policy.Granted || !h.need.MayGrowSoon(&verdict)
+	}
+	if try(); verdict.Cause != policy.Granted {
+		// Nothing of this hold will come back, so other streams must not wait for it.
+		exhausted := h.plan
+		exhausted.Slack = policy.Amount{}
+		x.ask(time.Now(), exhausted)
+		if !try() { // which goes by what the account has just said
+			h.stalled = account.Line().Stall(x.client.ctx, h.stalled, try)
 		}
 	}
+	if verdict.Cause == policy.Granted {
+		return nil
+	}
+	return cmp.Or(x.interrupted(), x.answerCut(verdict.Cause == policy.BudgetSpent || h.need.ShortOfMoney(&verdict.Standing)))
 }
 
 // noteHiddenOutput learns from a settled stream whether its model's streams can be followed.

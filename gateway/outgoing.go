@@ -23,6 +23,7 @@ func (x *exchange) outgoingBody() [][]byte {
 	x.isolate(&d.out, to)
 	x.prioritize(&d.out, to)
 	x.sendTier(&d.out)
+	x.capOutput(&d.out, to)
 	to.kind.Adapt(&d.out)
 	d.pieces = d.out.AppendPieces(d.pieces[:0])
 	return d.pieces

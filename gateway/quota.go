@@ -77,7 +77,7 @@ func (x *exchange) longestSilence() time.Duration {
 	if x.record.Stream {
 		wait = t.FirstToken
 	}
-	return min(x.class.MaxWait, most) + min(wait, most) + 2*min(t.Idle, most) + usageWait
+	return min(x.class.MaxWait, most) + min(wait, most) + 2*min(max(t.Idle, t.Silence()), most) + usageWait
 }
 
 // renewHold keeps the hold of a request that is still alive from expiring.

@@ -180,6 +180,7 @@ func (b *Branch) Alerts(now time.Time) ([]float64, Balance, Alerted) { return b.
 func (b *Branch) Standing(now time.Time) Standing {
 	b.advance(now)
 	s := b.account.standingLocked()
-	s.Alone, s.Answers.Longest = b.share != nil, max(s.Answers.Longest, b.othersLongest)
+	s.Alone, s.Late = b.share != nil, b.share != nil && !b.share.givenUp
+	s.Answers.Longest = max(s.Answers.Longest, b.othersLongest)
 	return s
 }

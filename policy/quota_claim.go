@@ -95,6 +95,8 @@ type Standing struct {
 	Answers Answers
 	// Alone says that a shared store does not answer, so this is one gateway's share.
 	Alone bool
+	// Late says, with Alone, that the store may be about to answer.
+	Late bool
 }
 
 // Answers is how long a team's recent answers were, in tokens for each choice.

@@ -15,6 +15,9 @@ const (
 	// standstill is how long a line may go without moving before its requests give up.
 	standstill = 10 * time.Second
 
+	// mostStall is how long a stream may wait to grow, if no other does.
+	mostStall = time.Second
+
 	// The head of a line looks this often for room that time or another gateway has
 	// made, and the others this often, in case they need less than the head does.
 	headLooksEvery, othersLookEvery = 25 * time.Millisecond, time.Second
@@ -31,8 +34,8 @@ const TeamQuota Reason = "its team's other requests to end"
 // Line is where a team's requests wait on one gateway, in order, while what they
 // need is only held by others. The zero Line is empty. It is safe for concurrent use.
 type Line struct {
-	waiting atomic.Int32
-	spent   atomic.Int64
+	waiting, stalled atomic.Int32
+	spent            atomic.Int64
 	// These are Unix nanoseconds.
 	settled, moved, shared atomic.Int64
 
@@ -107,4 +110,27 @@ func (l *Line) Wait(ctx context.Context, patience time.Duration, try func(Crowd)
 			return
 		}
 	}
+}
+
+// Stall is Wait for a stream under way, which goes before all that wait. It
+// returns how long the stream has stalled in all, given how long it had before.
+// Stalled streams' engines run on unpaid, so the more there are, the sooner each gives up.
+func (l *Line) Stall(ctx context.Context, before time.Duration, try func() (done bool)) (stalled time.Duration) {
+	l.stalled.Add(1)
+	defer l.stalled.Add(-1)
+	began := time.Now()
+	look := time.NewTicker(headLooksEvery / 2)
+	defer look.Stop()
+	for stalled = before; stalled < mostStall/time.Duration(l.stalled.Load()); {
+		select {
+		case <-look.C:
+		case <-ctx.Done():
+			return stalled
+		}
+		done := try()
+		if stalled = before + time.Since(began); done {
+			break
+		}
+	}
+	return stalled
 }

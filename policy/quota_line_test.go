@@ -65,3 +65,14 @@ func TestALineIsServedInOrder(t *testing.T) {
 		waiters.Wait()
 	})
 }
+
+func TestStalledStreamsShareOneAllowanceOfTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var line Line
+		never := func() bool { return false }
+		same(t, "one alone", line.Stall(t.Context(), 0, never), mostStall)
+		same(t, "one that has stalled before", line.Stall(t.Context(), mostStall, never), mostStall)
+		line.stalled.Add(9)
+		same(t, "one of ten", line.Stall(t.Context(), 0, never), mostStall/10)
+	})
+}

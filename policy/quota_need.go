@@ -2,7 +2,6 @@ package policy
 
 import (
 	"math"
-	"time"
 
 	"github.com/sluice-gateway/sluice/internal/money"
 )
@@ -104,10 +103,13 @@ func (a Amount) over(parts int) Amount {
 
 func (n *Need) plan(output int64) Plan {
 	hold := n.amountFor(output)
-	p := Plan{Output: output, Claim: Claim{Hold: hold, Slack: hold.minus(Amount{n.Prompt.Tokens, n.LikelyCost}), Downshifted: n.Downshifted}}
+	likely := Amount{n.Prompt.Tokens, n.LikelyCost}
+	p := Plan{Output: output, Claim: Claim{Hold: hold, Downshifted: n.Downshifted}}
 	if more := min(n.worst()-output, longAnswer); n.Watched && more > 0 {
 		p.Growth = n.amountFor(output + more).minus(hold)
+		likely = likely.plus(Amount{output, n.costOf(output)}) // a stream holds little that it will not use
 	}
+	p.Slack = hold.minus(likely)
 	return p
 }
 
@@ -135,9 +137,9 @@ func (n *Need) capped(output int64) Plan {
 // overdraft holds only what is likely, since nothing bounds the request that has it.
 func (n *Need) overdraft(output int64) Plan {
 	likely := *n
-	likely.Prompt.Cost, likely.Strict, likely.Watched = n.LikelyCost, false, false
+	likely.Prompt.Cost, likely.Strict = n.LikelyCost, false
 	p := likely.plan(output)
-	p.Overdraft = true
+	p.Overdraft, p.Growth = true, Amount{}
 	return p
 }
 
@@ -209,8 +211,6 @@ func (n *Need) Next(s *Standing, had *Plan, made, more int64) Plan {
 		fair := n.outputFor(free.over(2 * max(s.Open, 1)).plus(had.Hold))
 		p = n.plan(max(min(2*made, fair, n.worst()), least))
 	}
-	// An answer that has come this far is likely to use the step too.
-	p.Slack = p.Slack.minus(Amount{p.Output, n.costOf(p.Output)})
 	p.Cap = had.Cap
 	return p
 }
@@ -228,32 +228,38 @@ func (n *Need) Tightened(had *Plan) Plan {
 // MayStartSoon reports whether a new request that was refused would fit if the
 // open ones gave back their slack.
 func (n *Need) MayStartSoon(v *Verdict, ahead int) bool {
-	switch v.Cause {
-	case BudgetHeld, OverdraftTaken:
-		// With a shared store, the hold that was in the way may have ended since the verdict.
-		if v.Open == 0 {
-			return !v.Alone || v.Cause == OverdraftTaken
-		}
-	case TooManyTokens:
-	default:
+	switch {
+	case v.Cause != BudgetHeld && v.Cause != OverdraftTaken && v.Cause != TooManyTokens:
 		return false
+	case v.Late:
+		return true
+	case v.Open == 0:
+		// With a shared store, the hold that was in the way may have ended since the verdict.
+		return !v.Alone && v.Cause != TooManyTokens
 	}
 	each := n.Prompt.Tokens + n.Choices*min(n.MaxOutput, max(int64(v.Answers.Usual), 1))
-	return v.Open > 0 && (n.free(&v.Standing).Tokens+v.Slack.Tokens)/int64(ahead+1) >= each
+	mayReturn := v.Slack.Tokens
+	if v.Answers.Usual < shortAnswer { // streams then open with more than they use
+		mayReturn += min(v.Growth.Tokens, int64(v.Open)*shortAnswer)
+	}
+	return (n.free(&v.Standing).Tokens+mayReturn)/int64(ahead+1) >= each
 }
 
-// MayGrowSoon reports whether a stream that was refused has reason to wait for so
-// long. Its engine runs on meanwhile, so it does not wait for the last crumbs.
-func (n *Need) MayGrowSoon(v *Verdict, patience time.Duration) bool {
+// MayGrowSoon reports whether a stream that was refused has reason to wait. Its
+// engine runs on meanwhile, so it does not wait for the last crumbs, nor for a
+// bucket to refill.
+func (n *Need) MayGrowSoon(v *Verdict) bool {
 	const crumbs = 20
 	unused := n.free(&v.Standing).plus(v.Slack)
 	switch {
 	case v.Cause == BudgetSpent:
 		return false
+	case v.Late:
+		return true
 	case n.ShortOfMoney(&v.Standing):
 		return unused.Cost > v.Budget.Terms.USD/crumbs
 	}
-	return float64(unused.Tokens)+float64(v.Tokens.Limit)*patience.Minutes() > float64(v.Tokens.Limit/crumbs)
+	return unused.Tokens > v.Tokens.Limit/crumbs
 }
 
 // ShortOfMoney reports whether the budget leaves the request less output than the limit on tokens does.

@@ -41,7 +41,7 @@ func (b *Branch) Leave(now time.Time, gateways int) {
 	b.share = &share{gateways: gateways}
 	b.scaleTo(b.share.of(b.limits))
 	b.account.budget.othersShares = shares{ofBudget: b.others.Held}
-	b.setOthers(Load{Overdrafts: b.others.Overdrafts})
+	b.setOthers(Load{Overdrafts: 1}) // another gateway may have it, or take it
 	b.divideBudget()
 }
 

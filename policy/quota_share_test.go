@@ -58,10 +58,9 @@ func TestAGatewayAloneKeepsToItsShareOfACeiling(t *testing.T) {
 	same(t, "answers", answers, 6)
 }
 
-func TestAnotherGatewaysOverdraftCountsUntilTheStoreIsGivenUp(t *testing.T) {
+func TestNoOverdraftIsGivenWhileTheStoreIsOnlyLate(t *testing.T) {
 	var b policy.Branch
 	b.Configure(noon, config.TeamLimits{}, daily(90), time.UTC)
-	b.Follow(noon, policy.Totals{Others: policy.Load{Open: 1, Overdrafts: 1}})
 	c := policy.Claim{ID: "a", Overdraft: true, Expires: noon.Add(time.Hour)}
 	b.Leave(noon, 3)
 	same(t, "while the store is late", b.HoldAlone(noon, c, false).Cause, policy.OverdraftTaken)

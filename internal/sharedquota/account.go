@@ -18,7 +18,8 @@ type Account struct {
 	branch  policy.Branch
 	book    book
 	lane    *lane
-	retired bool // the team has no limits any more
+	leftAt  time.Time // when it last went on alone
+	retired bool      // the team has no limits any more
 	// tight says that a request may be refused for what another has not given back yet.
 	tight bool
 
@@ -83,6 +84,7 @@ func (a *Account) decideAloneLocked(now time.Time, p *plea) {
 func (a *Account) leaveLocked(now time.Time, cause error) {
 	if !a.branch.Alone() {
 		a.branch.Leave(now, a.keeper.link.Gateways())
+		a.leftAt = time.Now()
 		a.keeper.noteAlone(cause)
 	}
 	if !errors.Is(cause, errSlow) {

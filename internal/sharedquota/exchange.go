@@ -136,7 +136,12 @@ func (a *Account) takeReplyLocked(now time.Time, e *exchange, r *reply, took tim
 	if a.branch.Alone() {
 		a.inStep = false // what was spent meanwhile may be in a count already, so it goes only by the book
 		if took > a.keeper.link.Settings.Timeout {
-			a.branch.GiveUp()
+			// A busy gateway reads some replies late. Only a Redis that stays slow is given up.
+			if time.Since(a.leftAt) < beatEvery {
+				a.nextLocked()
+			} else {
+				a.branch.GiveUp()
+			}
 			return
 		}
 		a.branch.Rejoin(now)
