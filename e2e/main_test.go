@@ -45,13 +45,17 @@ func TestMain(m *testing.M) {
 
 // build puts a program beside binary.
 func build(program string) error {
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", filepath.Dir(binary), "../cmd/"+program)
+	cmd := exec.Command("go", "build", "-buildvcs=false", raceFlag(), "-o", filepath.Dir(binary), "../cmd/"+program)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", program, err, output)
 	}
 	return nil
+}
+
+// raceFlag has a program built as this test binary was.
+func raceFlag() string {
+	info, ok := debug.ReadBuildInfo()
+	return fmt.Sprint("-race=", ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 }
 
 // noteSources makes go test forget a cached pass when a part of the program
