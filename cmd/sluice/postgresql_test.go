@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/pgtest"
 	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -124,7 +125,9 @@ func TestTheJournalOfAGatewayThatNeverReachedPostgreSQLIsImported(t *testing.T) 
 	server := pgtest.Start(t, pgtest.Options{})
 	url := server.Database(t)
 	server.Stop()
-	g := startGateway(t, "ledger: "+url)
+	// With teams it would serve nobody, since it can't know which keys are revoked.
+	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 100})
+	g := gatewaytest.Start(t, "models: {big: {backends: [%q]}}\nledger: %s", backend.URL, url)
 	id := ask(t, g, "red", "big").ID()
 	wantText(t, sluice(t, "status", "--admin", g.AdminURL), "no connection to PostgreSQL")
 	_, log := exits(t, exitFailure, "check", "--probe", "--config", g.ConfigFile)
