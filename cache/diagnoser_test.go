@@ -45,12 +45,13 @@ func TestOneTeamsFloodLeavesAnothersPromptsRemembered(t *testing.T) {
 
 func TestOneTeamsLongSystemPromptsDoNotStopAnothersLearning(t *testing.T) {
 	s := newSchool(t)
-	for i := range examplesToLearn {
+	for i := range examplesToLearn - 1 {
 		s.send("quiet", clock(i), role)
-		for n := range 36 {
-			s.send("loud", strings.Repeat(fmt.Sprintf("%c%c__", 'A'+n, 'a'+i), 125_000))
-		}
 	}
+	for n := range familyBytes/500_000 + 1 {
+		s.send("loud", strings.Repeat(fmt.Sprintf("%c___", 'A'+n), 125_000))
+	}
+	s.send("quiet", clock(examplesToLearn), role)
 	if !s.send("quiet", clock(9), role) {
 		t.Errorf("the rules are %q", s.rules())
 	}

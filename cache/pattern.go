@@ -192,11 +192,12 @@ func endsInKey(text string) bool {
 func wordLength(text string) int {
 	n := 0
 	for n < len(text) {
-		c := text[n]
-		inner := n > 0 && n+1 < len(text) && isWordByte(text[n+1]) &&
-			(strings.IndexByte("-./+@", c) >= 0 || (c == ':' || c == ',') && isDigit(text[n-1]) && isDigit(text[n+1]))
-		if !isWordByte(c) && !inner {
-			break
+		if c := text[n]; !isWordByte(c) {
+			inner := n > 0 && n+1 < len(text) && isWordByte(text[n+1]) &&
+				(strings.IndexByte("-./+@", c) >= 0 || (c == ':' || c == ',') && isDigit(text[n-1]) && isDigit(text[n+1]))
+			if !inner {
+				break
+			}
 		}
 		n++
 	}
