@@ -18,7 +18,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/oklog/ulid/v2"
 
+	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/imports"
 	"github.com/sluice-gateway/sluice/internal/status"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
@@ -99,8 +101,17 @@ func (b booksTrial) file(text string) string {
 	return path
 }
 
+// load takes as long as it needs, which on a busy machine is long for many records.
 func (b booksTrial) load(kind, text string) {
-	sluice(b.t, "import", kind, b.file(text), "--admin", b.gateway.adminURL)
+	b.t.Helper()
+	api := admin.NewClient(b.gateway.adminURL, "")
+	defer api.Close()
+	file := func(yield func(imports.File, error) bool) {
+		yield(imports.File{Name: "upload", Reader: strings.NewReader(text)}, nil)
+	}
+	if _, err := api.Import(b.t.Context(), kind, nil, file); err != nil {
+		b.t.Fatal(err)
+	}
 }
 
 // past is the record of a streamed answer of some days ago, for the caller to change.
