@@ -122,13 +122,14 @@ func (x *exchange) readFault() *wire.Fault {
 // transportFault describes a failure to send a request or to read its reply.
 func (x *exchange) transportFault(err error) *wire.Fault {
 	fault := &wire.Fault{Cause: err, What: "closed the connection before the answer was complete"}
-	if _, ok := errors.AsType[*upstream.DialError](err); ok {
+	switch _, unreachable := errors.AsType[*upstream.DialError](err); {
+	case unreachable:
 		fault.Blame, fault.What = wire.BlameUnreachable, "could not be reached"
-	} else if errors.Is(err, upstream.ErrTooLarge) {
+	case errors.Is(err, upstream.ErrTooLarge):
 		fault.What = "sent a reply that is too large"
-	} else if errors.Is(err, errReplicaHung) {
+	case errors.Is(err, errReplicaHung):
 		fault.Blame, fault.What = wire.BlameTimeout, "has stopped generating"
-	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		fault.Blame = wire.BlameTimeout
 		switch timeouts := &x.cfg.Timeouts; {
 		case x.timing.Started():

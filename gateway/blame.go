@@ -35,7 +35,7 @@ func (d *dispatcher) failed(route canary, team string, blame wire.Blame) failedA
 	attempt := failedAttempt{route, team, evidence.Answers}
 	switch blame {
 	case wire.BlameRequest:
-		evidence.Refusals++
+		evidence.Refusals, evidence.RefusedAt = evidence.Refusals+1, now
 	case wire.BlameUnreachable: // no request can bring that about
 		evidence.SeveralTeams = true
 		d.strikeLocked(attempt, false, now)
@@ -76,8 +76,8 @@ func (d *dispatcher) failedForGoodLocked(attempt failedAttempt, now time.Time) {
 	}
 }
 
-// strikeLocked opens the breaker after enough strikes. One team's are enough
-// only if they are proven, and no other team has a use for the replica.
+// strikeLocked opens the breaker after enough strikes. One team's may come of what it
+// sends, so they are enough only if they are proven and nobody else could need the replica.
 func (d *dispatcher) strikeLocked(attempt failedAttempt, proven bool, now time.Time) {
 	r := attempt.to.replica
 	evidence := &r.load.Evidence
@@ -85,14 +85,18 @@ func (d *dispatcher) strikeLocked(attempt failedAttempt, proven bool, now time.T
 		return
 	}
 	evidence.Strike(attempt.team)
-	if evidence.Strikes >= mostFailures && (evidence.SeveralTeams || proven && !r.servesOtherTeamsLocked(attempt.team, now)) {
+	if evidence.Strikes >= mostFailures && (evidence.SeveralTeams || proven && !d.othersMayNeedLocked(attempt, now)) {
 		r.load.Trip(now)
 		d.changedLocked(r, now)
 	}
 	d.suspectLocked(r, now)
 }
 
-func (r *replica) servesOtherTeamsLocked(team string, now time.Time) bool {
+func (d *dispatcher) othersMayNeedLocked(attempt failedAttempt, now time.Time) bool {
+	r, team := attempt.to.replica, attempt.team
+	if !attempt.to.isProvider() && (d.severalTeams || len(r.pools) > 1) {
+		return true // and a canary can decide
+	}
 	const recentRequest = 0.1 // what is left of one after a little over two minutes
 	for _, p := range r.pools {
 		for kind, traffic := range p.traffic {
@@ -128,15 +132,29 @@ func (r *replica) peerAliveLocked(since time.Time) bool {
 func (d *dispatcher) doubtsRefusal(t *ticket, refusals []failedAttempt) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	last := refusals[len(refusals)-1].to.replica.load
-	doubtful := last.Evidence.Refusals > 1 || last.Evidence.Strikes > 0 || len(refusals) > 1 && last.AliveAt().IsZero()
-	if doubtful && len(refusals) < mostDeliveries && t.worthWaitingLocked() {
-		return true
-	}
-	if len(refusals) > 1 {
+	last := &refusals[len(refusals)-1].to.replica.load.Evidence
+	if len(refusals) > 1 && last.Answers > 0 && last.Strikes == 0 {
 		for _, refusal := range refusals {
 			refusal.to.replica.load.Evidence.Refusals = 0
 		}
+		return false
 	}
-	return false
+	if len(refusals) == mostDeliveries || len(refusals) == 1 && last.Refusals <= 1 && last.Strikes == 0 {
+		return false
+	}
+	now := time.Now()
+	for _, m := range t.pool().members {
+		if !m.replica.mayJudgeLocked(now) {
+			t.tried = append(t.tried, m)
+		}
+	}
+	return t.worthWaitingLocked()
+}
+
+// mayJudgeLocked keeps replicas that refuse everything from confirming each other's refusals.
+func (r *replica) mayJudgeLocked(now time.Time) bool {
+	const forgetRefusals = 5 * time.Second
+	e := &r.load.Evidence
+	answersLately := e.Answers > 0 && now.Sub(r.load.AliveAt()) < lately
+	return e.Strikes == 0 && (e.Refusals == 0 || answersLately || now.Sub(e.RefusedAt) > forgetRefusals)
 }

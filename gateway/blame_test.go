@@ -23,14 +23,16 @@ const (
 )
 
 // poisonable fails the requests that have the word poison, and answers the others.
-func poisonable(failure http.HandlerFunc) http.HandlerFunc {
+func poisonable(failure http.HandlerFunc) http.HandlerFunc { return poisonableElse(failure, answering) }
+
+func poisonableElse(failure, otherwise http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(strings.NewReader(string(body)))
 		if strings.Contains(string(body), "poison") {
 			failure(w, r)
 		} else {
-			answering(w, r)
+			otherwise(w, r)
 		}
 	}
 }
@@ -163,10 +165,12 @@ func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {
 		broken   http.HandlerFunc
 		mostLost int64
 	}{
-		"400":       {saying(400, "bad request"), 1},
-		"200 {}":    {replying(200, "{}"), 0},
-		"500":       {saying(500, "died"), 0},
-		"no choice": {replying(200, `{"choices":[]}`), 0},
+		"400":        {saying(400, "bad request"), 1},
+		"200 {}":     {replying(200, "{}"), 0},
+		"500":        {saying(500, "died"), 0},
+		"null usage": {replying(200, `{"choices":[],"usage":null}`), 0},
+		"detail":     {replying(200, `{"detail":[{"msg":"no"}]}`), 0},
+		"no choice":  {replying(200, `{"choices":[]}`), 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -307,4 +311,37 @@ func TestTimeLostOnOneReplicaDoesNotUseUpTheWaitForAnother(t *testing.T) {
 	close(held)
 	answered(t, <-first)
 	answered(t, <-second)
+}
+
+func TestSeveralReplicasThatRefuseEverythingDoNotConfirmEachOther(t *testing.T) {
+	t.Parallel()
+	bad, slow := saying(400, "bad request"), after(20*time.Millisecond, answering)
+	g, _ := poolOf(t, "", bad, bad, bad, slow, slow)
+	lost := 0
+	for i := range 60 {
+		if g.Post(chatPath, chat("m", fmt.Sprint(i%2))).Status != http.StatusOK {
+			lost++
+		}
+	}
+	if lost > 4 { // each one's first refusal is believed
+		t.Errorf("%d of 60 calls were lost", lost)
+	}
+}
+
+func TestPoisonDoesNotTakeOutALoneReplicaThatIsBusy(t *testing.T) {
+	t.Parallel()
+	seat, canaryGaveUp := make(gate), make(chan struct{}, 1)
+	g, _ := poolOf(t, twoPlainTeams, poisonableElse(saying(500, "died"), func(w http.ResponseWriter, r *http.Request) {
+		if seat.then(answering)(w, r); r.Context().Err() != nil {
+			canaryGaveUp <- struct{}{}
+		}
+	}))
+	for range 5 {
+		refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 502, "backend_error")
+	}
+	<-canaryGaveUp
+	close(seat)
+	for range 20 {
+		answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
+	}
 }

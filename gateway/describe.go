@@ -157,7 +157,7 @@ func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 		described.Problems = append(described.Problems, r.problem)
 	}
 	if r.load.Hung() {
-		described.Problems = append(described.Problems, "it generates nothing while other replicas do, so it is out until it answers again; restart it")
+		described.Problems = append(described.Problems, "it generates nothing for new requests while other replicas do, so it is out until it answers again; it has hung, or long answers fill it")
 	}
 	var sharing string
 	described.Isolation, sharing = m.describeIsolation(of)

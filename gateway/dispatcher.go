@@ -29,12 +29,13 @@ type dispatcher struct {
 	audit     audit.Recorder
 	supervise supervisor
 
-	mu          sync.Mutex
-	pools       []*pool
-	named       map[string]*replica
-	switchboard policy.Switchboard
-	drains      drains
-	holdsBack   bool // it gates the replicas, as the configuration calls for admission
+	mu           sync.Mutex
+	pools        []*pool
+	named        map[string]*replica
+	switchboard  policy.Switchboard
+	drains       drains
+	severalTeams bool
+	holdsBack    bool // it gates the replicas, as the configuration calls for admission
 
 	waiting int
 	ticker  *time.Timer

@@ -63,7 +63,8 @@ func shapeOf(request *wire.Request) promptShape {
 // outputIsUnseen reports whether an engine was at work on an answer of which the
 // gateway could see nothing. It is then billed by its time.
 func (x *exchange) outputIsUnseen() bool {
-	return x.api.Generates && !x.record.Stream && x.record.Result != meter.Answered
+	return x.api.Generates && !x.record.Stream && x.record.Result != meter.Answered &&
+		(x.repliedAfter > 0 || !x.g.dispatcher.stoodStillSince(x.served.replica, x.served.taken))
 }
 
 // estimatePrompt returns the tokens of the prompt, with any that the backend had stored.
@@ -112,17 +113,19 @@ func (x *exchange) withinMaxTokens(output int64) int64 {
 }
 
 // tokensInTime returns how long one answer grows in so much time, by the pace of
-// the team's own answers, else the replica's, else the router's forecast.
+// the team's own answers. Other teams' answers must not change its bill.
 func (x *exchange) tokensInTime(took time.Duration) int64 {
-	on := &x.served
-	if tokens := cmp.Or(x.estimator().Pace.Tokens(took), on.replica.pace.Tokens(took)); tokens.Known {
+	if tokens := x.estimator().Pace.Tokens(took); tokens.Known {
 		return tokens.Value
 	}
-	return int64(took / max(x.g.dispatcher.step(on), time.Microsecond))
+	const usualStep = 20 * time.Millisecond
+	return int64(took / usualStep)
 }
 
 // decodingTime returns the time that the replica has had for the answer.
-func (x *exchange) decodingTime() time.Duration { return x.afterPrefill(x.record.Total) }
+func (x *exchange) decodingTime() time.Duration {
+	return x.afterPrefill(cmp.Or(x.repliedAfter, x.record.Total))
+}
 
 // silence returns the time that the replica had for the answer before any of it was seen.
 func (x *exchange) silence() time.Duration {
@@ -142,7 +145,7 @@ func (x *exchange) afterPrefill(sinceArrival time.Duration) time.Duration {
 // fitContext cuts estimated counts down to what the model can hold.
 func (x *exchange) fitContext(t *meter.Tokens, promptIsEstimated bool) {
 	p, seen := &x.prompt, int64(x.reply.TokenEvents)
-	context := int64(x.g.dispatcher.contextOf(x.served.member))
+	context := int64(cmp.Or(x.g.dispatcher.contextOf(x.served.member), x.model.ContextLength))
 	if context == 0 {
 		if x.record.Result == meter.Answered || seen > 0 {
 			return
@@ -195,9 +198,7 @@ func (x *exchange) learnUsage() {
 		OutputBytes: x.reply.OutputBytes, TokenEvents: x.reply.TokenEvents, Silence: x.silence(),
 		AskedTier: p.sentTier, ServedTier: r.ServiceTier,
 	})
-	each, took := r.Tokens.Output/p.choices, x.decodingTime()
-	estimator.Pace.Learn(each, took)
-	x.served.replica.pace.Learn(each, took)
+	estimator.Pace.Learn(r.Tokens.Output/p.choices, x.decodingTime())
 }
 
 // contextOf returns the most tokens that a member takes, or 0 if that is not known.
@@ -205,11 +206,4 @@ func (d *dispatcher) contextOf(m *member) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return m.contextLocked()
-}
-
-// step returns the forecast time between two tokens on a seat's replica.
-func (d *dispatcher) step(s *seat) time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return s.replica.load.Forecast(time.Now(), 0, 0).Step
 }

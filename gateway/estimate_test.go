@@ -125,6 +125,9 @@ func TestAnUnseenAnswerIsBilledForItsTime(t *testing.T) {
 			}
 			// The records' own times, since a busy machine stretches both calls.
 			want := c.limit + c.choices*int64(50*(r.Total-r.Queue)/(first.Total-first.Queue))
+			if c.key == billedKeyB { // which owes nothing to the other team's pace
+				want = int64((r.Total - r.Queue) / (20 * time.Millisecond))
+			}
 			tokensNear(t, "output", r.Tokens.Output, want, 0.1)
 			equal(t, "source", r.UsageSource, meter.Estimated)
 		})

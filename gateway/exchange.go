@@ -53,6 +53,8 @@ type exchange struct {
 	record   meter.Record
 
 	replyMemory lease
+	// repliedAfter is when a large reply had come, though it may then have waited for memory. It is 0 for others.
+	repliedAfter time.Duration
 	// out is where a stream's events go, once the client has its headers.
 	out   io.Writer
 	quiet quietClock

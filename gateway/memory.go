@@ -60,7 +60,8 @@ func (l *lease) grow(n, limit int) bool {
 	free := int64(limit) - all
 	fits := team <= 15*free
 	if l.bytes > smallBody {
-		fits = team <= 3*free && free >= int64(limit)/8
+		// The last eighth is kept for small bodies, but not from a team that holds next to nothing.
+		fits = team <= 3*free && (free >= int64(limit)/8 || team <= int64(limit)/32)
 	}
 	if !fits {
 		l.add(-n)

@@ -219,7 +219,7 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 		p.members = nil
 	}
 	d.pools, d.holdsBack, d.switchboard.Spared = nil, cfg.Admits, highestClasses(cfg)
-	d.named = map[string]*replica{}
+	d.named, d.severalTeams = map[string]*replica{}, len(cfg.Teams) > 1
 	for _, m := range cfg.Models {
 		p := pools[m.Name]
 		d.pools = append(d.pools, p)

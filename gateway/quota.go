@@ -110,7 +110,7 @@ func (x *exchange) settleQuota() {
 		standing = account.Settle(time.Now(), policy.Outcome{
 			ID: r.ID, Arrival: r.Time, Prompt: prompt, Output: r.Tokens.Output, Choices: x.hold.need.Choices, Cost: r.Cost.Value.Total(),
 			// An engine worked for it, or found fault with it.
-			Counts: delivered || r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
+			Counts: delivered || x.failures.turnedAway || r.UsageSource != "" || r.Result == meter.Invalid && r.Attempts > 0,
 		})
 		account.Line().NoteSettled()
 		x.noteHiddenOutput()

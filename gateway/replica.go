@@ -12,7 +12,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/upstream"
-	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
 )
@@ -30,8 +29,6 @@ type replica struct {
 	// isolated names a model of its whose teams are to be kept apart, or is nil.
 	isolated atomic.Pointer[string]
 	abilities
-
-	pace meter.Pace // of its finished answers
 
 	// The dispatcher's lock guards the rest.
 	load        *router.Replica

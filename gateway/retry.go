@@ -26,7 +26,8 @@ const (
 // failures is what has gone wrong with a request so far.
 type failures struct {
 	last       *wire.Fault
-	deliveries int // attempts that an engine may have worked on
+	deliveries int  // attempts that an engine may have worked on
+	turnedAway bool // a backend has refused it, and not for being busy
 	rescued    bool
 
 	// These count against their replicas if another one answers.
@@ -54,6 +55,7 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	}
 	t, failed, past := &x.ticket, x.seat, &x.failures
 	x.freeReplyMemory()
+	x.repliedAfter = 0
 	x.g.dispatcher.retract(&x.seat, &x.fingerprint)
 	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority.Load()) {
 		failed.replica.refusesPriority.Store(true)
@@ -62,6 +64,10 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 		x.served, past.last = seat{}, fault
 		return nil // it goes again without the field
 	}
+	if fault.TooLong && x.surelyFits(failed.member) {
+		fault.TooLong = false // so it is checked as any other refusal is
+	}
+	past.turnedAway = past.turnedAway || fault.Blame == wire.BlameCredentials || fault.Blame == wire.BlameUnsupported
 	trimRefused := fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong
 	if trimRefused {
 		t.trimmable = false // the engine may not take what the trim has set
@@ -101,6 +107,12 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 		return cmp.Or(past.doubted, fault).ClientError()
 	}
 	return nil
+}
+
+// surelyFits reports whether the request is well within the context that a member lists. No token is shorter than a byte.
+func (x *exchange) surelyFits(m *member) bool {
+	const templateRoom = 1024
+	return x.prompt.whole && x.draft.request.Size()+int(x.prompt.maxTokens)+templateRoom < m.model.ContextLen
 }
 
 func (x *exchange) routeTaken() canary {

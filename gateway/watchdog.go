@@ -21,6 +21,8 @@ const (
 	prefillMargin = 3
 	// canaryRest bounds the canaries that any caller can bring about.
 	canaryRest = 2 * time.Second
+	// scrapeLag is how late an engine's counter may show the work that it did for earlier requests.
+	scrapeLag = 3 * time.Second
 	// rescueAfter is how long requests go on waiting for a replica that has been found hung.
 	rescueAfter = 10 * time.Second
 )
@@ -34,6 +36,7 @@ type watch struct {
 	// What was last seen of its streams' tokens, and of its own count of them.
 	streamSteps int
 	progress    float64
+	counts      bool // that count has been seen to rise, so its standing still means something
 
 	hungSince atomic.Pointer[time.Time] // nil unless it is hung
 }
@@ -78,6 +81,7 @@ func (r *replica) noticeLifeLocked(now time.Time) {
 	if steps != w.streamSteps || r.metrics.Progress > w.progress {
 		r.load.ShowedLife(now)
 	}
+	w.counts = r.metrics.Progress > 0 && (w.counts || w.progress > 0 && r.metrics.Progress > w.progress)
 	if w.streamSteps, w.progress = steps, r.metrics.Progress; !r.load.Hung() {
 		w.hungSince.Store(nil)
 	}
@@ -92,7 +96,9 @@ func (d *dispatcher) suspectLocked(r *replica, now time.Time) {
 	}
 	prefill := prefillMargin * r.load.Forecast(now, 0, 0).FirstToken
 	silence := r.load.Silence(now) - prefill
-	silent := silence > longSilence && r.load.InFlight() > 0 ||
+	// A canary would only queue behind the long answers that fill an engine's slots.
+	full := r.metrics.Slots > 0 && r.load.InFlight() >= r.metrics.Slots && w.progress == 0
+	silent := silence > longSilence && r.load.InFlight() > 0 && !full ||
 		silence > silenceAfterOne && evidence.Unanswered > 0 || silence > silenceAfterTwo && evidence.Unanswered > 1
 	// Only another replica can show that the silence is not usual for the model, or take the work.
 	silent = silent && r.peerLocked(func(m *member) bool { return !m.replica.load.Suspended }) != nil
@@ -197,8 +203,8 @@ func (d *dispatcher) judge(q *inquiry, result canaryResult) (hung bool) {
 		r.load.MarkHung()
 		r.watch.hungSince.Store(&now)
 		return true
-	case evidence.Failures >= mostFailures:
-		r.load.Trip(now)
+	default:
+		evidence.Failures = 0 // it may only be full, and no other replica would do better
 	}
 	return false
 }
@@ -220,10 +226,13 @@ func (d *dispatcher) abandoned(route canary, team string, waited time.Duration) 
 	defer d.mu.Unlock()
 	now, r := time.Now(), route.to.replica
 	r.load.Evidence.Unanswered++
+	if r.load.Hung() {
+		r.watch.restUntil = now // this request's long answer may be all that kept the canaries waiting
+	}
 	if d.suspectLocked(r, now); route.to.isProvider() && min(waited, r.load.Silence(now)) > silenceAfterTwo {
 		d.failedForGoodLocked(failedAttempt{route, team, r.load.Evidence.Answers}, now)
 	}
-	if !r.load.Suspended {
+	if r.watch.inquiry == nil || !r.load.Suspended && !r.load.Hung() {
 		return nil
 	}
 	return r.watch.inquiry.over
@@ -244,9 +253,18 @@ func (d *dispatcher) shouldRescue(t *ticket, from *replica, now time.Time) bool 
 	return from.load.Hung() && (t.streamed || from.watch.progress > 0) && t.worthWaitingLocked()
 }
 
-// seemsDead reports whether a replica is down or hung.
+// stoodStillSince reports whether an engine's own counter shows that it has generated nothing since some time.
+func (d *dispatcher) stoodStillSince(r *replica, since time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r.noticeLifeLocked(time.Now())
+	return r.watch.counts && r.scrapedAt.Sub(since) > 2*scrapeLag && r.load.AliveAt().Before(since.Add(scrapeLag))
+}
+
+// seemsDead reports whether a replica is down, or hung by its own counter. Without
+// one, a stream that it is holding back may be what keeps it from answering canaries.
 func (d *dispatcher) seemsDead(r *replica) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !r.load.Up() || r.load.Hung()
+	return !r.load.Up() || r.load.Hung() && r.watch.progress > 0
 }

@@ -54,6 +54,7 @@ func (x *exchange) readWhole(dst []byte) ([]byte, error) {
 			return dst, err
 		}
 	}
+	x.repliedAfter = x.elapsed()
 	// Replies of unknown length that grew together could each end up waiting for the others' memory.
 	turn, err := x.awaitReplyTurn()
 	if err != nil {

@@ -8,9 +8,10 @@ type Evidence struct {
 	// Answers counts the whole answers so far. It dates the rest, which each answer clears.
 	Answers uint64
 
-	Failures   int // errors that claim to be the replica's own
-	Refusals   int // errors that claim to be the request's, and that no other replica has confirmed
-	Unanswered int // requests that were given up before the replica had sent anything
+	Failures   int       // errors that claim to be the replica's own
+	Refusals   int       // errors that claim to be the request's, and that no other replica has confirmed
+	RefusedAt  time.Time // the last of those
+	Unanswered int       // requests that were given up before the replica had sent anything
 
 	// Strikes counts the errors where another replica did better.
 	Strikes      int

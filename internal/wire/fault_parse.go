@@ -24,7 +24,7 @@ func ParseFault(status int, body []byte) *Fault {
 		}
 	}
 	f := &Fault{
-		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], statusOfCode(said.code), http.StatusInternalServerError),
+		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], said.statusOfCode(), http.StatusInternalServerError),
 		What:    "reported an error",
 		message: scrub(said.message), code: said.code, param: scrub(said.param), said: said,
 	}
@@ -111,8 +111,11 @@ var statusOfType = map[string]int{
 // requestCodes are the families of code by which providers blame a request.
 var requestCodes = regexp.MustCompile(`^(invalid|unsupported|content|image|empty_image|failed_to_download)_|_policy|_too_(large|long|small)$`)
 
-func statusOfCode(code string) int {
-	if requestCodes.MatchString(code) {
+// serverCodes are those by which a failed response does not. Any other code of one names the request's fault.
+var serverCodes = regexp.MustCompile(`(?i)server|internal|engine|upstream|unknown|timeout|unavailable|overload|^error$`)
+
+func (e *backendError) statusOfCode() int {
+	if requestCodes.MatchString(e.code) || e.failedResponse && e.code != "" && !serverCodes.MatchString(e.code) {
 		return http.StatusBadRequest
 	}
 	return 0

@@ -90,15 +90,19 @@ func holdsResults(body []byte) bool {
 		items := s.Array()
 		return items.Next()
 	}
+	counted, emptyList := false, false
 	for members := s.Object(); members.Next(); {
-		if key := string(members.Key); key == "usage" || key == "input_tokens" {
-			return true
-		}
-		if items := s.Array(); items.Next() {
-			return true
+		switch key := string(members.Key); {
+		case key == "usage" || key == "input_tokens":
+			counted = true
+		case key != "detail" && key != "errors" && s.Kind() == jsonscan.Array:
+			if items := s.Array(); items.Next() {
+				return true
+			}
+			emptyList = true
 		}
 	}
-	return false
+	return counted && !emptyList
 }
 
 // errorField is where older llama.cpp puts an error, in place of "data:". The
