@@ -56,11 +56,13 @@ name: gateway-%d
 redis: %s
 ledger: %q
 models: {sim: {backends: [%q], price: {input: 1, output: 2}}}
-teams: {%s, leaked: {keys: [sk-leaked], limits: {concurrency: 9}}}`, i, redis.URL(), ledger, backend.URL, roomyTeam))
+teams:
+  steady: {keys: [sk-steady], limits: {requests_per_minute: 100000, tokens_per_minute: 10000000, concurrency: 60}, budget: {usd: 100, per: month}}
+  leaked: {keys: [sk-leaked], limits: {concurrency: 9}}`, i, redis.URL(), ledger, backend.URL))
 		c.gateways[i] = last.serve(c.sites[i])
 	}
 	c.awaitCalm()
-	load := c.load("a")
+	load := c.load("steady")
 	// The last step starts the last release on stores and a data directory that newer ones have used.
 	for _, step := range []struct {
 		site int
@@ -72,7 +74,7 @@ teams: {%s, leaked: {keys: [sk-leaked], limits: {concurrency: 9}}}`, i, redis.UR
 		c.awaitCalm()
 	}
 	load.goOn()
-	c.wantBooksToAgree("a", load.stop())
+	c.wantBooksToAgree("steady", load.stop())
 
 	sluice(t, "keys", "revoke", policy.KeyOf("sk-leaked").ID(), "--admin", c.live()[0].adminURL)
 	for _, g := range c.live() {

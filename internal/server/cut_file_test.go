@@ -57,10 +57,11 @@ func TestAWatchedFileThatIsCutShortOpensNothing(t *testing.T) {
 	} {
 		t.Run(before, func(t *testing.T) {
 			g, whole := startGuarded(t)
-			g.WriteConfig("%s", whole[:strings.Index(whole, before)])
+			first, _, _ := strings.Cut(whole, before)
+			g.WriteConfig("%s", first)
 			awaitRefusal(t, g, says)
-			if any, cut, right := statusWithKey(g, "anything"), statusWithKey(g, "sk-a"), statusWithKey(g, "sk-a-0123456789"); any != 401 || cut != 401 || right != 200 {
-				t.Errorf("any key gives %d, the cut one %d and the right one %d", any, cut, right)
+			if unknown, cut, right := statusWithKey(g, "anything"), statusWithKey(g, "sk-a"), statusWithKey(g, "sk-a-0123456789"); unknown != 401 || cut != 401 || right != 200 {
+				t.Errorf("any key gives %d, the cut one %d and the right one %d", unknown, cut, right)
 			}
 			if got := g.Do(http.MethodGet, g.AdminURL+"/api/v1/status", "").Status; got != http.StatusUnauthorized {
 				t.Errorf("the admin port gives %d without a token", got)

@@ -26,8 +26,10 @@ func TestAWriterIsSeenWithoutALease(t *testing.T) {
 		if _, err := file.WriteString("new"); err != nil {
 			t.Fatal(err)
 		}
-		if !w.changedAndNotClosed(path) || !w.changedAndNotClosed(path) {
-			t.Errorf("a file that is being written %s is taken to be closed", how)
+		for range 2 { // the second time there is no new event
+			if !w.changedAndNotClosed(path) {
+				t.Errorf("a file that is being written %s is taken to be closed", how)
+			}
 		}
 		file.Close()
 	}

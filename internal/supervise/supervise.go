@@ -22,20 +22,20 @@ const (
 
 const panicMessage = "a background task panicked; please report this bug"
 
-// Panic is a panic that was recovered.
-type Panic struct {
+// PanicError is a panic that was recovered.
+type PanicError struct {
 	Task  string
 	Value string
 }
 
-func (p *Panic) Error() string { return fmt.Sprintf("%s panicked: %s", p.Task, p.Value) }
+func (p *PanicError) Error() string { return fmt.Sprintf("%s panicked: %s", p.Task, p.Value) }
 
-// Try calls work once. If it panics, Try logs that with the stack and returns a [*Panic].
+// Try calls work once. If it panics, Try logs that with the stack and returns a [*PanicError].
 func Try(log *slog.Logger, task string, work func()) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			summary, relayed, _ := strings.Cut(fmt.Sprint(value), "\n")
-			err = &Panic{Task: task, Value: summary}
+			err = &PanicError{Task: task, Value: summary}
 			log.Error(panicMessage, "error", err, "stack", relayed+string(debug.Stack()))
 		}
 	}()

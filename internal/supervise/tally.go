@@ -38,7 +38,7 @@ func (t *Tally) Tasks() []Failing {
 	return tasks
 }
 
-func (t *Tally) count(p *Panic, at time.Time) {
+func (t *Tally) count(p *PanicError, at time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byTask == nil {
@@ -55,7 +55,7 @@ type watcher struct {
 func (w watcher) Handle(ctx context.Context, record slog.Record) error {
 	if record.Message == panicMessage {
 		record.Attrs(func(attr slog.Attr) bool {
-			if p, ok := attr.Value.Any().(*Panic); ok {
+			if p, ok := attr.Value.Any().(*PanicError); ok {
 				w.tally.count(p, record.Time)
 			}
 			return true
