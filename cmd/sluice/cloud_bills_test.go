@@ -85,3 +85,16 @@ func TestAYearOfTwoDigitsThatCouldComeFirstIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestARowThatNamesAChipOrAFamilyHasItsCostNamed(t *testing.T) {
+	t.Parallel()
+	rows := []cloudRow{{"a4-highgpu-8g NVIDIA B200", 10, "Hours", 900}, {"Premium SSD Managed Disks - P40 LRS", 1, "Hours", 1}}
+	for _, description := range []string{
+		"1x A10 (24 GB PCIe)", "A40 instance", "H20 instance", "L4 instance", "T4 node", "NCadsH100v5 Series", "Gaudi 3 accelerator",
+		"pool_l4_spot", "ecs.gn8v.4xlarge", "p4d capacity", "g2-custom-8-32768", "a9-highgpu-8g NVIDIA B300", "NVIDIA DGX B200 node",
+	} {
+		rows = append(rows, cloudRow{description, 1, "Hours", 10})
+	}
+	wantText(t, importText(t, t.TempDir(), "bill", cloudBill(rows...)),
+		"80 GPU hours, $900 effective", "Skipped 1 row not for GPUs.", "Skipped 13 rows that may be for GPUs, with $130")
+}

@@ -30,19 +30,33 @@ var (
 	azureSize = regexp.MustCompile(`^(ncc|n[cdvg])(\d+)([a-z]*?)(?:g5)?(t4|a100|a10|[gh]b?\d00|mi300x|rtxpro6000bse|v620|v710)?(v\d)`)
 
 	googleHost = regexp.MustCompile(`\b(a[234]x?|g[24]) ?(plus|mega|ultra)? (?:custom |sole tenancy )?(?:instance )?(?:core|cpu|ram)\b`)
+	// googleMachineType reads a3-highgpu-8g and g2-standard-48.
+	googleMachineType = regexp.MustCompile(`\b(a\dx?-[a-z]+gpu|g[24]-(?:standard|custom))-(\d+g?)\b`)
+	// googlePerGPU is how Google words the SKUs that count each GPU's hours.
+	googlePerGPU = regexp.MustCompile(`gpu (?:running|attached|slice)`)
+	// serverWord names a whole server or rack, which has more than one GPU.
+	serverWord = regexp.MustCompile(`\b(?:[hd]gx|nvl\d\d)\b`)
 
 	// gpuWord shows that a name such as P4 or A10 is a chip's, and not a disk's or a machine's.
 	gpuWord = regexp.MustCompile(`\b(?:v?gpus?\d?|nvidia|autopilot|rtx)\b`)
-	// gpuCount finds "8x H100" and "H100 x8", and gpuShare "1/4".
-	gpuCount = regexp.MustCompile(`\b([1-8]) ?x ?(?:nvidia|amd|rtx|[a-z]{1,2}\d)|\d[a-z]* x ?([1-68])\b`)
+	// gpuCount finds "8x H100", "H100 x8" and Oracle's "BM.GPU.H100.8", and gpuShare "1/4".
+	gpuCount = regexp.MustCompile(`\b([1-8]) ?x ?(?:nvidia|amd|rtx|[a-z]{1,2}\d)|\d[a-z]* x ?([1-68])\b|\b[bv]m\.gpu[\w.-]*\.([1-8])\b`)
 	gpuShare = regexp.MustCompile(`\b1/([2-8])\b`)
 )
 
 // findMachine finds the hardware in what a row says of itself, in lower case.
 // If the row's unit is a GPU's time, the size of the machine does not multiply it.
-func findMachine(naming string, perGPU bool) (machine, bool) {
+func findMachine(description, naming string, perGPU bool) (machine, bool) {
 	m, found := findInstance(naming)
-	if !found && (perGPU || gpuWord.MatchString(naming)) {
+	// Only the description counts here: the details can name the machine on the row of any of its parts.
+	googleType := googleMachineType.FindStringSubmatch(description)
+	switch {
+	case found:
+	case googleType != nil && !googlePerGPU.MatchString(description):
+		m, found = googleFamilies[googleType[1]].machine(googleType[2])
+	case !perGPU && serverWord.MatchString(description) && !gpuCount.MatchString(naming):
+		// Its size is not known.
+	case perGPU || gpuWord.MatchString(naming):
 		m, found = findAccelerator(naming)
 	}
 	if found && perGPU && m.gpus > 0 {
@@ -75,19 +89,26 @@ func findAccelerator(naming string) (machine, bool) {
 	if awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming) {
 		return machine{}, false // an instance of unknown size
 	}
-	for _, a := range accelerators {
-		if !a.name.MatchString(naming) {
-			continue
-		}
-		if count := gpuCount.FindStringSubmatch(naming); count != nil {
-			return machine{a.gpuType, digitsOf(count[1] + count[2])}, true
-		}
-		if share := gpuShare.FindStringSubmatch(naming); share != nil {
-			return machine{a.gpuType, 1 / digitsOf(share[1])}, true
-		}
-		return machine{a.gpuType, 1}, true
+	gpuType, found := findChip(naming)
+	if !found {
+		return machine{}, false
 	}
-	return machine{}, false
+	if count := gpuCount.FindStringSubmatch(naming); count != nil {
+		return machine{gpuType, digitsOf(count[1] + count[2] + count[3])}, true
+	}
+	if share := gpuShare.FindStringSubmatch(naming); share != nil {
+		return machine{gpuType, 1 / digitsOf(share[1])}, true
+	}
+	return machine{gpuType, 1}, true
+}
+
+func findChip(naming string) (gpuType string, found bool) {
+	for _, a := range accelerators {
+		if a.name.MatchString(naming) {
+			return a.gpuType, true
+		}
+	}
+	return "", false
 }
 
 func (f machineFamily) machine(size string) (machine, bool) {

@@ -74,6 +74,21 @@ var azureFamilies = map[string]machineFamily{
 	"nv v710 v5":          {"V710", sizes{"4": 1.0 / 6, "8": 1.0 / 3, "12": 0.5, "24": 1, "28": 1}},
 }
 
+// googleFamilies are for bills that count a whole machine's hours, as a reseller's may.
+var googleFamilies = map[string]machineFamily{
+	"a2-highgpu":  {"A100-40GB", sizes{"1g": 1, "2g": 2, "4g": 4, "8g": 8}},
+	"a2-megagpu":  {"A100-40GB", sizes{"16g": 16}},
+	"a2-ultragpu": {"A100-80GB", sizes{"1g": 1, "2g": 2, "4g": 4, "8g": 8}},
+	"a3-edgegpu":  {"H100-SXM", sizes{"8g": 8}},
+	"a3-highgpu":  {"H100-SXM", sizes{"1g": 1, "2g": 2, "4g": 4, "8g": 8}},
+	"a3-megagpu":  {"H100-SXM", sizes{"8g": 8}},
+	"a3-ultragpu": {"H200", sizes{"8g": 8}},
+	"a4-highgpu":  {"B200", sizes{"8g": 8}},
+	"a4x-highgpu": {"GB200", sizes{"4g": 4}},
+	"g2-standard": {"L4", sizes{"4": 1, "8": 1, "12": 1, "16": 1, "24": 2, "32": 1, "48": 4, "96": 8}},
+	"g4-standard": {"RTX-PRO-6000", sizes{"48": 1, "96": 2, "192": 4, "384": 8}},
+}
+
 // googleHosts are the machines whose cores and memory come only with GPUs. A2 has either A100.
 var googleHosts = map[string]string{
 	"a2": "", "a3": "H100-SXM", "a3plus": "H100-SXM", "a3mega": "H100-SXM", "a3ultra": "H200", "a4": "B200", "a4x": "GB200",

@@ -40,6 +40,13 @@ func TestMachinesAreFoundAsCloudsSpellThem(t *testing.T) {
 		"G2 Instance Core running in Americas":             {"L4", 0},
 		"A3Ultra Instance Ram running in Americas":         {"H200", 0},
 
+		"a4-highgpu-8g NVIDIA B200": {"B200", 8},
+		"a2-ultragpu-2g":            {"A100-80GB", 2},
+		"g2-standard-48":            {"L4", 4},
+		"Nvidia H100 80GB GPU running in Iowa on a3-highgpu-8g": {"H100-SXM", 1},
+		"BM.GPU.H100.8": {"H100-SXM", 8},
+		"VM.GPU.A10.2":  {"A10", 2},
+
 		"Compute - GPU - A10":                    {"A10", 1},
 		"OCI - Compute - GPU - GB200":            {"GB200", 1},
 		"Compute - Bare Metal GPU Standard - X7": {"P100", 1},

@@ -43,8 +43,13 @@ var (
 	noLicenceWords = regexp.MustCompile(`licen[cs]e included|no licen[cs]e|own licen[cs]e`)
 
 	acceleratorWords = regexp.MustCompile(`gpu\d?s?\b|nvidia|tesla|radeon|instinct|\btpu|"gpucount": ?"?0?\.?[1-9]|` +
-		`(?:^|[\s_]|\dx)(?:rtx|[hd]gx|g?[bh][123]00|a100|v100|l40s?|mi\d{3}x)(?:\b|_)|` +
-		`\b(?:inf|trn|dl)\d[a-z]*\.|\b[gp]\d[a-z0-9-]* dedicated host|\bn[cdvg][a-z]*(?: \w+){0,3} series`)
+		`geforce|quadro|gaudi|trainium|inferentia|` +
+		`(?:\b|\dx)(?:rtx\w*|[hd]gx|g?[bh][1-8]00|a16|a800|a[2-6][05]00|l20|k80|m60|p40|v[567][12]0|mi\d{2,3}[ax]?)\b`)
+	// familyWords name a family of machines with accelerators, whatever the size.
+	familyWords = regexp.MustCompile(`\b(?:inf|trn|dl)\d[a-z]*\b|\becs\.(?:ebm)?gn\d|\bn[cdvg]\w*(?: \w+){0,3}[ -]series|` +
+		`\b(?:p|gr?)\d[a-z0-9-]* (?:dedicated host|instance|node|family)|\b(?:p[3-6]|g[4-7])[den]+\b`)
+	// diskTier is an Azure disk's size, which can be spelt like a chip.
+	diskTier = regexp.MustCompile(`\bp\d+ (?:[lz]rs|disks?)\b`)
 )
 
 const mostMeanings = 10_000
@@ -70,7 +75,7 @@ func (o *BillOptions) interpret(text rowText) meaning {
 			return meaning{m.machine, chargedFor(description, m.text)}
 		}
 	}
-	m, found := findMachine(naming, perGPU)
+	m, found := findMachine(description, naming, perGPU)
 	switch {
 	case !found && !perGPU && !soundsLikeGPUs(naming):
 		return meaning{}
@@ -96,6 +101,10 @@ func chargedFor(description, asked string) rowKind {
 	return gpuUse
 }
 
+// soundsLikeGPUs errs towards yes, since that only has the row's cost named in the summary.
 func soundsLikeGPUs(naming string) bool {
-	return acceleratorWords.MatchString(naming) || awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming)
+	words := diskTier.ReplaceAllString(strings.ReplaceAll(naming, "_", " "), "")
+	_, namesChip := findChip(words)
+	return namesChip || acceleratorWords.MatchString(words) || familyWords.MatchString(words) ||
+		awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming) || googleMachineType.MatchString(naming)
 }
