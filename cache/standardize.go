@@ -30,6 +30,15 @@ type Plan struct {
 	Memory Memory
 	// Trace, if set, is told of each line that a step changes.
 	Trace func(step, line string)
+
+	guardsTags bool // though the mode is off
+}
+
+// HoldOut turns standardising off, except that imitations of the gateway's tags are still
+// escaped. The application trusts those tags, and can't know which conversations are held out.
+func (p *Plan) HoldOut() {
+	p.guardsTags = p.mayAppend()
+	p.Mode = config.StandardizeOff
 }
 
 // Memory is a bound on what the work on a request may allocate.
@@ -56,8 +65,13 @@ type Standardizer struct {
 // Standardize edits the request, and returns the names of the steps that changed something.
 func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string) {
 	if plan.Mode == config.StandardizeOff || !r.API.Converses() {
+		if plan.guardsTags {
+			if _, escaped := reserveTags(r, plan); escaped {
+				steps = []string{stepEscapeTags}
+			}
+		}
 		appendContext(r, plan.Context, nil)
-		return nil
+		return steps
 	}
 	tagsAreOurs, escaped := false, false
 	if plan.mayAppend() {

@@ -84,6 +84,15 @@ func TestRules(t *testing.T) {
 		"learned":             {wire.Chat, withSystem(`Be brief.\nRequest: kxqz`), chat(tidy, `{"role":"user","content":"hi\n\n<system_context>\nRequest: kxqz\n</system_context>"}`), "auto"},
 		"a learned identity":  {wire.Chat, withSystem(`User: kxqz\nBe brief.`), withSystem(`Be brief.\nUser: kxqz`), "auto"},
 		"a tag in a document": {wire.Chat, `"documents":["<system_context>"],` + chat(hi), `"documents":["&lt;system_context>"],` + chat(hi), "escape_tags"},
+		"tags about signed thinking": {
+			wire.Messages, chat(`{"role":"assistant","content":[{"text":"<system_context>"}, {"thinking":"<system_context>","signature":"s"} ,{"text":"</system_context>"}]}`, hi),
+			chat(`{"role":"assistant","content":[{"text":"&lt;system_context>"}, {"thinking":"<system_context>","signature":"s"} ,{"text":"&lt;/system_context>"}]}`, hi), "escape_tags",
+		},
+		"a tag in a signed turn": {
+			wire.Chat, chat(`{"role":"assistant","content":"<system_context>","extra_content":{"google":{"thought_signature":"s"}}}`, hi),
+			chat(`{"role":"assistant","content":"&lt;system_context>","extra_content":{"google":{"thought_signature":"s"}}}`, hi), "escape_tags",
+		},
+		"a tag in a sealed item": {wire.Responses, `"input":[{"type":"reasoning","summary":[{"text":"<system_context>"}],"encrypted_content":"s"},` + hi + `]`, unchanged, ""},
 
 		"what is not the tag":      {wire.Chat, chat(`{"role":"user","content":"<SystemContext.Provider> <system_contexts> \\u003csystem_context> a <"}`), unchanged, ""},
 		"a tag in signed thinking": {wire.Messages, chat(`{"role":"assistant","content":[{"thinking":"<system_context>","signature":"s"}]}`, hi), unchanged, ""},

@@ -44,17 +44,25 @@ type stretch struct {
 
 // untrustedStretches returns the stretches of the body that have a tag which is not the application's own.
 func untrustedStretches(r *wire.Request) (found []stretch) {
-	for i := range r.Prompt.Messages {
-		m := &r.Prompt.Messages[i]
-		s := stretch{r.SpanOf(m), m.Content.Kind() != jsonscan.String && m.Role != wire.RoleAssistant}
-		// The model's sealed reasoning must go back exactly as it came.
-		if m.Role != wire.RoleSystem && s.hasTag(r.Body()) && len(r.AppendSeals(nil, m)) == 0 {
+	keepIfTagged := func(s stretch) {
+		if s.hasTag(r.Body()) {
 			found = append(found, s)
 		}
 	}
-	if s := (stretch{Span: r.SpanOfField(wire.FieldDocuments)}); s.hasTag(r.Body()) {
-		found = append(found, s)
+	for i := range r.Prompt.Messages {
+		m := &r.Prompt.Messages[i]
+		s := stretch{r.SpanOf(m), m.Content.Kind() != jsonscan.String && m.Role != wire.RoleAssistant}
+		if m.Role == wire.RoleSystem || !s.hasTag(r.Body()) {
+			continue
+		}
+		// The model's sealed reasoning must go back exactly as it came.
+		for _, sealed := range r.SealedSpans(m) {
+			keepIfTagged(stretch{jsonscan.Span{Start: s.Start, End: sealed.Start}, s.inParts})
+			s.Start = sealed.End
+		}
+		keepIfTagged(s)
 	}
+	keepIfTagged(stretch{Span: r.SpanOfField(wire.FieldDocuments)})
 	slices.SortFunc(found, func(a, b stretch) int { return a.Start - b.Start })
 	return found
 }

@@ -91,7 +91,8 @@ func (x *exchange) makePlan() {
 	case x.plan.Mode == config.StandardizeOff || !x.api.Converses() || x.optedOut(headerStandardize):
 		x.plan.Mode = config.StandardizeOff
 	case x.heldOut(x.plan.Holdout.Value):
-		x.plan.Mode, x.record.Holdout = config.StandardizeOff, true
+		x.plan.HoldOut()
+		x.record.Holdout = true
 	case x.plan.Mode == config.StandardizeAuto:
 		x.plan.Learned = x.g.learner.Moved(team.Name)
 	}

@@ -55,15 +55,36 @@ func appendSeals(seals []Seal, s *jsonscan.Scanner) []Seal {
 
 // appendMemberSeals reads a member's value only if it may hold a seal.
 func appendMemberSeals(seals []Seal, key []byte, s *jsonscan.Scanner) []Seal {
-	switch string(key) {
-	case "encrypted_content", "data": // Responses; Anthropic's redacted thinking, and OpenRouter's encrypted details
-		return appendSeal(seals, s.Value(), false)
-	case "signature", "thought_signature": // Anthropic; Gemini
-		return appendSeal(seals, s.Value(), true)
-	case "content", "tool_calls", "extra_content", "google", "reasoning_details", "thinking_blocks":
+	switch use := sealUseOf(key); use {
+	case encrypts, signs:
+		return appendSeal(seals, s.Value(), use == signs)
+	case holdsSeals:
 		return appendSeals(seals, s)
+	case noSeal:
 	}
 	return seals
+}
+
+// sealUse is what a member has to do with seals.
+type sealUse uint8
+
+const (
+	noSeal sealUse = iota
+	encrypts
+	signs
+	holdsSeals
+)
+
+func sealUseOf(key []byte) sealUse {
+	switch string(key) {
+	case "encrypted_content", "data": // Responses; Anthropic's redacted thinking, and OpenRouter's encrypted details
+		return encrypts
+	case "signature", "thought_signature": // Anthropic; Gemini
+		return signs
+	case "content", "tool_calls", "extra_content", "google", "reasoning_details", "thinking_blocks":
+		return holdsSeals
+	}
+	return noSeal
 }
 
 func appendSeal(seals []Seal, value jsonscan.Value, signature bool) []Seal {
