@@ -192,6 +192,11 @@ func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn 
 		line = &watchedLine{VolatileLine: VolatileLine{ID: id, Team: teamName, Pattern: change.pattern, State: Seen, Since: now}}
 		team.candidates.Add(id, line)
 	}
+	// A line that was read back from the store may have only its labels.
+	completed := !slices.Equal(line.Pattern.Fixed, change.pattern.Fixed)
+	if completed {
+		line.Pattern = change.pattern
+	}
 	line.changes++
 	for _, value := range [...]string{change.was, change.now} {
 		if hash := xxhash.Sum64String(value); len(line.values) < examplesToLearn && !slices.Contains(line.values, hash) {
@@ -215,13 +220,24 @@ func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn 
 	if line.State != before {
 		line.Since = now
 	}
-	if line.State == On && (anchored || before != On) {
+	if line.State == On && (anchored || completed || before != On) {
 		team.addRule(line)
 	}
-	if line.State != before || isNew || anchored {
-		l.keeper.Keep(line.VolatileLine, line.State == On && before != On)
+	if line.State != before || isNew || anchored || completed && line.State == On {
+		l.keepLocked(line.VolatileLine, line.State == On && before != On)
 	}
 	return id, len(line.values)
+}
+
+// keepLocked stores a rule whole, and a line that was only seen by its labels.
+func (l *Learner) keepLocked(line VolatileLine, justLearned bool) {
+	telling := true
+	if line.State == Seen {
+		line.Pattern, telling = line.Pattern.abridged()
+	}
+	if telling {
+		l.keeper.Keep(line, justLearned)
+	}
 }
 
 // mayMove refuses a line whose words change more often than its numbers, such

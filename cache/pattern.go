@@ -47,7 +47,7 @@ func (p Pattern) String() string {
 // Regexp returns a regular expression for an operator's rule. It is looser than
 // the pattern, and easier to read than an exact one would be.
 func (p Pattern) Regexp() string {
-	pieces := []string{"^", regexp.QuoteMeta(p.Fixed[0])}
+	pieces := []string{"^", quoteFixed(p.Fixed[0])}
 	for i, slot := range p.Slots {
 		value := bareValues[slot]
 		if slot == SlotText || p.labelled() && endsInKey(p.Fixed[i]) {
@@ -55,7 +55,7 @@ func (p Pattern) Regexp() string {
 		} else if p.labelled() {
 			value = `.*[\d@].*`
 		}
-		pieces = append(pieces, value, regexp.QuoteMeta(p.Fixed[i+1]))
+		pieces = append(pieces, value, quoteFixed(p.Fixed[i+1]))
 	}
 	return strings.Join(pieces, "") + "$"
 }
