@@ -78,11 +78,18 @@ models:
 		yaml = fmt.Sprintf("redis: redis://user:MARKED-redis@%s\nledger: postgres://user:MARKED-postgres@%[1]s/sluice\n", address) + yaml
 	}
 	g := gatewaytest.Start(t, "%s", yaml)
-	for i := range backends {
-		for _, key := range []string{"MARKED-team-key", "MARKED-wrong-key"} {
-			note("replies", fmt.Sprint(g.Post(chatPath, chat(fmt.Sprint("m", i), "hi", streamed), "X-Api-Key", key)))
-			note("replies", fmt.Sprint(g.Post(messagesPath, chat(fmt.Sprint("m", i), "hi"), "Authorization", "Bearer "+key)))
+	callAll := func() {
+		for i := range backends {
+			for _, key := range []string{"MARKED-team-key", "MARKED-wrong-key"} {
+				note("replies", fmt.Sprint(g.Post(chatPath, chat(fmt.Sprint("m", i), "hi", streamed), "X-Api-Key", key)))
+				note("replies", fmt.Sprint(g.Post(messagesPath, chat(fmt.Sprint("m", i), "hi"), "Authorization", "Bearer "+key)))
+			}
 		}
+	}
+	if callAll(); storesDown {
+		// No key is taken while its revocation can't be ruled out, so only a gateway with no teams reaches its backends.
+		rig{g, t}.reload("%s", regexp.MustCompile(`(?m)^teams:.*\n`).ReplaceAllString(yaml, ""))
+		callAll()
 	}
 	rig{g, t}.dial().write("POST / HTTP/1.1\r\nAuthorization Bearer MARKED-team-key\r\n\r\n").reply()
 	admin := func(method, path, body, token string) {
