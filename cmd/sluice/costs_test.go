@@ -211,9 +211,21 @@ func TestImportedWeeksDoNotCountTwice(t *testing.T) {
 	a.want(a.report("scorecard", "--by", "week", "--to", "2026-03-04").Data[0], "gpu_spend_usd=11", "budget_usd=20")
 }
 
-func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
+func TestOneTeamsImportedWeekLeavesTheRestOfTheBill(t *testing.T) {
 	a := newAccounts(t, "")
 	a.load("bill", "start,end,gpu_hours,usd,purchase", "2026-03-01,2026-04-01,744,7440,committed")
+	a.load("facts", "week,team,model,gpu_spend_usd,paid_gpu_hours", "2026-03-02,a,big,10,42", "2026-03-09,a,big,700,", "2026-03-09,b,big,1000,")
+	a.want(a.report("scorecard", "--to", "2026-03-09").Total, "gpu_spend_usd=1920", "paid_gpu_hours=192")
+	a.want(a.report("scorecard", "--team", "a").Total, "gpu_spend_usd=710")
+	// The second week's facts are $20 more than its part of the bill.
+	a.want(a.report("scorecard").Total, "gpu_spend_usd=7460", "paid_gpu_hours=744")
+	// A part of a week loses the same share as in a report on all of it.
+	a.want(a.report("scorecard", "--from", "2026-03-08", "--to", "2026-03-09").Total, "paid_gpu_hours=18")
+}
+
+func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
+	a := newAccounts(t, "")
+	a.load("bill", "start,end,gpu_hours,usd,purchase,model,team", "2026-03-01,2026-04-01,744,7440,committed,big,a")
 	a.load("facts", "week,team,model,gpu_spend_usd", "2026-03-02,a,big,10")
 	wantText(t, sluice(t, "report", "scorecard", "--format=json", "--config", a.config), `"replaced_spend":[{"measured_usd":1680,"imported_usd":10}]`)
 	wantText(t, sluice(t, "report", "packet", "--config", a.config), "$10.00 stand in place of $1,680.00")

@@ -197,7 +197,7 @@ func (v *visit) replacedSpend(scores report) (items []item) {
 	for _, r := range scores.ReplacedSpend {
 		items = append(items, item{
 			Tone: warn, Text: "Imported weekly facts have replaced some of this period's GPU spend.",
-			Detail: fmt.Sprintf("%s from weekly facts stands in place of %s that was billed or measured, so the scorecard differs from the bill.",
+			Detail: fmt.Sprintf("%s from weekly facts stands in place of %s that was billed or measured, so the scorecard can differ from the bill.",
 				dollars.format(r["imported_usd"]), dollars.format(r["measured_usd"])),
 			Href: v.drill("/scorecard") + "#scores", Action: "GPU spend",
 		})

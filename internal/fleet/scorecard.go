@@ -32,7 +32,7 @@ type ScorePart struct {
 
 // ReadScorecard joins the measured sums with imported ones. An imported week
 // counts whole, on its first day, and each sum that it gives stands in place
-// of the measured one: see [Score.yieldTo].
+// of the measured one: see [yielder].
 func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorecard, error) {
 	weeks, err := readWeeks(ctx, reader, q)
 	if err != nil {
@@ -53,14 +53,11 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 
 	c := &Scorecard{query: q, first: measured.First, last: measured.Last, weekIn: map[int64]time.Time{}}
 	imported := byDay(weeks)
+	var y yielder
 	for _, row := range measured.Rows {
 		score := scoreOf(row)
 		spend := score.Spend.Value
-		for _, w := range imported[row.Start.In(q.Zone).Format(time.DateOnly)] {
-			if w.overlaps(&row.Labels) {
-				score.yieldTo(&w.WeekFacts)
-			}
-		}
+		y.yield(&score, &row.Labels, imported[row.Start.In(q.Zone).Format(time.DateOnly)])
 		c.Replaced += spend - score.Spend.Value
 		c.add(row.Start, row.Labels, score)
 	}

@@ -14,6 +14,8 @@ import (
 type week struct {
 	ledger.WeekFacts
 	start time.Time
+	// own is what was measured for its team and model, and shared what may be theirs or others'.
+	own, shared fleetSums
 }
 
 func readWeeks(ctx context.Context, reader *ledger.Reader, q Query) ([]week, error) {
@@ -31,9 +33,12 @@ func readWeeks(ctx context.Context, reader *ledger.Reader, q Query) ([]week, err
 		if err != nil {
 			return nil, fmt.Errorf("read an imported week: %w", err)
 		}
-		weeks[i] = week{f, calendar.StartOfDay(day.Year(), day.Month(), day.Day(), q.Zone)}
+		weeks[i] = week{WeekFacts: f, start: calendar.StartOfDay(day.Year(), day.Month(), day.Day(), q.Zone)}
 	}
-	return weeks, err
+	if err != nil {
+		return nil, err
+	}
+	return weeks, claimShared(ctx, reader, q, weeks)
 }
 
 // byDay lists the weeks under each date that they cover.
@@ -47,6 +52,11 @@ func byDay(weeks []week) map[string][]*week {
 		}
 	}
 	return days
+}
+
+// covers reports whether measured sums are wholly of the week's team and model.
+func (w *week) covers(labels *ledger.Labels) bool {
+	return (w.Team == "" || w.Team == labels[ledger.Team]) && (w.Model == "" || w.Model == labels[ledger.Model])
 }
 
 // overlaps reports whether measured sums may be in the week's too. What has no

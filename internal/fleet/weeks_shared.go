@@ -1,0 +1,119 @@
+package fleet
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// fleetSums has a number for each sum that can be measured without a team or a model.
+type fleetSums [4]float64
+
+const (
+	busySum = iota
+	paidSum
+	committedSum
+	spendSum
+)
+
+func (f *fleetSums) add(more fleetSums) {
+	for i := range f {
+		f[i] += more[i]
+	}
+}
+
+func (s *Score) fleetSums() fleetSums {
+	return fleetSums{busySum: s.Busy.Value, paidSum: s.Paid.Value, committedSum: s.Committed.Value, spendSum: float64(s.Spend.Value)}
+}
+
+// claimShared finds how much each week takes of the measured sums that may be anyone's: what it gives beyond
+// its own measured sums. It reads whole weeks of the whole fleet, so that the claims are alike in every report.
+func claimShared(ctx context.Context, reader *ledger.Reader, q Query, weeks []week) error {
+	if len(weeks) == 0 {
+		return nil
+	}
+	byStart := func(a, b week) int { return a.start.Compare(b.start) }
+	q.Grouping = ledger.Grouping{
+		By: []ledger.Dimension{ledger.Model}, From: slices.MinFunc(weeks, byStart).start, To: slices.MaxFunc(weeks, byStart).start.AddDate(0, 0, 7),
+	}
+	q.Period = q.daily
+	measured, err := Allocate(ctx, reader, q)
+	if err != nil {
+		return err
+	}
+	days := byDay(weeks)
+	for _, row := range measured.Rows {
+		score := scoreOf(row)
+		for _, w := range days[row.Start.In(q.Zone).Format(time.DateOnly)] {
+			if w.covers(&row.Labels) {
+				w.own.add(score.fleetSums())
+			} else if w.overlaps(&row.Labels) {
+				w.shared.add(score.fleetSums())
+			}
+		}
+	}
+	return nil
+}
+
+// claim returns the share that the week takes of each sum that may be anyone's.
+func (w *week) claim() (shares fleetSums) {
+	score := w.score()
+	for i, imported := range score.fleetSums() {
+		if beyond := imported - w.own[i]; beyond > 0 {
+			shares[i] = beyond / max(w.shared[i], beyond)
+		}
+	}
+	return shares
+}
+
+// yielder takes from measured scores what the imported weeks stand in for.
+type yielder struct {
+	carried float64 // what rounding has left of the spend, so that the parts add up exactly
+}
+
+func (y *yielder) yield(s *Score, labels *ledger.Labels, weeks []*week) {
+	var claimed fleetSums
+	for _, w := range weeks {
+		if facts := w.WeekFacts; w.covers(labels) {
+			s.yieldTo(&facts)
+		} else if w.overlaps(labels) {
+			facts.BusyGPUHours, facts.PaidGPUHours, facts.CommittedGPUHours, facts.GPUSpend = nil, nil, nil, nil
+			s.yieldTo(&facts)
+			claimed.add(w.claim())
+		}
+	}
+	if claimed != (fleetSums{}) {
+		y.shrink(s, claimed)
+	}
+}
+
+// shrink takes a share off each sum, and off what goes with it.
+func (y *yielder) shrink(s *Score, shares fleetSums) {
+	keepHours := func(share float64, sum *meter.Opt[float64], parts ...*float64) {
+		for _, hours := range append(parts, &sum.Value) {
+			*hours *= max(1-share, 0)
+		}
+		sum.Known = sum.Known && share < 1
+	}
+	keepHours(shares[busySum], &s.Busy, &s.MeasuredBusy, &s.NamedBusy, &s.EstimatedBusy)
+	keepHours(shares[paidSum], &s.Paid, &s.Unseen)
+	keepHours(shares[committedSum], &s.Committed)
+
+	switch left := 1 - shares[spendSum]; {
+	case left <= 0:
+		s.yieldTo(&ledger.WeekFacts{GPUSpend: new(meter.USD)})
+	case left < 1 && s.Spend.Value != 0:
+		exact := float64(s.Spend.Value)*left + y.carried
+		rounded := math.Round(exact)
+		y.carried = exact - rounded
+		scale := func(part meter.USD) meter.USD {
+			return meter.USD(math.Round(float64(part) / float64(s.Spend.Value) * rounded))
+		}
+		s.Billed.Value, s.BySettings = scale(s.Billed.Value), scale(s.BySettings)
+		s.Spend.Value = meter.USD(rounded)
+	}
+}
