@@ -91,6 +91,7 @@ func (g *Gateway) recountFromLedger(ctx context.Context) error {
 			if bySpan[key], err = g.store.Reader().Groups(ctx, spendingIn(span, common.RecentFrom)); err != nil {
 				return errors.Join(behind, err)
 			}
+			bySpan[key] = append(bySpan[key], g.store.LostSpending(span)...)
 		}
 		count := common
 		count.Span, count.Alerted = span, alerted[name]

@@ -17,7 +17,7 @@ import (
 const rememberEvery = 500 * time.Millisecond
 
 // lastFacts is what the gateway last knew of keys, orders, drains, rules and the salts' secret.
-var lastFacts = ledger.Note[peers.Facts]{File: "facts.json"}
+var lastFacts = ledger.Note[peers.Facts]{File: ledger.FactsFile}
 
 // factsCopy keeps lastFacts up to date.
 type factsCopy struct {
@@ -30,14 +30,14 @@ type factsCopy struct {
 // recallFacts takes up the copy in the data directory. It is merged with the
 // ledger's facts as another gateway's would be, so neither can undo a later change.
 func (g *Gateway) recallFacts() {
-	facts, own, err := lastFacts.Load(g.store)
+	facts, trust, err := lastFacts.Load(g.store)
 	if err != nil {
 		g.log.Warn("keys, orders and drains are known only once the ledger can be read", "error", err)
 	}
 	if facts == nil {
 		return
 	}
-	if !own { // another ledger's keys must not work here, but a leaked key stays leaked
+	if trust != ledger.Current { // its other facts may not hold here and now, but a leaked key stays leaked
 		facts = &peers.Facts{Keys: slices.DeleteFunc(facts.Keys, func(k policy.Key) bool { return k.Revoked.IsZero() })}
 	}
 	g.keys.recalled.Store(facts.AllKeys)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"slices"
 )
@@ -92,18 +93,26 @@ func ReplayJournal(dir string, sink Sink) error { return ReplayJournalFrom(dir, 
 
 // ReplayJournalFrom is [ReplayJournal] for the records from a place on.
 func ReplayJournalFrom(dir string, from Position, sink Sink) error {
+	return ReplayJournalBetween(dir, from, Position{Segment: math.MaxUint64}, sink)
+}
+
+// ReplayJournalBetween is [ReplayJournal] for the records from one place up to another.
+func ReplayJournalBetween(dir string, from, to Position, sink Sink) error {
 	segments, err := findSegments(dir)
 	if err != nil {
 		return fmt.Errorf("read journal: %w", err)
 	}
 	for _, seg := range segments {
-		if seg.number < from.Segment {
+		if seg.number < from.Segment || seg.number > to.Segment {
 			continue
 		}
 		data, err := os.ReadFile(seg.path)
 		// A segment that has gone was drained by its Journal.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("read journal: %w", err)
+		}
+		if seg.number == to.Segment {
+			data = data[:min(max(to.Offset, 0), int64(len(data)))]
 		}
 		if seg.number == from.Segment {
 			data = data[min(max(from.Offset, 0), int64(len(data))):]

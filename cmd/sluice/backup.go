@@ -39,6 +39,7 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 	if err := reader.Backup(ctx, b.File); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.out, "Wrote %s. To restore it, put it in an empty data directory as ledger.db.\n", b.File)
+	_, err = fmt.Fprintf(c.out, "Wrote %s. To restore it, stop the gateway, remove ledger.db-wal and ledger.db-shm, and copy it over ledger.db.\n"+
+		"Keep the rest of the data directory, which has the revocations and the spending since the backup.\n", b.File)
 	return err
 }

@@ -37,7 +37,7 @@ func (s *serveCommand) Run(ctx context.Context, c console) error {
 	// A log whose reader has gone must not end the gateway.
 	signal.Ignore(syscall.SIGPIPE)
 
-	gateway, err := server.Start(source, c.log)
+	gateway, err := server.StartOnceWritten(ctx, source, c.log)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -12,22 +14,24 @@ const pathSeparator = "\n"
 // layout is what a file's shape can tell of whether its writer finished.
 type layout struct {
 	lines map[string]int // of each key and list item, by its path
-	// lastWord is the digest of an unquoted value that the file ends in, with no newline after it.
-	lastWord *Digest
+	// protective has the values of protections, by path. Others are left out, since they may be secrets.
+	protective map[string]string
+	// unended has the digests of the values that the file ends in, with no quote or newline after them, by path.
+	unended map[string]Digest
 }
 
 // layoutOf takes a file that has been found valid.
 func layoutOf(data []byte) layout {
 	root, _ := new(reader).parse(data)
-	l, text := layout{lines: map[string]int{}}, DecodeText(data)
-	lastLine := strings.Count(text, "\n") + 1
+	l := layout{lines: map[string]int{}, protective: map[string]string{}, unended: map[string]Digest{}}
+	text := DecodeText(data)
 	var walk func(path string, n *node)
 	walk = func(path string, n *node) {
 		if n == nil {
 			return
 		}
-		if n.kind == scalar && !n.quoted && n.line == lastLine && strings.HasSuffix(text, n.text) {
-			l.lastWord = new(sha256.Sum256([]byte(n.text)))
+		if n.kind == scalar {
+			l.noteValue(path, strings.TrimSpace(n.text), text)
 		}
 		for i, item := range n.items {
 			l.lines[path+pathSeparator+strconv.Itoa(i)] = item.line
@@ -45,6 +49,20 @@ func layoutOf(data []byte) layout {
 	return l
 }
 
+// noteValue goes by the file's text and not by the value's line, since a block scalar starts below its line.
+func (l layout) noteValue(path, value, text string) {
+	if isProtection(keysOf(path)) {
+		l.protective[path] = value
+	}
+	if before, ends := strings.CutSuffix(text, value); ends && value != "" && strings.TrimRight(before, " \t\n") != before {
+		l.unended[path] = sha256.Sum256([]byte(value))
+	}
+}
+
+func keysOf(path string) []string { return strings.Split(path, pathSeparator)[1:] }
+
+func parentOf(path string) string { return path[:strings.LastIndex(path, pathSeparator)] }
+
 // lacksEndOf reports whether all that was on an earlier file's last lines has gone.
 func (l layout) lacksEndOf(earlier layout) bool {
 	lastKept, last := 0, 0
@@ -55,4 +73,29 @@ func (l layout) lacksEndOf(earlier layout) bool {
 		last = max(last, line)
 	}
 	return lastKept < last
+}
+
+// reorders reports whether the settings that an earlier file has too are in another order.
+func (l layout) reorders(earlier layout) bool {
+	type move struct{ from, to int }
+	var moves []move
+	for path, from := range earlier.lines {
+		if to, kept := l.lines[path]; kept {
+			moves = append(moves, move{from, to})
+		}
+	}
+	slices.SortFunc(moves, func(a, b move) int { return cmp.Or(a.from-b.from, a.to-b.to) })
+	return !slices.IsSortedFunc(moves, func(a, b move) int { return a.to - b.to })
+}
+
+// endsInside reports whether the file's last setting is under a path, so that more of it could have followed.
+func (l layout) endsInside(parent string) bool {
+	lastInside, last := 0, 0
+	for path, line := range l.lines {
+		if strings.HasPrefix(path+pathSeparator, parent+pathSeparator) {
+			lastInside = max(lastInside, line)
+		}
+		last = max(last, line)
+	}
+	return lastInside == last
 }

@@ -19,16 +19,31 @@ func (c *Config) CheckUnattended(next *Config) error {
 	if len(c.Admin.Tokens) > 0 && len(next.Admin.Tokens) == 0 {
 		losses = append(losses, "it has no admin.tokens, so anyone could use the admin port")
 	}
-	if last := next.layout.lastWord; last != nil && next.hasSecret(*last) && !c.hasSecret(*last) {
-		losses = append(losses, "it ends inside a new key or token, with no newline after it")
+	if loss := c.valueCutFrom(next); loss != "" {
+		losses = append(losses, "it ends inside "+loss+", with no newline after it")
 	}
-	if lost := c.protectionsMissingFrom(next); len(lost) > 0 && next.layout.lacksEndOf(c.layout) {
+	if lost := c.protectionsCutFrom(next); len(lost) > 0 {
 		losses = append(losses, "it ends before "+strings.Join(lost, ", "))
 	}
 	if len(losses) == 0 {
 		return nil
 	}
 	return fmt.Errorf("the file may have been cut short: %s; if that is meant, send SIGHUP or POST /api/v1/reload, or restart", strings.Join(losses, ", and "))
+}
+
+// valueCutFrom names the value that next ends in, if it matters and may be only the first part of one.
+func (c *Config) valueCutFrom(next *Config) string {
+	for path, digest := range next.layout.unended {
+		if next.hasSecret(digest) && !c.hasSecret(digest) {
+			return "a new key or token"
+		}
+		was, is := c.layout.protective[path], next.layout.protective[path]
+		// A file that ended there before has a writer who leaves out the last newline.
+		if _, endedThere := c.layout.unended[path]; !endedThere && was != is && strings.HasPrefix(was, is) {
+			return strings.Join(keysOf(path), ".")
+		}
+	}
+	return ""
 }
 
 func (c *Config) hasSecret(digest Digest) bool {
@@ -43,18 +58,24 @@ func (c *Config) hasSecret(digest Digest) bool {
 var protections = []string{
 	"teams.*.budget", "teams.*.limits", "teams.*.models", "teams.*.classes", "teams.*.degrade",
 	"models.*.price", "models.*.isolate_cache",
-	"models.*.backends.*.classes", "models.*.backends.*.max_concurrency",
+	"models.*.backends.*.classes", "models.*.backends.*.max_concurrency", "models.*.backends.*.ca_file",
+	"templates.*.teams",
 	"admin.tokens.*.team", "admin.hosts", "limits", "classes", "price_file", "timezone",
 }
 
-// protectionsMissingFrom lists the protections that next lacks, though it has what they protect.
-func (c *Config) protectionsMissingFrom(next *Config) (lost []string) {
+// protectionsCutFrom lists the protections that next lacks, though it has what they protect, and that may have been past its end.
+func (c *Config) protectionsCutFrom(next *Config) (lost []string) {
+	shortened, reordered := next.layout.lacksEndOf(c.layout), next.layout.reorders(c.layout)
 	for path := range c.layout.lines {
-		parent := path[:strings.LastIndex(path, pathSeparator)]
+		parent := parentOf(path)
 		_, kept := next.layout.lines[path]
 		_, parentKept := next.layout.lines[parent]
-		keys := strings.Split(path, pathSeparator)[1:]
-		if !kept && (parentKept || parent == "") && isProtection(keys) {
+		keys := keysOf(path)
+		if kept || !parentKept && parent != "" || !isProtection(keys) {
+			continue
+		}
+		// In a new order, the old file's end says nothing of what would have come last.
+		if shortened || reordered && next.layout.endsInside(parent) {
 			lost = append(lost, strings.Join(keys, "."))
 		}
 	}
@@ -64,7 +85,7 @@ func (c *Config) protectionsMissingFrom(next *Config) (lost []string) {
 
 func isProtection(keys []string) bool {
 	// An item that leaves a list of what is allowed only narrows it.
-	if last := keys[len(keys)-1]; strings.Trim(last, "0123456789") == "" {
+	if len(keys) == 0 || strings.Trim(keys[len(keys)-1], "0123456789") == "" {
 		return false
 	}
 	return slices.ContainsFunc(protections, func(protection string) bool {

@@ -9,40 +9,79 @@ import (
 	"path/filepath"
 )
 
-// Note is a file in the data directory that lets a gateway start safely while its ledger can't be read.
+// Note is a file in the data directory that a gateway can go by while its ledger can't be read.
 // Its value's JSON is part of the stored format.
 type Note[T any] struct{ File string }
 
 // noted is the content of a note's file.
 type noted[T any] struct {
-	Ledger string `json:"ledger"` // that the value is about
-	Value  T      `json:"value"`
+	Ledger   string `json:"ledger"`             // that the value is about
+	Marked   bool   `json:"marked,omitempty"`   // its writer kept the mark, so without that it is outdated
+	Outdated bool   `json:"outdated,omitempty"` // the mark was once found missing
+	Value    T      `json:"value"`
 }
 
-// Load returns nil if there is no note. Own is false if it was made for another ledger than the store's.
-func (n Note[T]) Load(s *Store) (value *T, own bool, err error) {
+// Trust is how far a note can be relied on.
+type Trust int
+
+const (
+	// Foreign is a note that was made for another ledger than the store's.
+	Foreign Trust = iota
+	// Outdated is a note after which a release that keeps none may have used the data directory.
+	Outdated
+	// Current is a note of the data directory's last gateway.
+	Current
+)
+
+// Load returns nil if there is no note. It is for the start, before any Save.
+func (n Note[T]) Load(s *Store) (*T, Trust, error) {
+	content, err := n.read(s)
+	switch {
+	case content == nil:
+		return nil, Foreign, err
+	case content.Ledger != s.site.name():
+		return &content.Value, Foreign, nil
+	case content.Outdated || content.Marked && !s.foundMark:
+		return &content.Value, Outdated, nil
+	}
+	return &content.Value, Current, nil
+}
+
+func (n Note[T]) read(s *Store) (*noted[T], error) {
 	text, err := os.ReadFile(n.path(s))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
+		return nil, nil
 	}
 	var content noted[T]
 	if err == nil {
 		err = json.Unmarshal(text, &content)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("read %s: %w", n.path(s), err)
+		return nil, fmt.Errorf("read %s: %w", n.path(s), err)
 	}
-	return &content.Value, content.Ledger == s.site.name(), nil
+	return &content, nil
 }
 
 // Save replaces the note whole, and returns once it is on the disk. Only one Save of a note may run at a time.
 func (n Note[T]) Save(s *Store, value T) error {
-	text, err := json.Marshal(noted[T]{s.site.name(), value})
+	return n.write(s, noted[T]{Ledger: s.site.name(), Marked: true, Value: value})
+}
+
+func (n Note[T]) write(s *Store, content noted[T]) error {
+	text, err := json.Marshal(content)
 	if err == nil {
 		err = replaceFile(n.path(s), text)
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", n.path(s), err)
+	}
+	return nil
+}
+
+// Remove deletes the note, if there is one.
+func (n Note[T]) Remove(s *Store) error {
+	if err := os.Remove(n.path(s)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }

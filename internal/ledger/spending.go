@@ -3,8 +3,6 @@ package ledger
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -36,6 +34,13 @@ type checkpoint struct {
 	// Starts divide time into stretches: those of the month, the week and the day, and the latest buckets.
 	Starts []time.Time  `json:"starts"`
 	Spent  []teamsSpend `json:"spent"`
+	// Lost was spent too, but the ledger no longer has it.
+	Lost []teamsSpend `json:"lost,omitempty"`
+}
+
+type teamsStretch struct {
+	team  string
+	start int64
 }
 
 type teamsSpend struct {
@@ -48,10 +53,12 @@ type teamsSpend struct {
 type spendingWatch struct {
 	wanted atomic.Pointer[checkpointTerms] // nil until the store is told
 	last   atomic.Pointer[checkpoint]
+	lost   atomic.Pointer[[]teamsSpend]
 
 	// Only the ingest loop uses these.
-	served *checkpointTerms
-	next   time.Time
+	inherited *checkpoint // the last run's, until the ledger has been held to it
+	served    *checkpointTerms
+	next      time.Time
 }
 
 type checkpointTerms struct{ zone *time.Location }
@@ -62,8 +69,12 @@ func (s *Store) TrackSpending(zone *time.Location) { s.spending.wanted.Store(&ch
 
 // takeUpCheckpoint must precede any use of the journal.
 func (s *Store) takeUpCheckpoint() error {
-	last, own, err := checkpoints.Load(s)
-	if own {
+	last, trust, err := checkpoints.Load(s)
+	if trust != Foreign && len(last.Starts) > 0 { // an outdated one is still the least that was spent
+		s.spending.inherited = last
+		s.spending.lost.Store(&last.Lost)
+	}
+	if trust == Current {
 		s.spending.last.Store(last)
 		s.journal.KeepFrom(&last.Journal)
 	}
@@ -79,15 +90,20 @@ func (s *Store) keepCheckpoint(ctx context.Context, closing bool) error {
 		return nil
 	}
 	if terms.zone == nil {
-		if err := os.Remove(checkpoints.path(s)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := checkpoints.Remove(s); err != nil {
 			return err
 		}
-		w.served = terms
+		w.served, w.inherited = terms, nil
 		w.last.Store(nil)
+		w.lost.Store(nil)
 		s.journal.KeepFrom(nil)
 		return nil
 	}
+	if err := s.findLostSpending(ctx, drained); err != nil {
+		return err
+	}
 	next := &checkpoint{Taken: now.UTC(), Journal: drained, Starts: stretchStarts(now.In(terms.zone))}
+	next.Lost = slices.DeleteFunc(slices.Clone(w.lostSoFar()), func(lost teamsSpend) bool { return lost.Start.Before(next.Starts[0]) })
 	if err := s.reader.read(ctx, "sum spending", func(tx *txn) error { return next.fill(ctx, tx) }); err != nil {
 		return err
 	}
@@ -151,17 +167,13 @@ func (s *Store) RecallSpending(period policy.Period) (Recalled, error) {
 	if c == nil || !period.Start.After(c.Taken) && !slices.ContainsFunc(c.Starts, period.Start.Equal) {
 		return Recalled{}, errors.New("the data directory has no sum of the period's spending")
 	}
-	type teamsStretch struct {
-		team  string
-		start int64
-	}
 	costs := map[teamsStretch]int64{}
 	add := func(team string, at time.Time, cost meter.USD) {
 		if key := (teamsStretch{team, bucketStart(nanos(at))}); !at.Before(period.Start) && at.Before(period.End) {
 			costs[key] = plus(costs[key], int64(cost))
 		}
 	}
-	for _, spent := range c.Spent {
+	for _, spent := range slices.Concat(c.Spent, c.Lost) {
 		add(spent.Team, spent.Start, spent.Cost)
 	}
 	err := meter.ReplayJournalFrom(filepath.Join(s.site.dataDir, journalName), c.Journal, func(batch recordBatch, _ []meter.Outcome) error {

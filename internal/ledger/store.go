@@ -49,6 +49,8 @@ type Store struct {
 	log     *slog.Logger
 	site    site
 
+	foundMark, keepsMark bool // see note_mark.go; Open sets both
+
 	unshelved unshelved
 	spill     spill
 	hours     unstoredHours
@@ -124,11 +126,15 @@ func (l Location) Open(log *slog.Logger) (_ *Store, err error) {
 	if s.journal, err = meter.OpenJournal(filepath.Join(dataDir, journalName), log); err != nil {
 		return nil, err
 	}
+	s.readMark()
 	if err := s.takeUpCheckpoint(); err != nil {
 		log.Warn("teams' spending is known only once the ledger can be read", "error", err)
 	}
 	if err := s.hours.takeUp(dataDir); err != nil {
 		log.Warn("the replicas' hours that the last run left are lost", "error", err)
+	}
+	if err := s.putMark(); err != nil {
+		log.Warn("can't mark the data directory, so the next start will need its ledger", "error", err)
 	}
 
 	running, stop := context.WithCancel(context.Background())
@@ -192,7 +198,7 @@ func (s *Store) run(ctx, running context.Context) {
 	if backlog := s.journal.Health().Backlog; backlog > 0 {
 		s.log.Warn("records stay in the journal until the next start", "backlog", backlog)
 	}
-	s.closeErr = errors.Join(err, s.hours.leave(s.site.dataDir), s.release())
+	s.closeErr = errors.Join(err, s.hours.leave(s.site.dataDir, s.keepsMark), s.release())
 }
 
 func (s *Store) ingest(ctx context.Context, closing bool) {

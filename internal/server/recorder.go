@@ -147,12 +147,13 @@ func (r *recorder) logEntry(e audit.Entry) {
 	_ = supervise.Try(r.log, "audit log", func() { r.log.LogAttrs(context.Background(), level, e.Text, attrs...) })
 }
 
-// close flushes the webhooks and the log. The store flushes itself.
+// close flushes the webhooks and the log. It must precede the closing of the stores.
 func (r *recorder) close() {
 	r.settleClaims()
 	close(r.closing)
 	ctx, cancel := context.WithTimeout(context.Background(), webhookWait)
 	defer cancel()
 	r.webhooks.Close(ctx)
+	r.leaveUnsent()
 	<-r.ended
 }

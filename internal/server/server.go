@@ -65,6 +65,18 @@ type Server struct {
 	reloadError atomic.Pointer[string]
 }
 
+// StartOnceWritten is [Start], but waits until ctx ends for a configuration that is still being written.
+func StartOnceWritten(ctx context.Context, source Source, logTo io.Writer) (*Server, error) {
+	s, err := Start(source, logTo)
+	if errors.Is(err, errBeingWritten) {
+		slog.New(newLogHandler(logTo, false, slog.LevelInfo)).Warn("waiting to start", "reason", err)
+	}
+	for errors.Is(err, errBeingWritten) && pause(ctx, pollEvery) {
+		s, err = Start(source, logTo)
+	}
+	return s, err
+}
+
 // Start loads the configuration and opens both ports. It returns once the
 // gateway is ready; Stop must then be called.
 func Start(source Source, logTo io.Writer) (*Server, error) {
@@ -97,6 +109,7 @@ func Start(source Source, logTo io.Writer) (*Server, error) {
 	s.recorder = newRecorder(s.store, s.redis, func() string { return s.Config().Name }, s.log)
 	s.burns = &burnWatch{store: s.store, config: s.Config, record: s.recorder.record, log: s.log}
 	s.publish(cfg)
+	s.recorder.resumeWebhooks()
 	s.sampler = telemetry.Start(s.store.AddReplicaHours, gpu.NewClient(), s.log)
 	s.observer.Start(s)
 
@@ -154,11 +167,11 @@ func (s *Server) Stop(ctx context.Context) error {
 	s.watchers.Wait()
 	s.observer.Close()
 	s.sampler.Close()
-	s.recorder.settleClaims()
+	err := s.admin.Close()
+	s.recorder.close()
 	flush, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
-	err := errors.Join(s.admin.Close(), s.store.Close(flush))
-	s.recorder.close()
+	err = errors.Join(err, s.store.Close(flush))
 	s.redis.Close()
 	s.workers.Wait()
 	s.log.Info("stopped")

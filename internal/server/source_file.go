@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -20,6 +21,8 @@ const pollEvery = 250 * time.Millisecond
 // may be a file that no good one has named, and that is therefore not polled.
 const retryEvery = 8
 
+var errBeingWritten = errors.New("is still being written; it will be loaded once its writer has closed it")
+
 // FileSource is a configuration file, with the files that it names.
 type FileSource struct {
 	Path      string
@@ -34,24 +37,20 @@ type FileSource struct {
 // stamps holds each file's information, or nil for one that can't be found.
 type stamps map[string]os.FileInfo
 
-// Load implements Source. It refuses files that are being written, except at the
-// first call, when there is no running configuration to keep instead.
+// Load implements Source. It refuses files that are being written.
 func (f *FileSource) Load() (*config.Config, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	first := f.loaded == nil
-	if first {
+	if f.loaded == nil {
 		f.loaded = stamps{f.Path: nil}
 	}
 	cfg, err := f.readAtRest()
 	path := f.beingWritten()
-	if path == "" && err == nil && !f.loaded.retaken().equal(f.loaded) && !first {
+	if path == "" && err == nil && !f.loaded.retaken().equal(f.loaded) && !f.loaded.hasPipe() {
 		path = f.Path // its writer was at work during the reading, and has only now finished
 	}
-	if path != "" && !first {
-		cfg, err = nil, fmt.Errorf("%s is still being written; it will be loaded once its writer has closed it", path)
-	} else if path != "" && err == nil {
-		cfg.Warnings = append(cfg.Warnings, path+" is still open for writing, so it may be incomplete; it will be loaded again once it has changed and is closed")
+	if path != "" {
+		cfg, err = nil, fmt.Errorf("%s %w", path, errBeingWritten)
 	}
 	f.failed = err != nil
 	return cfg, err

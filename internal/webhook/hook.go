@@ -74,7 +74,6 @@ func (h *hook) offer(e event) {
 		h.queue = slices.Delete(h.queue, 1, 2)
 		h.health.Dropped++
 	}
-	e.queued = time.Now()
 	h.queue = append(h.queue, e)
 	select {
 	case h.added <- struct{}{}:
@@ -101,7 +100,9 @@ func (h *hook) run(ctx context.Context) {
 			break
 		}
 	}
-	if left := h.describe(); left.Queued > 0 {
+	if left := h.describe(); left.Queued > 0 && h.isClosing() {
+		h.log.Warn("events were not sent to a webhook, and wait for the next start", "webhook", left.Name, "events", left.Queued)
+	} else if left.Queued > 0 {
 		h.log.Warn("events were not sent to a webhook; sluice audit has them", "webhook", left.Name, "events", left.Queued)
 	}
 }

@@ -2,7 +2,7 @@
 //
 // Each webhook has a bounded queue and one goroutine, so it gets its events in
 // order, and one that is down delays neither a request nor another webhook.
-// The queues are in memory: the audit log is the record, and this is a notice.
+// The queues are in memory, and a stop hands them on to the next start.
 // A URL is a secret, and no log line or error has any part of one.
 package webhook
 
@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
@@ -81,7 +82,7 @@ func (n *Notifier) Notify(entry audit.Entry) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, h := range n.hooks {
-		h.offer(event{gateway: n.gateway, entry: entry})
+		h.offer(event{gateway: n.gateway, entry: entry, queued: time.Now()})
 	}
 }
 
