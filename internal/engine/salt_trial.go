@@ -17,8 +17,8 @@ import (
 // TrialIDPrefix opens the X-Request-Id of a SaltTrial's requests.
 const TrialIDPrefix = "probe_"
 
-// SaltTrial finds out what an engine does with cache_salt, by sending it up to
-// three short prompts on each route. Versions differ, and so do the routes of one
+// SaltTrial finds out what an engine does with cache_salt, by sending it a short
+// prompt several times on each route. Versions differ, and so do the routes of one
 // version, so only what the engine is seen to do counts.
 type SaltTrial struct {
 	Client      *upstream.Client
@@ -81,7 +81,7 @@ func (t *SaltTrial) try(ctx context.Context, api *wire.API) Salting {
 	case fault != nil:
 		return SaltUntried
 	case repeated.Cached.N > 0:
-		return judgeOtherSalt(ask(new(rand.Text())))
+		return tryOtherSalts(ask, salt)
 	case !t.Kind.checksSalt:
 		return SaltUnproven
 	}
@@ -95,13 +95,22 @@ func (t *SaltTrial) try(ctx context.Context, api *wire.API) Salting {
 	return SaltUntried
 }
 
-// judgeOtherSalt reads the answer to a cached prompt under a salt that is new.
-func judgeOtherSalt(usage wire.Usage, fault *wire.Fault) Salting {
-	switch {
-	case fault != nil:
+// tryOtherSalts sends a prompt that is cached under one salt with several that are new.
+// One miss proves little: it may have gone to another data-parallel rank, or to another
+// engine behind a balancer. But each such miss leaves one cold cache fewer.
+func tryOtherSalts(ask func(salt *string) (wire.Usage, *wire.Fault), first string) Salting {
+	const otherSalts = 4
+	for range otherSalts {
+		switch usage, fault := ask(new(rand.Text())); {
+		case fault != nil:
+			return SaltUntried
+		case usage.Cached.N > 0:
+			return SaltIgnored
+		}
+	}
+	// The misses mean nothing if the cache has stopped keeping the prompt.
+	if usage, fault := ask(&first); fault != nil || usage.Cached.N == 0 {
 		return SaltUntried
-	case usage.Cached.N > 0:
-		return SaltIgnored
 	}
 	return SaltHonoured
 }
