@@ -76,7 +76,11 @@ func TestAbilitiesOfLlamaCpp(t *testing.T) {
 		}
 	}
 	wantText(t, g.status(), "teams share its prefix cache for /v1/completions")
-	g.wantNoAnswerForTheAdapter()
+	// No name chooses an adapter on llama.cpp, so a second name is only that.
+	response, reply := g.postAsTeam("a", "/v1/chat/completions", `{"model":"sql","messages":[{"role":"user","content":"Hi"}],"max_tokens":1}`)
+	if response.StatusCode != http.StatusOK {
+		t.Errorf("the second name gave %s: %s", response.Status, reply)
+	}
 }
 
 func (g *gateway) postAsTeam(key, path, body string) (*http.Response, string) {

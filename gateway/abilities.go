@@ -5,16 +5,20 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
+// refusalLife is how long a refusal of priority holds on an engine whose restart can go unseen.
+const refusalLife = 30 * time.Second
+
 // abilities is what has been found out about an engine since it last started.
 // Another version or other flags can change any of it, so a restart forgets it all.
 type abilities struct {
-	refusesPriority atomic.Bool
+	refusedPriority atomic.Pointer[time.Time] // when it last did, or nil
 	routes          [len(engine.Routes)]routeAbilities
 }
 
@@ -42,12 +46,22 @@ func (a *abilities) saltings() (found engine.Saltings) {
 func (r *replica) forgetAbilitiesLocked() {
 	r.run++
 	r.refusedAbove = 0
-	r.refusesPriority.Store(false)
+	r.refusedPriority.Store(nil)
 	for i := range r.routes {
 		route := &r.routes[i]
 		route.salting.Store(uint32(engine.SaltUntried))
 		route.reportsHits.Store(false)
 		route.hidesHits.Store(false)
+	}
+}
+
+func (a *abilities) refusesPriority() bool { return a.refusedPriority.Load() != nil }
+
+// expireRefusalLocked has priority tried again on an engine that does not say when
+// it started. If it still refuses the field, the request goes again without.
+func (r *replica) expireRefusalLocked(now time.Time) {
+	if at := r.refusedPriority.Load(); at != nil && r.metrics.Started == 0 && now.Sub(*at) >= refusalLife {
+		r.refusedPriority.CompareAndSwap(at, nil)
 	}
 }
 

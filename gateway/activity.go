@@ -44,8 +44,7 @@ func (d *dispatcher) activityOf(r *replica, backend *config.Backend) func() tele
 		defer d.mu.Unlock()
 		now := time.Now()
 		effort := r.load.Effort(now)
-		as := member{Backend: backend, kind: engine.KindOf(backend.Engine, r.catalog)}
-		activity := telemetry.Activity{Hosted: as.isProvider() && backend.GPU == nil, Worked: effort.Worked - last.Worked}
+		activity := telemetry.Activity{Hosted: engine.IsProvider(backend, r.catalog), Worked: effort.Worked - last.Worked}
 		// A drained replica is in service until it has finished its requests.
 		activity.Healthy = r.load.Usable() || r.load.Sound() && activity.Worked > 0
 		activity.PrefillPerToken, activity.DecodePerToken = r.load.TokenTimes(now, last)

@@ -1,6 +1,10 @@
 package gateway
 
-import "github.com/sluice-gateway/sluice/policy"
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/policy"
+)
 
 // WithoutHangupWatcher has the gateways that start makes watch their clients as
 // they do where there is no epoll. No other test may be running.
@@ -8,6 +12,17 @@ func WithoutHangupWatcher(start func()) {
 	defer func() { watchHangups = newHangupWatcher }()
 	watchHangups = func(supervisor) *hangupWatcher { return nil }
 	start()
+}
+
+// BackdatePriorityRefusals makes it seem that each engine which has refused priority did so earlier.
+func (g *Gateway) BackdatePriorityRefusals(by time.Duration) {
+	g.configuring.Lock()
+	defer g.configuring.Unlock()
+	for _, r := range g.replicas {
+		if at := r.refusedPriority.Load(); at != nil {
+			r.refusedPriority.Store(new(at.Add(-by)))
+		}
+	}
 }
 
 // AdoptDrain takes in a drain as if from another gateway, and reports whether it was the later.

@@ -79,6 +79,7 @@ func (g *Gateway) check(ctx context.Context, c *checkup, first bool) {
 	}
 	wasUp, isUp := g.dispatcher.checked(c.replica, found)
 	g.shelveReporting(c.replica)
+	g.shelveOtherModels(c.replica)
 	if g.dispatcher.lacksAModel(c.replica) {
 		c.listed = time.Time{} // it can be loaded at any time
 	}
@@ -151,7 +152,9 @@ func (d *dispatcher) checked(r *replica, found finding) (wasUp, isUp bool) {
 	if found.catalog != nil && !found.catalog.Equal(r.catalog) {
 		d.relistLocked(r, *found.catalog)
 	}
-	d.changedLocked(r, time.Now())
+	now := time.Now()
+	r.expireRefusalLocked(now)
+	d.changedLocked(r, now)
 	return wasUp, r.load.Up()
 }
 

@@ -19,23 +19,11 @@ func (p *pool) nameMembersLocked() {
 	}
 	for i, old := range p.members {
 		m := newMember(p, old.replica, old.Backend)
-		naming := m.kind.Resolve(m.replica.catalog, m.modelName(), m.sharersLocked(), p.otherModels)
+		around := engine.Neighbours{Sharers: m.sharersLocked(), Configured: p.configuredNames, SeenBeside: p.otherModels}
+		naming := m.kind.Resolve(m.replica.catalog, m.modelName(), around)
 		m.model, m.quotedModel = naming.Model, jsonscan.Quote(naming.Model.ID)
-		m.unlisted, m.lacksModel = naming.Unlisted, naming.Lacking
+		m.unlisted, m.lacksModel, m.alsoServes = naming.Unlisted, naming.Lacking, naming.AlsoServes
 		p.members[i] = m
-	}
-}
-
-// noteOthersLocked remembers the models that an engine lists beside the pool's
-// own. A replica that has only one of those lacks an adapter, or has lost it at a restart.
-func (p *pool) noteOthersLocked(catalog engine.Catalog, kind *engine.Kind) {
-	if _, listed := catalog.Find(p.name); !listed || kind.Hosted {
-		return
-	}
-	for _, other := range catalog.Models {
-		if other.ID != p.name && !slices.Contains(p.otherModels, other.ID) {
-			p.otherModels = append(p.otherModels, other.ID)
-		}
 	}
 }
 
@@ -72,6 +60,10 @@ func (d *dispatcher) lacksAModel(r *replica) bool {
 
 // namingProblemLocked says what is wrong with the model's name on this backend, or returns "".
 func (m *member) namingProblemLocked() string {
+	if m.alsoServes != "" {
+		return fmt.Sprintf("it does not list the model %q, so its only model %q answers, as it does for %q; "+
+			"if that is meant, set the backend's model to it, and otherwise load the adapter", m.pool.name, m.model.ID, m.alsoServes)
+	}
 	if !m.unlisted {
 		return ""
 	}

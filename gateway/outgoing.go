@@ -35,7 +35,7 @@ func (x *exchange) prioritize(out *wire.Outgoing, to *member) {
 		return
 	}
 	setting := to.Priority
-	if to.replica.refusesPriority.Load() || !x.api.Metered {
+	if to.replica.refusesPriority() || !x.api.Metered {
 		setting = meter.Some(false)
 	}
 	to.kind.Prioritize(out, x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, setting)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -31,7 +32,9 @@ type pool struct {
 	// The dispatcher's lock guards the rest.
 	members []*member
 	// otherModels are known not to be this one, as an engine has listed them beside it.
-	otherModels []string
+	otherModels, shelvedOthers []string
+	// configuredNames are those of all models.
+	configuredNames []engine.Name
 
 	queue   policy.Queue[*ticket]
 	demands []*demand // by falling priority
@@ -237,7 +240,9 @@ func (d *dispatcher) configure(cfg *config.Config, pools map[string]*pool, repli
 			r.pools, p.members = append(r.pools, p), append(p.members, newMember(p, r, backend))
 		}
 	}
+	names := engine.NamesIn(cfg)
 	for _, p := range d.pools {
+		p.configuredNames = names
 		p.nameMembersLocked()
 	}
 	for _, p := range before {

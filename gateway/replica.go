@@ -97,17 +97,18 @@ type member struct {
 	model       engine.Model // as the backend names it
 	quotedModel jsonscan.Value
 	unlisted    bool
-	lacksModel  bool // another model might answer in its place, so it gets no requests
+	lacksModel  bool   // another model might answer in its place, so it gets no requests
+	alsoServes  string // another model that the same stand-in answers for
+	provider    bool
 }
 
 // newMember needs the dispatcher's lock. The pool's nameMembersLocked completes it.
 func newMember(p *pool, r *replica, backend *config.Backend) *member {
-	return &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog)}
+	return &member{Backend: backend, pool: p, replica: r, kind: engine.KindOf(backend.Engine, r.catalog), provider: engine.IsProvider(backend, r.catalog)}
 }
 
-// isProvider reports whether the member is somebody else's service, and not
-// merely a server nearby that is not recognised.
-func (m *member) isProvider() bool { return m.kind.Hosted && (m.Engine != "" || m.URL.TLS) }
+// isProvider reports whether the member is somebody else's service.
+func (m *member) isProvider() bool { return m.provider }
 
 func (m *member) serves(class string) bool { return !m.lacksModel && m.Serves(class) }
 

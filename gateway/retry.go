@@ -57,8 +57,8 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	x.freeReplyMemory()
 	x.repliedAfter = 0
 	x.g.dispatcher.retract(&x.seat, &x.fingerprint)
-	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority.Load()) {
-		failed.replica.refusesPriority.Store(true)
+	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority()) {
+		failed.replica.refusedPriority.Store(new(time.Now()))
 		x.call.Close()
 		x.leave(ending{})
 		x.served, past.last = seat{}, fault

@@ -73,8 +73,8 @@ func (d *dispatcher) saltTrial(r *replica) (trial *engine.SaltTrial, run uint64)
 	defer d.mu.Unlock()
 	backend, isolated, found := r.settings.Load(), r.isolated.Load(), r.saltings()
 	kind := engine.KindOf(backend.Engine, r.catalog)
-	// A provider can run the same engines. It needs to know whom to bill, and keeps its metrics to itself.
-	mayBill := (backend.APIKey != "" || backend.URL.TLS) && !r.scraped
+	// A provider can run the same engines. It keeps its metrics to itself.
+	mayBill := engine.MayBill(backend, r.catalog) && !r.scraped
 	if isolated == nil || !kind.KnowsSalt() || mayBill || !r.load.Up() || !slices.Contains(found[:], engine.SaltUntried) {
 		return nil, r.run
 	}

@@ -34,8 +34,12 @@ func (g *Gateway) Configure(cfg *config.Config) {
 	g.configuring.Lock()
 	defer g.configuring.Unlock()
 
-	replicas := g.startReplicas(cfg, (*replica).reconfigure)
 	next, pools := newSnapshot(cfg, g.pools)
+	// A ledger that does not answer is waited for only once.
+	var recalling sync.WaitGroup
+	recalling.Go(func() { g.recallOtherModels(pools) })
+	replicas := g.startReplicas(cfg, (*replica).reconfigure)
+	recalling.Wait()
 	next.accounts = g.openAccounts(cfg)
 	g.install(next, pools, replicas)
 }
@@ -57,6 +61,9 @@ func (g *Gateway) install(next *snapshot, pools map[string]*pool, replicas map[c
 	g.dispatcher.configure(next.Config, pools, replicas)
 	g.snapshot.Store(next)
 
+	for _, r := range replicas {
+		g.shelveOtherModels(r)
+	}
 	for url, r := range g.replicas {
 		if replicas[url] == nil {
 			r.stop()

@@ -17,6 +17,8 @@ import (
 type Catalog struct {
 	Kind   *Kind
 	Models []Model
+	// OfProvider is set if a hosted provider is given as the owner of some model.
+	OfProvider bool
 }
 
 // Model is one model that a backend serves.
@@ -64,6 +66,7 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 		Data []struct {
 			ID          string `json:"id"`
 			OwnedBy     string `json:"owned_by"`
+			Root        string `json:"root"`
 			MaxModelLen int    `json:"max_model_len"`
 			Meta        struct {
 				Context int `json:"n_ctx"`
@@ -79,6 +82,8 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 		if entry.ID != "" {
 			catalog.Models = append(catalog.Models, Model{entry.ID, count(float64(cmp.Or(entry.MaxModelLen, entry.Meta.Context)))})
 		}
+		// NVIDIA NIM says "system" as OpenAI does, but like other engines it names the weights that it has loaded.
+		catalog.OfProvider = catalog.OfProvider || entry.Root == "" && slices.Contains(providerOwners, entry.OwnedBy)
 		for _, kind := range kinds {
 			if slices.Contains(kind.ownedBy, entry.OwnedBy) {
 				catalog.Kind = kind
@@ -143,7 +148,7 @@ func (c Catalog) Find(id string) (model Model, listed bool) {
 
 // Equal reports whether two catalogs say the same.
 func (c Catalog) Equal(other Catalog) bool {
-	return c.Kind == other.Kind && slices.Equal(c.Models, other.Models)
+	return c.Kind == other.Kind && c.OfProvider == other.OfProvider && slices.Equal(c.Models, other.Models)
 }
 
 // Replaces reports whether the catalog is of another engine than an earlier one

@@ -87,6 +87,19 @@ func TestHealth(t *testing.T) {
 	}
 }
 
+func TestAProviderIsKnownByTheOwnerOfItsModels(t *testing.T) {
+	for data, want := range map[string]bool{
+		`{"id":"ft:a","owned_by":"acme"},{"id":"a","owned_by":"system"}`: true,
+		`{"id":"meta/llama","owned_by":"system","root":"meta/llama"}`:    false,
+		`{"id":"a","owned_by":"library"}`:                                false,
+	} {
+		got, err := List(bounded(t), serving(t, "/v1/models", http.StatusOK, `{"data":[`+data+"]}"), key)
+		if err != nil || IsProvider(new(config.Backend), got) != want {
+			t.Errorf("%s: got %+v (%v)", data, got, err)
+		}
+	}
+}
+
 func TestResolve(t *testing.T) {
 	a, b := Model{"a", 1}, Model{"b", 2}
 	one, two := Catalog{Models: []Model{b}}, Catalog{Models: []Model{b, a}}
@@ -103,15 +116,16 @@ func TestResolve(t *testing.T) {
 		"not among several":               {VLLM, two, Name{"x", ""}, nil, lacking},
 		"not among a provider's":          {OpenAI, two, Name{"x", ""}, nil, unlisted},
 		"a lone model":                    {VLLM, one, Name{"x", ""}, nil, Naming{Model: b}},
-		"a lone model under two names":    {VLLM, one, Name{"x", ""}, []Name{{"y", ""}}, Naming{Model: b}},
+		"a lone model under two names":    {VLLM, one, Name{"x", ""}, []Name{{"y", ""}}, Naming{Model: b, AlsoServes: "y"}},
 		"a lone model that another has":   {VLLM, one, Name{"x", ""}, []Name{{"y", "b"}}, lacking},
 		"the same at a provider":          {OpenAI, one, Name{"x", ""}, []Name{{"b", ""}}, unlisted},
 		"configured, for vLLM to load":    {VLLM, one, Name{"a", "x"}, []Name{{"b", ""}}, unlisted},
-		"configured, beside the base":     {LlamaCPP, one, Name{"a", "x"}, []Name{{"b", ""}}, lacking},
+		"configured, beside the base":     {SGLang, one, Name{"a", "x"}, []Name{{"b", ""}}, lacking},
+		"a second name for llama.cpp":     {LlamaCPP, one, Name{"x", ""}, []Name{{"b", ""}}, Naming{Model: b}},
 		"configured, where any name does": {LlamaCPP, one, Name{"b", "x"}, nil, unlisted},
 		"no list":                         {VLLM, Catalog{}, Name{"x", ""}, nil, Naming{Model: Model{ID: "x"}}},
 	} {
-		if got := c.kind.Resolve(c.catalog, c.name, c.sharers, nil); got != c.want {
+		if got := c.kind.Resolve(c.catalog, c.name, Neighbours{Sharers: c.sharers}); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", what, got, c.want)
 		}
 	}

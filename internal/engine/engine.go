@@ -36,6 +36,10 @@ type Kind struct {
 	checksSalt bool
 	// checksModel engines refuse a model that they lack. Others answer with the one that they have.
 	checksModel bool
+	// namesAdapters engines list an adapter as a model of its own, once it is loaded.
+	namesAdapters bool
+	// servesAnyName engines are meant to answer to every name, and no name chooses an adapter.
+	servesAnyName bool
 
 	metricsPath string
 	ownedBy     []string // what its model list may say
@@ -51,7 +55,7 @@ type Kind struct {
 var (
 	VLLM = &Kind{
 		Name: "vllm", ownedBy: []string{"vllm", "vllm-frontend-rs"}, HealthPath: "/health", knowsSalt: true, checksSalt: true, checksModel: true,
-		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
+		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second, namesAdapters: true,
 		CacheHint: "start vLLM with --enable-prompt-tokens-details",
 	}
 	TensorRT = &Kind{
@@ -62,18 +66,18 @@ var (
 	// Triton is Triton Inference Server's OpenAI frontend, whichever engine is behind it.
 	Triton = &Kind{
 		Name: "triton", ownedBy: []string{"Triton Inference Server"}, HealthPath: "/health/ready", unreadyStatus: http.StatusBadRequest, strict: true,
-		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
+		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second, namesAdapters: true,
 		CacheHint: "serve the model with trtllm-serve or vLLM, as Triton reports no cached tokens",
 	}
 	// SGLang's /health runs a generation, which would wait behind real work.
 	SGLang = &Kind{
-		Name: "sglang", ownedBy: []string{"sglang"}, knowsSalt: true,
+		Name: "sglang", ownedBy: []string{"sglang"}, knowsSalt: true, namesAdapters: true,
 		metricsPath: "/metrics", ScrapeEvery: 2 * time.Second,
 		CacheHint: "start SGLang with --enable-cache-report",
 	}
 	// llama.cpp keeps an abandoned request running while its metrics are read several times a second.
 	LlamaCPP = &Kind{
-		Name: "llamacpp", ownedBy: []string{"llamacpp"}, HealthPath: "/health", ClosesAfterStream: true,
+		Name: "llamacpp", ownedBy: []string{"llamacpp"}, HealthPath: "/health", ClosesAfterStream: true, servesAnyName: true,
 		metricsPath: "/metrics", ScrapeEvery: 5 * time.Second, ScrapeGap: 3 * time.Second,
 		CacheHint: "upgrade llama.cpp to a version that reports timings.cache_n",
 	}

@@ -55,7 +55,8 @@ func Backend(ctx context.Context, cfg *config.Config, model *config.Model, backe
 		return found(Failure, "%v", err)
 	}
 	p.kind = engine.KindOf(backend.Engine, catalog)
-	naming := p.kind.Resolve(catalog, engine.Name{Own: model.Name, Configured: backend.Model}, sharers(cfg, model, backend), nil)
+	around := engine.Neighbours{Sharers: sharers(cfg, model, backend), Configured: engine.NamesIn(cfg)}
+	naming := p.kind.Resolve(catalog, engine.Name{Own: model.Name, Configured: backend.Model}, around)
 	if p.model = naming.Model; naming.Unlisted && !p.kind.Hosted {
 		return found(Failure, "it does not list the model %q; load it, or set the backend's model to one of: %s", p.model.ID, strings.Join(catalog.IDs(), ", "))
 	}
