@@ -16,7 +16,7 @@ const (
 	longestTrialPause  = 10 * time.Minute
 	// firstTrialWait is how long a new replica is held back for its first metrics and
 	// its trial. Requests that come sooner get a marker, and so miss a warm cache.
-	firstTrialWait = 2 * time.Second
+	firstTrialWait = 4 * time.Second
 )
 
 // isolatedModels returns, for each replica that has one, a model whose teams are
