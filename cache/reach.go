@@ -2,6 +2,7 @@ package cache
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 )
@@ -20,15 +21,15 @@ func (v *VolatileLine) HasRuleIn(s config.Standardize) bool {
 
 // example is a line that has the pattern, with made-up values.
 func (p Pattern) example() string {
-	text := p.Fixed[0]
+	pieces := []string{p.Fixed[0]}
 	for i, slot := range p.Slots {
 		value := "12345678"
 		if slot == SlotTime {
 			value = "2026-03-01T09:30:00Z"
 		}
-		text += value + p.Fixed[i+1]
+		pieces = append(pieces, value, p.Fixed[i+1])
 	}
-	return text
+	return strings.Join(pieces, "")
 }
 
 // MendedByStandardizing reports whether the cause is one that a holdout is left to have.

@@ -77,13 +77,13 @@ func TestAbilitiesOfLlamaCpp(t *testing.T) {
 	}
 	wantText(t, g.status(), "teams share its prefix cache for /v1/completions")
 	// No name chooses an adapter on llama.cpp, so a second name is only that.
-	response, reply := g.postAsTeam("a", "/v1/chat/completions", `{"model":"sql","messages":[{"role":"user","content":"Hi"}],"max_tokens":1}`)
-	if response.StatusCode != http.StatusOK {
-		t.Errorf("the second name gave %s: %s", response.Status, reply)
+	status, _, reply := g.postAsTeam("a", "/v1/chat/completions", `{"model":"sql","messages":[{"role":"user","content":"Hi"}],"max_tokens":1}`)
+	if status != http.StatusOK {
+		t.Errorf("the second name gave %d: %s", status, reply)
 	}
 }
 
-func (g *gateway) postAsTeam(key, path, body string) (*http.Response, string) {
+func (g *gateway) postAsTeam(key, path, body string) (status int, id, reply string) {
 	g.t.Helper()
 	request, _ := http.NewRequestWithContext(g.t.Context(), http.MethodPost, g.url+path, strings.NewReader(body)) // the URL is the gateway's own
 	request.Header.Set("X-Api-Key", key)
@@ -92,23 +92,23 @@ func (g *gateway) postAsTeam(key, path, body string) (*http.Response, string) {
 		g.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
+	text, err := io.ReadAll(response.Body)
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	return response, string(reply)
+	return response.StatusCode, response.Header.Get("X-Request-Id"), string(text)
 }
 
 // sendConfidential sends a route's prompt as a team, and returns the record of its answer.
 func (g *gateway) sendConfidential(path, key string) (record meter.Record) {
 	g.t.Helper()
 	prompt := path + strings.Repeat(" The merger closes on Friday.", 30)
-	response, reply := g.postAsTeam(key, path, fmt.Sprintf(confidentialRequests[path], prompt))
-	if response.StatusCode != http.StatusOK {
-		g.t.Fatalf("%s: %s: %s", path, response.Status, reply)
+	status, id, reply := g.postAsTeam(key, path, fmt.Sprintf(confidentialRequests[path], prompt))
+	if status != http.StatusOK {
+		g.t.Fatalf("%s: %d: %s", path, status, reply)
 	}
 	eventually(g.t, "its record is stored", func() bool {
-		code, body := get(g.adminURL + "/api/v1/records/" + response.Header.Get("X-Request-Id"))
+		code, body := get(g.adminURL + "/api/v1/records/" + id)
 		return code == http.StatusOK && json.Unmarshal([]byte(body), &record) == nil
 	})
 	return record
@@ -116,9 +116,9 @@ func (g *gateway) sendConfidential(path, key string) (record meter.Record) {
 
 func (g *gateway) wantNoAnswerForTheAdapter() {
 	g.t.Helper()
-	response, reply := g.postAsTeam("a", "/v1/chat/completions", `{"model":"sql","messages":[{"role":"user","content":"Hi"}],"max_tokens":1}`)
-	if response.StatusCode != http.StatusServiceUnavailable {
-		g.t.Errorf("the adapter that is not loaded gave %s: %s", response.Status, reply)
+	status, _, reply := g.postAsTeam("a", "/v1/chat/completions", `{"model":"sql","messages":[{"role":"user","content":"Hi"}],"max_tokens":1}`)
+	if status != http.StatusServiceUnavailable {
+		g.t.Errorf("the adapter that is not loaded gave %d: %s", status, reply)
 	}
 	wantText(g.t, g.status(), `it does not list the model "sql"`)
 }

@@ -55,7 +55,7 @@ type oneBroken struct {
 	index    atomic.Int64 // of that replica, or -1 until then
 }
 
-func poolWithOneBroken(t *testing.T, replicas int, settings string, broken, sound http.HandlerFunc) *oneBroken {
+func poolWithOneBroken(t *testing.T, replicas int, broken, sound http.HandlerFunc) *oneBroken {
 	pool := new(oneBroken)
 	pool.index.Store(-1)
 	var handlers []http.HandlerFunc
@@ -68,7 +68,7 @@ func poolWithOneBroken(t *testing.T, replicas int, settings string, broken, soun
 			}
 		})
 	}
-	pool.rig, pool.backends = poolOf(t, settings, handlers...)
+	pool.rig, pool.backends = poolOf(t, "", handlers...)
 	return pool
 }
 
@@ -175,7 +175,7 @@ func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The others take time, so the broken one always looks the least busy.
-			g := poolWithOneBroken(t, 4, "", tt.broken, after(30*time.Millisecond, answering))
+			g := poolWithOneBroken(t, 4, tt.broken, after(30*time.Millisecond, answering))
 			var lost atomic.Int64
 			var clients sync.WaitGroup
 			for client := range 10 {
@@ -210,7 +210,7 @@ func TestAnInvalidRequestIsRefusedWhateverCameBefore(t *testing.T) {
 
 func TestAReplicaThatCutsEveryStreamIsTakenOut(t *testing.T) {
 	t.Parallel()
-	g := poolWithOneBroken(t, 2, "", cutting(token("a")), answering)
+	g := poolWithOneBroken(t, 2, cutting(token("a")), answering)
 	for range 5 {
 		g.Post(chatPath, chat("m", strings.Repeat("The replica that has this keeps it. ", 200), streamed))
 	}
@@ -244,7 +244,7 @@ func TestAReplicaThatPassesHealthChecksAndNeverAnswersIsTakenOut(t *testing.T) {
 	t.Parallel()
 	var hung atomic.Bool
 	hung.Store(true)
-	g := poolWithOneBroken(t, 3, "", hangable(&hung), answering)
+	g := poolWithOneBroken(t, 3, hangable(&hung), answering)
 	equal(t, "the first try is answered", g.postWithin(4*time.Second, chat("m", "hi")), false)
 	try := g.Records(1)[0]
 	ended(t, try, meter.Cancelled, "client_closed_request")
@@ -280,7 +280,7 @@ func TestClientsThatGiveUpOnLongAnswersTakeNoReplicaOut(t *testing.T) {
 
 func TestAStreamThatWaitsOnAHungReplicaGoesToAnother(t *testing.T) {
 	t.Parallel()
-	g := poolWithOneBroken(t, 2, "", stalling(), answering)
+	g := poolWithOneBroken(t, 2, stalling(), answering)
 	equal(t, "stream", g.Post(chatPath, chat("m", "hi", streamed)).Body, token("Hello")+finishEvent+doneEvent)
 	equal(t, "its breaker", g.broken().Breaker, "open")
 }

@@ -110,6 +110,7 @@ func (d *dispatcher) arrive(t *ticket) (a admission, answered bool) {
 	queue := &t.pool().queue
 	d.enqueueLocked(t, now)
 	if d.fillLocked(now); len(t.answer) == 0 {
+		d.noteOutsizedLocked(t, now)
 		if err := d.judgeArrivalLocked(t, now); err != nil {
 			d.answerLocked(t, now, admission{err: err})
 		}
@@ -192,7 +193,11 @@ func (d *dispatcher) countWaitingLocked(t *ticket, now time.Time, n int) {
 	}
 	d.outbox.wake()
 	d.waiting, t.demand.queued = d.waiting+n, t.demand.queued+n
-	t.demand.Waiting(now, t.demand.queued > 0)
+	if t.outsized {
+		t.outsized = false
+		t.demand.outsized--
+	}
+	t.demand.noteWaiting(now)
 }
 
 func (d *dispatcher) onTick() {
@@ -215,7 +220,9 @@ func (d *dispatcher) fillLocked(now time.Time) {
 		if t == nil {
 			return
 		}
-		t.demand.Served(now, t.place.Service)
+		if !t.outsized {
+			t.demand.Served(now, t.place.Service)
+		}
 		d.answerLocked(t, now, admission{seat: s})
 	}
 }

@@ -80,7 +80,7 @@ func (x *exchange) guardAgainstFloods() {
 	switch r := &x.record; {
 	case r.Result == meter.Answered:
 		guard.earned.Add(outcomesPerAnswer)
-	case r.Status/100 == 4 && r.Result != meter.Cancelled && !guard.refusals.Allow():
+	case r.Status >= http.StatusBadRequest && r.Result != meter.Cancelled && !guard.refusals.Allow():
 		x.dropDraft()
 		sleep(x.client.ctx, refusalDelay, nil)
 	}

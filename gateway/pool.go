@@ -49,12 +49,15 @@ type pool struct {
 // demand is one class's use of a pool.
 type demand struct {
 	policy.Demand
-	class  *config.Class
-	queued int
+	class    *config.Class
+	queued   int
+	outsized int // of those
 	// lastTurn is when one of its requests was last seated or, if that is later, when they began to wait.
 	lastTurn time.Time
 	untold   int // arrivals that the other gateways have not heard of
 }
+
+func (of *demand) noteWaiting(now time.Time) { of.Waiting(now, of.queued > of.outsized) }
 
 func (of *demand) starvedFor(now time.Time) time.Duration {
 	if of.queued == 0 {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/policy"
@@ -15,11 +16,13 @@ type reservation struct {
 	round uint64
 	// A request may pass if it has fewer tokens to prefill than this, and at least this priority.
 	tokens, priority int
+	// untilIdle is set if the first request to wait for it needs it idle.
+	untilIdle bool
 }
 
 // reserveLocked keeps a replica for a ticket that waits for this reason.
 func (d *dispatcher) reserveLocked(r *replica, t *ticket, hold policy.Hold, now time.Time) {
-	next := reservation{round: d.round}
+	next := reservation{round: d.round, untilIdle: hold.UntilIdle}
 	switch {
 	case now.Sub(t.place.Arrival) > t.class.MaxWait/2 && !hold.UntilIdle:
 	case hold.UntilIdle:
@@ -30,6 +33,7 @@ func (d *dispatcher) reserveLocked(r *replica, t *ticket, hold policy.Hold, now 
 	}
 	if earlier := r.reservation; earlier.round == d.round {
 		next.tokens, next.priority = min(next.tokens, earlier.tokens), max(next.priority, earlier.priority)
+		next.untilIdle = earlier.untilIdle
 	}
 	r.reservation = next
 }
@@ -52,4 +56,17 @@ func (d *dispatcher) reservedLocked(r *replica, t *ticket) bool {
 // fullyReservedLocked reports whether a replica is being kept from every ticket.
 func (d *dispatcher) fullyReservedLocked(r *replica) bool {
 	return r.reservation.round == d.round && r.reservation.tokens == 0
+}
+
+// noteOutsizedLocked marks a ticket that has just queued only because it is large, or behind
+// one that is. Its wait is no sign of overload, and no lesson in how fast its class's queue moves.
+func (d *dispatcher) noteOutsizedLocked(t *ticket, now time.Time) {
+	t.outsized = slices.ContainsFunc(t.pool().members, func(m *member) bool {
+		return t.accepts(m) && d.reservedLocked(m.replica, t) && m.replica.reservation.untilIdle &&
+			d.checkLocked(t, t.demand, m, t.prompt.Tokens(), t.prompt.Tokens()-t.uncached, now).UntilIdle
+	})
+	if t.outsized {
+		t.demand.outsized++
+		t.demand.noteWaiting(now)
+	}
 }

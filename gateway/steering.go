@@ -130,6 +130,9 @@ func (d *dispatcher) judgeArrivalLocked(t *ticket, now time.Time) error {
 	}
 	p := t.pool()
 	expected, known := p.expectedWaitLocked(t, now)
+	if t.outsized {
+		expected = min(expected, t.class.MaxWait/2) // by then it no longer needs the replica idle
+	}
 	wait := now.Sub(t.place.Arrival) + expected
 	if t.form.model != t.asked && !t.barred && (!known || wait > t.slack()) && t.couldUseLocked(t.asked.pool) {
 		t.stayUntil = now.Add(bouncePause)
@@ -138,7 +141,7 @@ func (d *dispatcher) judgeArrivalLocked(t *ticket, now time.Time) error {
 	if err := d.escalateLocked(t, now, wait); err != nil {
 		return err
 	}
-	hopeless := wait > t.class.MaxWait && (t.demand.queued > 1 || p.backlogAboveLocked(t, now) > t.class.MaxWait)
+	hopeless := !t.outsized && wait > t.class.MaxWait && (t.demand.queued > 1 || p.backlogAboveLocked(t, now) > t.class.MaxWait)
 	if wait > t.slack() && d.mayShedLocked(t, now) && t.demand.Late(now, t.class.SLO.TTFT, t.demand.queued, hopeless) {
 		d.needLocked(t, policy.Shed, now, wait)
 		return &overload{"the answer would come too late", expected}
@@ -150,7 +153,7 @@ func (d *dispatcher) judgeArrivalLocked(t *ticket, now time.Time) error {
 }
 
 func (d *dispatcher) mayShedLocked(t *ticket, now time.Time) bool {
-	return t.class.SLO.TTFT > 0 && d.switchboard.InForce(t.scope(t.form.model), now).Level != policy.Off
+	return t.class.SLO.TTFT > 0 && !t.outsized && d.switchboard.InForce(t.scope(t.form.model), now).Level != policy.Off
 }
 
 // escalateLocked raises the level to what a waiting request calls for, if its

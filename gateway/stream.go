@@ -78,7 +78,7 @@ func (x *exchange) openStream() *wire.Fault {
 
 // awaitOutput holds back the events that only announce an answer, so that a replica can still fail unseen.
 func (s *stream) awaitOutput() *wire.Fault {
-	const mostOpenings = 8
+	mostOpenings := 8 + int(s.x.prompt.choices) // each choice opens with its role
 	for openings := 0; ; {
 		switch event, fault := s.relayEvent(); {
 		case fault != nil:

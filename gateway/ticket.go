@@ -67,6 +67,7 @@ type ticket struct {
 	demand  *demand // of its class, on its form's pool
 	// uncached is the least that it would have to prefill, as of when it was queued.
 	uncached int
+	outsized bool // it waits for an idle replica
 	// startup is how long after its dispatch the first token should come.
 	startup time.Duration
 	held    policy.Reason // what the pool was short of, when it last had no seat for it

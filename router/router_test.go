@@ -217,7 +217,7 @@ func TestAnIdleReplicaKeepsItsConversationsHoweverSlowItSeems(t *testing.T) {
 }
 
 func TestSilenceCountsOnlyTimeWithWorkAndNoSignOfLife(t *testing.T) {
-	r, at := upReplica("a"), func(seconds time.Duration) time.Time { return epoch.Add(seconds * time.Second) }
+	r, at := upReplica("a"), func(seconds int) time.Time { return epoch.Add(time.Duration(seconds) * time.Second) }
 	r.Lease(at(0), 1, 0, false).Release(at(2), false)
 	lease := r.Lease(at(60), 1, 0, true)
 	if silence := r.Silence(at(63)); silence != 5*time.Second {

@@ -3,6 +3,7 @@ package jsonscan
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -43,7 +44,7 @@ func TestStringsFullOfEscapesEndWhereEncodingJSONSays(t *testing.T) {
 			text = append(text, pieces[random.IntN(len(pieces))]...)
 		}
 		text = append(text, '"')
-		if s := New(append(text[:len(text):len(text)], strings.Repeat(`"`, random.IntN(20))...)); !json.Valid(text) || s.Span().Len() != len(text) {
+		if s := New(append(slices.Clip(text), strings.Repeat(`"`, random.IntN(20))...)); !json.Valid(text) || s.Span().Len() != len(text) {
 			t.Fatalf("%s does not end at its end", text)
 		}
 	}
