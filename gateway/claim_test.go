@@ -58,11 +58,13 @@ func TestTheWorstCaseOfAPrompt(t *testing.T) {
 		{continues, 0, context, context},
 		{`"input":[{"role":"user","content":[{"type":"input_image","image_url":"https://example.com/a.png"}]}]`, 0, 3200, 3400},
 		{`"input":[{"role":"user","content":[{"type":"input_file","file_id":"file_1"}]}]`, 0, context, context},
+		{`"input":[{"role":"user","content":[{"type":"input_file","file_data":"data:application/pdf;base64,` + strings.Repeat("QUJD", 2000) + `"}]}]`, 0, 35_000, 36_000},
+		{`"input":[{"role":"user","content":[{"type":"input_file","file_data":"https://example.com/a.pdf"}]}]`, 0, context, context},
 		{`"input":"hi","text":{"format":{"schema":"` + strings.Repeat("x", 5000) + `"}}`, 0, 5000, 5200},
 	} {
 		request, prompt := scannedForHold(t, wire.Responses, tt.members), promptFacts{context: tt.stored}
 		prompt.bytes, prompt.media = request.Prompt.Size()
-		if got := boundPrompt(request, &prompt, context); got < tt.least || got > tt.most {
+		if got := boundPrompt(request, &prompt, context, scaledPicture); got < tt.least || got > tt.most {
 			t.Errorf("%.100s: got %d, want %d to %d", tt.members, got, tt.least, tt.most)
 		}
 	}

@@ -91,7 +91,7 @@ func (x *exchange) estimateOutput(t *meter.Tokens) {
 		t.Output = estimator.Output(reply.OutputBytes, 0) + estimator.HiddenReasoning(x.silence(), false)
 	default:
 		t.Reasoning = estimator.HiddenReasoning(x.silence(), began)
-		t.Output = estimator.Output(reply.OutputBytes, reply.TokenEvents) + t.Reasoning
+		t.Output = max(estimator.Output(reply.OutputBytes, reply.TokenEvents), x.hold.cutAt) + t.Reasoning
 	}
 	t.Output = max(x.withinMaxTokens(t.Output), counted, int64(reply.TokenEvents))
 	estimator.SplitOutput(t)

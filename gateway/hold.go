@@ -19,10 +19,11 @@ const (
 
 // hold is a request's claim on its team's limits and budget. The zero hold is none.
 type hold struct {
-	form    form // that it is sized for; its model is nil until there is a hold
-	need    policy.Need
-	plan    policy.Plan
-	pricing pricing
+	form     form // that it is sized for; its model is nil until there is a hold
+	need     policy.Need
+	plan     policy.Plan
+	pricing  pricing
+	pictures int // in the prompt, if its count will show how many tokens they take
 
 	renewed  time.Time
 	waited   time.Duration // for Redis, when it was last asked
@@ -32,10 +33,11 @@ type hold struct {
 	cappedByBudget bool // and not by the limit on tokens
 	capRefused     bool // an engine would not take a cap
 
-	// A stream's hold is looked at again when its output reaches either of these.
-	checkBytes, checkEvents int
-	promptKnown             bool
-	stalled                 time.Duration
+	// A stream's hold is looked at again when its output reaches any of these.
+	checkBytes, checkEvents, checkDense int
+	promptKnown                         bool
+	stalled                             time.Duration
+	cutAt                               int64 // the output that it had made when its hold could not grow
 }
 
 // excuse extends an objective, if it is set, by the time that the team's own limits cost the request.
@@ -107,7 +109,7 @@ func (x *exchange) tryHold(now time.Time, need *policy.Need, crowd policy.Crowd)
 
 // holdIsDue reports whether a stream may be about to outgrow its hold. It is asked after every event.
 func (x *exchange) holdIsDue() bool {
-	return x.reply.OutputBytes >= x.hold.checkBytes || x.reply.TokenEvents >= x.hold.checkEvents
+	return x.reply.OutputBytes >= x.hold.checkBytes || x.reply.TokenEvents >= x.hold.checkEvents || x.reply.DenseOutput >= x.hold.checkDense
 }
 
 // followAnswer keeps a stream's hold ahead of its answer. It returns the error
@@ -115,15 +117,17 @@ func (x *exchange) holdIsDue() bool {
 func (x *exchange) followAnswer(flush func()) *wire.Error {
 	h, reply := &x.hold, &x.reply
 	if h.form.model == nil || h.need.Choices == 0 || reply.Finished() {
-		h.checkBytes, h.checkEvents = math.MaxInt, math.MaxInt
+		h.checkBytes, h.checkEvents, h.checkDense = math.MaxInt, math.MaxInt, math.MaxInt
 		return nil
 	}
 	x.tightenHold(flush)
 
 	if h.withinLimit(reply) {
-		h.checkBytes, h.checkEvents = int(longestToken*h.plan.Output)+1, int(h.plan.Output)+1
+		h.checkBytes, h.checkEvents, h.checkDense = int(longestToken*h.plan.Output)+1, int(h.plan.Output)+1, math.MaxInt
 		return nil
 	}
+
+	reply.WatchDensity = true
 
 	// An event is paid for before it is read, and it may carry many tokens.
 	made := x.outputSoFar()
@@ -138,6 +142,7 @@ func (x *exchange) followAnswer(flush func()) *wire.Error {
 	scale := float64(h.plan.Output-nextEvent) / float64(max(made, 1))
 	h.checkBytes = max(int(scale*float64(reply.OutputBytes)), reply.OutputBytes+1)
 	h.checkEvents = max(int(scale*float64(reply.TokenEvents)), reply.TokenEvents+1)
+	h.checkDense = max(int(h.plan.Output-nextEvent), reply.DenseOutput+1)
 	return nil
 }
 
@@ -148,10 +153,10 @@ func (h *hold) withinLimit(reply *wire.Reply) bool {
 	return h.plan.Output >= limit && int64(reply.TokenEvents) <= limit && int64(reply.OutputBytes) <= longestToken*limit
 }
 
-// outputSoFar returns the tokens that the stream would be billed for if it ended now.
+// outputSoFar returns the tokens that the stream would be billed for if it were cut now.
 func (x *exchange) outputSoFar() int64 {
 	reply := &x.reply
-	return max(x.estimator().Output(reply.OutputBytes, reply.TokenEvents), reply.Usage().Output.N)
+	return max(x.estimator().Output(reply.OutputBytes, reply.TokenEvents), int64(reply.DenseOutput), reply.Usage().Output.N)
 }
 
 // tightenHold replaces the bound on the prompt with its count, if the stream has opened with one.
@@ -191,6 +196,7 @@ func (x *exchange) growHold(made, more int64) *wire.Error {
 	if verdict.Cause == policy.Granted {
 		return nil
 	}
+	h.cutAt = made
 	return cmp.Or(x.interrupted(), x.answerCut(verdict.Cause == policy.BudgetSpent || h.need.ShortOfMoney(&verdict.Standing)))
 }
 

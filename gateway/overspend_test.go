@@ -32,7 +32,9 @@ func (e talker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = json.NewDecoder(r.Body).Decode(&request)
 	length, reason, prompt := 10, "stop", 8+len(request.Messages[0].Content)/4
-	_, _ = fmt.Sscanf(request.Messages[0].Content, "say %d", &length)
+	// A gateway whose trial of cache_salt is slow to finish puts the team's marker before the prompt.
+	_, asked, _ := strings.Cut(request.Messages[0].Content, "say ")
+	_, _ = fmt.Sscanf(asked, "%d", &length)
 	if e.context > 0 && prompt+request.MaxTokens > e.context {
 		replying(400, `{"error":{"message":"max_tokens is too large"}}`)(w, r)
 		return
@@ -68,9 +70,8 @@ const (
 	talkerModel = "models: {m: {backends: [{url: %q, max_concurrency: 1000}], price: %s}}"
 )
 
-func (e talker) behind(t *testing.T, price, team string) (rig, *gatewaytest.Backend) {
-	backend := vllm(t, e.ServeHTTP)
-	return start(t, talkerModel+teamWith(team), backend.URL, price), backend
+func (e talker) behind(t *testing.T, price, team string) rig {
+	return start(t, talkerModel+teamWith(team), vllm(t, e.ServeHTTP).URL, price)
 }
 
 // atOnce sends n calls of the team together.
@@ -132,7 +133,7 @@ func TestLongStreamsAtOncePassABudgetByOneCallAtMost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tt.engine.thinks = overlap
-			g, _ := tt.engine.behind(t, tt.price, "budget: {usd: 1, per: month}")
+			g := tt.engine.behind(t, tt.price, "budget: {usd: 1, per: month}")
 			for _, reply := range g.atOnce(300, chatPath, tt.body) {
 				if reply.Status == 200 && !strings.HasSuffix(reply.Body, doneEvent) {
 					contains(t, "the end of a cut stream", reply.Body[strings.LastIndex(reply.Body, "data: "):], `"code":"insufficient_quota"`)
@@ -183,7 +184,7 @@ func TestShortCallsAtOnceAreAllServed(t *testing.T) {
 			for _, members := range kinds {
 				t.Run(fmt.Sprint(team, members, calls), func(t *testing.T) {
 					t.Parallel()
-					g, _ := talker{thinks: overlap / 3}.behind(t, sonnetPrice, team)
+					g := talker{thinks: overlap / 3}.behind(t, sonnetPrice, team)
 					equal(t, "whole answers", countWhole(g.atOnce(calls, chatPath, chat("m", "hi", members...))), calls)
 				})
 			}
@@ -193,7 +194,7 @@ func TestShortCallsAtOnceAreAllServed(t *testing.T) {
 
 func TestLongUnstreamedAnswersUseUpABudgetWhole(t *testing.T) {
 	t.Parallel()
-	g, _ := talker{thinks: overlap / 3}.behind(t, "{input: 0.15, output: 0.6}", "budget: {usd: 1, per: month}")
+	g := talker{thinks: overlap / 3}.behind(t, "{input: 0.15, output: 0.6}", "budget: {usd: 1, per: month}")
 	for range 5 {
 		answered(t, g.ask("m"))
 	}
@@ -211,7 +212,7 @@ func TestATokenLimitHoldsAfterShortAnswers(t *testing.T) {
 	for name, members := range map[string][]string{"streamed": {streamed, `"max_tokens":8000`}, "not streamed": {`"max_tokens":8000`}, "no max_tokens": nil} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g, _ := talker{thinks: overlap / 3, perEvent: 4}.behind(t, sonnetPrice, "limits: {tokens_per_minute: 10000}")
+			g := talker{thinks: overlap / 3, perEvent: 4}.behind(t, sonnetPrice, "limits: {tokens_per_minute: 10000}")
 			began := time.Now()
 			for range 3 {
 				answered(t, g.ask("m"))

@@ -114,6 +114,7 @@ func (x *exchange) settleQuota() {
 		})
 		account.Line().NoteSettled()
 		x.noteHiddenOutput()
+		x.notePictures()
 	}
 	if !x.streaming {
 		x.setLimitHeaders(&standing)

@@ -28,6 +28,8 @@ type Estimator struct {
 	audioInput               ratio
 	audioOutput, reasoning   ratio
 
+	largestPicture float64 // in tokens; it fades
+
 	cacheKnown            bool
 	askedTier, servedTier string
 }
@@ -112,6 +114,20 @@ func (e *Estimator) Prompt(bytes, media int) int64 {
 	defer e.mu.Unlock()
 	overhead, rate := e.prompt.solve()
 	return int64(math.Ceil(overhead+rate*float64(bytes))) + int64(media)*TokensPerMedia
+}
+
+// LearnPicture takes in the tokens that each picture of a prompt was counted as.
+func (e *Estimator) LearnPicture(tokens int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.largestPicture = max(float64(min(tokens, maxTokens)), e.largestPicture*fade, 1)
+}
+
+// LargestPicture returns the tokens of the largest recent picture, or 0 if none has been counted.
+func (e *Estimator) LargestPicture() int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return int64(e.largestPicture)
 }
 
 // Finished is a call whose usage was reported in full, beside what the gateway saw of it.

@@ -22,10 +22,17 @@ const (
 //     overdraft. When many need more than there is, each takes a share and is
 //     capped to it.
 type Need struct {
-	// Prompt has the estimated tokens, and the most that they can cost.
+	// Prompt has a cautious estimate of the tokens, and the most that they can cost.
 	Prompt Amount
-	// LikelyCost is the prompt's cost by that estimate.
+	// Margin is the part of those tokens that is caution, and may well come back.
+	Margin int64
+	// LikelyCost is the cost of the rest.
 	LikelyCost money.USD
+
+	// Context is the most tokens that the prompt and one choice can have together, or 0.
+	Context int64
+	// PromptTokenCost is the most that one token of the prompt costs.
+	PromptTokenCost float64
 
 	Choices   int64   // 0 if it generates nothing
 	MaxOutput int64   // the most tokens that a choice can have
@@ -82,10 +89,20 @@ func (n *Need) amountFor(output int64) Amount {
 	if n.Strict {
 		paidFor = max(output, n.worst())
 	}
-	return n.Prompt.plus(Amount{output, n.costOf(paidFor)})
+	return Amount{n.Prompt.Tokens + output, n.promptCostBeside(paidFor) + n.costOf(paidFor)}
 }
 
-// outputFor is the inverse of amountFor. It is negative if even the prompt does not fit.
+// promptCostBeside returns what to hold for the prompt beside so much output. A longer
+// prompt would take the place of output in the context, and so cost less in all.
+func (n *Need) promptCostBeside(output int64) money.USD {
+	if n.Context == 0 || n.Choices == 0 || n.TokenCost < n.PromptTokenCost {
+		return n.Prompt.Cost
+	}
+	rest := math.Ceil(float64(n.Context-output/n.Choices) * n.PromptTokenCost)
+	return max(money.USD(min(rest, float64(n.Prompt.Cost))), n.LikelyCost)
+}
+
+// outputFor is the inverse of amountFor, or a little less. It is negative if even the prompt does not fit.
 func (n *Need) outputFor(room Amount) int64 {
 	output, cost := room.Tokens-n.Prompt.Tokens, room.Cost-n.amountFor(0).Cost
 	switch {
@@ -103,7 +120,7 @@ func (a Amount) over(parts int) Amount {
 
 func (n *Need) plan(output int64) Plan {
 	hold := n.amountFor(output)
-	likely := Amount{n.Prompt.Tokens, n.LikelyCost}
+	likely := Amount{n.Prompt.Tokens - n.Margin, n.LikelyCost}
 	p := Plan{Output: output, Claim: Claim{Hold: hold, Downshifted: n.Downshifted}}
 	if more := min(n.worst()-output, longAnswer); n.Watched && more > 0 {
 		p.Growth = n.amountFor(output + more).minus(hold)
@@ -137,7 +154,7 @@ func (n *Need) capped(output int64) Plan {
 // overdraft holds only what is likely, since nothing bounds the request that has it.
 func (n *Need) overdraft(output int64) Plan {
 	likely := *n
-	likely.Prompt.Cost, likely.Strict = n.LikelyCost, false
+	likely.Prompt, likely.Margin, likely.Strict = Amount{n.Prompt.Tokens - n.Margin, n.LikelyCost}, 0, false
 	p := likely.plan(output)
 	p.Overdraft, p.Growth = true, Amount{}
 	return p
@@ -237,7 +254,7 @@ func (n *Need) MayStartSoon(v *Verdict, ahead int) bool {
 		// With a shared store, the hold that was in the way may have ended since the verdict.
 		return !v.Alone && v.Cause != TooManyTokens
 	}
-	each := n.Prompt.Tokens + n.Choices*min(n.MaxOutput, max(int64(v.Answers.Usual), 1))
+	each := n.Prompt.Tokens - n.Margin + n.Choices*min(n.MaxOutput, max(int64(v.Answers.Usual), 1))
 	mayReturn := v.Slack.Tokens
 	if v.Answers.Usual < shortAnswer { // streams then open with more than they use
 		mayReturn += min(v.Growth.Tokens, int64(v.Open)*shortAnswer)

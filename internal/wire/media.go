@@ -8,14 +8,16 @@ import (
 
 // mediaTally is the images, sounds and files found in some JSON.
 type mediaTally struct {
-	count int
-	long  int // of those, the ones that are not pictures
-	bytes int // of the JSON that the model does not read as text
+	count  int
+	long   int // of those, the ones that are not pictures
+	inline int // of the long ones, those whose data is in the request
+	bytes  int // of the JSON that the model does not read as text
 }
 
 func (t *mediaTally) add(other mediaTally) {
 	t.count += other.count
 	t.long += other.long
+	t.inline += other.inline
 	t.bytes += other.bytes
 }
 
@@ -50,6 +52,7 @@ type mediaFinder struct {
 	kind      []byte // its type
 	isMedia   bool
 	isPicture bool
+	isInline  bool
 	found     mediaTally
 	// payloadBytes is in members that are media or text according to the type.
 	payloadBytes int
@@ -94,7 +97,7 @@ func (f *mediaFinder) addFile(data jsonscan.Value) {
 		f.found.bytes += base64Overhead(len(data))
 		return
 	}
-	f.isMedia = true
+	f.isMedia, f.isInline = true, bytes.HasPrefix(data, []byte(`"data:`))
 	f.found.bytes += len(data)
 }
 
@@ -128,7 +131,7 @@ func (f *mediaFinder) scanSource(s *jsonscan.Scanner) {
 	case isTextType(mediaType):
 		f.found.bytes += base64Overhead(size)
 	default:
-		f.isMedia = true
+		f.isMedia, f.isInline = true, string(kind) == "base64"
 		f.found.bytes += size
 	}
 }
@@ -144,6 +147,9 @@ func (f *mediaFinder) tally() mediaTally {
 		tally.count++
 		if !f.isPicture && !bytes.Contains(f.kind, []byte("image")) && string(f.kind) != "computer_screenshot" {
 			tally.long++
+			if f.isInline {
+				tally.inline++
+			}
 		}
 	}
 	return tally

@@ -57,6 +57,7 @@ type Message struct {
 	// room they take, which says little about their tokens.
 	Media, mediaBytes int
 	longMedia         int // of Media, those that are not pictures
+	inlineMedia       int // of longMedia, those whose data is in the message
 
 	at  jsonscan.Span // of the content, in the body
 	end int           // of the message in the body, if it is an object in a list
@@ -82,6 +83,18 @@ func (p *Prompt) Size() (textBytes, media int) {
 // HasLongMedia reports whether the prompt has a file, a sound or a video, which can be any number of tokens.
 func (p *Prompt) HasLongMedia() bool {
 	return slices.ContainsFunc(p.Messages, func(m Message) bool { return m.longMedia > 0 })
+}
+
+// LongMedia returns how many of the prompt's media are not pictures, and the most room that
+// they take. Sized is false if one of them is given by a link or an id.
+func (p *Prompt) LongMedia() (count, size int, sized bool) {
+	inline := 0
+	for i := range p.Messages {
+		if m := &p.Messages[i]; m.longMedia > 0 {
+			count, inline, size = count+m.longMedia, inline+m.inlineMedia, size+m.mediaBytes
+		}
+	}
+	return count, size, inline == count
 }
 
 // Texts returns how many texts the prompt lists, each of which is worked on by itself. It is at least 1.
@@ -206,7 +219,7 @@ func roleNamed(name []byte) Role {
 func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
 	start := s.Pos()
 	media := scanMedia(s)
-	m.Media, m.longMedia, m.mediaBytes = media.count, media.long, media.bytes
+	m.Media, m.longMedia, m.inlineMedia, m.mediaBytes = media.count, media.long, media.inline, media.bytes
 	m.at = jsonscan.Span{Start: start, End: s.Pos()}
 	m.Content = m.at.In(body)
 }
@@ -214,5 +227,6 @@ func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
 func (m *Message) addMedia(media mediaTally) {
 	m.Media += media.count
 	m.longMedia += media.long
+	m.inlineMedia += media.inline
 	m.mediaBytes += media.bytes
 }

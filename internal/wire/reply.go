@@ -35,6 +35,8 @@ type Reply struct {
 	FinishReason string // in the chat API's words, whatever the dialect
 	TokenEvents  int
 	OutputBytes  int
+	DenseOutput  int  // characters of the output that can each be a token, if they came several at a time
+	WatchDensity bool // set by the caller to have DenseOutput counted
 	Fault        *Fault
 	Seals        []Seal // that have come since the caller last emptied it
 
@@ -168,6 +170,9 @@ func (r *Reply) output(s *jsonscan.Scanner) {
 	switch value := s.Value(); value.Kind() {
 	case jsonscan.String, jsonscan.Array, jsonscan.Object:
 		r.OutputBytes += max(len(value)-2, 0)
+		if r.WatchDensity {
+			r.noteDense(value)
+		}
 	}
 }
 

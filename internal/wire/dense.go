@@ -1,0 +1,47 @@
+package wire
+
+// countDense returns how many characters of some JSON text can each be a token:
+// digits, and Chinese, Japanese and Korean. Prose has about four bytes to a token.
+func countDense(text []byte) (characters int) {
+	const escapeLength = len(`\u0000`)
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c >= '0' && c <= '9', c >= 0xE3 && c <= 0xED: // the latter open U+3000 to U+DFFF
+			characters++
+		case c == '\\' && i+escapeLength <= len(text) && text[i+1] == 'u':
+			if text[i+2] >= '3' {
+				characters++
+			}
+			i += escapeLength - 1
+		}
+	}
+	return characters
+}
+
+// noteDense counts the dense characters in a piece of the answer, unless there are so few that one token may hold them all.
+func (r *Reply) noteDense(text []byte) {
+	const mostInOneToken = 3
+	if characters := countDense(text); characters > mostInOneToken {
+		r.DenseOutput += characters
+	}
+}
+
+// DenseCharacters estimates how many of the prompt's characters can each be a token.
+// It reads only samples of a long message, and none of a message with media.
+func (p *Prompt) DenseCharacters() (characters int) {
+	const samples, sampleBytes = 16, 64
+	for i := range p.Messages {
+		switch m := &p.Messages[i]; {
+		case m.Media > 0:
+		case len(m.Content) <= samples*sampleBytes:
+			characters += countDense(m.Content)
+		default:
+			found, stride := 0, len(m.Content)/samples
+			for sample := range samples {
+				found += countDense(m.Content[sample*stride:][:sampleBytes])
+			}
+			characters += found * stride / sampleBytes
+		}
+	}
+	return characters
+}
