@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -206,20 +205,25 @@ func TestABackendsRetryAfterCanBeADate(t *testing.T) {
 
 func TestAKeptConnectionThatClosesIsRetriedUnseenAndBilledOnce(t *testing.T) {
 	t.Parallel()
-	var used sync.Map
-	// Each connection takes one request. A hosted provider's has no health checks in between.
-	backend := gatewaytest.Scripted(t, "acme", func(w http.ResponseWriter, r *http.Request) {
-		if _, again := used.LoadOrStore(r.RemoteAddr, true); again {
-			panic(http.ErrAbortHandler)
+	closed := make(chan struct{})
+	// Each connection is closed after one answer, unannounced. A hosted provider's has no health checks in between.
+	backend := gatewaytest.Scripted(t, "acme", func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
 		}
-		answering(w, r)
+		fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(completion(usualUsage)), completion(usualUsage))
+		conn.Close()
+		closed <- struct{}{}
 	})
 	g := start(t, oneReplica, backend.URL)
 	const calls = 8
 	for range calls {
-		equal(t, "reply", g.Post(chatPath, chat("m", "hi")).Body, completion(usualUsage))
+		equal(t, "reply", answered(t, g.Post(chatPath, chat("m", "hi"))).Body, completion(usualUsage))
+		<-closed
 	}
-	equal(t, "some were sent twice", len(backend.Requests()) > calls, true)
+	equal(t, "deliveries", len(backend.Requests()), calls)
 	records := g.Records(calls)
 	equal(t, "records", len(records), calls)
 	for _, r := range records {
