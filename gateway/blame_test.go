@@ -152,11 +152,11 @@ func TestWhatOnlyOneTeamFailsOnAReplicaDoesNotTakeItFromAnother(t *testing.T) {
 
 func TestCallsThatFailOnAnEngineUseUpTheTeamsRate(t *testing.T) {
 	t.Parallel()
-	g, _ := poolOf(t, "teams: {a: {keys: ["+keyOfA+"], limits: {requests_per_minute: 3}}}", poisonable(saying(500, "died")))
-	for range 3 {
+	for _, status := range []int{500, 501, 403} {
+		g, _ := poolOf(t, "teams: {a: {keys: ["+keyOfA+"], limits: {requests_per_minute: 1}}}", poisonable(saying(status, "no")))
 		refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 502, "backend_error")
+		refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 429, "rate_limit_exceeded")
 	}
-	refused(t, g.Post(chatPath, chat("m", "poison"), "X-Api-Key", keyOfA), 429, "rate_limit_exceeded")
 }
 
 func TestAReplicaThatFailsAtOnceIsFoundByComparison(t *testing.T) {

@@ -54,7 +54,7 @@ func TestAReplicaThatFailsBeforeAnyOutputIsRetriedUnseen(t *testing.T) {
 		namedEvent("content_block_start", `,"content_block":{"type":"text","text":""}`)
 	role := choiceEvent(0, `{"role":"assistant","content":""}`, "null")
 	for path, tt := range map[string]struct{ request, opening, whole string }{
-		chatPath: {chat("m", "hi", streamed), role, role + token("Hi") + finishEvent + doneEvent},
+		chatPath: {chat("m", "hi", streamed, `"n":12`), strings.Repeat(role, 12), role + token("Hi") + finishEvent + doneEvent},
 		responsesPath: {streamedResponse, responseOpening("resp_lost"),
 			responseOpening("resp_kept") + responseText + namedEvent("response.completed", `,"response":{"status":"completed"}`)},
 		messagesPath: {chat("m", "hi", streamed), messageOpening,
@@ -130,4 +130,11 @@ func TestLongReplyHeadersAreRead(t *testing.T) {
 		equal(t, "reply", g.Post(chatPath, chat("m", "hi")).Body, completion(usualUsage))
 		equal(t, "stream", g.Post(chatPath, chat("m", "hi", streamed)).Body, token("Hello")+finishEvent+doneEvent)
 	}
+}
+
+func TestAFailedResponseKeepsACodeThatNamesTheRequestsFault(t *testing.T) {
+	t.Parallel()
+	g, _ := inFrontOf(t, emitting(responseOpening("resp_1"),
+		namedEvent("response.failed", `,"response":{"status":"failed","error":{"code":"string_above_max_length","message":"Too long."}}`)))
+	refused(t, g.Post(responsesPath, streamedResponse), 400, "string_above_max_length")
 }
