@@ -3,6 +3,8 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -32,6 +34,10 @@ func TestASchemaThatIsTooWideToTidyGoesOnUnchanged(t *testing.T) {
 // An edited system text takes six to eight times its size in all, depending on which bodies came before it.
 func TestNoShapeOfBodyAllocatesManyTimesItsSize(t *testing.T) {
 	const size = 2*mebibyte - 4096
+	times := int64(10)
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		times *= 2 // the compiler then allocates twice to grow a slice or a buffer
+	}
 	keys := manyKeys(size / 11)
 	repeated := func(item string) string { return strings.Repeat(item, size/len(item)) }
 	g := forgetful(t, answering, "")
@@ -60,7 +66,7 @@ templates: {t: {versions: {1: {text: Hi., context: "{{a}}"}}}}`, g.replica().URL
 		if status := s.reply().Status; status != http.StatusOK && status != http.StatusBadRequest {
 			t.Errorf("%s: status %d", name, status)
 		}
-		below(t, name+": all that was allocated", before.TotalAlloc, heap().TotalAlloc, 10*int64(len(body)))
+		below(t, name+": all that was allocated", before.TotalAlloc, heap().TotalAlloc, times*int64(len(body)))
 	}
 }
 
