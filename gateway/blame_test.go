@@ -345,3 +345,21 @@ func TestPoisonDoesNotTakeOutALoneReplicaThatIsBusy(t *testing.T) {
 		answered(t, g.Post(chatPath, chat("m", "hi"), "X-Api-Key", keyOfB))
 	}
 }
+
+func TestAPromptFarBeyondTheContextHoldsUpNobody(t *testing.T) {
+	t.Parallel()
+	held := make(gate)
+	backend := gatewaytest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			held.then(answering)(w, r)
+		} else if r.URL.Path == "/v1/models" {
+			fmt.Fprint(w, `{"data":[{"id":"m","owned_by":"vllm","max_model_len":8192}]}`)
+		}
+	}))
+	g := start(t, oneReplica, backend.URL)
+	huge := g.send(chat("m", strings.Repeat("word ", 200_000), streamed))
+	g.awaitSeen(backend, 1)
+	equal(t, "tokens that others wait for", g.replica().PendingTokens, 0)
+	close(held)
+	ended(t, g.Record(answered(t, <-huge).ID()), meter.Answered, "") // only the engine can say that it is too long
+}

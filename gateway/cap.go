@@ -32,7 +32,7 @@ func (x *exchange) withdrawCap(fault *wire.Fault) bool {
 		return false
 	}
 	x.hold.capRefused = true
-	x.g.dispatcher.retract(&x.seat, &x.fingerprint)
+	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
 	x.call.Close()
 	x.leave(ending{})
 	x.served = seat{}

@@ -117,8 +117,8 @@ func (g rig) spentWithinOneCall(n int, budget meter.USD) {
 
 const overlap = 300 * time.Millisecond
 
+// This is not parallel: its hundreds of streams would starve the tests that have real deadlines.
 func TestLongStreamsAtOncePassABudgetByOneCallAtMost(t *testing.T) {
-	t.Parallel()
 	for name, tt := range map[string]struct {
 		engine      talker
 		price, body string
@@ -131,7 +131,6 @@ func TestLongStreamsAtOncePassABudgetByOneCallAtMost(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			tt.engine.thinks = overlap
 			g := tt.engine.behind(t, tt.price, "budget: {usd: 1, per: month}")
 			for _, reply := range g.atOnce(300, chatPath, tt.body) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
@@ -81,6 +82,22 @@ func (x *exchange) prepare() {
 	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
 	x.prompt.promptShape = shapeOf(request)
 	x.recallConversation()
+	if x.ticket.prompt = &x.fingerprint; x.plainlyTooLong() {
+		x.ticket.prompt = &noPrefill
+	}
+}
+
+// noPrefill stands for a prompt that an engine will refuse before it does any work. Nothing may change it.
+var noPrefill cache.Fingerprint
+
+// plainlyTooLong reports whether the prompt is far beyond every replica's context. It is
+// still sent, since an estimate refuses nothing, but other requests must not wait for its prefill.
+func (x *exchange) plainlyTooLong() bool {
+	const shortestContext, margin = 2048, 2
+	each := x.fingerprint.Tokens() / int(max(x.prompt.texts, 1))
+	return each > margin*shortestContext && !x.g.dispatcher.any(x.model.pool, func(m *member) bool {
+		return each <= margin*cmp.Or(m.contextLocked(), x.model.ContextLength, longestUsualContext)
+	})
 }
 
 // makePlan decides how far the prompt is standardised.

@@ -71,7 +71,7 @@ func (x *exchange) measure() ending {
 	r := &x.record
 	end := ending{answered: r.Result == meter.Answered, api: x.api}
 	if !end.answered && x.seat.member != nil && r.Stream && !x.streaming {
-		x.g.dispatcher.retract(&x.seat, &x.fingerprint) // the client left during prefill, or before it
+		x.g.dispatcher.retract(&x.seat, x.ticket.prompt) // the client left during prefill, or before it
 	}
 	// An engine has worked for the request if it answered, began to, or was still at it.
 	if x.served.member != nil && x.call.Sent() {

@@ -56,7 +56,7 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	t, failed, past := &x.ticket, x.seat, &x.failures
 	x.freeReplyMemory()
 	x.repliedAfter = 0
-	x.g.dispatcher.retract(&x.seat, &x.fingerprint)
+	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
 	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority()) {
 		failed.replica.refusedPriority.Store(new(time.Now()))
 		x.call.Close()

@@ -15,9 +15,9 @@ func TestAPanicInBackgroundWorkRestartsThatTask(t *testing.T) {
 	gatewaytest.Eventually(t, "the panic is in the status", func() bool {
 		return strings.Contains(g.Do(http.MethodGet, g.AdminURL+"/api/v1/status", "").Body, `"task":"reload","panics":1`)
 	})
-	if logged := g.Log(); !strings.Contains(logged, "level=ERROR") || !strings.Contains(logged, "reload.go") {
-		t.Errorf("the log has no error with a stack:\n%s", logged)
-	}
+	gatewaytest.Eventually(t, "the log has an error with its stack", func() bool { // it is counted before it is logged
+		return strings.Contains(g.Log(), "level=ERROR") && strings.Contains(g.Log(), "reload.go")
+	})
 	if metrics := g.Do(http.MethodGet, g.AdminURL+"/metrics", "").Body; !strings.Contains(metrics, "\nsluice_panics_total 1\n") {
 		t.Errorf("the metrics do not count the panic:\n%s", metrics)
 	}
