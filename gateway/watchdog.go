@@ -250,7 +250,8 @@ func (d *dispatcher) shouldRescue(t *ticket, from *replica, now time.Time) bool 
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return from.load.Hung() && (t.streamed || from.watch.progress > 0) && t.worthWaitingLocked()
+	// One that has failed on all the others gets their error, and not a wait for its timeout.
+	return from.load.Hung() && (t.streamed || from.watch.progress > 0) && (len(t.tried) > 0 || t.worthWaitingLocked())
 }
 
 // stoodStillSince reports whether an engine's own counter shows that it has generated nothing since some time.
