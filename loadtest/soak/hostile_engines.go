@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
@@ -76,7 +77,13 @@ func (f *hostileFleet) add(e *engine.Engine) http.Handler {
 		switch {
 		case broken != nil && number == breaks:
 			broken.write(w)
-		case broken != nil && number == hangs, has(wordStall):
+		case broken != nil && number == hangs:
+			// A hung engine comes back by a restart, which drops the calls that it had.
+			for hung := true; hung; {
+				hung = pause(r.Context(), 50*time.Millisecond) && f.broken.Load() == broken
+			}
+			panic(http.ErrAbortHandler)
+		case has(wordStall):
 			<-r.Context().Done()
 		case has(wordFail):
 			instantReplies[0].write(w)
