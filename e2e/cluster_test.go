@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 )

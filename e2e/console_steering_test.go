@@ -15,9 +15,9 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/proctest"
+	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 )
 
 // engineKind is a real engine, which a script starts with the model "tiny".

@@ -9,7 +9,7 @@ import (
 
 	_ "modernc.org/sqlite"
 
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 // lockLedger holds the write lock, as a forgotten sqlite3 shell would.

@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/pgtest"
-	"github.com/sluice-gateway/sluice/internal/proctest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 )
 
 // patience bounds a wait. It is long, so that a busy machine fails no test.
@@ -61,7 +61,7 @@ func raceFlag() string {
 // noteSources makes go test forget a cached pass when a part of the program
 // changes that this package does not import. It sees the folders that a test reads.
 var noteSources = sync.OnceFunc(func() {
-	for _, dir := range []string{"../cmd/sluice", "../cmd/sluice-load", "../deploy/compose", "../deploy/prometheus", "../internal/demo", "../internal/probe", "../scripts/engines"} {
+	for _, dir := range []string{"../cmd/sluice", "../cmd/sluice-load", "../deploy/compose", "../deploy/prometheus", "../internal/demo", "../internal/backend/probe", "../scripts/engines"} {
 		_, _ = os.ReadDir(dir)
 	}
 })

@@ -67,7 +67,7 @@ var nextReleaseEdits = map[string][][2]string{
 		{`(?s)(return \[\.\.\.\]\*int64\{.*?)\n\t\}`, "$1\n&s.Streams,\n}"},
 		{`Sums\{Requests: 1`, "$0, Streams: one(r.Stream)"},
 	},
-	"internal/report/usage.go": {
+	"internal/finops/report/usage.go": {
 		{`var usageMeasures = \[\]measure\{`, `$0 {"streams", func(s ledger.Sums) cell { return count(s.Streams) }},`},
 	},
 }

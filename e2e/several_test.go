@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/pgtest"
-	"github.com/sluice-gateway/sluice/internal/redistest"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/redistest"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )

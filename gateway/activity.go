@@ -3,9 +3,9 @@ package gateway
 import (
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/telemetry"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/engine"
-	"github.com/sluice-gateway/sluice/internal/telemetry"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/router"
 )

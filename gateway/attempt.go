@@ -10,8 +10,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
-	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/sse"
-	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
 
 // canary is a tiny request of the gateway's own. No caller has had a hand in it,

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice-gateway/sluice/gateway"
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/convoy"
 	"github.com/sluice-gateway/sluice/internal/direct"
-	"github.com/sluice-gateway/sluice/internal/upstream"
 )
 
 var (

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
-	"github.com/sluice-gateway/sluice/internal/peers"
-	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/gateway"
-	"github.com/sluice-gateway/sluice/internal/dnstest"
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/dnstest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

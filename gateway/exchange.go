@@ -16,9 +16,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/observe"
-	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"

@@ -29,12 +29,12 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/observe"
-	"github.com/sluice-gateway/sluice/internal/peers"
-	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/observe"
 )
 
 const (

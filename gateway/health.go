@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/supervise"
 	"github.com/sluice-gateway/sluice/router"
 )

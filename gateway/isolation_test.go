@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 const teamsAAndB = "teams: {a: {keys: [sk-a]}, b: {keys: [sk-b]}}"

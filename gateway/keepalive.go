@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

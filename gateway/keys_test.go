@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 func (g rig) keysAPI(method, rest, body string, headers ...string) gatewaytest.Reply {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
 )

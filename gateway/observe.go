@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"github.com/sluice-gateway/sluice/internal/observe"
+	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 

@@ -3,7 +3,7 @@ package gateway
 import (
 	"sync"
 
-	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 )
 
 // newsdesk is the gateway as its peers.Bus sees it.

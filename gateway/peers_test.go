@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/peers"
-	"github.com/sluice-gateway/sluice/internal/redistest"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/redistest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 

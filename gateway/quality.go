@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
 
 const (

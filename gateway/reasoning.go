@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/fairmap"
-	"github.com/sluice-gateway/sluice/internal/peers"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/sharedquota"
+	"github.com/sluice-gateway/sluice/internal/quota/sharedquota"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/peers"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/upstream"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/router"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 // That a million distinct prompts level off in memory is tested in package cache.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"

@@ -3,7 +3,7 @@ package gateway
 import (
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 )
 
 // turnMargin is far more than the age of news, so that two gateways never each wait for the other for long.

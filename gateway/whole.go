@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/upstream"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/peers"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/redislink"
-	"github.com/sluice-gateway/sluice/internal/redistest"
-	"github.com/sluice-gateway/sluice/internal/sharedquota"
+	"github.com/sluice-gateway/sluice/internal/quota/sharedquota"
+	"github.com/sluice-gateway/sluice/internal/testkit/redistest"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

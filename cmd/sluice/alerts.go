@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 // printAlerts is the part of status about burn alerts, and the webhooks that carry them.

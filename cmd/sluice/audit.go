@@ -12,9 +12,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
 type auditCommand struct {

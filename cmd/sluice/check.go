@@ -10,12 +10,12 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/probe"
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/observe"
-	"github.com/sluice-gateway/sluice/internal/probe"
-	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/ops/observe"
 )
 
 type checkCommand struct {

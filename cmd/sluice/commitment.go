@@ -8,8 +8,8 @@ import (
 	"os"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/report"
-	"github.com/sluice-gateway/sluice/internal/sheet"
+	"github.com/sluice-gateway/sluice/internal/finops/report"
+	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 )
 
 type commitmentFlags struct {

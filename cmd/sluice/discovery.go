@@ -9,10 +9,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/sluice-gateway/sluice/internal/backend/discovery"
+	"github.com/sluice-gateway/sluice/internal/backend/probe"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/discovery"
-	"github.com/sluice-gateway/sluice/internal/probe"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 // probeNames returns the configuration with the replicas that its names stand for, and how many lookups failed.

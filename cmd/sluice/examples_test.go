@@ -6,7 +6,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/sluice-gateway/sluice/internal/clitest"
+	"github.com/sluice-gateway/sluice/internal/testkit/clitest"
 )
 
 func TestExamples(t *testing.T) {

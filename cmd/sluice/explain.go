@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/explain"
+	"github.com/sluice-gateway/sluice/internal/ops/explain"
 )
 
 type explainCommand struct {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/explain"
+	"github.com/sluice-gateway/sluice/internal/ops/explain"
 )
 
 func writeRequest(t *testing.T, text string) string {

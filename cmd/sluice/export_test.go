@@ -11,11 +11,11 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/sheet"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 // columnSum adds up a column of a table, which must also have some others.

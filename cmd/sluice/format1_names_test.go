@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 // promised returns the words that follow a kind of name on each of its lines in names.txt.

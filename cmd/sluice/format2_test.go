@@ -11,9 +11,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"

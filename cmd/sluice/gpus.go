@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/sluice-gateway/sluice/internal/backend/probe"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/probe"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 // probeExporters tries the exporter of each replica that has one.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/imports"
+	"github.com/sluice-gateway/sluice/internal/finops/imports"
 )
 
 type importCommand struct {

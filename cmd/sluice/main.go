@@ -17,10 +17,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/cli"
+	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/memcap"
-	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/version"
 )
 

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/pgtest"
-	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 )

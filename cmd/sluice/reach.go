@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
 )
 
 // adminFlags say how to reach a running gateway.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
 )
 
 const (

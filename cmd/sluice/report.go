@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"os"
 
-	"github.com/sluice-gateway/sluice/internal/report"
+	"github.com/sluice-gateway/sluice/internal/finops/report"
 )
 
 type reportCommand struct {

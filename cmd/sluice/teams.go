@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 // printTeams prints the teams that have limits or a budget, if any do.

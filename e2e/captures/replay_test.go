@@ -17,7 +17,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
 // Prices, as configured and in billionths of a dollar a token.

@@ -11,7 +11,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

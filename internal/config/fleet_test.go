@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
 )
 
 func TestFleet(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gpu"
+	"github.com/sluice-gateway/sluice/internal/finops/gpu"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/gpu"
+	"github.com/sluice-gateway/sluice/internal/finops/gpu"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

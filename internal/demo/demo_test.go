@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/proctest"
+	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 )
 
 func TestAnswersCanEndByThemselves(t *testing.T) {

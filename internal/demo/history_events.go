@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
 )

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/report"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

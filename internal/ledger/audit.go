@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
 // mostUnstoredEntries bounds the memory of entries that wait for the ledger.

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
 // spill is a file of JSON lines that keeps audit entries while the ledger

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
 
 // byLabels returns a pile's sums apart from the ids that it happened to give out.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

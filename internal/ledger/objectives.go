@@ -1,6 +1,6 @@
 package ledger
 
-import "github.com/sluice-gateway/sluice/internal/slo"
+import "github.com/sluice-gateway/sluice/internal/ops/slo"
 
 // The shelves about objectives.
 var (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/finance"
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
 )
 
 // plans has the fleet's plan as it last was, for a report that has no configuration.

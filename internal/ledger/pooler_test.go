@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 )
 
 func TestAPostgreSQLThatIsSetUpWronglyIsRefused(t *testing.T) {

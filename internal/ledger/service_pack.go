@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
 
 // modelServices is what a row of the table service holds: the services of each model.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
 
 // ServiceQuery selects calls by when they ended, in whole minutes: From is

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/pgtest"
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

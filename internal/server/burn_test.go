@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

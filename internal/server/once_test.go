@@ -8,13 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/pgtest"
-	"github.com/sluice-gateway/sluice/internal/proctest"
-	"github.com/sluice-gateway/sluice/internal/redislink"
-	"github.com/sluice-gateway/sluice/internal/redistest"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
+	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
+	"github.com/sluice-gateway/sluice/internal/testkit/redistest"
 )
 
 func TestOneGatewayTellsWhicheverStoreAnswers(t *testing.T) {

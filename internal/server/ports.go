@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/admin"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/console"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/ops/console"
 	"github.com/sluice-gateway/sluice/internal/supervise"
 )
 

@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/audit"
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/redislink"
+	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/ops/webhook"
 	"github.com/sluice-gateway/sluice/internal/supervise"
-	"github.com/sluice-gateway/sluice/internal/webhook"
 )
 
 const (

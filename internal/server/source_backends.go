@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/engine"
 	"github.com/sluice-gateway/sluice/internal/supervise"
-	"github.com/sluice-gateway/sluice/internal/upstream"
 )
 
 const (

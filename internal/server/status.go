@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/sluice-gateway/sluice/internal/slo"
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/version"
 	"github.com/sluice-gateway/sluice/policy"
 )

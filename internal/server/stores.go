@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/redislink"
 )
 
 // openStores fails for a store that is set up wrongly, but not for one that is out of reach.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/server"
+	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 

@@ -2,7 +2,7 @@ package server
 
 import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/webhook"
+	"github.com/sluice-gateway/sluice/internal/ops/webhook"
 )
 
 // unsentEvents is in the data directory and not the ledger, which may be out of reach along with the webhooks.

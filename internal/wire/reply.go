@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
-	"github.com/sluice-gateway/sluice/internal/sse"
+	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
 
 // EventKind says what an event means to the gateway.

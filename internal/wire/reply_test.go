@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/sse"
+	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
 
 func replyTo(t reporter, api *API, members string) *Reply {

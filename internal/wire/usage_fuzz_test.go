@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/sse"
+	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
 
 // countAt follows a path such as "a.b" through objects, by encoding/json.

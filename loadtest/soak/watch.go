@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/status"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 	"github.com/sluice-gateway/sluice/loadtest/internal/rig"
 )

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/freeport"
+	"github.com/sluice-gateway/sluice/internal/testkit/freeport"
 )
 
 // Listen takes a free port on the loopback address.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-gateway/sluice/internal/proctest"
+	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 

@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	answerTimeout  = time.Minute
+	longestAnswer  = 1 << 20
+)
+
+// Ask sends a request of the gateway's own, which is not streamed, and returns its
+// usage. Its X-Request-Id opens with the prefix, so that an engine's log tells it from a client's.
+func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, api *wire.API, body []byte) (wire.Usage, *wire.Fault) {
+	var request wire.Request
+	_ = request.Scan(api, body) // it is ours
+
+	var call upstream.Call
+	defer call.Close()
+	call.Prepare(client, http.MethodPost, client.URL().API+api.Suffix(), apiKey)
+	call.Header.Set("X-Request-Id", idPrefix+rand.Text())
+	tether := upstream.NewTether(ctx)
+	defer tether.Close()
+	err := call.Send(tether, [][]byte{body}, connectTimeout, time.Now().Add(answerTimeout))
+	if err == nil {
+		body, err = call.ReadAll(nil, longestAnswer)
+	}
+	if err != nil {
+		return wire.Usage{}, wire.Broken("gave no answer: " + err.Error())
+	}
+	reply := wire.NewReply(&request)
+	if status := call.Reply().StatusCode(); status != http.StatusOK {
+		reply.Fault = wire.ParseFault(status, body)
+	} else {
+		reply.ReadBody(body)
+	}
+	if reply.Fault != nil {
+		reply.Fault.Conceal(apiKey)
+	}
+	return reply.Usage(), reply.Fault
+}

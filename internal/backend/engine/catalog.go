@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+)
+
+// Catalog is what a backend says of itself in its list of models.
+type Catalog struct {
+	Kind   *Kind
+	Models []Model
+	// OfProvider is set if a hosted provider is given as the owner of some model.
+	OfProvider bool
+}
+
+// Model is one model that a backend serves.
+type Model struct {
+	ID         string
+	ContextLen int // 0 if the backend does not say
+}
+
+// StatusError is a probe's unwelcome HTTP status.
+type StatusError struct {
+	Path   string
+	Status int
+}
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("GET %s answered %d %s", e.Path, e.Status, http.StatusText(e.Status))
+	if e.WantsKey() {
+		text += "; check the backend's api_key"
+	}
+	return text
+}
+
+// WantsKey reports whether the backend refused the probe's credentials.
+func (e *StatusError) WantsKey() bool {
+	return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+}
+
+// errNoModelList is returned by a server that answers, but not with a list of models.
+var errNoModelList = errors.New("its /models route does not give a list of models; check the backend's url")
+
+// Alive reports whether a probe that ended in err still shows a working server.
+// Not every backend has the probed routes, nor lets every key use them.
+func Alive(err error) bool {
+	status, refused := errors.AsType[*StatusError](err)
+	return err == nil || errors.Is(err, errNoModelList) || refused && status.Status < http.StatusInternalServerError
+}
+
+// List asks a backend for its models.
+func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog, error) {
+	body, err := get(ctx, client, client.URL().API+"/models", apiKey)
+	if err != nil {
+		return Catalog{}, err
+	}
+	var list struct {
+		Data []struct {
+			ID          string `json:"id"`
+			OwnedBy     string `json:"owned_by"`
+			Root        string `json:"root"`
+			MaxModelLen int    `json:"max_model_len"`
+			Meta        struct {
+				Context int `json:"n_ctx"`
+			} `json:"meta"`
+		} `json:"data"`
+	}
+	// A field of an unexpected type spoils only itself.
+	if err := json.Unmarshal(body, &list); err != nil && len(list.Data) == 0 || list.Data == nil {
+		return Catalog{}, errNoModelList
+	}
+	catalog := Catalog{Kind: OpenAI}
+	for _, entry := range list.Data {
+		if entry.ID != "" {
+			catalog.Models = append(catalog.Models, Model{entry.ID, count(float64(cmp.Or(entry.MaxModelLen, entry.Meta.Context)))})
+		}
+		// NVIDIA NIM says "system" as OpenAI does, but like other engines it names the weights that it has loaded.
+		catalog.OfProvider = catalog.OfProvider || entry.Root == "" && slices.Contains(providerOwners, entry.OwnedBy)
+		for _, kind := range kinds {
+			if slices.Contains(kind.ownedBy, entry.OwnedBy) {
+				catalog.Kind = kind
+			}
+		}
+	}
+	return catalog, nil
+}
+
+// Recognise tells an engine by its metrics, for when a proxy hides its list of models. It returns nil if it can't.
+func Recognise(ctx context.Context, client *upstream.Client, apiKey string) *Kind {
+	page, err := get(ctx, client, client.URL().Root+"/metrics", apiKey)
+	if err != nil {
+		return nil
+	}
+	for line := range bytes.Lines(page) {
+		for _, kind := range []*Kind{VLLM, SGLang, LlamaCPP} {
+			if bytes.HasPrefix(line, []byte(kind.Name+":")) {
+				return kind
+			}
+		}
+	}
+	return nil
+}
+
+// Health asks a backend's health route whether the engine is running.
+func (k *Kind) Health(ctx context.Context, client *upstream.Client, apiKey string) error {
+	_, err := get(ctx, client, client.URL().Root+k.HealthPath, apiKey)
+	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == k.unreadyStatus {
+		return fmt.Errorf("GET %s says that the engine is not ready", refused.Path)
+	}
+	return err
+}
+
+func get(ctx context.Context, client *upstream.Client, path, apiKey string) ([]byte, error) {
+	status, body, err := client.Get(ctx, path, apiKey)
+	if err == nil && status != http.StatusOK {
+		err = &StatusError{path, status}
+	}
+	return body, err
+}
+
+// IDs returns the names of the models, sorted.
+func (c Catalog) IDs() []string {
+	var ids []string
+	for _, model := range c.Models {
+		ids = append(ids, model.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Find returns the model that has an id, if it is listed.
+func (c Catalog) Find(id string) (model Model, listed bool) {
+	for _, model := range c.Models {
+		if model.ID == id {
+			return model, true
+		}
+	}
+	return Model{ID: id}, false
+}
+
+// Equal reports whether two catalogs say the same.
+func (c Catalog) Equal(other Catalog) bool {
+	return c.Kind == other.Kind && c.OfProvider == other.OfProvider && slices.Equal(c.Models, other.Models)
+}
+
+// Replaces reports whether the catalog is of another engine than an earlier one
+// at the same address: of another kind, or one that has none of its models.
+func (c Catalog) Replaces(earlier Catalog) bool {
+	stays := func(m Model) bool {
+		_, listed := c.Find(m.ID)
+		return listed
+	}
+	return earlier.Kind != nil && (c.Kind != earlier.Kind || len(earlier.Models) > 0 && !slices.ContainsFunc(earlier.Models, stays))
+}

@@ -1,0 +1,58 @@
+package telemetry
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/finops/gpu"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// stretch is all that is known of a replica between two ticks.
+type stretch struct {
+	Activity
+	length time.Duration
+	sample *gpu.Sample // nil in a gap
+}
+
+// split shares the stretch among the hours that it touches. It is placed back
+// from its end, so that a step of the wall clock neither makes time nor loses any.
+func (s stretch) split(blank ledger.ReplicaHour, end time.Time) []ledger.ReplicaHour {
+	var parts []ledger.ReplicaHour
+	end = end.UTC()
+	for at := end.Add(-s.length); at.Before(end); at = blank.Start.Add(time.Hour) {
+		blank.Start = at.Truncate(time.Hour)
+		from, to := at.Sub(blank.Start), min(end.Sub(blank.Start), time.Hour)
+		blank.Covered = ledger.Coverage{{from, to}}
+		parts = append(parts, s.fill(blank, to-from))
+	}
+	return parts
+}
+
+// fill returns an hour with so much of the stretch in it.
+func (s stretch) fill(hour ledger.ReplicaHour, length time.Duration) ledger.ReplicaHour {
+	gauge := func(share float64) ledger.Gauge {
+		return ledger.Gauge{Seen: length, Used: time.Duration(math.Round(float64(length) * min(max(share, 0), 1)))}
+	}
+	worked := gauge(float64(s.Worked) / float64(s.length))
+
+	hour.Allocated = length
+	if s.Healthy {
+		hour.InService = length
+	}
+	if s.sample == nil {
+		hour.Worked = worked
+	} else {
+		hour.Busy = gauge(s.sample.Busy)
+		if s.sample.Bandwidth.Known {
+			hour.Bandwidth = gauge(s.sample.Bandwidth.Value)
+		}
+	}
+	if s.KVUse.Known && s.KVUse.Value >= 0 && s.KVUse.Value < 2 { // a little over 1 is rounding, and the rest is noise
+		hour.KVUse = gauge(s.KVUse.Value)
+	}
+	if s.DecodePerToken > 0 {
+		hour.PrefillPerToken, hour.DecodePerToken, hour.Timed = s.PrefillPerToken, s.DecodePerToken, worked.Used
+	}
+	return hour
+}

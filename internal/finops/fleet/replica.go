@@ -1,0 +1,161 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/finops/finance"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+)
+
+// defaultDecodeWeight is how many prompt tokens an output token weighs where that was not measured.
+const defaultDecodeWeight = 10
+
+// use is what some calls asked of a replica, in tokens.
+type use struct {
+	user                         *user
+	uncached, output             int64
+	wastedUncached, wastedOutput int64
+}
+
+func useOf(u *user, s *ledger.Sums) use {
+	return use{u, s.UncachedTokens(), s.OutputTokens, s.WastedUncachedTokens, s.WastedOutputTokens}
+}
+
+// busyShare is the busy time in a slice that went on one use.
+type busyShare struct {
+	use
+	busy  float64 // hours on the clock
+	moved bool    // from the slice that has the use
+}
+
+// replica is a replica in one slice of its hour.
+type replica struct {
+	*ledger.ReplicaHour
+	share  float64 // of the hour, that the slice is
+	uses   []use
+	work   float64     // of all the uses
+	busy   float64     // hours on the clock
+	shares []busyShare // of busy
+
+	paid    Amount   // that its users share
+	direct  []charge // that the bill gives to teams
+	covered float64  // GPU hours of the two together
+	billed  bool
+}
+
+func (r *replica) weigh(uncached, output int64) float64 {
+	if r.PrefillPerToken <= 0 || r.DecodePerToken <= 0 {
+		return float64(max(uncached, 0)) + float64(max(output, 0))*defaultDecodeWeight
+	}
+	return float64(max(uncached, 0))*float64(r.PrefillPerToken) + float64(max(output, 0))*float64(r.DecodePerToken)
+}
+
+// hours returns the slice's part of one of the hour's durations.
+func (r *replica) hours(d time.Duration) float64 { return d.Hours() * r.share }
+
+func (r *replica) watched() float64 { return r.hours(min(r.Busy.Seen+r.Worked.Seen, r.Allocated)) }
+
+// placeBusyTime puts an hour's busy time in the slices where the work was, as far as it fits there.
+// What does not fit moves with its users, so each has the same share of the hour however it is cut.
+func placeBusyTime(parts []*replica) {
+	var work, room float64
+	for _, r := range parts {
+		work += r.work
+	}
+	busy := (parts[0].Busy.Used + parts[0].Worked.Used).Hours()
+	left := busy
+	var moved []busyShare
+	for _, r := range parts {
+		earned := busy * fraction(r.work, work)
+		r.busy = min(earned, r.watched())
+		left -= r.busy
+		room += r.watched() - r.busy
+		for _, u := range r.uses {
+			share := fraction(r.weigh(u.uncached, u.output), r.work)
+			r.shares = append(r.shares, busyShare{u, share * r.busy, false})
+			if earned > r.busy {
+				moved = append(moved, busyShare{u, share * (earned - r.busy), true})
+			}
+		}
+	}
+	if left <= busy*1e-9 { // a rounding error
+		return
+	}
+	for _, r := range parts {
+		taken := (r.watched() - r.busy) * fraction(left, room)
+		r.busy += taken
+		for _, share := range moved {
+			share.busy *= taken / left
+			r.shares = append(r.shares, share)
+		}
+	}
+}
+
+// payBySettings costs the replica by its gpu settings, for want of a bill.
+func (r *replica) payBySettings(countsAsBilled bool) {
+	r.paid = bought(r.Purchase, r.GPUs*r.hours(r.Allocated))
+	if r.PerGPUHour == nil {
+		r.paid.Unpriced = r.paid.Paid
+		return
+	}
+	r.paid.Spend = finance.Scale(*r.PerGPUHour, r.paid.Paid)
+	if r.paid.BySettings = r.paid.Spend; countsAsBilled {
+		r.paid.Billed = r.paid.Spend
+	}
+}
+
+// cost returns all that was paid for the replica, by anyone.
+func (r *replica) cost() Amount {
+	cost := r.paid
+	for _, c := range r.direct {
+		cost.Add(c.Amount)
+	}
+	return cost
+}
+
+// divide parts what its users share by what the replica was doing.
+func (r *replica) divide() (busy, idle, unseen Amount) {
+	allocated := r.hours(r.Allocated)
+	busyUntil, watchedUntil := fraction(r.busy, allocated), fraction(r.watched(), allocated)
+	busy, idle, unseen = r.paid.between(0, busyUntil), r.paid.between(busyUntil, watchedUntil), r.paid.between(watchedUntil, 1)
+
+	cost, gpus := r.cost(), r.GPUs
+	if gpus == 0 && allocated > 0 {
+		gpus = cost.Paid / allocated
+	}
+	size := gpus
+	if size == 0 {
+		size = 1
+	}
+	seen := Amount{Allocated: size * r.watched(), KVSeen: size * r.hours(r.KVUse.Seen), KVUsed: size * r.hours(r.KVUse.Used)}
+	if r.PeakGBs > 0 && cost.Priced() {
+		seen.BandwidthSpend = finance.Scale(cost.Spend, fraction(r.Bandwidth.Seen, r.Allocated))
+		seen.PeakBandwidth, seen.UsedBandwidth = gpus*r.PeakGBs*r.hours(r.Bandwidth.Seen), gpus*r.PeakGBs*r.hours(r.Bandwidth.Used)
+	}
+	active := fraction(r.busy, r.watched())
+	busy.Add(seen.between(0, active))
+	idle.Add(seen.between(active, 1))
+	busy.Active, busy.Busy = size*r.busy, gpus*r.busy
+	busy.Estimated = busy.Busy * fraction(r.Worked.Used, r.Busy.Used+r.Worked.Used)
+	return busy, idle, unseen
+}
+
+// labels are those of a cost that is the replica's and no caller's.
+func (r *replica) labels() ledger.Labels {
+	labels := ledger.Labels{ledger.Backend: r.Backend}
+	if len(r.Models) == 1 {
+		labels[ledger.Model] = r.Models[0]
+	}
+	return labels
+}
+
+func bought(how ledger.Purchase, hours float64) Amount {
+	a := Amount{Paid: hours}
+	switch how {
+	case ledger.Committed:
+		a.Committed = hours
+	case ledger.OnDemand:
+		a.OnDemand = hours
+	}
+	return a
+}

@@ -1,0 +1,131 @@
+package imports
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/finops/sheet"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// mostMoney keeps every sum of a bill's amounts within a [meter.USD].
+const mostMoney = math.MaxInt64 / 2
+
+// bill gathers the rows of one import, in either form.
+type bill struct {
+	Summary
+	BillOptions
+
+	drafts      map[draftKey]*draft
+	commitments commitments
+	meanings    map[rowText]meaning
+	moved       float64 // the size of all amounts so far, whatever their signs
+
+	gpuRows, filtered int
+	fees, licences    rowTally
+	unmeasured        rowTally            // rows of GPU use with no quantity
+	unrecognised      map[string]rowTally // rows that may be for GPUs, by description
+	endsADayEarly     bool
+}
+
+// rowTally is some rows that the summary speaks of.
+type rowTally struct {
+	rows int
+	cost meter.USD
+}
+
+func (t rowTally) plus(cost meter.USD) rowTally { return rowTally{t.rows + 1, t.cost + cost} }
+
+// draftKey names a statement. The plain form has no billing period, so its rows go by their first month.
+type draftKey struct{ source, period, month string }
+
+// Bill imports a FOCUS export or the plain form. Several files are parts of one bill.
+func Bill(ctx context.Context, editor ledger.Editor, files Files, options Options) (Summary, error) {
+	b := &bill{
+		BillOptions: options.Bill, drafts: map[draftKey]*draft{}, commitments: commitments{},
+		meanings: map[rowText]meaning{}, unrecognised: map[string]rowTally{},
+	}
+	err := b.eachRow(files, options.Sheet, func(row *sheet.Row) {
+		if row.Layout() == focusLayout {
+			b.addFOCUS(row)
+		} else {
+			b.addPlain(row)
+		}
+	}, focusLayout, plainLayout)
+	if err != nil {
+		return b.Summary, err
+	}
+	b.gpuRows += b.commitments.settle()
+	b.Imported += b.gpuRows
+	b.noteSkipped()
+	if b.Imported == 0 || b.gpuRows == 0 && len(b.unrecognised) > 0 {
+		return b.Summary, b.nothingFound()
+	}
+
+	var statements []ledger.Statement
+	for _, d := range b.drafts {
+		statements = append(statements, d.finish())
+	}
+	total := totalOf(statements)
+	b.noteTotal(total)
+	names := strangers{known: options.Known}
+	for _, s := range statements {
+		for _, line := range s.Lines {
+			names.see(line.Team, line.Model)
+		}
+	}
+	names.noteIn(&b.Summary)
+	err = editor.ImportBill(ctx, statements, func(change ledger.BillChange) string {
+		b.noteChange(change)
+		return b.conclude("%s of %d, %s GPU hours, $%s effective and $%s billed%s",
+			counted(b.gpuRows, "GPU row"), b.Rows, hoursText(total.spend.GPUHours), total.spend.Effective, total.spend.Billed, inPlaceOf(change.Replaced))
+	})
+	return b.Summary, err
+}
+
+// draftFor returns a statement, stretched to cover a row.
+func (b *bill) draftFor(key draftKey, start, end time.Time) *draft {
+	d := b.drafts[key]
+	if d == nil {
+		d = &draft{key: key, from: start, to: end, accounts: map[string]bool{}, lines: map[ledger.BillLine]amounts{}}
+		b.drafts[key] = d
+	}
+	if start.Before(d.from) {
+		d.from = start
+	}
+	if end.After(d.to) {
+		d.to = end
+	}
+	return d
+}
+
+func (b *bill) dollars(row *sheet.Row, column, currencyColumn string) meter.USD {
+	amount := row.Dollars(column, b.rateFor(row, currencyColumn))
+	if b.moved += math.Abs(float64(amount)); b.moved > mostMoney {
+		row.Refuse(column, "takes the bill's total beyond what the ledger can hold")
+	}
+	return amount
+}
+
+// draft is a statement in the making.
+type draft struct {
+	key      draftKey
+	from, to time.Time
+	accounts map[string]bool
+	lines    map[ledger.BillLine]amounts // by all but their amounts
+}
+
+func (d *draft) add(line ledger.BillLine, more amounts) { d.lines[line] = d.lines[line].plus(more) }
+
+func (d *draft) finish() ledger.Statement {
+	s := ledger.Statement{
+		Source: d.key.source, Period: d.key.period, Month: d.key.month, Accounts: slices.Sorted(maps.Keys(d.accounts)),
+		From: d.from, To: d.to, Lines: joinRuns(d.lines),
+	}
+	s.Spend = totalOf([]ledger.Statement{s}).spend.Effective
+	return s
+}

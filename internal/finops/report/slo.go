@@ -1,0 +1,182 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// SLO is the name of the report on objectives, the one that can find a breach.
+const SLO = "slo"
+
+var percentiles = [...]int{50, 95, 99}
+
+// sloRow is how one class, or one team in it, was served in one period.
+type sloRow struct {
+	group ledger.Group // its start and labels, and the sums of the calls that arrived in it
+	slo.Counts
+	times   [len(ledger.Timings)][len(percentiles)]meter.Opt[time.Duration]
+	targets slo.Targets
+	history slo.History // up to the report's end; empty in a report by period
+	// sinceFrom says that the report was given a start. A burn may come from before it, and so is no breach.
+	sinceFrom bool
+}
+
+// objectives reports latency, availability, quality and cost against each class's targets.
+func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+	by, err := sloGrouping(req.By)
+	if err != nil {
+		return nil, err
+	}
+	query := ledger.ServiceQuery{From: req.From, To: cmp.Or(req.To, req.Now), Model: req.Only.Model}
+	if query.From.IsZero() {
+		query.From = query.To.Add(-slo.BudgetWindow.Length())
+	}
+	if slices.ContainsFunc(by, func(a axis) bool { return a.period != nil }) {
+		query.Period = func(t time.Time) (start, end time.Time) { return by.bounds(t.In(req.Zone)) }
+	}
+	classes, teams, err := readSLORows(ctx, reader, query, req)
+	if err == nil {
+		err = addValue(ctx, reader, by, req, classes, teams)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	layout := sloLayout{by: by, windows: query.Period == nil}
+	rows, shown := classes, classes
+	if slices.Contains(by.names(), ledger.Team.String()) {
+		rows, shown = teams, teams
+	}
+	table := layout.table(rows)
+	table.Verdict = judge(rows)
+	if len(req.By) == 0 {
+		layout.by = by.with(ledger.Team)
+		table.annexes = append(table.annexes, annex{"teams", layout.table(teams)})
+		shown = withTeams(classes, teams)
+	}
+	table.title = fmt.Sprintf("Calls that ended from %s to %s",
+		query.From.In(req.Zone).Truncate(time.Minute).Format(time.RFC3339),
+		query.To.In(req.Zone).Add(time.Minute-1).Truncate(time.Minute).Format(time.RFC3339)) + req.scope()
+	table.views = layout.views(shown)
+	return table, nil
+}
+
+// sloGrouping puts the class first, asked for or not: objectives are never blended across classes.
+func sloGrouping(names []string) (grouping, error) {
+	valid := []string{ledger.Class.String(), ledger.Team.String()}
+	for _, p := range periods {
+		valid = append(valid, p.name)
+	}
+	for _, name := range names {
+		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && !slices.Contains(valid, name) {
+			return nil, mistake("the slo report has no column %q: choose from %s", name, strings.Join(valid, ", "))
+		}
+	}
+	return parseGrouping(append([]string{ledger.Class.String()}, names...))
+}
+
+func readSLORows(ctx context.Context, reader *ledger.Reader, query ledger.ServiceQuery, req Request) (classes, teams []sloRow, err error) {
+	targets, err := ledger.Targets.All(ctx, reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(targets, req.Targets)
+	var histories map[slo.Series]*slo.History
+	if query.Period == nil {
+		// Windows that end in the future would hide a burn that goes on now.
+		end := slices.MinFunc([]time.Time{query.To, req.Now}, time.Time.Compare)
+		if histories, err = reader.HistoriesOf(ctx, query.Model, end, slo.BudgetWindow); err != nil {
+			return nil, nil, err
+		}
+	}
+	newRow := func(start time.Time, series slo.Series, service *ledger.Service) sloRow {
+		row := sloRow{Counts: service.Counts, targets: slo.DefaultTargets, sinceFrom: !req.From.IsZero()}
+		row.group = ledger.Group{Start: start, Labels: ledger.Labels{ledger.Class: series.Class, ledger.Team: series.Team}}
+		if known, ok := targets[series.Class]; ok {
+			row.targets = known
+		}
+		if history := histories[slo.Series{Class: series.Class, Team: cmp.Or(series.Team, req.Only.Team)}]; history != nil {
+			row.history = *history
+		}
+		for _, timing := range ledger.Timings {
+			for i, p := range percentiles {
+				row.times[timing][i] = service.Percentile(timing, p)
+			}
+		}
+		return row
+	}
+	err = reader.Service(ctx, query, func(start time.Time, services ledger.Services) {
+		wholes := ledger.Services{}
+		for series, service := range services {
+			if !req.Only.Selects(&ledger.Labels{ledger.Team: series.Team, ledger.Model: query.Model}) {
+				continue
+			}
+			teams = append(teams, newRow(start, series, service))
+			wholes.Of(slo.Series{Class: series.Class}).Merge(service)
+		}
+		for series, service := range wholes {
+			classes = append(classes, newRow(start, series, service))
+		}
+	})
+	return classes, teams, err
+}
+
+// withTeams returns the rows of both kinds, but for a class's own where it has only one team.
+func withTeams(classes, teams []sloRow) []sloRow {
+	size := map[string]int{}
+	for _, row := range teams {
+		size[row.group.Labels[ledger.Class]]++
+	}
+	return append(slices.DeleteFunc(slices.Clone(classes), func(row sloRow) bool { return size[row.group.Labels[ledger.Class]] == 1 }), teams...)
+}
+
+// verdict is how a row stands against one objective.
+type verdict string
+
+const (
+	unjudged verdict = "" // no target, or no calls that it applies to
+	met      verdict = "met"
+	burning  verdict = "burning" // met over the period, but the alert's rule holds at its end
+	missed   verdict = "missed"
+)
+
+func (r *sloRow) verdict(o slo.Objective) verdict {
+	score, target := r.Of(o), r.targets.Of(o)
+	_, burns := r.history.Burning(o, target)
+	switch {
+	case !score.Burn(target).Known:
+		return unjudged
+	case score.BurnsAbove(1, target):
+		return missed
+	case burns && !r.sinceFrom:
+		return burning
+	}
+	return met
+}
+
+func (v verdict) isBreach() bool { return v == missed || v == burning }
+
+// judge counts the objectives that rows are judged by, and those that they breach.
+func judge(rows []sloRow) *Verdict {
+	all := new(Verdict)
+	for i := range rows {
+		for _, v := range rows[i].verdicts() {
+			if v != unjudged {
+				all.Judged++
+			}
+			if v.isBreach() {
+				all.Breached++
+			}
+		}
+	}
+	return all
+}

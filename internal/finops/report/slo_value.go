@@ -1,0 +1,124 @@
+package report
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// withBudgetWindow gives a request with no start that of the error budget. It is
+// on a quarter of an hour, from which the ledger has sums ready.
+func (req Request) withBudgetWindow() Request {
+	if req.From.IsZero() {
+		end := req.To
+		if end.IsZero() {
+			end = req.Now
+		}
+		req.From = end.Add(-slo.BudgetWindow.Length()).Truncate(15 * time.Minute)
+	}
+	return req
+}
+
+// addValue gives rows the sums behind quality and cost per answer, which go by arrival as in the other reports.
+func addValue(ctx context.Context, reader *ledger.Reader, by grouping, req Request, rowSets ...[]sloRow) error {
+	type rowKey struct {
+		start       int64
+		class, team string
+	}
+	groups, err := by.with(ledger.Team).groups(ctx, reader, req.withBudgetWindow())
+	sums := map[rowKey]ledger.Sums{}
+	add := func(key rowKey, more ledger.Sums) {
+		more.Add(sums[key])
+		sums[key] = more
+	}
+	for _, g := range groups {
+		add(rowKey{g.Start.Unix(), g.Labels[ledger.Class], ""}, g.Sums)
+		if team := g.Labels[ledger.Team]; team != "" {
+			add(rowKey{g.Start.Unix(), g.Labels[ledger.Class], team}, g.Sums)
+		}
+	}
+	for _, rows := range rowSets {
+		for i := range rows {
+			g := &rows[i].group
+			g.Sums = sums[rowKey{g.Start.Unix(), g.Labels[ledger.Class], g.Labels[ledger.Team]}]
+		}
+	}
+	return err
+}
+
+func (r *sloRow) qualityVerdict() verdict {
+	switch score := r.group.Quality(); {
+	case r.targets.Quality == 0 || score.Calls == 0:
+		return unjudged
+	case score.Below(r.targets.Quality):
+		return missed
+	}
+	return met
+}
+
+func (r *sloRow) costVerdict() verdict {
+	switch s := r.group.Sums; {
+	case r.targets.CostPerAnswer == 0 || perAnswer(s) == null:
+		return unjudged
+	case (s.Cost+meter.USD(s.Answers/2))/meter.USD(s.Answers) > r.targets.CostPerAnswer:
+		return missed
+	}
+	return met
+}
+
+// verdicts returns how the row stands against every objective.
+func (r *sloRow) verdicts() []verdict {
+	return []verdict{r.verdict(slo.Latency), r.verdict(slo.Availability), r.qualityVerdict(), r.costVerdict()}
+}
+
+func (r *sloRow) qualityTarget() meter.Opt[float64] {
+	return meter.Opt[float64]{Value: r.targets.Quality, Known: r.targets.Quality > 0}
+}
+
+func (r *sloRow) costTarget() cell {
+	if r.targets.CostPerAnswer == 0 {
+		return null
+	}
+	return money(r.targets.CostPerAnswer)
+}
+
+// valueFields are the wide row's columns for quality and cost per answer.
+func (r *sloRow) valueFields() []field {
+	score := r.group.Quality()
+	return []field{
+		numberField("quality", passRate.value(r.group.Sums)),
+		numberField("quality_target", decimal(r.qualityTarget(), 9)),
+		numberField("quality_outcomes", count(score.Calls)),
+		numberField("quality_failed", count(score.Missed)),
+		textField("quality_status", cell(r.qualityVerdict())),
+		numberField("cost_per_answer_usd", perAnswer(r.group.Sums)),
+		numberField("cost_per_answer_target_usd", r.costTarget()),
+		textField("cost_per_answer_status", cell(r.costVerdict())),
+	}
+}
+
+func valueLine(objective string, over int64, value, target cell, v verdict) []field {
+	if v.isBreach() {
+		v = verdict(strings.ToUpper(string(v)))
+	}
+	return []field{
+		textField("objective", cell(objective)), numberField("over", count(over)),
+		numberField("value", value), numberField("target", target), textField("status", cell(v)),
+	}
+}
+
+// valueLines are the row's lines in the terminal, for the objectives that its class has.
+func valueLines(r *sloRow) (lines [][]field) {
+	if score, target := r.group.Quality(), r.qualityTarget(); target.Known {
+		passed := shareRoundedDown(score.Calls-score.Missed, score.Calls)
+		lines = append(lines, valueLine("quality", score.Calls, percent(passed, 3), percent(target, 6), r.qualityVerdict()))
+	}
+	if target := r.costTarget(); target != null {
+		lines = append(lines, valueLine("cost_per_answer", r.group.Answers, perAnswer(r.group.Sums), target, r.costVerdict()))
+	}
+	return lines
+}

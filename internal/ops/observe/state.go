@@ -1,0 +1,88 @@
+package observe
+
+import (
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+var (
+	levels        = [...]policy.Level{policy.Normal, policy.Delay, policy.Trim, policy.Downshift, policy.Shed, policy.Off}
+	breakerStates = [...]string{"closed", "half-open", "open"}
+)
+
+// reportState reads what the admin API's status does, so what has been removed has no gauges.
+func (o *Observer) reportState(at series) {
+	now := o.process.Status()
+	at.flag(ready, now.State == status.Ready)
+	at.flag(reloadRefused, now.ReloadError != "")
+	at.gauge(bodyMemoryUsed, float64(now.BodyBytes))
+	at.gauge(bodyMemoryLimit, float64(o.process.Config().Limits.BodyMemory))
+	at.gauge(journalBacklog, float64(now.Ledger.Backlog))
+	at.flag(journalDurable, now.Ledger.Durable)
+	at.counter(journalDropped, float64(now.Ledger.Dropped))
+	at.gauge(ledgerProblems, float64(len(now.Ledger.Problems)))
+	var panicked int64
+	for _, task := range now.Panics {
+		panicked += task.Panics
+	}
+	at.counter(panics, float64(panicked))
+	for _, courier := range o.exporters.couriers {
+		at.with(keySignal, courier.signal).counter(exportFailures, float64(courier.failures.Load()))
+	}
+	for _, model := range now.Models {
+		o.reportModel(at.with(keyModel, model.Name), &model)
+	}
+	for _, team := range now.Teams {
+		if budget := team.Budget; budget != nil {
+			ofTeam := at.with(keyTeam, team.Name)
+			ofTeam.gauge(budgetLimit, dollars(budget.USD))
+			ofTeam.gauge(budgetSpent, dollars(budget.Spent))
+		}
+	}
+	for _, rate := range o.process.BurnRates() {
+		ofObjective := at.with(keyClass, rate.Class).with(keyObjective, string(rate.Objective))
+		for window, burn := range rate.Burns {
+			ofObjective.with(keyWindow, slo.Window(window).String()).gauge(burnRate, burn)
+		}
+		ofObjective.flag(burning, slices.ContainsFunc(now.Alerts, func(a slo.Alert) bool { return a.Class == rate.Class && a.Objective == rate.Objective }))
+	}
+}
+
+func (o *Observer) reportModel(at series, model *status.Model) {
+	for _, level := range levels {
+		at.with(keyLevel, string(level)).flag(modelLevel, string(level) == model.Level)
+	}
+	at.gauge(modelOrders, float64(len(model.Orders)))
+	at.gauge(scalingLoad, model.Scaling.Load)
+	at.gauge(scalingReplicas, float64(model.Scaling.Replicas))
+	at.gauge(scalingDesired, float64(model.Scaling.DesiredReplicas))
+	at.gauge(scalingPending, float64(model.Scaling.PendingTokens))
+
+	// The status leaves out a class that is idle, which should read as 0.
+	classes := map[string]status.Class{}
+	for name := range o.process.Config().Classes {
+		classes[name] = status.Class{}
+	}
+	for _, class := range model.Classes {
+		classes[class.Name] = class
+	}
+	for name, class := range classes {
+		ofClass := at.with(keyClass, name)
+		ofClass.gauge(activeRequests, float64(class.InFlight))
+		ofClass.gauge(queueLength, float64(class.Queued))
+		ofClass.gauge(queueAge, class.QueueAgeMS/1000)
+	}
+
+	for _, backend := range model.Backends {
+		ofBackend := at.with(keyBackend, backend.Name)
+		ofBackend.flag(backendUp, backend.Healthy)
+		ofBackend.flag(backendDrained, backend.Drain != nil)
+		ofBackend.gauge(backendActive, float64(backend.InFlight))
+		for _, state := range breakerStates {
+			ofBackend.with(keyState, state).flag(backendBreaker, state == backend.Breaker)
+		}
+	}
+}

@@ -1,0 +1,156 @@
+// Package status holds the shapes in which a running gateway describes itself
+// to the admin API and the command line.
+package status
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/internal/cluster/peers"
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/internal/ops/webhook"
+	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/policy"
+)
+
+// State is where a gateway is in its life. Only a Ready one should be sent requests.
+type State string
+
+// The states, in their order.
+const (
+	Starting State = "starting"
+	Ready    State = "ready"
+	Draining State = "draining"
+)
+
+// Status is the reply to GET /api/v1/status.
+type Status struct {
+	Gateway string    `json:"gateway"`
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	State   State     `json:"state"`
+	// ReloadError says why the last reload was refused, until one succeeds.
+	ReloadError string        `json:"reload_error,omitempty"`
+	Models      []Model       `json:"models"`
+	Teams       []Team        `json:"teams"`
+	Rules       []Rule        `json:"rules"`
+	BodyBytes   int64         `json:"body_bytes"` // of limits.body_memory, in use
+	Ledger      ledger.Health `json:"ledger"`
+	Sharing     *peers.Health `json:"sharing"` // nil without Redis
+
+	Discovery []Lookup `json:"discovery"`
+	// AbsentDrains are of names that no replica has now.
+	AbsentDrains []policy.Drain `json:"absent_drains"`
+
+	Alerts   []slo.Alert      `json:"alerts"`
+	Webhooks []webhook.Health `json:"webhooks"`
+
+	// Panics has the background tasks that have been restarted.
+	Panics []supervise.Failing `json:"panics"`
+}
+
+// Model is a pool, its queue and its level.
+type Model struct {
+	Name      string   `json:"name"`
+	Aliases   []string `json:"aliases"`
+	DegradeTo []string `json:"degrade_to"`
+
+	// Level is that of an order for the whole model, if there is one, and else AutomaticLevel.
+	Level          string         `json:"level"`
+	Mode           string         `json:"mode"` // auto, off or forced
+	AutomaticLevel string         `json:"automatic_level"`
+	Orders         []policy.Order `json:"orders"`
+	Explanation    []string       `json:"explanation"` // begins with a line for each order
+
+	Queued   int       `json:"queued"`
+	Classes  []Class   `json:"classes"` // those in use
+	Scaling  Scaling   `json:"scaling"`
+	Backends []Backend `json:"backends"`
+}
+
+// Class is one class's use of a pool.
+type Class struct {
+	Name       string  `json:"name"`
+	InFlight   int     `json:"in_flight"`
+	Queued     int     `json:"queued"`
+	QueueAgeMS float64 `json:"queue_age_ms"`
+	WaitsFor   string  `json:"waits_for,omitempty"`
+	Shedding   bool    `json:"shedding"`
+}
+
+// Scaling is what an autoscaler needs to know of a pool.
+type Scaling struct {
+	QueueAgeMS    float64 `json:"queue_age_ms"`
+	PendingTokens int     `json:"pending_tokens"` // in the queue, and in the engines without a first token
+	Replicas      int     `json:"replicas"`       // that are usable
+	// Load is how many replicas the traffic that is offered would keep fully busy.
+	Load            float64 `json:"load"`
+	DesiredReplicas int     `json:"desired_replicas"`
+}
+
+// Degraded is the reply to PUT /api/v1/degrade.
+type Degraded struct {
+	Model
+	Touches Touched `json:"touches"`
+}
+
+// Touched is how much of a model's present traffic an order acts on.
+type Touched struct {
+	Requests int      `json:"requests"` // in about the last minute
+	Of       int      `json:"of"`
+	Share    *float64 `json:"share"` // nil with no traffic
+	Queued   int      `json:"queued"`
+}
+
+// Backend is a replica as one model uses it. Its load is over all its models.
+type Backend struct {
+	Name           string   `json:"name"`
+	URL            string   `json:"url"`
+	Engine         string   `json:"engine"`
+	Model          string   `json:"model"`
+	Healthy        bool     `json:"healthy"`
+	Breaker        string   `json:"breaker"`
+	InFlight       int      `json:"in_flight"`
+	MaxConcurrency int      `json:"max_concurrency,omitempty"`
+	PendingTokens  int      `json:"pending_tokens"`
+	ReportsCache   bool     `json:"reports_cache"`
+	Problems       []string `json:"problems"`
+
+	// Isolation says for each route what keeps teams' cached prompts apart: salt, marker or shared.
+	Isolation map[string]string `json:"isolation,omitempty"`
+
+	Drain *policy.Drain `json:"drain"` // nil unless it is drained
+
+	Classes       []string `json:"classes,omitempty"` // the only ones that it takes
+	Seats         int      `json:"seats,omitempty"`   // its limit, set or learned
+	ContextLength int      `json:"context_length,omitempty"`
+	// KVTokens is the size that its prefix cache is taken to have, of which
+	// IndexedTokens hold what the gateway has sent.
+	KVTokens      int            `json:"kv_tokens"`
+	IndexedTokens int            `json:"indexed_tokens"`
+	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
+	Telemetry     *Telemetry     `json:"telemetry"`      // nil for a hosted provider
+}
+
+// EngineMetrics is what an engine last said of itself. What it leaves out is 0.
+type EngineMetrics struct {
+	Running  int     `json:"running"`
+	Waiting  int     `json:"waiting"`
+	KVTokens int     `json:"kv_tokens"`
+	KVUsage  float64 `json:"kv_usage"`
+	HitRate  float64 `json:"hit_rate"`
+}
+
+// Rule is a line of a team's system prompts that the gateway has learned to move, or suggests moving.
+type Rule struct {
+	ID      string    `json:"id"`
+	Team    string    `json:"team"`
+	State   string    `json:"state"` // on, off or suggested
+	Enabled bool      `json:"enabled"`
+	Pattern string    `json:"pattern"` // the line, with what varies masked
+	Match   string    `json:"match"`   // for a rule in the configuration
+	Since   time.Time `json:"since"`
+	By      string    `json:"by,omitempty"` // who switched it, if anyone did
+	// Models are those whose settings let it act for its team. With none, it moves nothing even while it is on.
+	Models []string `json:"models"`
+}
