@@ -3,7 +3,7 @@ package gateway
 import (
 	"context"
 
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
 // background starts work that lasts until ctx ends, and restarts it after a panic. Shutdown waits for it.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/backend/engine"
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/router"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

@@ -20,7 +20,7 @@ export SOURCE_DATE_EPOCH
 
 build() { # OS ARCH FOLDER
   CGO_ENABLED=0 GOOS=$1 GOARCH=$2 go build -trimpath -o "$3/" \
-    -ldflags "-s -X github.com/sluice-gateway/sluice/internal/version.release=v$version" ./cmd/...
+    -ldflags "-s -X github.com/sluice-gateway/sluice/internal/process/version.release=v$version" ./cmd/...
 }
 
 write_completions() {

@@ -19,9 +19,9 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/cli"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
-	"github.com/sluice-gateway/sluice/internal/memcap"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
-	"github.com/sluice-gateway/sluice/internal/version"
+	"github.com/sluice-gateway/sluice/internal/process/memcap"
+	"github.com/sluice-gateway/sluice/internal/process/version"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/memcap"
+	"github.com/sluice-gateway/sluice/internal/process/memcap"
 )
 
 func readStorage(top *section, o Overrides) (dataDir string, zone *time.Location) {

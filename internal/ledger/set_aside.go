@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -21,7 +21,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/meter"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/console"
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
 func listen(address, flag string) (net.Listener, error) {

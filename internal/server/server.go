@@ -22,8 +22,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
-	"github.com/sluice-gateway/sluice/internal/supervise"
-	"github.com/sluice-gateway/sluice/internal/version"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/version"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 

@@ -3,7 +3,7 @@ package server
 import (
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
-	"github.com/sluice-gateway/sluice/internal/version"
+	"github.com/sluice-gateway/sluice/internal/process/version"
 	"github.com/sluice-gateway/sluice/policy"
 )
 

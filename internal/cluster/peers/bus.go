@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
 const (

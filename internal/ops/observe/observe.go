@@ -32,8 +32,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
-	"github.com/sluice-gateway/sluice/internal/supervise"
-	"github.com/sluice-gateway/sluice/internal/version"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/version"
 )
 
 // lastExportWait is how long a collector may hold up a stop.

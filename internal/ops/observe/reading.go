@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/sluice-gateway/sluice/internal/supervise"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
 // Produce implements the SDK's Producer, through which both OTLP and Prometheus get every metric.

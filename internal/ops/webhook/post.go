@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/version"
+	"github.com/sluice-gateway/sluice/internal/process/version"
 )
 
 // failure is an attempt that did not deliver.
