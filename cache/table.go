@@ -34,7 +34,7 @@ type visitor struct {
 }
 
 func newTable[V any](entries int) table[V] {
-	return table[V]{sets: inHugePages(make([]tableSet[V], entries/ways)), held: []int{entries}}
+	return table[V]{sets: make([]tableSet[V], entries/ways), held: []int{entries}}
 }
 
 func (t *table[V]) setOf(key uint64) *tableSet[V] {

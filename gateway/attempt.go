@@ -22,7 +22,7 @@ var errReplicaHung = errors.New("the replica has stopped generating")
 // admit waits for a seat on one of the model's replicas.
 func (x *exchange) admit() (err error) {
 	x.ticket.waiter = x
-	x.seat, err = x.g.dispatcher.admit(x.client.ctx, &x.ticket)
+	x.seat, err = x.g.dispatcher.admit(x.client.Context(), &x.ticket)
 	if x.record.Attempts == 0 {
 		x.record.Queue = x.elapsed()
 	}
@@ -47,7 +47,7 @@ func (x *exchange) relay() *wire.Fault {
 	if request.Stream {
 		wait = timeouts.FirstToken
 	}
-	if err := x.call.Send(x.client.tether, x.outgoingBody(), timeouts.Connect, x.seat.taken.Add(wait)); err != nil {
+	if err := x.call.Send(x.client.Tether(), x.outgoingBody(), timeouts.Connect, x.seat.taken.Add(wait)); err != nil {
 		return x.transportFault(err)
 	}
 	header := x.call.Reply()

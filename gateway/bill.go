@@ -1,67 +1,61 @@
 package gateway
 
 import (
-	"github.com/sluice-gateway/sluice/internal/wire"
+	"cmp"
+	"time"
+
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 )
 
-// countTokens takes the engine's counts, and estimates only what it left out.
+func (x *exchange) estimator() *meter.Estimator {
+	return x.model.pool.estimators.Of(x.caller.Team.Name)
+}
+
+func (x *exchange) estimatePrompt() int64 { return x.prompt.Estimate(x.estimator()) }
+
+// countTokens fills in the record's tokens, and notes what the reply has shown of its replica.
 func (x *exchange) countTokens() {
-	r, usage := &x.record, x.reply.Usage()
-	t := &r.Tokens
-	*t = meter.Tokens{
-		Prompt: usage.Prompt.N, Cached: usage.Cached.N, CacheWrite: usage.CacheWrite, CacheWrite1h: usage.CacheWrite1h,
-		Output: usage.Output.N, Reasoning: usage.Reasoning, LongestPass: usage.LongestPass,
-		AudioInput: usage.AudioInput, CachedAudio: usage.CachedAudio, AudioOutput: usage.AudioOutput,
+	r, on := &x.record, &x.served
+	dispatched := on.taken.Sub(r.Time)
+	call := usage.Call{
+		Prompt: &x.prompt, Reply: &x.reply, Estimator: x.estimator(),
+		Generates: x.api.Generates, Streamed: r.Stream, Answered: r.Result == meter.Answered,
+		Took: max(cmp.Or(x.repliedAfter, r.Total)-dispatched, 0),
+		Backend: usage.Backend{
+			Hosted: on.kind.Hosted, ReportsCache: on.reportsCache(x.api),
+			ExpectedTokens: on.tokens, ExpectedCached: on.cached, ExpectedPrefill: on.prefill,
+		},
 	}
-	r.UsageSource, r.ServiceTier = meter.Reported, x.servedTier(&usage)
-	if !usage.Prompt.Known {
-		r.UsageSource, t.Prompt = meter.Estimated, x.estimatePrompt()
+	if x.timing.Started() {
+		call.FirstToken = max(x.timing.First()-dispatched, time.Nanosecond)
 	}
-	if x.api.Generates && (!usage.Output.Known || !x.reply.Accounted()) {
-		r.UsageSource = meter.Estimated
-		x.estimateOutput(t)
+	if !usage.IsComplete(&x.reply, x.api.Generates) {
+		// These cost a lock or a pass over the body, so only an estimate gets them.
+		call.CutAt = x.hold.cutAt
+		call.Backend.ContextLength = cmp.Or(x.g.dispatcher.contextOf(on.member), x.model.ContextLength)
+		call.Backend.Stalled = x.repliedAfter == 0 && x.g.dispatcher.stoodStillSince(on.replica, on.taken)
+		if x.api.Anthropic && on.kind.Hosted && x.draft != nil {
+			call.CacheMarks = new(x.draft.request.CacheMarks())
+		}
 	}
-	if usage.UncountedOutput > 0 {
-		r.UsageSource = meter.Estimated
-		x.addUncountedChoices(t, usage.UncountedOutput)
-	}
-	if r.UsageSource == meter.Estimated {
-		x.fitContext(t, !usage.Prompt.Known)
-	}
-	x.countCached(usage)
-	if !usage.Prompt.Known {
-		x.estimateWrites(t)
-	}
-	*t = t.Clamped()
-	if r.UsageSource == meter.Reported {
-		x.learnUsage()
+	call.Count(r)
+
+	// Only a prompt that should have hit shows that an engine does not report its cache.
+	const sureHit = 256
+	if x.reply.Usage().Cached.N > 0 {
+		x.g.noteHit(on.replica, x.api)
+	} else if r.CacheSource == meter.Unknown && call.Answered && on.cached >= sureHit {
+		x.g.noteSilence(on.member, x.api)
 	}
 	x.rememberContext()
 }
 
-func (x *exchange) countCached(usage wire.Usage) {
-	r, on := &x.record, &x.served
-	switch {
-	case usage.Cached.Known:
-		r.CacheSource = meter.Reported
-		if usage.Cached.N > 0 {
-			x.g.noteHit(on.replica, x.api)
-		}
-	case r.UsageSource == meter.Reported && (on.reportsCache(x.api) || !x.api.Generates):
-		r.CacheSource = meter.Reported // older engines leave the count out when it is zero
-	case r.UsageSource == meter.Estimated && (on.reportsCache(x.api) || r.Result != meter.Answered && x.estimator().CacheKnown()):
-		r.CacheSource, r.Tokens.Cached = meter.Estimated, x.estimator().Hits(x.expectedHits(r.Tokens.Prompt))
-	case r.Result != meter.Answered:
-		r.CacheSource = meter.Unknown // a finished call would be billed as a miss too
-	default:
-		r.CacheSource = meter.Unknown
-		// Only a prompt that should have hit shows that the engine keeps quiet.
-		const telling = 256
-		if on.cached >= telling {
-			x.g.noteSilence(on.member, x.api)
-		}
-	}
+// contextOf returns the most tokens that a member takes, or 0 if that is not known.
+func (d *dispatcher) contextOf(m *member) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return m.contextLocked()
 }
 
 // charge prices the record's tokens at the model that served them.

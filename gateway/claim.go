@@ -7,6 +7,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -52,11 +53,11 @@ func (x *exchange) need() policy.Need {
 	strict, estimate := budget != nil && budget.Strict, x.estimatePrompt()
 	perPicture := x.boundPicture(pool)
 	mostPrompt := boundPrompt(request, &x.prompt, pool.longest, perPicture)
-	if strict && x.prompt.media > 0 {
+	if strict && x.prompt.Media > 0 {
 		mostPrompt = max(mostPrompt, cmp.Or(pool.longest, assumedContext)) // nothing else is sure to bound media
 	}
-	if x.hold.pictures = 0; x.prompt.media > 0 && !request.Prompt.HasLongMedia() && !request.Continues() {
-		x.hold.pictures = x.prompt.media
+	if x.hold.pictures = 0; x.prompt.Media > 0 && !request.Prompt.HasLongMedia() && !request.Continues() {
+		x.hold.pictures = x.prompt.Media
 	}
 	n := policy.Need{
 		Prompt:  policy.Amount{Tokens: estimate},
@@ -77,7 +78,7 @@ func (x *exchange) need() policy.Need {
 	} else if least, ok := request.LeastCap(); ok && !x.hold.capRefused {
 		// The bound would leave no room in a small context. If this is too low, the engine refuses and the cap is withdrawn.
 		generousPrompt := mostPrompt
-		if mostPrompt > pool.shortest/2 && x.prompt.media == 0 {
+		if mostPrompt > pool.shortest/2 && x.prompt.Media == 0 {
 			generousPrompt = min(mostPrompt, estimate+estimate/4+templateTokens)
 		}
 		n.MinCap, n.MaxCap = least, longestCap(request, pool, generousPrompt)
@@ -87,7 +88,7 @@ func (x *exchange) need() policy.Need {
 		n.Downshifted = budget.WhenSpent == config.SpentDownshift && x.model != x.asked && !x.costsMore(x.model)
 		x.hold.pricing = pricing{
 			price: x.model.Price.For("", x.record.Time),
-			audio: x.prompt.media > 0 && request.Prompt.HasLongMedia(),
+			audio: x.prompt.Media > 0 && request.Prompt.HasLongMedia(),
 		}
 		if price := x.model.Price; price != nil && (pool.hosted || len(request.Value(wire.FieldServiceTier)) > 0) {
 			x.hold.pricing.tiers = price.ServiceTiers // a provider's account can have a dearer one as its default
@@ -98,15 +99,15 @@ func (x *exchange) need() policy.Need {
 }
 
 // densePrompt returns a prompt's tokens if each of its dense characters is one.
-func densePrompt(request *wire.Request, prompt *promptFacts) int64 {
+func densePrompt(request *wire.Request, prompt *usage.Prompt) int64 {
 	const bytesPerToken = 4
 	dense := request.Prompt.DenseCharacters()
-	return int64(dense + (prompt.bytes-dense)/bytesPerToken)
+	return int64(dense + (prompt.Bytes-dense)/bytesPerToken)
 }
 
 // boundPicture returns the tokens to hold for each of the prompt's pictures.
 func (x *exchange) boundPicture(pool poolTraits) int64 {
-	if x.prompt.media == 0 {
+	if x.prompt.Media == 0 {
 		return 0
 	}
 	largest := x.estimator().LargestPicture()
@@ -120,37 +121,37 @@ func (x *exchange) boundPicture(pool poolTraits) int64 {
 func (x *exchange) notePictures() {
 	if r, pictures := &x.record, x.hold.pictures; pictures > 0 && r.UsageSource == meter.Reported {
 		estimator := x.estimator()
-		estimator.LearnPicture((r.Tokens.Prompt - estimator.Prompt(x.prompt.bytes, 0)) / int64(pictures))
+		estimator.LearnPicture((r.Tokens.Prompt - estimator.Prompt(x.prompt.Bytes, 0)) / int64(pictures))
 	}
 }
 
 // boundPrompt returns the most tokens that a prompt can be charged for.
-func boundPrompt(request *wire.Request, prompt *promptFacts, context, perPicture int64) int64 {
+func boundPrompt(request *wire.Request, prompt *usage.Prompt, context, perPicture int64) int64 {
 	texts := int64(1)
 	if !request.API.Converses() {
 		texts = int64(request.Prompt.Texts())
 	}
 	// No token is shorter than a byte. A schema for the answer may be put in the prompt too.
-	bytes := prompt.bytes
-	if prompt.media == 0 {
+	bytes := prompt.Bytes
+	if prompt.Media == 0 {
 		bytes = max(bytes, request.Size())
 	}
 	most := int64(bytes+len(request.Prompt.Messages)*tokensPerTurn+templateTokens) + texts*tokensPerTurn
 	if request.API == wire.Rerank {
 		most += (texts - 1) * int64(len(request.Value(wire.FieldQuery))) // it is read with each document
 	}
-	most += prompt.context
+	most += prompt.StoredContext
 	full := cmp.Or(context, assumedContext)
-	if prompt.media > 0 {
+	if prompt.Media > 0 {
 		files, size, sized := request.Prompt.LongMedia()
-		most += int64(prompt.media-files)*perPicture + int64(files)*scaledPicture
+		most += int64(prompt.Media-files)*perPicture + int64(files)*scaledPicture
 		if bySize := most + int64(size)*tokensPerFileByte; sized && bySize < full {
 			most = bySize
 		} else {
 			most = max(most, full)
 		}
 	}
-	if request.Continues() && prompt.context == 0 {
+	if request.Continues() && prompt.StoredContext == 0 {
 		most = max(most, full)
 	}
 	if context > 0 {

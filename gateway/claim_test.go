@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -62,8 +63,8 @@ func TestTheWorstCaseOfAPrompt(t *testing.T) {
 		{`"input":[{"role":"user","content":[{"type":"input_file","file_data":"https://example.com/a.pdf"}]}]`, 0, context, context},
 		{`"input":"hi","text":{"format":{"schema":"` + strings.Repeat("x", 5000) + `"}}`, 0, 5000, 5200},
 	} {
-		request, prompt := scannedForHold(t, wire.Responses, tt.members), promptFacts{context: tt.stored}
-		prompt.bytes, prompt.media = request.Prompt.Size()
+		request, prompt := scannedForHold(t, wire.Responses, tt.members), usage.Prompt{StoredContext: tt.stored}
+		prompt.Bytes, prompt.Media = request.Prompt.Size()
 		if got := boundPrompt(request, &prompt, context, scaledPicture); got < tt.least || got > tt.most {
 			t.Errorf("%.100s: got %d, want %d to %d", tt.members, got, tt.least, tt.most)
 		}

@@ -18,9 +18,12 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -30,7 +33,7 @@ type exchange struct {
 	g      *Gateway
 	cfg    *snapshot
 	http   *fasthttp.RequestCtx
-	client *clientConn
+	client *inbound.Conn
 	api    *wire.API // nil on the routes that carry no prompt
 
 	caller *policy.Caller // points to holder, once the key is known
@@ -39,20 +42,23 @@ type exchange struct {
 	asked  *model // what the client named
 	model  *model // what the request is now made ready for
 
-	draft    *draft // the body; nil before it is read, and once no retry can need it
-	trimmed  bool   // it has been made ready in the form that is cut down
-	plan     cache.Plan
-	prompt   promptFacts
-	ticket   ticket
-	failures failures
-	replay   replay
-	hold     hold
-	seat     seat
-	served   seat // the last one, kept for the record
-	reply    wire.Reply
-	record   meter.Record
+	body           inbound.Body
+	draft          *draft // the body; nil before it is read, and once no retry can need it
+	trimmed        bool   // it has been made ready in the form that is cut down
+	plan           cache.Plan
+	prompt         usage.Prompt
+	promptObserved bool
+	observation    cache.Observation
+	ticket         ticket
+	failures       failures
+	replay         replay
+	hold           hold
+	seat           seat
+	served         seat // the last one, kept for the record
+	reply          wire.Reply
+	record         meter.Record
 
-	replyMemory lease
+	replyMemory bodymem.Reply
 	// repliedAfter is when a large reply had come, though it may then have waited for memory. It is 0 for others.
 	repliedAfter time.Duration
 	// out is where a stream's events go, once the client has its headers.
@@ -64,7 +70,6 @@ type exchange struct {
 	dispatched cache.Moment
 	observed   observe.Request
 
-	bodyRead         bool
 	continuesHoldout bool // the stored response that it continues was left unstandardised
 	streaming        bool // the client is being given one backend's answer, after the handler
 	headersSent      bool // they went out past fasthttp, and the status is 200 whatever follows
@@ -101,7 +106,7 @@ func (x *exchange) serve() *wire.Error {
 	if err := x.renderTemplate(); err != nil {
 		return err
 	}
-	x.client.watch()
+	x.client.Watch()
 
 	for {
 		x.prepare() // trim, standardise and fingerprint
@@ -132,9 +137,8 @@ func (x *exchange) serve() *wire.Error {
 
 func (g *Gateway) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
-	x.g, x.cfg, x.http, x.client = g, g.snapshot.Load(), ctx, ctx.Conn().(*clientConn)
-	x.client.writeLimit.setAfter(x.cfg.Timeouts.Idle)
-	x.pipelined, x.client.replyPending = x.client.replyPending, true
+	x.g, x.cfg, x.http, x.client = g, g.snapshot.Load(), ctx, ctx.Conn().(*inbound.Conn)
+	x.pipelined = x.client.BeginRequest(x.cfg.Timeouts.Idle)
 	arrival := ctx.Time()
 	x.record = meter.Record{ID: newRequestID(arrival), Time: arrival, Gateway: x.cfg.Name}
 	ctx.Response.Header.Set(headerRequestID, x.record.ID)
@@ -158,13 +162,13 @@ func (x *exchange) elapsed() time.Duration { return time.Since(x.record.Time) }
 // interrupted returns the error of a request that is over through no doing of
 // its backend, or nil.
 func (x *exchange) interrupted() *wire.Error {
-	switch cause := context.Cause(x.client.ctx); {
+	switch cause := context.Cause(x.client.Context()); {
 	case cause == nil:
 		return nil
 	case errors.Is(cause, errShutdown):
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeShuttingDown,
 			"The gateway shut down before the answer was complete. Send the request again.").After(time.Second)
-	case errors.Is(cause, errClientStalled):
+	case errors.Is(cause, inbound.ErrClientStalled):
 		return wire.Errorf(wire.StatusClientLeft, wire.CodeClientStalled, "The client stopped reading.")
 	}
 	return wire.Errorf(wire.StatusClientLeft, wire.CodeClientLeft, "The client closed its side of the connection.")
@@ -180,7 +184,7 @@ func (x *exchange) survive(panicked any) *wire.Error {
 // closeBody ends an exchange whose reply was left to fasthttp, which may have failed to write it.
 func (x *exchange) closeBody() {
 	if !x.finished {
-		x.client.cancel(errClientLeft)
+		x.client.Abandon()
 		x.finish(x.interrupted())
 	}
 	x.close()
@@ -191,14 +195,12 @@ func (x *exchange) close() {
 	x.call.Close()
 	x.leave(ending{}) // only a panic leaves a seat taken
 	x.dropDraft()
-	x.freeReplyMemory()
+	x.replyMemory.Free()
 	if chunks, ok := x.out.(chunkWriter); ok {
 		chunks.end()
 	}
-	x.client.unwatch()
-	if !x.bodyRead {
-		x.lingerOverBody()
-	}
+	x.client.Unwatch()
+	x.body.DiscardRest(x.http)
 	x.timing.Reset()
 	*x = exchange{exchangeRoom: x.exchangeRoom}
 	exchanges.Put(x)

@@ -3,14 +3,15 @@ package gateway
 import (
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
 // WithoutHangupWatcher has the gateways that start makes watch their clients as
 // they do where there is no epoll. No other test may be running.
 func WithoutHangupWatcher(start func()) {
-	defer func() { watchHangups = newHangupWatcher }()
-	watchHangups = func(supervisor) *hangupWatcher { return nil }
+	defer func() { watchHangups = inbound.NewHangupWatcher }()
+	watchHangups = func(func(string, func())) *inbound.HangupWatcher { return nil }
 	start()
 }
 

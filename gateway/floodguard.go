@@ -68,7 +68,7 @@ func (x *exchange) admitOutcomes(n int) *wire.Error {
 	if wait == 0 {
 		return nil
 	}
-	sleep(x.client.ctx, refusalDelay, nil) // reading them was not free either
+	sleep(x.client.Context(), refusalDelay, nil) // reading them was not free either
 	return wire.Errorf(http.StatusTooManyRequests, wire.CodeRateLimit,
 		"Team %s has sent too many outcomes, and none of these was stored. It may send %d for each answer and %d a minute more, at %d a second at most. "+
 			"Try again after the time in Retry-After.", team, outcomesPerAnswer, unearnedOutcomesPerMinute, outcomesPerSecond).After(wait)
@@ -82,6 +82,6 @@ func (x *exchange) guardAgainstFloods() {
 		guard.earned.Add(outcomesPerAnswer)
 	case r.Status >= http.StatusBadRequest && r.Result != meter.Cancelled && !guard.refusals.Allow():
 		x.dropDraft()
-		sleep(x.client.ctx, refusalDelay, nil)
+		sleep(x.client.Context(), refusalDelay, nil)
 	}
 }

@@ -25,15 +25,3 @@ func TestOutcomesAreBoundedByPaceAndByTheTeamsAnswers(t *testing.T) {
 		}
 	}
 }
-
-func TestOneTeamsSmallBodiesLeaveRoomForAnothersLargeOne(t *testing.T) {
-	const limit = 1 << 30
-	var memory bodyMemory
-	for full := false; !full; {
-		upload := memory.leaseFor("a")
-		full = !upload.grow(smallBody, limit)
-	}
-	if prompt := memory.leaseFor("b"); !prompt.grow(1<<20, limit) {
-		t.Errorf("no room for 1 MiB beside %d MiB of another team's", memory.held.Load()>>20)
-	}
-}

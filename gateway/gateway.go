@@ -32,6 +32,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
@@ -42,14 +44,12 @@ const (
 	headerLimit = 16 << 10
 	// keepAlive is longer than load balancers keep idle connections, so that they close first.
 	keepAlive = 11 * time.Minute
-	// farewell is how long a request that shutdown has cut gets to say so.
-	farewell = time.Second
 )
 
 var errShutdown = errors.New("the gateway is shutting down")
 
 // watchHangups is a variable so that tests can do without, as other systems must.
-var watchHangups = newHangupWatcher
+var watchHangups = inbound.NewHangupWatcher
 
 // Gateway serves the application port.
 type Gateway struct {
@@ -71,14 +71,14 @@ type Gateway struct {
 	floodGuards  sync.Map // of *floodGuard, by team
 	responses    *responseIndex
 	sealMakers   sealMakers
-	bodies       bodyMemory
+	bodies       bodymem.Pool
 	quotas       quotas
 	keys         keyring
 	factsCopy    factsCopy
 	uncounted    uncounted
 	usage        usageCache
 	quality      qualityGuard
-	hangups      *hangupWatcher // nil where the system has none
+	hangups      *inbound.HangupWatcher // nil where the system has none
 
 	retiring atomic.Bool
 
@@ -134,8 +134,15 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 
 // Serve answers the connections of a TCP listener until Shutdown.
 func (g *Gateway) Serve(listener net.Listener) error {
-	return g.server.Serve(&clientListener{Listener: listener, gateway: g})
+	settings := func() inbound.Settings {
+		cfg := g.snapshot.Load()
+		return inbound.Settings{TLS: cfg.tls, WriteTimeout: cfg.Timeouts.Idle}
+	}
+	return g.server.Serve(inbound.NewListener(g.life, listener, settings, g.hangups, g.log))
 }
+
+// BodyBytes returns how much of limits.body_memory is in use.
+func (g *Gateway) BodyBytes() int64 { return g.bodies.Used() }
 
 // Retire has each connection closed after its next reply, so that clients have moved on by Shutdown.
 func (g *Gateway) Retire() { g.retiring.Store(true) }
@@ -147,7 +154,7 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 	drainErr := g.server.ShutdownWithContext(ctx)
 	g.end(errShutdown)
 	if drainErr != nil {
-		last, cancel := context.WithTimeout(context.Background(), usageWait+2*farewell)
+		last, cancel := context.WithTimeout(context.Background(), usageWait+2*inbound.ShutdownGrace)
 		defer cancel()
 		for g.server.GetOpenConnectionsCount() > 0 && last.Err() == nil {
 			time.Sleep(10 * time.Millisecond)
@@ -159,7 +166,7 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 		g.desk.bus.Close()
 	}
 	g.quotas.keeper.Close()
-	g.hangups.close()
+	g.hangups.Close()
 	return drainErr
 }
 

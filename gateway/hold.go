@@ -67,7 +67,7 @@ func (x *exchange) takeHold() policy.Verdict {
 	crowd := line.Crowd(began)
 	verdict := x.tryHold(began, &need, crowd)
 	if need.MayStartSoon(&verdict, crowd.Waiting) {
-		line.Wait(x.client.ctx, min(x.class.MaxWait, longestHoldWait), func(crowd policy.Crowd) bool {
+		line.Wait(x.client.Context(), min(x.class.MaxWait, longestHoldWait), func(crowd policy.Crowd) bool {
 			verdict = x.tryHold(time.Now(), &need, crowd)
 			line.NoteSpent(verdict.Budget.Spent)
 			return !need.MayStartSoon(&verdict, 0)
@@ -99,8 +99,8 @@ func (x *exchange) tryHold(now time.Time, need *policy.Need, crowd policy.Crowd)
 		return verdict
 	}
 	h.form, h.need = x.ticket.form, *need
-	if x.prompt.maxTokens = x.draft.request.MaxTokens; h.plan.Cap > 0 {
-		x.prompt.maxTokens = h.plan.Cap // an abandoned answer's estimate stays within it
+	if x.prompt.MaxTokens = x.draft.request.MaxTokens; h.plan.Cap > 0 {
+		x.prompt.MaxTokens = h.plan.Cap // an abandoned answer's estimate stays within it
 		h.cappedByBudget = need.ShortOfMoney(&standing)
 		account.Line().NoteCap(now)
 	}
@@ -190,7 +190,7 @@ func (x *exchange) growHold(made, more int64) *wire.Error {
 		exhausted.Slack = policy.Amount{}
 		x.ask(time.Now(), exhausted)
 		if !try() { // which goes by what the account has just said
-			h.stalled = account.Line().Stall(x.client.ctx, h.stalled, try)
+			h.stalled = account.Line().Stall(x.client.Context(), h.stalled, try)
 		}
 	}
 	if verdict.Cause == policy.Granted {

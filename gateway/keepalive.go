@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -38,8 +39,8 @@ type quietClock struct {
 func (x *exchange) keepAlive(now time.Time) {
 	out := x.out
 	switch {
-	case out != nil && x.quiet.writes != x.client.writes:
-		x.quiet = quietClock{x.client.writes, now}
+	case out != nil && x.quiet.writes != x.client.Writes():
+		x.quiet = quietClock{x.client.Writes(), now}
 		return
 	case out != nil && now.Sub(x.quiet.since) >= keepAliveEvery-upstream.WakeEvery:
 	case out == nil && now.Sub(x.record.Time) >= firstKeepAlive && !x.pipelined:
@@ -51,7 +52,7 @@ func (x *exchange) keepAlive(now time.Time) {
 		return
 	}
 	_, _ = io.WriteString(out, keepAliveEvent) // a write that fails ends the client's context
-	x.quiet = quietClock{x.client.writes, now}
+	x.quiet = quietClock{x.client.Writes(), now}
 }
 
 // sendHeadersNow begins a stream inside the handler, past fasthttp, and returns where its events go.
@@ -81,7 +82,7 @@ func (x *exchange) refuseInStream(err *wire.Error) {
 }
 
 // chunkWriter frames each write as one chunk, and sends it in one system call.
-type chunkWriter struct{ to *clientConn }
+type chunkWriter struct{ to *inbound.Conn }
 
 func (w chunkWriter) Write(p []byte) (int, error) {
 	_, err := fmt.Fprintf(w.to, "%x\r\n%s\r\n", len(p), p)

@@ -32,7 +32,7 @@ func (x *exchange) takeOutcomes() *wire.Error {
 	if err := x.readBody(); err != nil {
 		return err
 	}
-	reported, err := parseOutcomes(x.draft.body)
+	reported, err := parseOutcomes(x.body.Bytes())
 	if err != nil {
 		return err
 	}

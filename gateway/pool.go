@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -25,7 +26,7 @@ const (
 // pool is the live state of one model.
 type pool struct {
 	name       string
-	estimators teamEstimators
+	estimators usage.Estimators
 	// hidesOutput is set once a stream has been billed for far more than it showed.
 	hidesOutput atomic.Bool
 

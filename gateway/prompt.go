@@ -8,23 +8,9 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
-
-// promptFacts is what the meter needs of a prompt after its body has gone.
-type promptFacts struct {
-	bytes, media int
-	maxTokens    int64
-	// whole is set when the body held all of the prompt, and all as text, so
-	// that its bytes and its tokens can be compared.
-	whole bool
-	promptShape
-	context  int64  // the tokens of the stored conversation that it continues, if they are known
-	sentTier string // the service tier that the backend was asked for
-
-	observed bool
-	cache.Observation
-}
 
 // renderTemplate puts the template that the request names, if any, into its body.
 // From then on that counts as the body that the client sent.
@@ -73,14 +59,13 @@ func (x *exchange) prepare() {
 		scope.Team = x.caller.Team.Name
 	}
 	x.fingerprint.Take(request, scope, cache.TokenRates{PerByte: x.estimator().PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
-	x.prompt.bytes, x.prompt.media = request.Prompt.Size()
+	stored := x.prompt.StoredContext
+	x.prompt = usage.PromptOf(request)
+	x.prompt.StoredContext = stored
 	if !x.api.Metered {
 		x.fingerprint.Blocks = x.fingerprint.Blocks[:0] // counting tokens computes and caches none
 	}
-	x.prompt.maxTokens = request.MaxTokens
-	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.bytes, x.prompt.media, int(request.MaxTokens)
-	x.prompt.whole = x.prompt.media == 0 && !request.Continues()
-	x.prompt.promptShape = shapeOf(request)
+	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.Bytes, x.prompt.Media, int(request.MaxTokens)
 	x.recallConversation()
 	if x.ticket.prompt = &x.fingerprint; x.plainlyTooLong() {
 		x.ticket.prompt = &noPrefill
@@ -94,9 +79,9 @@ var noPrefill cache.Fingerprint
 // still sent, since an estimate refuses nothing, but other requests must not wait for its prefill.
 func (x *exchange) plainlyTooLong() bool {
 	const shortestContext, margin = 2048, 2
-	each := x.fingerprint.Tokens() / int(max(x.prompt.texts, 1))
+	each := x.fingerprint.Tokens() / int(max(x.prompt.Texts, 1))
 	return each > margin*shortestContext && !x.g.dispatcher.any(x.model.pool, func(m *member) bool {
-		return each <= margin*cmp.Or(m.contextLocked(), x.model.ContextLength, longestUsualContext)
+		return each <= margin*cmp.Or(m.contextLocked(), x.model.ContextLength, usage.LongestUsualContext)
 	})
 }
 
@@ -139,8 +124,8 @@ func (x *exchange) standardize() {
 // observePrompt compares the prompt with the team's earlier ones, once a replica
 // has begun to answer it. One that was refused is in no cache.
 func (x *exchange) observePrompt() {
-	if x.prompt.observed = x.api.Generates; x.prompt.observed {
-		x.prompt.Observation = x.g.diagnoser.Observe(cache.Sent{
+	if x.promptObserved = x.api.Generates; x.promptObserved {
+		x.observation = x.g.diagnoser.Observe(cache.Sent{
 			Request: &x.draft.request, Fingerprint: &x.fingerprint, Plan: &x.plan,
 			Team: x.caller.Team.Name, Replica: x.seat.replica.number, At: x.dispatched, Time: x.record.Time.UTC().Truncate(time.Second),
 		})
@@ -151,13 +136,13 @@ func (x *exchange) observePrompt() {
 func (x *exchange) diagnose() {
 	r, on := &x.record, &x.served
 	switch {
-	case !x.prompt.observed || r.CacheSource == meter.Estimated:
+	case !x.promptObserved || r.CacheSource == meter.Estimated:
 	case r.CacheSource == meter.Unknown:
 		r.MissCause = string(cache.Unknown)
 	default:
 		outcome := on.outcome
 		outcome.Prompt, outcome.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
-		miss := x.g.diagnoser.Diagnose(&x.prompt.Observation, outcome)
+		miss := x.g.diagnoser.Diagnose(&x.observation, outcome)
 		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
 		x.g.dispatcher.correct(on, outcome.Cached*x.fingerprint.Tokens()/max(outcome.Prompt, 1), miss.Cause == cache.Evicted)
 	}

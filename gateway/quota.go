@@ -42,7 +42,7 @@ func (x *exchange) holdQuota(past *failures) *wire.Error {
 			x.setLimitHeaders(&verdict.Standing)
 		}
 		return nil
-	case x.client.ctx.Err() != nil:
+	case x.client.Context().Err() != nil:
 		return x.interrupted()
 	case verdict.Cause == policy.BudgetSpent && downshifts && x.model == x.asked:
 		atCeiling := verdict.Budget.Spent >= verdict.Budget.Limit(true)

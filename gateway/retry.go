@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -51,10 +52,10 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 		return err
 	}
 	if errors.Is(fault.Cause, errNoReplyMemory) {
-		return errNoMemory()
+		return bodymem.ErrExhausted()
 	}
 	t, failed, past := &x.ticket, x.seat, &x.failures
-	x.freeReplyMemory()
+	x.replyMemory.Free()
 	x.repliedAfter = 0
 	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
 	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority()) {
@@ -112,7 +113,7 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 // surelyFits reports whether the request is well within the context that a member lists. No token is shorter than a byte.
 func (x *exchange) surelyFits(m *member) bool {
 	const templateRoom = 1024
-	return x.prompt.whole && x.draft.request.Size()+int(x.prompt.maxTokens)+templateRoom < m.model.ContextLen
+	return x.prompt.AllText && x.draft.request.Size()+int(x.prompt.MaxTokens)+templateRoom < m.model.ContextLen
 }
 
 func (x *exchange) routeTaken() canary {

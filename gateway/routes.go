@@ -11,7 +11,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-gateway/sluice/internal/convoy"
+	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/process/convoy"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -104,7 +105,7 @@ func refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
 		err = wire.Errorf(http.StatusRequestHeaderFieldsTooLarge, wire.CodeTooLarge,
 			"The request's headers are over the limit of %d KiB. Send fewer or shorter ones.", headerLimit>>10)
 	} else if errors.Is(cause, os.ErrDeadlineExceeded) {
-		err = errSlowRequest()
+		err = inbound.ErrSlowRequest()
 	}
 	ctx.Response.Header.Set(headerRequestID, newRequestID(time.Now()))
 	writeError(&ctx.Response, err, false)

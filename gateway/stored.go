@@ -8,6 +8,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -80,7 +81,7 @@ func (x *exchange) rememberResponse(stored bool) {
 
 // homeOf finds one of the caller's own stored responses.
 func (x *exchange) homeOf(id string) (responseHome, *wire.Error) {
-	home, err := x.g.responses.find(x.client.ctx, id)
+	home, err := x.g.responses.find(x.client.Context(), id)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound) || err == nil && home.team != x.caller.Team.Name:
 		return home, wire.Errorf(http.StatusNotFound, wire.CodeResponseNotFound,
@@ -106,7 +107,7 @@ func (x *exchange) followResponse(id string) *wire.Error {
 			"The response was made by the model %q, on a replica that does not serve %q. Send the whole conversation instead.",
 			home.model, x.asked.Name).About("previous_response_id")
 	}
-	x.ticket.home, x.continuesHoldout, x.prompt.context = home.backend, home.holdout, home.context
+	x.ticket.home, x.continuesHoldout, x.prompt.StoredContext = home.backend, home.holdout, home.context
 	return nil
 }
 
@@ -136,7 +137,7 @@ func (x *exchange) serveStored(id, query string) *wire.Error {
 	}
 	x.prepareCall(keeper, string(x.http.Method()), path)
 	timeouts := &x.cfg.Timeouts
-	if err := x.call.Send(x.client.tether, nil, timeouts.Connect, time.Now().Add(timeouts.Unstreamed)); err != nil {
+	if err := x.call.Send(x.client.Tether(), nil, timeouts.Connect, time.Now().Add(timeouts.Unstreamed)); err != nil {
 		return x.transportFault(err).ClientError()
 	}
 	if x.call.Reply().StatusCode()/100 != 2 {
@@ -146,7 +147,7 @@ func (x *exchange) serveStored(id, query string) *wire.Error {
 	}
 	body, readErr := x.readWhole(nil)
 	if errors.Is(readErr, errNoReplyMemory) {
-		return errNoMemory()
+		return bodymem.ErrExhausted()
 	} else if readErr != nil {
 		return x.transportFault(readErr).ClientError()
 	}

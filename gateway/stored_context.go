@@ -32,13 +32,13 @@ func (x *exchange) rememberContext() {
 		index.note(r.ResponseID, home)
 		x.g.desk.announceResponse(r.ResponseID, home)
 	}
-	if id := x.prompt.conversation; id != "" && r.Result == meter.Answered {
+	if id := x.prompt.Conversation; id != "" && r.Result == meter.Answered {
 		index.conversations.Add(storedConversation{r.Team, id}, contextAfter(&r.Tokens))
 	}
 }
 
 func (x *exchange) recallConversation() {
-	if id := x.prompt.conversation; id != "" {
-		x.prompt.context, _ = x.g.responses.conversations.Get(storedConversation{x.record.Team, id})
+	if id := x.prompt.Conversation; id != "" {
+		x.prompt.StoredContext, _ = x.g.responses.conversations.Get(storedConversation{x.record.Team, id})
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
@@ -31,7 +33,7 @@ type stream struct {
 	x         *exchange
 	events    *sse.Reader
 	unsent    []byte
-	silence   slidingDeadline
+	silence   inbound.SlidingDeadline
 	hideUsage bool // the gateway asked for usage, and the client did not
 	stored    bool
 	winding   bool // the answer is whole, and the deadline no longer slides
@@ -46,7 +48,7 @@ type stream struct {
 func (x *exchange) openStream() *wire.Fault {
 	request := &x.draft.request
 	s := &stream{
-		x: x, events: sse.NewReader(&x.call), silence: slidingDeadline{after: x.cfg.Timeouts.Silence()},
+		x: x, events: sse.NewReader(&x.call), silence: inbound.SlidingDeadline{After: x.cfg.Timeouts.Silence()},
 		hideUsage: !request.WantUsage, stored: request.Stored(),
 	}
 	if fault := s.awaitOutput(); fault != nil {
@@ -78,7 +80,7 @@ func (x *exchange) openStream() *wire.Fault {
 
 // awaitOutput holds back the events that only announce an answer, so that a replica can still fail unseen.
 func (s *stream) awaitOutput() *wire.Fault {
-	mostOpenings := 8 + int(s.x.prompt.choices) // each choice opens with its role
+	mostOpenings := 8 + int(s.x.prompt.Choices) // each choice opens with its role
 	for openings := 0; ; {
 		switch event, fault := s.relayEvent(); {
 		case fault != nil:
@@ -155,7 +157,7 @@ func (s *stream) broke(fault *wire.Fault) {
 	}
 	err := x.interrupted()
 	if errors.Is(fault.Cause, errNoReplyMemory) {
-		err = errNoMemory()
+		err = bodymem.ErrExhausted()
 	} else if err == nil {
 		fault.Conceal(x.seat.APIKey)
 		if isFailure(fault.Late()) {
@@ -216,13 +218,13 @@ func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
 		// even if the client is not.
 		s.winding = true
 		x.call.Detach()
-		x.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.after)))
+		x.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.After)))
 	} else if s.winding && event.Kind == wire.EventToken {
 		// Its finish reason came too soon. It goes on for as long as the client stays.
-		if cause := context.Cause(x.client.ctx); cause != nil {
+		if cause := context.Cause(x.client.Context()); cause != nil {
 			return event, x.transportFault(cause)
 		}
-		x.call.SetDeadline(time.Now().Add(min(x.cfg.Timeouts.Idle, s.silence.after)))
+		x.call.SetDeadline(time.Now().Add(min(x.cfg.Timeouts.Idle, s.silence.After)))
 	}
 	s.rememberResponse()
 	if event.Kind != wire.EventUsageOnly || !s.hideUsage {
@@ -252,7 +254,7 @@ func (s *stream) nextEvent() (sse.Event, error) {
 			s.flush()
 		}
 		if s.x.timing.Started() && !s.winding {
-			if deadline, moved := s.silence.slide(); moved {
+			if deadline, moved := s.silence.Slide(); moved {
 				call.SetDeadline(deadline)
 				s.x.renewHold()
 			}
@@ -261,8 +263,8 @@ func (s *stream) nextEvent() (sse.Event, error) {
 			return s.lastEvent(err)
 		}
 		// A large event is held twice over, for as long as its client takes to read it.
-		if size := 2 * s.events.Size(); size > smallBody || s.x.replyMemory.bytes > 0 {
-			if err := s.x.holdReplyMemory(size + cap(s.unsent) - smallBody); err != nil {
+		if size := 2 * s.events.Size(); size > bodymem.Small || s.x.replyMemory.Bytes() > 0 {
+			if err := s.x.holdReplyMemory(size + cap(s.unsent) - bodymem.Small); err != nil {
 				return sse.Event{}, err
 			}
 		}

@@ -110,7 +110,7 @@ func (t *ticket) couldUseLocked(p *pool) bool {
 
 // tokensOn estimates the length of the prompt for a model.
 func (t *ticket) tokensOn(m *model) int {
-	return int(float64(t.bytes)*m.pool.estimators.of(t.place.Team).PromptTokensPerByte()) + t.media*meter.TokensPerMedia
+	return int(float64(t.bytes)*m.pool.estimators.Of(t.place.Team).PromptTokensPerByte()) + t.media*meter.TokensPerMedia
 }
 
 // slack returns how long the request can wait and still meet its objective. A

@@ -17,15 +17,7 @@ func (x *exchange) tierToSend() (tier string, withheld bool) {
 
 func (x *exchange) sendTier(out *wire.Outgoing) {
 	var withheld bool
-	if x.prompt.sentTier, withheld = x.tierToSend(); withheld {
+	if x.prompt.SentTier, withheld = x.tierToSend(); withheld {
 		out.Remove(wire.FieldServiceTier)
 	}
-}
-
-// servedTier returns the service tier to bill. A reply that was cut short may not have named it yet.
-func (x *exchange) servedTier(usage *wire.Usage) string {
-	if usage.TierKnown || x.record.Result == meter.Answered || !x.served.kind.Hosted {
-		return usage.ServiceTier
-	}
-	return x.estimator().ServiceTier(x.prompt.sentTier)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -48,27 +49,26 @@ func (x *exchange) readWhole(dst []byte) ([]byte, error) {
 	if length > largestReply {
 		return nil, upstream.ErrTooLarge
 	}
-	if length <= smallBody {
+	if length <= bodymem.Small {
 		var err error
-		if dst, err = x.call.ReadAll(dst, smallBody); !errors.Is(err, upstream.ErrTooLarge) {
+		if dst, err = x.call.ReadAll(dst, bodymem.Small); !errors.Is(err, upstream.ErrTooLarge) {
 			return dst, err
 		}
 	}
 	x.repliedAfter = x.elapsed()
-	// Replies of unknown length that grew together could each end up waiting for the others' memory.
-	turn, err := x.awaitReplyTurn()
-	if err != nil {
+	if err := x.awaitMemory(x.replyMemory.TakeTurn); err != nil {
 		return nil, err
 	}
-	defer turn.end()
+	defer x.replyMemory.EndTurn()
 	const roomToRename = 1 << 10
 	for size := max(length, 2*len(dst)); ; size = min(2*len(dst), largestReply) {
 		if err := x.holdReplyMemory(size + roomToRename); err != nil {
 			return nil, err
 		}
 		if length >= 0 {
-			turn.end()
+			x.replyMemory.EndTurn()
 		}
+		var err error
 		dst, err = x.call.ReadAll(append(make([]byte, 0, size+roomToRename), dst...), size)
 		if !errors.Is(err, upstream.ErrTooLarge) || size == largestReply {
 			return dst, err
@@ -78,7 +78,7 @@ func (x *exchange) readWhole(dst []byte) ([]byte, error) {
 
 // sendWhole gives the client a body, and finishes the request.
 func (x *exchange) sendWhole(body []byte) {
-	if len(body) <= smallBody {
+	if len(body) <= bodymem.Small {
 		x.http.Response.SwapBody(body)
 		x.finish(nil)
 		return

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/convoy"
 )
 
 // mostDecoded bounds the records that wait for Drain in memory too: 12 MiB of plain ones, and more with tags.

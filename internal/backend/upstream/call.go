@@ -14,7 +14,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-gateway/sluice/internal/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/convoy"
 )
 
 // ErrTooLarge is returned by ReadAll for a body over its limit.

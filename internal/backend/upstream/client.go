@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/direct"
+	"github.com/sluice-gateway/sluice/internal/process/direct"
 )
 
 const (

@@ -1,4 +1,4 @@
-package gateway
+package inbound
 
 import (
 	"net"
@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hangupWatcher reports clients that close their connections. One epoll set and
+// HangupWatcher reports clients that close their connections. One epoll set and
 // one goroutine serve them all, so a request pays nothing for being watched.
 // It consumes no input, and so works under TLS and with pipelining.
-type hangupWatcher struct {
+type HangupWatcher struct {
 	epoll *os.File
 	raw   syscall.RawConn
 	done  chan struct{}
@@ -22,15 +22,16 @@ type hangupWatcher struct {
 	onHangup map[int32]func()
 }
 
-// newHangupWatcher returns nil if the system will not give an epoll set.
-func newHangupWatcher(supervise supervisor) *hangupWatcher {
+// NewHangupWatcher returns nil if the system will not give an epoll set.
+// Supervise runs its goroutine, and restarts it after a panic.
+func NewHangupWatcher(supervise func(task string, work func())) *HangupWatcher {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil
 	}
 	// Non-blocking, so that Go's own poller does the waiting and no thread is held.
 	_ = unix.SetNonblock(fd, true)
-	w := &hangupWatcher{epoll: os.NewFile(uintptr(fd), "hangups"), done: make(chan struct{}), onHangup: map[int32]func(){}}
+	w := &HangupWatcher{epoll: os.NewFile(uintptr(fd), "hangups"), done: make(chan struct{}), onHangup: map[int32]func(){}}
 	w.raw, _ = w.epoll.SyscallConn() // fails only for a nil file
 	go func() {
 		defer close(w.done)
@@ -39,7 +40,7 @@ func newHangupWatcher(supervise supervisor) *hangupWatcher {
 	return w
 }
 
-func (w *hangupWatcher) run() {
+func (w *HangupWatcher) run() {
 	events := make([]unix.EpollEvent, 128)
 	_ = w.raw.Read(func(fd uintptr) (stop bool) { // returns when the file is closed
 		for {
@@ -61,7 +62,7 @@ func (w *hangupWatcher) run() {
 
 // watch calls hungUp when the socket's peer closes it. It returns the function
 // to call when the socket is closed, or nil if it can't watch this one.
-func (w *hangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
+func (w *HangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
 	withFD, ok := socket.(syscall.Conn)
 	if w == nil || !ok {
 		return nil
@@ -79,7 +80,8 @@ func (w *hangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
 	w.nextID++
 	w.onHangup[id] = hungUp
 	w.mu.Unlock()
-	forget = func() { // closing the socket takes it out of the epoll set
+	// Closing the socket takes it out of the epoll set, so only the map needs clearing.
+	forget = func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.onHangup, id)
@@ -99,7 +101,8 @@ func (w *hangupWatcher) watch(socket net.Conn, hungUp func()) (forget func()) {
 	return forget
 }
 
-func (w *hangupWatcher) close() {
+// Close stops the watcher. It may be called on nil.
+func (w *HangupWatcher) Close() {
 	if w != nil {
 		_ = w.epoll.Close()
 		<-w.done

@@ -1,4 +1,4 @@
-package gateway
+package inbound
 
 import (
 	"math/bits"

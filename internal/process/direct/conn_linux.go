@@ -1,4 +1,4 @@
-//go:build amd64 || arm64
+//go:build (amd64 || arm64) && !nodirect
 
 package direct
 
@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"unsafe"
 )
 
 // Conn returns a connection that behaves as c does. Only a TCP one is changed.
@@ -34,7 +35,7 @@ type conn struct {
 // transfer is the state of a read or a write, kept so that neither allocates.
 type transfer struct {
 	mu    sync.Mutex
-	try   func(fd uintptr) (over bool) // if not, Go's poller waits and tries again
+	try   func(fd uintptr) (done bool) // while it is not done, Go's poller waits and calls it again
 	bytes []byte
 	done  int
 	errno syscall.Errno
@@ -102,4 +103,18 @@ func (t *transfer) tryWrite(fd uintptr) bool {
 		}
 	}
 	return true
+}
+
+// The socket calls skip the kernel's file layer, which read and write go through.
+
+func receive(fd uintptr, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
+	raceAcquire(fd)
+	return int(n), errno
+}
+
+func send(fd uintptr, p []byte) (int, syscall.Errno) {
+	raceRelease()
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), syscall.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
 }
