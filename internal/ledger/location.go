@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -27,6 +28,7 @@ const (
 type Location struct {
 	DataDir string // with a URL, only a gateway needs one
 	URL     string
+	Clock   clock.Clock // nil is the system's
 }
 
 // site is a Location whose URL has been understood.

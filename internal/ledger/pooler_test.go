@@ -12,7 +12,7 @@ import (
 func TestGatewaysShareALedgerThroughPgBouncerInTransactionMode(t *testing.T) {
 	t.Parallel()
 	pooled := pgtest.Pooled(t, pgtest.Database(t))
-	stores := []*Store{Location{t.TempDir(), pooled}.store(t), Location{t.TempDir(), pooled}.store(t)}
+	stores := []*Store{Location{DataDir: t.TempDir(), URL: pooled}.store(t), Location{DataDir: t.TempDir(), URL: pooled}.store(t)}
 	e := busyWeeks(100)
 	for i := range e.records {
 		stores[i%2].Append(&e.records[i])
@@ -35,6 +35,6 @@ func TestGatewaysShareALedgerThroughPgBouncerInTransactionMode(t *testing.T) {
 	absent, err := url.Parse(pooled)
 	check(t, err)
 	absent.Path = "/absent"
-	_, err = Location{t.TempDir(), absent.String()}.Open(quiet)
+	_, err = Location{DataDir: t.TempDir(), URL: absent.String()}.Open(quiet)
 	wantError(t, err, "no such database")
 }

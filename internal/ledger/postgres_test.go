@@ -26,7 +26,7 @@ func TestAPostgreSQLThatIsSetUpWronglyIsRefused(t *testing.T) {
 		"postgres://127.0.0.1:1/hunter2@" + server.Addr:     "percent-encoded",
 		"postgres://sluice:hunter2%@" + server.Addr + "/db": "percent-encoded",
 	} {
-		s, err := Location{t.TempDir(), url}.Open(quiet)
+		s, err := Location{DataDir: t.TempDir(), URL: url}.Open(quiet)
 		if err == nil {
 			err = fmt.Errorf("opened with %v, %w", s.Health().Problems, s.Close(t.Context()))
 		}
@@ -43,7 +43,7 @@ func TestAPostgreSQLThatIsSetUpWronglyIsRefused(t *testing.T) {
 func TestAnAbsentPostgreSQLOnlyBuildsABacklog(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t, pgtest.Options{})
-	at := Location{t.TempDir(), server.Database(t)}
+	at := Location{DataDir: t.TempDir(), URL: server.Database(t)}
 	server.Stop()
 	s, err := at.Open(quiet)
 	check(t, err)

@@ -20,7 +20,7 @@ func startTogether(t *testing.T) []*Store {
 	errs := make([]error, len(stores))
 	var starting sync.WaitGroup
 	for i := range stores {
-		at := Location{t.TempDir(), url}
+		at := Location{DataDir: t.TempDir(), URL: url}
 		starting.Go(func() { stores[i], errs[i] = at.Open(quiet) })
 	}
 	starting.Wait()

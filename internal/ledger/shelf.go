@@ -103,10 +103,8 @@ func (u *unshelved) flush(write func(map[shelfKey]string, []audit.Entry) error) 
 	u.mu.Lock()
 	changes, entries, served := maps.Clone(u.changes), u.entries, len(u.waiting)
 	u.mu.Unlock()
-	if len(changes)+len(entries) > 0 {
-		if err := write(changes, entries); err != nil {
-			return err
-		}
+	if err := write(changes, entries); err != nil {
+		return err
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()

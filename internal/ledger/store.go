@@ -20,6 +20,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/sluice-gateway/sluice/internal/ledger/kv"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/meter"
@@ -51,6 +53,8 @@ type Store struct {
 
 	foundMark, keepsMark bool // see note_mark.go; Open sets both
 
+	kv        *kv.Store
+	kvDB      *sqldb.DB
 	unshelved unshelved
 	spill     spill
 	hours     unstoredHours
@@ -111,6 +115,16 @@ func (l Location) Open(log *slog.Logger) (_ *Store, err error) {
 	if s.reader, err = s.site.newReader(); err != nil {
 		return nil, err
 	}
+	source := sqldb.SQLite(dataDir)
+	if s.Shared() {
+		if source, err = sqldb.PostgreSQL(l.URL); err != nil {
+			return nil, err
+		}
+	}
+	if s.kvDB, err = source.OpenWriter(writerPatience); err != nil {
+		return nil, err
+	}
+	s.kv = kv.NewStore(s.reader.db)
 	if before := s.site.signpost(); before != "" && !s.Shared() {
 		log.Warn("the ledger is now SQLite, and what is in PostgreSQL stays there", "was", before)
 	} else if before == "" && s.Shared() && s.site.hasSQLite() {
@@ -211,6 +225,15 @@ func (s *Store) ingest(ctx context.Context, closing bool) {
 	err := s.writer.prepare(ctx)
 	if err == nil {
 		err = s.unshelved.flush(func(changes map[shelfKey]string, entries []audit.Entry) error {
+			if pending := s.kv.Pending(); len(pending) > 0 {
+				if err := s.kvDB.WriteOutOfTurn(ctx, func(tx *sqldb.Tx) error { return pending.Write(ctx, tx) }); err != nil {
+					return err
+				}
+				s.kv.Committed(pending)
+			}
+			if len(changes)+len(entries) == 0 {
+				return nil
+			}
 			return s.writer.shelve(ctx, changes, entries)
 		})
 	}
@@ -243,8 +266,20 @@ func (s *Store) release() (err error) {
 	if s.reader != nil {
 		err = s.reader.Close()
 	}
+	if s.kvDB != nil {
+		err = errors.Join(err, s.kvDB.Close())
+	}
 	if s.writer != nil {
 		err = errors.Join(err, s.writer.db.Close())
 	}
 	return errors.Join(err, s.lock.Unlock())
 }
+
+// KV returns the gateway's access to the kv tables.
+func (s *Store) KV() *kv.Store { return s.kv }
+
+// Flush waits until the ledger has every kv change and audit entry made so far.
+func (s *Store) Flush(ctx context.Context) error { return s.Settle(ctx) }
+
+// DB returns the reader's connections.
+func (r *Reader) DB() sqldb.Querier { return r.db }

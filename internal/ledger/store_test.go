@@ -48,7 +48,7 @@ func check(t fataler, err error) {
 func onBoth(t *testing.T, test func(t *testing.T, at Location)) {
 	t.Parallel()
 	t.Run("SQLite", func(t *testing.T) { test(t, Location{DataDir: t.TempDir()}) })
-	t.Run("PostgreSQL", func(t *testing.T) { test(t, Location{t.TempDir(), pgtest.Database(t)}) })
+	t.Run("PostgreSQL", func(t *testing.T) { test(t, Location{DataDir: t.TempDir(), URL: pgtest.Database(t)}) })
 }
 
 func (l Location) store(t *testing.T) *Store {
