@@ -11,9 +11,10 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/demo"
 	"github.com/sluice-gateway/sluice/internal/server"
+	"github.com/sluice-gateway/sluice/internal/server/source"
 )
 
-// placeFlags have the fields of config.Overrides.
+// placeFlags say where the gateway listens and keeps its data. They convert to config.Overrides.
 type placeFlags struct {
 	Listen      string `placeholder:"ADDRESS" help:"The application port (127.0.0.1:4100)."`
 	AdminListen string `placeholder:"ADDRESS" help:"The admin port (127.0.0.1:4101)."`
@@ -27,7 +28,7 @@ type serveCommand struct {
 }
 
 func (s *serveCommand) Run(ctx context.Context, c console) error {
-	source, err := s.source()
+	from, err := s.configSource()
 	if err != nil {
 		return err
 	}
@@ -37,40 +38,40 @@ func (s *serveCommand) Run(ctx context.Context, c console) error {
 	// A log whose reader has gone must not end the gateway.
 	signal.Ignore(syscall.SIGPIPE)
 
-	gateway, err := server.StartOnceWritten(ctx, source, c.log)
+	gateway, err := server.StartOnceWritten(ctx, server.Options{Source: from, Log: c.log})
 	if err != nil {
 		return err
 	}
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-reloads:
-			_ = gateway.Reload("SIGHUP") // which has logged it
+			_ = gateway.Reload("SIGHUP") // Reload has logged any error
 		case err = <-gateway.Failed():
 		case <-ctx.Done():
 		}
 	}
 	// A second signal cuts the drain short.
-	patience, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	draining, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
-	return errors.Join(err, gateway.Stop(patience))
+	return errors.Join(err, gateway.Stop(draining))
 }
 
-func (s *serveCommand) source() (server.Source, error) {
+func (s *serveCommand) configSource() (server.Source, error) {
 	if s.Config != "" {
-		return &server.FileSource{Path: s.Config, Overrides: config.Overrides(s.Place)}, nil
+		return &source.File{Path: s.Config, Overrides: config.Overrides(s.Place)}, nil
 	}
 	if len(s.Backend) == 0 {
 		return nil, usageError{errors.New("serve needs --config FILE or --backend URL; to try it without a backend, run: sluice demo")}
 	}
-	source := &server.BackendSource{Overrides: config.Overrides(s.Place)}
+	from := &source.Backends{Overrides: config.Overrides(s.Place)}
 	for _, text := range s.Backend {
 		url, err := config.ParseURL(text)
 		if err != nil {
 			return nil, usageError{fmt.Errorf("--backend: %w", err)}
 		}
-		source.URLs = append(source.URLs, url)
+		from.URLs = append(from.URLs, url)
 	}
-	return source, nil
+	return from, nil
 }
 
 type demoCommand struct {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 	if err := stage.prepareLedger(ctx, options.History, time.Now().UTC(), log); err != nil || ctx.Err() != nil {
 		return err
 	}
-	gateway, err := server.Start(stage, log)
+	gateway, err := server.Start(server.Options{Source: stage, Log: log})
 	if err != nil {
 		return err
 	}

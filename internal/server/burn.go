@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
@@ -19,6 +20,7 @@ const burnCheckEvery = 5 * time.Second
 
 // burnWatch raises and resolves burn alerts from what the ledger holds.
 type burnWatch struct {
+	clock  clock.Clock
 	store  *ledger.Store
 	config func() *config.Config
 	record audit.Recorder
@@ -29,7 +31,7 @@ type burnWatch struct {
 	rates  atomic.Pointer[[]slo.Rate]
 }
 
-// active may be called from any goroutine.
+// active returns the alerts that are raised now. It may be called from any goroutine.
 func (w *burnWatch) active() []slo.Alert {
 	if shown := w.shown.Load(); shown != nil {
 		return *shown
@@ -39,8 +41,8 @@ func (w *burnWatch) active() []slo.Alert {
 
 func (w *burnWatch) run(ctx context.Context) {
 	var failing bool
-	for running := true; running; running = pause(ctx, burnCheckEvery) {
-		err := w.check(ctx, time.Now().UTC())
+	for running := true; running; running = clock.Sleep(ctx, burnCheckEvery) {
+		err := w.check(ctx, w.clock.Now().UTC())
 		if err != nil && !failing && ctx.Err() == nil {
 			w.log.Error("can't check the error budgets, so no burn alert is raised", "error", err)
 		}
@@ -68,7 +70,7 @@ func (w *burnWatch) check(ctx context.Context, now time.Time) error {
 			fmt.Sprintf("Class %s is burning its %s error budget: %s.", alert.Class, alert.Objective, alert.Burn))
 	}
 	if w.store.Stuck() {
-		return nil // the windows may only look quiet
+		return nil // records are not reaching the ledger, so a quiet window proves nothing
 	}
 	for _, alert := range w.alerts.Resolve(now) {
 		ledger.BurnAlerts.Delete(w.store, alert.ID())

@@ -7,13 +7,37 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ops/admin"
-	"github.com/sluice-gateway/sluice/internal/ops/console"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
+
+// ports are the gateway's two listeners, and the goroutines that serve them.
+type ports struct {
+	application, admin net.Listener
+	adminServer        *http.Server
+	log                *slog.Logger
+
+	serving sync.WaitGroup
+	closing atomic.Bool // once it is set, a port that stops has not failed
+	failed  chan error
+}
+
+func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
+	application, err := listen(cfg.Listen, "--listen")
+	if err != nil {
+		return nil, err
+	}
+	admin, err := listen(cfg.Admin.Listen, "--admin-listen")
+	if err != nil {
+		application.Close()
+		return nil, err
+	}
+	return &ports{application: application, admin: admin, log: log, failed: make(chan error, 2)}, nil
+}
 
 func listen(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
@@ -34,34 +58,31 @@ func localURL(listener net.Listener, certificate *tls.Certificate) string {
 	return "http://" + address.String()
 }
 
-func (s *Server) serveAdmin(port net.Listener, cfg *config.Config) {
-	api := admin.New(s, s.store.Reader())
-	api.MountMetrics(s.observer.ServeMetrics)
-	console.Mount(api, s.Config)
-	s.admin = &http.Server{
-		Handler:           admin.Guard(api, time.Minute, s.log),
+// serveAdmin takes the certificate from the current configuration at each handshake, so that a reload can renew it.
+func (p *ports) serveAdmin(handler http.Handler, current func() *config.Config) {
+	p.adminServer = &http.Server{
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
 	}
-	if cfg.Admin.TLS != nil {
-		port = tls.NewListener(port, &tls.Config{
+	listener := p.admin
+	if current().Admin.TLS != nil {
+		listener = tls.NewListener(listener, &tls.Config{
 			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Config().Admin.TLS, nil },
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current().Admin.TLS, nil },
 		})
 	}
-	s.serve("admin", func() error { return s.admin.Serve(port) })
+	p.serve("admin", listener, p.adminServer.Serve)
 }
 
-func (s *Server) serve(name string, serve func() error) {
-	s.workers.Go(func() {
+// serve runs a port until its listener is closed.
+func (p *ports) serve(name string, listener net.Listener, serve func(net.Listener) error) {
+	p.serving.Go(func() {
 		var err error
-		supervise.Run(context.Background(), s.log, name+" port", func() { err = serve() }) // until the port is closed
-		if err != nil && !s.draining.Load() {
-			s.failed <- fmt.Errorf("the %s port failed: %w", name, err)
+		supervise.Run(context.Background(), p.log, name+" port", func() { err = serve(listener) })
+		if err != nil && !p.closing.Load() {
+			p.failed <- fmt.Errorf("the %s port failed: %w", name, err)
 		}
 	})
 }
-
-// Failed gives an error if a port stops serving by itself.
-func (s *Server) Failed() <-chan error { return s.failed }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
@@ -25,7 +23,7 @@ type Source interface {
 
 func (s *Server) reloadOnChange(ctx context.Context) {
 	for s.source.Changed(ctx) {
-		_ = s.Reload(audit.Automatic) // which has logged it
+		_ = s.Reload(audit.Automatic) // Reload has logged any error
 	}
 }
 
@@ -48,7 +46,7 @@ func (s *Server) reload(by string) error {
 	}
 	next, err := s.source.Load()
 	if err == nil {
-		err = errors.Join(needsRestart(s.Config(), next), s.checkDefinition(next))
+		err = errors.Join(needsRestart(s.Config(), next), s.stores.checkDefinition(s.Config(), next))
 	}
 	if err == nil && by == audit.Automatic {
 		err = s.Config().CheckUnattended(next)
@@ -58,42 +56,46 @@ func (s *Server) reload(by string) error {
 		s.log.Error("reload refused; the old configuration is still running", "error", err)
 		return err
 	}
-	s.publish(next) // first, so that new webhooks hear of what the reload changes
+	s.audit.Configure(next) // first, so that new webhooks hear of what the reload changes
+	s.stores.configure(next)
 	s.gateway.Load().Configure(s.discover(next))
 	s.sampler.Watch(s.gateway.Load().Replicas())
-	s.adopt(next)
+	s.setConfig(next)
 	s.reloadError.Store(nil)
-	s.recorder.record(audit.Entry{Kind: audit.Reload, By: by, Text: fmt.Sprintf("The configuration was reloaded, with %s and %s.",
+	s.audit.Record(audit.Entry{Kind: audit.Reload, By: by, Text: fmt.Sprintf("The configuration was reloaded, with %s and %s.",
 		english.Plural(len(next.Models), "model", ""), english.Plural(len(next.Teams), "team", ""))})
 	return nil
 }
 
-// publish gives the webhooks and the ledger their parts of a configuration.
-func (s *Server) publish(cfg *config.Config) {
-	s.recorder.webhooks.Configure(cfg.Name, cfg.Webhooks)
-	s.store.Publish(ledger.Terms{Definition: cfg.Qualified, Prices: cfg.Prices()})
-	s.store.Retain(cfg.Retention)
-	s.store.PublishPlan(cfg.Fleet)
-	s.store.PublishZone(cfg.Timezone)
-	for _, name := range cfg.Providers() {
-		ledger.Providers.Put(s.store, name, true)
-	}
-	if slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return t.Budget != nil }) {
-		s.store.TrackSpending(cfg.Timezone)
-	} else {
-		s.store.TrackSpending(nil)
-	}
-	for class, targets := range cfg.Targets() {
-		ledger.Targets.Put(s.store, class, targets)
-	}
-}
-
-func (s *Server) adopt(cfg *config.Config) {
+func (s *Server) setConfig(cfg *config.Config) {
 	s.config.Store(cfg)
 	s.level.Set(cfg.Log.Level)
 	for _, warning := range cfg.Warnings {
 		s.log.Warn("check the configuration", "warning", warning)
 	}
+}
+
+// followDNS keeps the pools in line with the names that stand for their replicas, until ctx ends.
+func (s *Server) followDNS(ctx context.Context) {
+	for clock.Sleep(ctx, s.Config().DNS.Interval) {
+		s.rediscover(ctx)
+	}
+}
+
+func (s *Server) rediscover(ctx context.Context) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if cfg := s.Config(); s.finder.Look(ctx, cfg, s.log) && ctx.Err() == nil {
+		g := s.gateway.Load()
+		g.Rediscover(s.finder.Expand(cfg))
+		s.sampler.Follow(g.Replicas())
+	}
+}
+
+// discover returns a configuration with the replicas that its names stand for now.
+func (s *Server) discover(cfg *config.Config) *config.Config {
+	s.finder.Look(context.Background(), cfg, s.log)
+	return s.finder.Expand(cfg)
 }
 
 // needsRestart returns an error if next changes something that is fixed at start.
@@ -117,14 +119,4 @@ func needsRestart(running, next *config.Config) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// pause waits, and reports false if ctx ends first.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
 }

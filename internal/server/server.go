@@ -1,13 +1,17 @@
-// Package server runs a whole gateway: its ledger, its two ports and its
-// reloads, from start to orderly stop.
+// Package server runs a whole gateway. It builds the parts, connects them to each
+// other and to the two ports, and owns the order in which they start, take a new
+// configuration and stop.
+//
+// A reload applies whole or not at all: everything that can refuse a configuration
+// is asked before any part is given it.
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -16,20 +20,25 @@ import (
 	"github.com/sluice-gateway/sluice/gateway"
 	"github.com/sluice-gateway/sluice/internal/backend/discovery"
 	"github.com/sluice-gateway/sluice/internal/backend/telemetry"
-	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/ops/console"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/internal/process/version"
-	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/internal/server/auditlog"
+	"github.com/sluice-gateway/sluice/internal/server/source"
 )
 
-// flushWait is how long the ledger gets to take the last records. What it does
-// not take stays in the journal.
-const flushWait = 10 * time.Second
+// Options are what a Server is started with.
+type Options struct {
+	Source Source
+	Log    io.Writer
+	// Clock dates everything that the gateway records, expires or counts by period. Nil is the system's.
+	Clock clock.Clock
+}
 
 // Server is a running gateway.
 type Server struct {
@@ -37,101 +46,111 @@ type Server struct {
 	URL, AdminURL string
 
 	source  Source
+	clock   clock.Clock
+	started time.Time
 	log     *slog.Logger
 	level   slog.LevelVar
 	panics  supervise.Tally
-	started time.Time
-	store   *ledger.Store
-	redis   *redislink.Link // nil without one
-	admin   *http.Server
-	port    net.Listener
+	config  atomic.Pointer[config.Config]
 
-	recorder *recorder
+	stores   stores
+	ports    *ports
+	audit    *auditlog.Recorder
 	burns    *burnWatch
 	observer *observe.Observer
 	sampler  *telemetry.Sampler
-	finder   discovery.Finder // guarded by reloading
+	gateway  atomic.Pointer[gateway.Gateway] // nil until every backend has had its first health check
 
-	config  atomic.Pointer[config.Config]
-	gateway atomic.Pointer[gateway.Gateway] // nil until the first look at the backends
-
-	draining     atomic.Bool
-	failed       chan error
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
-	workers      sync.WaitGroup
 
-	reloading   sync.Mutex
+	reloading   sync.Mutex // held while a configuration or a set of discovered replicas is put into force
+	finder      discovery.Finder
 	reloadError atomic.Pointer[string]
 }
 
-// StartOnceWritten is [Start], but waits until ctx ends for a configuration that is still being written.
-func StartOnceWritten(ctx context.Context, source Source, logTo io.Writer) (*Server, error) {
-	s, err := Start(source, logTo)
-	if errors.Is(err, errBeingWritten) {
-		slog.New(newLogHandler(logTo, false, slog.LevelInfo)).Warn("waiting to start", "reason", err)
+// StartOnceWritten is like [Start], but if the configuration is still being written it waits for that, until ctx ends.
+func StartOnceWritten(ctx context.Context, options Options) (*Server, error) {
+	s, err := Start(options)
+	if errors.Is(err, source.ErrBeingWritten) {
+		slog.New(newLogHandler(options.Log, false, slog.LevelInfo)).Warn("waiting to start", "reason", err)
 	}
-	for errors.Is(err, errBeingWritten) && pause(ctx, pollEvery) {
-		s, err = Start(source, logTo)
+	for errors.Is(err, source.ErrBeingWritten) && clock.Sleep(ctx, source.PollEvery) {
+		s, err = Start(options)
 	}
 	return s, err
 }
 
 // Start loads the configuration and opens both ports. It returns once the
 // gateway is ready; Stop must then be called.
-func Start(source Source, logTo io.Writer) (*Server, error) {
-	cfg, err := source.Load()
+func Start(options Options) (*Server, error) {
+	cfg, err := options.Source.Load()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{source: source, started: time.Now().UTC(), failed: make(chan error, 2)}
-	s.log = slog.New(s.panics.Watch(newLogHandler(logTo, cfg.Log.JSON, &s.level)))
-	s.adopt(cfg)
-	if s.observer, err = observe.New(cfg.Name, s.log); err != nil {
+	s := &Server{source: options.Source, clock: cmp.Or(options.Clock, clock.System)}
+	s.started = s.clock.Now().UTC()
+	s.log = slog.New(s.panics.Watch(newLogHandler(options.Log, cfg.Log.JSON, &s.level)))
+	s.setConfig(cfg)
+	if err := s.open(cfg); err != nil {
 		return nil, err
 	}
 
-	if s.port, err = listen(cfg.Listen, "--listen"); err != nil {
-		return nil, err
-	}
-	adminPort, err := listen(cfg.Admin.Listen, "--admin-listen")
-	if err == nil {
-		if err = s.openStores(cfg); err != nil {
-			adminPort.Close()
-		}
-	}
-	if err != nil {
-		s.port.Close()
-		return nil, err
-	}
-	s.URL, s.AdminURL = localURL(s.port, cfg.TLS), localURL(adminPort, cfg.Admin.TLS)
-
-	s.recorder = newRecorder(s.store, s.redis, func() string { return s.Config().Name }, s.log)
-	s.burns = &burnWatch{store: s.store, config: s.Config, record: s.recorder.record, log: s.log}
-	s.publish(cfg)
-	s.recorder.resumeWebhooks()
-	s.sampler = telemetry.Start(s.store.AddReplicaHours, gpu.NewClient(), s.log)
+	s.audit = auditlog.Start(s.clock, s.stores.ledger, s.stores.redis, func() string { return s.Config().Name }, s.log)
+	s.audit.Configure(cfg)
+	s.stores.configure(cfg)
+	s.audit.ResumeWebhooks()
+	s.burns = &burnWatch{clock: s.clock, store: s.stores.ledger, config: s.Config, record: s.audit.Record, log: s.log}
+	s.sampler = telemetry.Start(s.stores.ledger.AddReplicaHours, gpu.NewClient(), s.log)
 	s.observer.Start(s)
 
-	// The admin port opens first, so that probes are answered while backends are slow to be.
-	s.serveAdmin(adminPort, cfg)
-	g := gateway.New(s.discover(cfg), s.store, s.redis, s.recorder.record, s.observer, s.log)
+	// The admin port is served first, so that probes get an answer while slow backends are being checked.
+	s.ports.serveAdmin(s.adminHandler(), s.Config)
+	g := gateway.New(s.discover(cfg), s.stores.ledger, s.stores.redis, s.audit.Record, s.observer, s.log)
 	s.sampler.Watch(g.Replicas())
 	s.gateway.Store(g)
-	s.serve("application", func() error { return g.Serve(s.port) })
+	s.ports.serve("application", s.ports.application, g.Serve)
 
-	var watching context.Context
-	watching, s.stopWatching = context.WithCancel(context.Background())
-	s.watch(watching, "configuration watch", s.reloadOnChange)
-	s.watch(watching, "DNS discovery", s.followDNS)
-	s.watch(watching, "burn alerts", s.burns.run)
-	s.watch(watching, "announcing edits", s.announceEdits)
+	s.startWatchers()
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
 	return s, nil
 }
 
-func (s *Server) watch(ctx context.Context, task string, work func(context.Context)) {
-	s.watchers.Go(func() { supervise.Run(ctx, s.log, task, func() { work(ctx) }) })
+// open does the steps of starting that can fail. After a failure nothing is left open.
+func (s *Server) open(cfg *config.Config) (err error) {
+	if s.observer, err = observe.New(cfg.Name, s.log); err != nil {
+		return err
+	}
+	if s.ports, err = openPorts(cfg, s.log); err != nil {
+		return err
+	}
+	if s.stores, err = openStores(cfg, s.log); err != nil {
+		s.ports.application.Close()
+		s.ports.admin.Close()
+		return err
+	}
+	s.URL, s.AdminURL = localURL(s.ports.application, cfg.TLS), localURL(s.ports.admin, cfg.Admin.TLS)
+	return nil
+}
+
+func (s *Server) adminHandler() http.Handler {
+	api := admin.New(s, s.stores.ledger.Reader())
+	api.MountMetrics(s.observer.ServeMetrics)
+	console.Mount(api, s.Config)
+	return admin.Guard(api, time.Minute, s.log)
+}
+
+func (s *Server) startWatchers() {
+	var ctx context.Context
+	ctx, s.stopWatching = context.WithCancel(context.Background())
+	for task, work := range map[string]func(context.Context){
+		"configuration watch": s.reloadOnChange,
+		"DNS discovery":       s.followDNS,
+		"burn alerts":         s.burns.run,
+		"announcing edits":    s.audit.AnnounceEdits,
+	} {
+		s.watchers.Go(func() { supervise.Run(ctx, s.log, task, func() { work(ctx) }) })
+	}
 }
 
 func newLogHandler(w io.Writer, asJSON bool, level slog.Leveler) slog.Handler {
@@ -142,18 +161,21 @@ func newLogHandler(w io.Writer, asJSON bool, level slog.Leveler) slog.Handler {
 	return slog.NewTextHandler(w, options)
 }
 
-// Stop fails readiness, serves on for the lame duck's time, lets open requests finish,
+// Failed gives an error if a port stops serving by itself.
+func (s *Server) Failed() <-chan error { return s.ports.failed }
+
+// Stop fails readiness, keeps serving for timeouts.lame_duck, lets open requests finish,
 // and then flushes their records. The end of ctx cuts the requests short, but not the flush.
 func (s *Server) Stop(ctx context.Context) error {
 	s.gateway.Load().Retire()
-	s.draining.Store(true)
+	s.ports.closing.Store(true)
 	if lameDuck := s.Config().Timeouts.LameDuck; lameDuck > 0 {
 		s.log.Info("not ready, but still serving", "for", lameDuck)
-		pause(ctx, lameDuck)
+		clock.Sleep(ctx, lameDuck)
 	}
 	s.stopWatching()
 	s.reloading.Lock()
-	s.reloading.Unlock() //nolint:staticcheck // waits for a reload under way; later ones see the drain
+	s.reloading.Unlock() //nolint:staticcheck // this waits for a reload under way; later ones are refused
 
 	drain := s.Config().Timeouts.Drain
 	s.log.Info("draining", "for_at_most", drain)
@@ -162,30 +184,16 @@ func (s *Server) Stop(ctx context.Context) error {
 	if err := s.gateway.Load().Shutdown(ctx); err != nil {
 		s.log.Warn("the drain did not finish", "error", err)
 	}
-	s.port.Close() // in case the gateway had not begun to serve it
+	s.ports.application.Close() // in case the gateway had not begun to serve it
 
+	// Everything that writes to the stores stops before they are closed.
 	s.watchers.Wait()
 	s.observer.Close()
 	s.sampler.Close()
-	err := s.admin.Close()
-	s.recorder.close()
-	flush, cancel := context.WithTimeout(context.Background(), flushWait)
-	defer cancel()
-	err = errors.Join(err, s.store.Close(flush))
-	s.redis.Close()
-	s.workers.Wait()
+	err := s.ports.adminServer.Close()
+	s.audit.Close()
+	err = errors.Join(err, s.stores.close())
+	s.ports.serving.Wait()
 	s.log.Info("stopped")
 	return err
-}
-
-// Config returns the configuration in force.
-func (s *Server) Config() *config.Config { return s.config.Load() }
-
-// Controls returns the application port's controls.
-func (s *Server) Controls() (admin.Controls, error) {
-	g := s.gateway.Load()
-	if g == nil {
-		return nil, wire.Errorf(http.StatusServiceUnavailable, "starting", "The gateway is still starting. Try again in a moment.")
-	}
-	return g, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/server"
+	"github.com/sluice-gateway/sluice/internal/server/source"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
@@ -36,7 +37,7 @@ func TestStartSaysWhatIsTaken(t *testing.T) {
 		"--admin-listen": {Listen: anyPort, AdminListen: strings.TrimPrefix(g.AdminURL, "http://"), DataDir: t.TempDir()},
 		"--data-dir":     {Listen: anyPort, AdminListen: anyPort, DataDir: g.DataDir},
 	} {
-		if _, err := server.Start(&server.FileSource{Path: g.ConfigFile, Overrides: overrides}, t.Output()); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := server.Start(server.Options{Source: &source.File{Path: g.ConfigFile, Overrides: overrides}, Log: t.Output()}); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want an error about %s", err, says)
 		}
 	}
@@ -116,8 +117,8 @@ func TestBackendJoinsLateAndKeepsItsModels(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source := &server.BackendSource{URLs: []config.URL{url}, Overrides: config.Overrides{Listen: anyPort, AdminListen: anyPort, DataDir: t.TempDir()}}
-	s, err := server.Start(source, t.Output())
+	from := &source.Backends{URLs: []config.URL{url}, Overrides: config.Overrides{Listen: anyPort, AdminListen: anyPort, DataDir: t.TempDir()}}
+	s, err := server.Start(server.Options{Source: from, Log: t.Output()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,16 +1,33 @@
 package server
 
 import (
+	"net/http"
+
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/process/version"
+	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/policy"
 )
+
+// Config returns the configuration in force.
+func (s *Server) Config() *config.Config { return s.config.Load() }
+
+// Controls returns what operators change at run time. It fails while the gateway is starting.
+func (s *Server) Controls() (admin.Controls, error) {
+	g := s.gateway.Load()
+	if g == nil {
+		return nil, wire.Errorf(http.StatusServiceUnavailable, "starting", "The gateway is still starting. Try again in a moment.")
+	}
+	return g, nil
+}
 
 // State says whether the gateway should be sent requests.
 func (s *Server) State() status.State {
 	switch {
-	case s.draining.Load():
+	case s.ports.closing.Load():
 		return status.Draining
 	case s.gateway.Load() == nil:
 		return status.Starting
@@ -22,9 +39,9 @@ func (s *Server) State() status.State {
 func (s *Server) Status() status.Status {
 	described := status.Status{
 		Gateway: s.Config().Name, Version: version.String(), Started: s.started, State: s.State(),
-		Models: []status.Model{}, Teams: []status.Team{}, Rules: []status.Rule{}, Ledger: s.store.Health(),
+		Models: []status.Model{}, Teams: []status.Team{}, Rules: []status.Rule{}, Ledger: s.stores.ledger.Health(),
 		Discovery: s.finder.Describe(), AbsentDrains: []policy.Drain{},
-		Alerts: s.burns.active(), Webhooks: s.recorder.webhooks.Health(), Panics: s.panics.Tasks(),
+		Alerts: s.burns.active(), Webhooks: s.audit.Webhooks.Health(), Panics: s.panics.Tasks(),
 	}
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused

@@ -3,34 +3,83 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// openStores fails for a store that is set up wrongly, but not for one that is out of reach.
-func (s *Server) openStores(cfg *config.Config) (err error) {
-	if cfg.Redis != nil {
-		if s.redis, err = redislink.Open(cfg.Redis, s.log); err != nil {
-			return err
-		}
-	}
-	if err = s.openLedger(cfg); err != nil {
-		s.redis.Close()
-	}
-	return err
+const (
+	// flushWait is how long the ledger gets to take the last records. What it does not take stays in the journal.
+	flushWait = 10 * time.Second
+	// definitionWait is how long a start or a reload waits for the ledger to check the definition of qualified.
+	definitionWait = 3 * time.Second
+)
+
+// stores are the places outside the process where a gateway keeps things.
+type stores struct {
+	ledger *ledger.Store
+	redis  *redislink.Link // nil without Redis
 }
 
-// openLedger opens the ledger, unless the configuration is at odds with it.
-func (s *Server) openLedger(cfg *config.Config) (err error) {
-	if s.store, err = (ledger.Location{DataDir: cfg.DataDir, URL: cfg.Ledger}).Open(s.log); err != nil {
+// openStores fails for a store that is set up wrongly or is at odds with the
+// configuration, but not for one that is only out of reach.
+func openStores(cfg *config.Config, log *slog.Logger) (s stores, err error) {
+	if cfg.Redis != nil {
+		if s.redis, err = redislink.Open(cfg.Redis, log); err != nil {
+			return stores{}, err
+		}
+	}
+	if s.ledger, err = (ledger.Location{DataDir: cfg.DataDir, URL: cfg.Ledger}).Open(log); err != nil {
+		s.redis.Close()
+		return stores{}, err
+	}
+	if err := s.checkDefinition(cfg, cfg); err != nil {
+		return stores{}, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+// checkDefinition refuses a definition of qualified that puts new rules under a
+// version already used. A ledger that can't be read just now is no reason to refuse.
+func (s stores) checkDefinition(running, next *config.Config) error {
+	if was := running.Qualified; was.Version == next.Qualified.Version && was != next.Qualified {
+		return &ledger.ReusedVersionError{Version: was.Version}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), definitionWait)
+	defer cancel()
+	err := s.ledger.Reader().CheckDefinition(ctx, next.Qualified)
+	if _, reused := errors.AsType[*ledger.ReusedVersionError](err); reused {
 		return err
 	}
-	if err := s.checkDefinition(cfg); err != nil {
-		flush, cancel := context.WithTimeout(context.Background(), flushWait)
-		defer cancel()
-		return errors.Join(err, s.store.Close(flush))
-	}
 	return nil
+}
+
+// configure gives the ledger the settings that it, and reports made from it, go by.
+func (s stores) configure(cfg *config.Config) {
+	s.ledger.Publish(ledger.Terms{Definition: cfg.Qualified, Prices: cfg.Prices()})
+	s.ledger.Retain(cfg.Retention)
+	s.ledger.PublishPlan(cfg.Fleet)
+	s.ledger.PublishZone(cfg.Timezone)
+	for _, name := range cfg.Providers() {
+		ledger.Providers.Put(s.ledger, name, true)
+	}
+	if slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return t.Budget != nil }) {
+		s.ledger.TrackSpending(cfg.Timezone)
+	} else {
+		s.ledger.TrackSpending(nil)
+	}
+	for class, targets := range cfg.Targets() {
+		ledger.Targets.Put(s.ledger, class, targets)
+	}
+}
+
+func (s stores) close() error {
+	defer s.redis.Close()
+	flush, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	return s.ledger.Close(flush)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/server"
+	"github.com/sluice-gateway/sluice/internal/server/source"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
@@ -75,18 +76,18 @@ func TestAStartWaitsForTheFilesWriter(t *testing.T) {
 	t.Parallel()
 	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 100})
 	first, rest, _ := strings.Cut(fmt.Sprintf(guardedFile, backend.URL), "teams:")
-	source := &server.FileSource{
+	from := &source.File{
 		Path:      filepath.Join(t.TempDir(), "sluice.yaml"),
 		Overrides: config.Overrides{Listen: anyPort, AdminListen: anyPort, DataDir: t.TempDir()},
 	}
-	finish := stallIn(t, source.Path, first, "teams:"+rest)
+	finish := stallIn(t, from.Path, first, "teams:"+rest)
 
 	interrupted, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	if _, err := server.StartOnceWritten(interrupted, source, onWaiting(interrupt)); !strings.Contains(fmt.Sprint(err), "still being written") {
+	if _, err := server.StartOnceWritten(interrupted, server.Options{Source: from, Log: onWaiting(interrupt)}); !strings.Contains(fmt.Sprint(err), "still being written") {
 		t.Fatalf("a start that was interrupted gave %v", err)
 	}
-	s, err := server.StartOnceWritten(t.Context(), source, onWaiting(finish))
+	s, err := server.StartOnceWritten(t.Context(), server.Options{Source: from, Log: onWaiting(finish)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,8 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/server"
+	"github.com/sluice-gateway/sluice/internal/server/source"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -30,6 +32,7 @@ type Gateway struct {
 	*server.Server
 	ConfigFile, DataDir string
 	Client              *http.Client
+	Clock               clock.Clock
 
 	t        testing.TB
 	log      *lockedBuffer
@@ -39,8 +42,14 @@ type Gateway struct {
 // Start runs a gateway until the test ends. Its configuration is YAML, formatted with args.
 func Start(t testing.TB, yaml string, args ...any) *Gateway {
 	t.Helper()
+	return StartAt(t, clock.System, yaml, args...)
+}
+
+// StartAt is like Start, but the gateway runs on the given clock.
+func StartAt(t testing.TB, c clock.Clock, yaml string, args ...any) *Gateway {
+	t.Helper()
 	dir := t.TempDir()
-	g := &Gateway{ConfigFile: filepath.Join(dir, "sluice.yaml"), DataDir: filepath.Join(dir, "data"), t: t, log: new(lockedBuffer)}
+	g := &Gateway{ConfigFile: filepath.Join(dir, "sluice.yaml"), DataDir: filepath.Join(dir, "data"), Clock: c, t: t, log: new(lockedBuffer)}
 	g.WriteConfig(yaml, args...)
 	g.start()
 	return g
@@ -49,16 +58,22 @@ func Start(t testing.TB, yaml string, args ...any) *Gateway {
 // StartOn runs a gateway on files that are already there.
 func StartOn(t testing.TB, configFile, dataDir string) *Gateway {
 	t.Helper()
-	g := &Gateway{ConfigFile: configFile, DataDir: dataDir, t: t, log: new(lockedBuffer)}
+	return StartOnAt(t, clock.System, configFile, dataDir)
+}
+
+// StartOnAt is like StartOn, but the gateway runs on the given clock.
+func StartOnAt(t testing.TB, c clock.Clock, configFile, dataDir string) *Gateway {
+	t.Helper()
+	g := &Gateway{ConfigFile: configFile, DataDir: dataDir, Clock: c, t: t, log: new(lockedBuffer)}
 	g.start()
 	return g
 }
 
 func (g *Gateway) start() {
 	g.t.Helper()
-	source := &server.FileSource{Path: g.ConfigFile, Overrides: config.Overrides{Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0", DataDir: g.DataDir}}
+	from := &source.File{Path: g.ConfigFile, Overrides: config.Overrides{Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0", DataDir: g.DataDir}}
 	var err error
-	if g.Server, err = server.Start(source, g.log); err != nil {
+	if g.Server, err = server.Start(server.Options{Source: from, Log: g.log, Clock: g.Clock}); err != nil {
 		g.t.Fatal(err)
 	}
 	g.Client = &http.Client{Transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 256}, Timeout: 3 * patience}
@@ -85,12 +100,15 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	})
 }
 
-// Restart stops the gateway, and returns a new one on the same files.
+// Restart stops the gateway, and returns a new one on the same files and clock.
 func (g *Gateway) Restart() *Gateway {
 	g.t.Helper()
 	g.Shutdown(context.Background())
-	return StartOn(g.t, g.ConfigFile, g.DataDir)
+	return StartOnAt(g.t, g.Clock, g.ConfigFile, g.DataDir)
 }
+
+// Reload puts the configuration file into force, in the name of "test".
+func (g *Gateway) Reload() error { return g.Server.Reload("test") }
 
 // WriteConfig replaces the configuration file.
 func (g *Gateway) WriteConfig(yaml string, args ...any) {

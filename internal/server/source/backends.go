@@ -1,4 +1,4 @@
-package server
+package source
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
@@ -21,10 +22,10 @@ const (
 	askAllEvery    = 10 * time.Second
 )
 
-// BackendSource makes a configuration from the models that some backends list.
+// Backends makes a configuration from the models that some backends list.
 // A backend that is not up yet joins when it is; one that goes down keeps its
 // models, so that clients are told that it is down and not that they are gone.
-type BackendSource struct {
+type Backends struct {
 	URLs      []config.URL
 	Overrides config.Overrides
 
@@ -37,8 +38,8 @@ type listing struct {
 	err    error // why there are none
 }
 
-// Load implements Source.
-func (b *BackendSource) Load() (*config.Config, error) {
+// Load asks the backends for their models, and makes a pool for each model.
+func (b *Backends) Load() (*config.Config, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.ask(context.Background())
@@ -65,9 +66,9 @@ func (b *BackendSource) Load() (*config.Config, error) {
 	return cfg, nil
 }
 
-// Changed implements Source.
-func (b *BackendSource) Changed(ctx context.Context) bool {
-	for wait := askSilentEvery; pause(ctx, wait); {
+// Changed waits until a backend lists different models. It reports false if ctx ends first.
+func (b *Backends) Changed(ctx context.Context) bool {
+	for wait := askSilentEvery; clock.Sleep(ctx, wait); {
 		var changed bool
 		if changed, wait = b.poll(ctx); changed {
 			return true
@@ -77,7 +78,7 @@ func (b *BackendSource) Changed(ctx context.Context) bool {
 }
 
 // poll asks the backends, and says how long to wait before asking again.
-func (b *BackendSource) poll(ctx context.Context) (changed bool, wait time.Duration) {
+func (b *Backends) poll(ctx context.Context) (changed bool, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	changed = b.ask(ctx)
@@ -88,7 +89,7 @@ func (b *BackendSource) poll(ctx context.Context) (changed bool, wait time.Durat
 }
 
 // ask lists every backend's models, and reports whether any list is new.
-func (b *BackendSource) ask(ctx context.Context) (changed bool) {
+func (b *Backends) ask(ctx context.Context) (changed bool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	answers := make([]listing, len(b.URLs))

@@ -1,4 +1,4 @@
-package server
+package auditlog
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/testkit/redistest"
 )
 
-func TestOneGatewayTellsWhicheverStoreAnswers(t *testing.T) {
+func TestOneGatewayAnnouncesWhicheverStoreAnswers(t *testing.T) {
 	t.Parallel()
 	quiet, redis, url := slog.New(slog.DiscardHandler), redistest.Start(t), pgtest.Database(t)
 	link, err := redislink.Open(&config.Redis{Addresses: []string{redis.Addr}}, quiet)
@@ -53,7 +53,7 @@ func TestOneGatewayTellsWhicheverStoreAnswers(t *testing.T) {
 		{burn(audit.Raised), []*arbiter{both, ledgerOnly, redisOnly, cutOff, alone}, "[true false false false true]"},
 		{burn(audit.Resolved), []*arbiter{cutOff, both, redisOnly}, "[true false false]"},
 		{burn(audit.Raised), []*arbiter{both, cutOff}, "[true false]"},
-		{level, []*arbiter{both, ledgerOnly, redisOnly, both}, "[true false false true]"}, // its own second change is news
+		{level, []*arbiter{both, ledgerOnly, redisOnly, both}, "[true false false true]"}, // a second change by the same gateway is announced again
 	} {
 		var won []bool
 		for _, a := range c.askers {

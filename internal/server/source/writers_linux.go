@@ -1,4 +1,4 @@
-package server
+package source
 
 import (
 	"bytes"
@@ -24,7 +24,8 @@ type writers struct {
 	unclosed map[string]bool
 }
 
-// watched is a file itself, or a name in a folder, which covers a file that is made anew.
+// watched is the target of an inotify watch: either a file itself, or a name in a
+// folder. Watching the name covers a file that is replaced by a new one.
 type watched struct {
 	descriptor int32
 	name       string

@@ -1,10 +1,11 @@
-package server
+package auditlog
 
 import (
 	"io"
 	"log/slog"
 	"testing"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
@@ -17,14 +18,14 @@ func TestAStalledLogHoldsUpNoEntry(t *testing.T) {
 	}
 	defer store.Close(t.Context())
 	unread, stalled := io.Pipe()
-	r := newRecorder(store, nil, nil, slog.New(slog.NewTextHandler(stalled, nil)))
-	defer r.close()
+	r := Start(clock.System, store, nil, nil, slog.New(slog.NewTextHandler(stalled, nil)))
+	defer r.Close()
 	defer unread.Close()
 
-	for range 2 * mostUnlogged {
-		r.record(audit.Entry{Kind: audit.Level})
+	for range 2 * queueLength {
+		r.Record(audit.Entry{Kind: audit.Level})
 	}
-	r.record(audit.Entry{Kind: audit.Key})
+	r.Record(audit.Entry{Kind: audit.Key})
 	if err := store.Settle(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package server
+package source
 
 // writers can't tell on this system whether a file is being written.
 type writers struct{}

@@ -1,4 +1,4 @@
-package server
+package auditlog
 
 import (
 	"context"
@@ -15,18 +15,19 @@ import (
 )
 
 const (
-	// claimWait is how long each store gets to say whose an alert is.
+	// claimWait is how long each store gets to say which gateway announces an entry.
 	claimWait = 2 * time.Second
 
-	// A budget's alert or an order's end names its own time, and a gateway that was idle may notice it late.
+	// eventLasts is how long the claim on a budget's alert or an order's end is kept. Its name
+	// includes its time, so it never recurs, and an idle gateway may notice it very late.
 	eventLasts = 100 * 24 * time.Hour
-	// A burn alert's name is used again, so a claim only outlasts the slowest gateway's noticing.
+	// burnLasts is just long enough for the slowest gateway to notice a burn alert, whose name is used again.
 	burnLasts = 15 * time.Minute
-	// levelLasts is how close together gateways' own changes of level are one piece of news.
+	// levelLasts is the time within which the same change of level on several gateways is announced once.
 	levelLasts = time.Minute
 )
 
-// claimInRedis has the rule of [ledger.Store.Claim].
+// claimInRedis applies the same rule as [ledger.Store.Claim].
 var claimInRedis = redis.NewScript(`
 local held = redis.call('HMGET', KEYS[1], 'state', 'holder')
 if held[1] == ARGV[1] and held[2] ~= ARGV[2] then return 0 end
@@ -34,11 +35,11 @@ redis.call('HSET', KEYS[1], 'state', ARGV[1], 'holder', ARGV[2])
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
 return 1`)
 
-// arbiter decides which of several gateways tells of what they have all noticed.
+// arbiter decides which of several gateways announces an event that they have all noticed.
 type arbiter struct {
 	store  *ledger.Store
-	redis  *redislink.Link // nil without one
-	holder string          // this process
+	redis  *redislink.Link // nil without Redis
+	holder string          // identifies this process in a claim
 }
 
 // newArbiter returns nil for a gateway that shares nothing.
@@ -49,7 +50,7 @@ func newArbiter(store *ledger.Store, redis *redislink.Link) *arbiter {
 	return &arbiter{store, redis, rand.Text()}
 }
 
-// isOwnLevel reports whether an entry is of a change that each gateway makes for itself.
+// isOwnLevel reports whether an entry is an automatic change of level, which each gateway makes for itself.
 func isOwnLevel(e audit.Entry) bool {
 	return e.Once == "" && e.Kind == audit.Level && e.By == audit.Automatic
 }
@@ -64,9 +65,10 @@ func (a *arbiter) claimFor(e audit.Entry) ledger.Claim {
 	return ledger.Claim{Key: fmt.Sprintf("%s:%.16x", e.Kind, sha256.Sum256([]byte(name))), State: string(e.Alert), Holder: a.holder, Lasts: lasts}
 }
 
-// wins is false only if a store says that another gateway has the entry, since
-// an alert sent twice is better than one not sent. A winner in the ledger asks
-// Redis too, where a gateway that can't reach the ledger will have asked.
+// wins reports whether this gateway is to announce an entry. It loses only if a
+// store says that another has claimed it, since an alert sent twice is better than
+// one not sent. After winning in the ledger it asks Redis too, because a gateway
+// that can't reach the ledger may have claimed the entry there.
 func (a *arbiter) wins(ctx context.Context, e audit.Entry) bool {
 	claim := a.claimFor(e)
 	lostIn := func(ask func(context.Context, ledger.Claim) (bool, error)) bool {
