@@ -52,7 +52,7 @@ func parseRetention(s string) (time.Duration, error) {
 // Prices returns the models' prices. It is nil for a Config that knows of no model.
 func (c *Config) Prices() meter.Prices {
 	if len(c.Models) == 0 {
-		return c.bookPrices
+		return c.reportPrices
 	}
 	return pricesOf(c.Models)
 }
@@ -69,21 +69,4 @@ func pricesOf(models []*Model) meter.Prices {
 		}
 	}
 	return prices
-}
-
-// readPricedModels reads only the names and prices of the models.
-func readPricedModels(top *section) []*Model {
-	book := readPriceBook(top.key("price_file"))
-	var models []*Model
-	for _, e := range top.key("models").entries() {
-		m, s := newModel(e.name), e.section()
-		readAliases(s.key("aliases"), m, directory{})
-		before := len(top.r.sections)
-		m.Price = book.read(s.key("price"))
-		for _, rates := range top.r.sections[before:] {
-			rates.checkKeys() // a misspelt rate would reprice history wrongly
-		}
-		models = append(models, m)
-	}
-	return models
 }

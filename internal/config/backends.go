@@ -9,21 +9,21 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// backendUse is one model's mention of a replica.
-type backendUse struct {
+// backendEntry is one item in a model's list of backends. Several models may list the same replica.
+type backendEntry struct {
 	*Backend
 	at    value
-	given map[string]value // the replica's settings that this mention gives, by key
+	given map[string]value // the replica's settings that this entry gives, by key
 }
 
-func readBackends(model *section, m *Model, classes directory) []*backendUse {
+func readBackends(model *section, m *Model, classes nameIndex) []*backendEntry {
 	const remedy = `add one, such as backends: ["http://127.0.0.1:8000"]`
 	v := model.require("backends", remedy)
 	if v.empty() {
 		v.errorf("is empty; %s", remedy)
 		return nil
 	}
-	var uses []*backendUse
+	var uses []*backendEntry
 	for _, item := range v.items() {
 		use, ok := readBackend(item, classes)
 		switch {
@@ -39,8 +39,8 @@ func readBackends(model *section, m *Model, classes directory) []*backendUse {
 }
 
 // readBackend reads a mapping or a bare URL. It fails only if the URL is wrong.
-func readBackend(v value, classes directory) (*backendUse, bool) {
-	u := &backendUse{Backend: &Backend{}, at: v, given: map[string]value{}}
+func readBackend(v value, classes nameIndex) (*backendEntry, bool) {
+	u := &backendEntry{Backend: &Backend{}, at: v, given: map[string]value{}}
 	if v.is(scalar) {
 		return u, convert(v, &u.URL, parseURL)
 	}
@@ -86,51 +86,38 @@ func readPassFields(v value, dst *wire.InternalFields) bool {
 	return v.given()
 }
 
-func (v value) certPool(dst **x509.CertPool) bool {
-	var pem string
-	if !v.fileText(&pem) {
-		return false
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(pem)) {
-		v.errorf("holds no certificate; give a PEM file of the authorities to trust")
-		return false
-	}
-	*dst = pool
-	return true
-}
-
 // joinReplicas makes the backends that share a URL agree, and names them all.
-func joinReplicas(uses []*backendUse) {
-	slices.SortStableFunc(uses, func(a, b *backendUse) int { return cmp.Compare(a.at.line, b.at.line) })
-	replicas := map[URL][]*backendUse{}
-	named := map[string]*backendUse{}
+func joinReplicas(uses []*backendEntry) {
+	slices.SortStableFunc(uses, func(a, b *backendEntry) int { return cmp.Compare(a.at.line, b.at.line) })
+	replicas := map[URL][]*backendEntry{}
+	named := map[string]*backendEntry{}
 	var backends []*Backend
 	for _, u := range uses {
 		replicas[u.URL] = append(replicas[u.URL], u)
 		backends = append(backends, u.Backend)
 		if v, ok := u.given["name"]; ok {
 			first := cmp.Or(named[u.Name], u)
-			if named[u.Name] = first; first.URL != u.URL {
+			named[u.Name] = first
+			if first.URL != u.URL {
 				v.errorf("is already the name of another URL, on line %d; give each replica its own", first.given["name"].line)
 			}
 		}
 	}
 	for _, u := range uses {
 		if r := replicas[u.URL]; r[0] == u {
-			share(r, "name", func(b *Backend) *string { return &b.Name }, equal)
-			share(r, "discover", func(b *Backend) *bool { return &b.Discover }, equal)
-			share(r, "engine", func(b *Backend) *string { return &b.Engine }, equal)
-			share(r, "max_concurrency", func(b *Backend) *int { return &b.MaxConcurrency }, equal)
-			share(r, "priority", func(b *Backend) *meter.Opt[bool] { return &b.Priority }, equal)
-			share(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
-			share(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
-			share(r, "pass_fields", func(b *Backend) *wire.InternalFields { return &b.PassFields }, equal)
-			share(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
-			share(r, "gpu", func(b *Backend) **GPU { return &b.GPU }, sameGPU)
+			shareSetting(r, "name", func(b *Backend) *string { return &b.Name }, equal)
+			shareSetting(r, "discover", func(b *Backend) *bool { return &b.Discover }, equal)
+			shareSetting(r, "engine", func(b *Backend) *string { return &b.Engine }, equal)
+			shareSetting(r, "max_concurrency", func(b *Backend) *int { return &b.MaxConcurrency }, equal)
+			shareSetting(r, "priority", func(b *Backend) *meter.Opt[bool] { return &b.Priority }, equal)
+			shareSetting(r, "kv_tokens", func(b *Backend) *int { return &b.KVTokens }, equal)
+			shareSetting(r, "reports_cache", func(b *Backend) *bool { return &b.ReportsCache }, equal)
+			shareSetting(r, "pass_fields", func(b *Backend) *wire.InternalFields { return &b.PassFields }, equal)
+			shareSetting(r, "ca_file", func(b *Backend) **x509.CertPool { return &b.RootCAs }, (*x509.CertPool).Equal)
+			shareSetting(r, "gpu", func(b *Backend) **GPU { return &b.GPU }, sameGPU)
 			// Models may have keys of their own, if each says which.
-			if slices.ContainsFunc(r, func(u *backendUse) bool { return u.APIKey == "" }) {
-				share(r, "api_key", func(b *Backend) *string { return &b.APIKey }, equal)
+			if slices.ContainsFunc(r, func(u *backendEntry) bool { return u.APIKey == "" }) {
+				shareSetting(r, "api_key", func(b *Backend) *string { return &b.APIKey }, equal)
 			}
 		}
 	}
@@ -143,10 +130,10 @@ func joinReplicas(uses []*backendUse) {
 
 func equal[T comparable](a, b T) bool { return a == b }
 
-// share copies a setting from the first mention of a replica that gives it to
-// the others, and reports those that give it otherwise.
-func share[T any](uses []*backendUse, key string, field func(*Backend) *T, same func(a, b T) bool) {
-	i := slices.IndexFunc(uses, func(u *backendUse) bool { return u.given[key].given() })
+// shareSetting copies a setting from the first of a replica's entries that gives it
+// to the others, and reports any entry that gives a different value.
+func shareSetting[T any](uses []*backendEntry, key string, field func(*Backend) *T, same func(a, b T) bool) {
+	i := slices.IndexFunc(uses, func(u *backendEntry) bool { return u.given[key].given() })
 	if i < 0 {
 		return
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// UsualClass is that of a request which says nothing, unless its team has another first.
+// UsualClass is the class of a request that names none, unless its team lists another class first.
 const UsualClass = "standard"
 
 func builtinClasses() map[string]*Class {
@@ -74,8 +74,8 @@ func checkReserves(v value, classes map[string]*Class) {
 	}
 }
 
-func classDirectory(classes map[string]*Class) directory {
-	names := directory{}
+func classIndex(classes map[string]*Class) nameIndex {
+	names := nameIndex{}
 	for name := range classes {
 		names[name] = name
 	}

@@ -18,33 +18,33 @@ import (
 
 // Config is a checked configuration.
 type Config struct {
-	Name           string // of this gateway, in its records
+	Name           string // this gateway's name in its records
 	Listen         string
 	TLS            *tls.Certificate // nil serves plain HTTP
 	AllowAnonymous bool
 	Admin          Admin
 	DataDir        string
 	Ledger         string // the URL of a PostgreSQL database, which is a secret; empty is SQLite in DataDir
-	Redis          *Redis // nil shares nothing
+	Redis          *Redis // nil if nothing is shared through Redis
 	Timezone       *time.Location
 	Log            Log
 	Timeouts       Timeouts
 	Limits         Limits
 	DNS            DNS
 
-	Models  []*Model          // by name
-	Classes map[string]*Class // the built-in ones included
-	Teams   []*Team           // by name; with none, any key is team "default"
+	Models  []*Model          // sorted by name
+	Classes map[string]*Class // includes the built-in classes
+	Teams   []*Team           // sorted by name; with none, any key is team "default"
 
 	Templates map[string]*Template
 	Webhooks  []Webhook
 	Fleet     *finance.Plan // nil when left out
 
-	Qualified  meter.Definition
-	Retention  time.Duration // of records and outcomes; 0 keeps them all
-	bookPrices meter.Prices  // from LoadBooks, so that a file with no models has no prices
+	Qualified    meter.Definition
+	Retention    time.Duration // how long records and outcomes are kept; 0 is for ever
+	reportPrices meter.Prices  // set by LoadBooks; for a file with no models it is empty, not nil
 
-	// Admits is set once anything calls for holding requests back.
+	// Admits turns admission control on. Any class, team, degrade_to or max_concurrency in the file sets it.
 	Admits bool
 
 	// Files lists every file that was read, so that a change to one can reload.
@@ -52,7 +52,7 @@ type Config struct {
 	// Warnings are about settings that work but probably not as was meant.
 	Warnings []string
 
-	layout layout // of the file
+	layout layout // the file's shape, which CheckUnattended compares
 }
 
 // Admin configures the admin port.
@@ -81,7 +81,7 @@ type Digest = [sha256.Size]byte
 type Token struct {
 	Name   string
 	Role   Role
-	Team   string // the only one that it sees and steers; empty is all
+	Team   string // the only team that the token may see and change; empty is every team
 	Digest Digest
 }
 
@@ -93,12 +93,22 @@ type Log struct {
 
 // Timeouts bound each kind of wait. None bounds a stream that keeps moving.
 type Timeouts struct {
-	Connect    time.Duration // to a backend, TLS included
-	FirstToken time.Duration // from dispatch, when streamed
+	Connect    time.Duration // for connecting to a backend, TLS included
+	FirstToken time.Duration // from dispatch to a stream's first token
 	Idle       time.Duration // between a backend's events, and for a client to read or send
 	Unstreamed time.Duration // from dispatch to the whole reply
-	LameDuck   time.Duration // at shutdown, of serving on while not ready
+	LameDuck   time.Duration // how long a stopping gateway keeps serving after it reports not ready
 	Drain      time.Duration // for open requests at shutdown
+}
+
+// Silence returns the longest pause in a stream whose replica is well. An engine
+// sends nothing while it holds back a long tool call, which can take minutes. An
+// operator who has set idle below a minute has asked for such streams to be cut sooner.
+func (t *Timeouts) Silence() time.Duration {
+	if t.Idle < time.Minute {
+		return t.Idle
+	}
+	return max(t.Idle, t.FirstToken)
 }
 
 // Limits bound the memory that clients can take up.
@@ -119,7 +129,7 @@ type Model struct {
 	Standardize Standardize
 	DegradeTo   []string   // model names, in order of preference
 	Trim        *wire.Trim // nil has nothing to trim
-	// What it can take over from another model. A ContextLength of 0 is left to its backends.
+	// These say which requests can be downshifted to this model. A ContextLength of 0 is asked of its backends.
 	TakesTools, TakesImages bool
 	ContextLength           int
 	// IsolateCache keeps each team from hitting on another's prompts.
@@ -132,7 +142,7 @@ type Isolation uint8
 // The kinds of isolation.
 const (
 	Shared            Isolation = iota
-	IsolatedByDefault           // there are several teams; only where a salt can do no harm
+	IsolatedByDefault           // there are several teams, so a salt is sent wherever it can do no harm
 	Isolated                    // the operator has asked for it
 )
 
@@ -146,13 +156,13 @@ type Backend struct {
 	Model          string // empty is learned from the backend
 	APIKey         string
 	MaxConcurrency int                 // 0 is learned
-	Classes        []string            // the only ones that run here; empty allows all
-	Priority       meter.Opt[bool]     // whether it is given each request's priority; unknown goes by the engine
+	Classes        []string            // the only classes that run here; empty allows all
+	Priority       meter.Opt[bool]     // whether it is sent each request's priority; if unset, that depends on the engine
 	KVTokens       int                 // the size of its prefix cache; 0 is asked of the engine
 	ReportsCache   bool                // a null count of cached tokens means none
 	PassFields     wire.InternalFields // the internal fields that clients may send it
-	RootCAs        *x509.CertPool      // nil trusts the system's
-	GPU            *GPU                // nil says nothing of its hardware
+	RootCAs        *x509.CertPool      // nil trusts the system's authorities
+	GPU            *GPU                // nil if its hardware is not described
 }
 
 // URL is a backend's address, taken apart. Equal addresses compare equal.
@@ -184,7 +194,7 @@ type Class struct {
 	Priority int // higher goes first
 	MaxWait  time.Duration
 	Degrade  bool
-	// Reserve is the share of seats that lower classes must leave it while it has traffic.
+	// Reserve is the share of concurrency that lower classes must leave free for it while it has traffic.
 	Reserve    float64
 	Background bool // it gets only what the others can spare
 	SLO        SLO
@@ -206,17 +216,17 @@ type SLO struct {
 type Team struct {
 	Name    string
 	Keys    []Key
-	Classes []string // allowed; the first is the default
-	Models  []string // allowed, by their own names and not aliases; empty allows all
+	Classes []string // the classes that it may use; the first is the default
+	Models  []string // the models that it may use, never by alias; empty allows all
 	Degrade bool
-	Weight  float64 // of its share, among the teams that wait
+	Weight  float64 // its share of capacity, relative to the other teams that are waiting
 	Org     string
 	Product string
 
 	Standardize Standardize
 
 	Limits TeamLimits
-	Budget *Budget // nil sets none
+	Budget *Budget // nil if spending is not limited
 }
 
 // Key is one of a team's API keys.

@@ -66,8 +66,8 @@ type FoundExporters struct {
 	Problem error // why there are none
 }
 
-// setAsideDiscovered moves the entries that stand for many replicas out of Backends.
-func (m *Model) setAsideDiscovered() {
+// splitDiscovered moves the entries that stand for many replicas out of Backends.
+func (m *Model) splitDiscovered() {
 	for _, b := range m.Backends {
 		if b.Discover {
 			m.Discovered = append(m.Discovered, b)
@@ -85,7 +85,7 @@ func (b *Backend) Serves(class string) bool {
 }
 
 // checkDiscovery reports settings under which replicas or their GPUs could not be told apart.
-func checkDiscovery(u *backendUse) {
+func checkDiscovery(u *backendEntry) {
 	if v, given := u.given["discover"]; given && u.Discover {
 		switch host := u.URL.Hostname(); {
 		case net.ParseIP(host) != nil:

@@ -11,7 +11,7 @@ import (
 )
 
 // readFleet returns nil if the section is left out. Models is nil if they were not read.
-func readFleet(v value, models directory) *finance.Plan {
+func readFleet(v value, models nameIndex) *finance.Plan {
 	if !v.given() {
 		return nil
 	}

@@ -21,8 +21,8 @@ const (
 
 // GPU is the hardware under a replica.
 type GPU struct {
-	// Type has a built-in type's own name, or else what was written. What it
-	// lacks is left to the exporter's name for the devices.
+	// Type is a built-in type, or else has just the name that was written. Missing
+	// details are looked up by the name that the exporter gives the devices.
 	Type       gpu.Type
 	Count      float64    // a fraction for a MIG slice or a shared GPU
 	PerGPUHour *meter.USD // nil leaves the cost unknown
@@ -30,7 +30,7 @@ type GPU struct {
 
 	DCGM     string          // the URL of its exporter's metrics; empty has none
 	Discover bool            // each address of that URL's name is an exporter
-	Found    *FoundExporters // nil until discovery has been through it
+	Found    *FoundExporters // nil until discovery has looked the name up
 	Interval time.Duration
 	Devices  gpu.Selector
 }
@@ -52,7 +52,8 @@ func readGPU(v value, dst **GPU) bool {
 
 	g.Count = float64(max(1, len(g.Devices.Indexes)))
 	count := s.key("count")
-	if convert(count, &g.Count, parseGPUCount); g.Devices.MIGInstance.Known && !count.given() {
+	convert(count, &g.Count, parseGPUCount)
+	if g.Devices.MIGInstance.Known && !count.given() {
 		v.errorf("has a mig_instance but no count; give the slice's share of its GPU, such as count: 3/7 for 3g.40gb")
 	}
 	*dst = g
@@ -81,7 +82,8 @@ func readExporter(s *section, g *GPU) {
 		}
 		return v
 	}
-	if setting("discover").boolean(&g.Discover); g.DCGM == "" {
+	setting("discover").boolean(&g.Discover)
+	if g.DCGM == "" {
 		g.Discover = false
 	}
 	convert(setting("interval"), &g.Interval, parseSampleInterval)
@@ -105,7 +107,7 @@ func readExporter(s *section, g *GPU) {
 func sameGPU(a, b *GPU) bool { return reflect.DeepEqual(a, b) }
 
 // checkGPUs warns of gpu settings that are at odds with their replica's, or with another's.
-func checkGPUs(uses []*backendUse) {
+func checkGPUs(uses []*backendEntry) {
 	for i, u := range uses {
 		v, given := u.given["gpu"]
 		if !given {
@@ -114,10 +116,10 @@ func checkGPUs(uses []*backendUse) {
 		if u.Engine == "openai" {
 			v.warnf("has no effect, since engine: openai is a hosted provider; remove one of them")
 		}
-		claims := func(o *backendUse) bool {
+		sameDevices := func(o *backendEntry) bool {
 			return o.URL != u.URL && o.given["gpu"].given() && o.GPU.DCGM == u.GPU.DCGM && reflect.DeepEqual(o.GPU.Devices, u.GPU.Devices)
 		}
-		if other := slices.IndexFunc(uses[:i], claims); other >= 0 && u.GPU.DCGM != "" && u.GPU.Count >= 1 && !u.Discover {
+		if other := slices.IndexFunc(uses[:i], sameDevices); other >= 0 && u.GPU.DCGM != "" && u.GPU.Count >= 1 && !u.Discover {
 			v.warnf("takes the same devices as line %d, so they count twice; tell them apart with indexes or pod, or give each its share, such as count: 0.5",
 				uses[other].given["gpu"].line)
 		}
@@ -193,7 +195,8 @@ func parseExporterURL(s string) (string, error) {
 	case u.User != nil:
 		return "", errors.New("holds credentials; remove them")
 	}
-	if u.Host = strings.ToLower(u.Host); !hasScheme && u.Port() == "" {
+	u.Host = strings.ToLower(u.Host)
+	if !hasScheme && u.Port() == "" {
 		u.Host += ":" + exporterPort
 	}
 	if u.Path == "" || u.Path == "/" {

@@ -11,19 +11,20 @@ import (
 // pathSeparator joins keys, since a name may hold a dot.
 const pathSeparator = "\n"
 
-// layout is what a file's shape can tell of whether its writer finished.
+// layout is the shape of a file: where its settings are, and how it ends. Comparing
+// the layouts of two versions shows whether the newer may have been cut short.
 type layout struct {
-	lines map[string]int // of each key and list item, by its path
-	// protective has the values of protections, by path. Others are left out, since they may be secrets.
+	lines map[string]int // the line of each key and list item, by its path
+	// protective has the values of the settings listed in protections, by path. Others are left out, since they may be secrets.
 	protective map[string]string
-	// unended has the digests of the values that the file ends in, with no quote or newline after them, by path.
-	unended map[string]Digest
+	// trailing has the digests of the values that the file ends in, with no quote or newline after them, by path.
+	trailing map[string]Digest
 }
 
-// layoutOf takes a file that has been found valid.
+// layoutOf returns the layout of a file that is known to be valid.
 func layoutOf(data []byte) layout {
 	root, _ := new(reader).parse(data)
-	l := layout{lines: map[string]int{}, protective: map[string]string{}, unended: map[string]Digest{}}
+	l := layout{lines: map[string]int{}, protective: map[string]string{}, trailing: map[string]Digest{}}
 	text := DecodeText(data)
 	var walk func(path string, n *node)
 	walk = func(path string, n *node) {
@@ -55,7 +56,7 @@ func (l layout) noteValue(path, value, text string) {
 		l.protective[path] = value
 	}
 	if before, ends := strings.CutSuffix(text, value); ends && value != "" && strings.TrimRight(before, " \t\n") != before {
-		l.unended[path] = sha256.Sum256([]byte(value))
+		l.trailing[path] = sha256.Sum256([]byte(value))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 	_ "time/tzdata" // so that timezone works in an image with no zone files
 
@@ -102,15 +101,15 @@ func readConfig(top *section, o Overrides) *Config {
 	c.Qualified = readDefinition(top.key("qualified"))
 	convert(top.key("retention"), &c.Retention, parseRetention)
 
-	var models directory
+	var models nameIndex
 	teams := top.key("teams")
 	classes := top.key("classes")
 	readClasses(classes, c.Classes)
 	checkReserves(classes, c.Classes)
-	c.Models, models = readModels(top, len(teams.pairs()), classDirectory(c.Classes))
-	c.Admits = len(classes.pairs())+len(teams.pairs()) > 0 || slices.ContainsFunc(c.Models, (*Model).asksForAdmission)
+	c.Models, models = readModels(top, len(teams.pairs()), classIndex(c.Classes))
+	c.Admits = len(classes.pairs())+len(teams.pairs()) > 0 || slices.ContainsFunc(c.Models, (*Model).needsAdmission)
 
-	keys := keyring{}
+	keys := secretIndex{}
 	admin := top.key("admin").section()
 	tokens := admin.key("tokens").hidden()
 	c.Teams = readTeams(teams, models, c.Classes, keys)
@@ -128,49 +127,6 @@ func readConfig(top *section, o Overrides) *Config {
 	c.Listen, c.TLS, c.AllowAnonymous = appPort.addr, appPort.cert, appPort.allowAnonymous
 	c.Admin.Listen, c.Admin.TLS, c.Admin.AllowAnonymous = adminPort.addr, adminPort.cert, adminPort.allowAnonymous
 	return c
-}
-
-// LoadPrompts reads only what a configuration file says about prompts, and so
-// needs none of its secrets. Its models and teams have little else set.
-func LoadPrompts(path string) (*Config, error) {
-	return loadPart(path, readPrompts, func(section string) bool {
-		return strings.Contains(section, ".standardize") || strings.HasPrefix(section, "templates")
-	})
-}
-
-// loadPart reads some of a file. A misspelt key is still an error in the sections that it reads in full.
-func loadPart(path string, read func(*section, *Config), inFull func(section string) bool) (*Config, error) {
-	data, err := readConfigFile(path)
-	if err != nil {
-		return nil, err
-	}
-	r, c := &reader{file: path}, defaults()
-	root, ok := r.parse(data)
-	if !ok {
-		return nil, r.err()
-	}
-	read(root.section(), c)
-	for _, s := range r.sections {
-		if inFull(s.path) {
-			s.checkKeys()
-		}
-	}
-	return c, r.err()
-}
-
-func readPrompts(top *section, c *Config) {
-	for _, e := range top.key("models").entries() {
-		m, s := newModel(e.name), e.section()
-		readAliases(s.key("aliases"), m, directory{})
-		readStandardize(s.key("standardize"), &m.Standardize)
-		c.Models = append(c.Models, m)
-	}
-	for _, e := range top.key("teams").entries() {
-		t := &Team{Name: e.name}
-		readStandardize(e.section().key("standardize"), &t.Standardize)
-		c.Teams = append(c.Teams, t)
-	}
-	c.Templates = readTemplates(top.key("templates"), c.Teams)
 }
 
 // ForBackends returns the default configuration for the given pools, each under

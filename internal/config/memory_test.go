@@ -12,7 +12,7 @@ func TestDefaultLimitsFitTheMemoryCap(t *testing.T) {
 		1536 << 20:  {Body: 32 << 20, BodyMemory: 512 << 20, QueueBytes: 128 << 20},
 		192 << 20:   {Body: 32 << 20, BodyMemory: 64 << 20, QueueBytes: 32 << 20},
 	} {
-		if got := usual.within(memory); got != want {
+		if got := usual.fittedTo(memory); got != want {
 			t.Errorf("within %d MiB: got %+v, want %+v", memory>>20, got, want)
 		}
 	}

@@ -14,16 +14,16 @@ func (m *Model) uses(u URL) bool {
 	return slices.ContainsFunc(m.Backends, func(b *Backend) bool { return b.URL == u })
 }
 
-func (m *Model) asksForAdmission() bool {
+func (m *Model) needsAdmission() bool {
 	return len(m.DegradeTo) > 0 || slices.ContainsFunc(m.Entries(), func(b *Backend) bool { return b.MaxConcurrency > 0 })
 }
 
-// directory maps each name that may be used for a thing to the thing's own name.
-type directory map[string]string
+// nameIndex maps each name or alias of a model, class or team to its own name.
+type nameIndex map[string]string
 
 // resolve reads a list of names and returns their own names, without repeats.
 // Noun says what they are names of.
-func (d directory) resolve(v value, noun string) []string {
+func (d nameIndex) resolve(v value, noun string) []string {
 	var resolved []string
 	for _, item := range v.items() {
 		var name string
@@ -39,7 +39,7 @@ func (d directory) resolve(v value, noun string) []string {
 	return resolved
 }
 
-func readModels(top *section, teams int, classes directory) ([]*Model, directory) {
+func readModels(top *section, teams int, classes nameIndex) ([]*Model, nameIndex) {
 	const remedy = `add one, such as models: {my-model: {backends: ["http://127.0.0.1:8000"]}}`
 	v := top.require("models", remedy)
 	if v.empty() {
@@ -47,7 +47,7 @@ func readModels(top *section, teams int, classes directory) ([]*Model, directory
 		return nil, nil
 	}
 	entries := v.entries()
-	names := directory{}
+	names := nameIndex{}
 	for _, e := range entries {
 		names[e.name] = e.name
 	}
@@ -61,7 +61,7 @@ func readModels(top *section, teams int, classes directory) ([]*Model, directory
 	}
 
 	prices := readPriceBook(top.key("price_file"))
-	var uses []*backendUse
+	var uses []*backendEntry
 	for i, m := range models {
 		s := sections[i]
 		uses = append(uses, readBackends(s, m, classes)...)
@@ -73,18 +73,19 @@ func readModels(top *section, teams int, classes directory) ([]*Model, directory
 		s.key("images").boolean(&m.TakesImages)
 		s.key("context_length").integer(&m.ContextLength, 1)
 		degradeTo := s.key("degrade_to")
-		if m.DegradeTo = names.resolve(degradeTo, "model"); slices.Contains(m.DegradeTo, m.Name) {
+		m.DegradeTo = names.resolve(degradeTo, "model")
+		if slices.Contains(m.DegradeTo, m.Name) {
 			degradeTo.errorf("names the model itself; name a cheaper or less busy one")
 		}
 	}
 	joinReplicas(uses)
 	for _, m := range models {
-		m.setAsideDiscovered()
+		m.splitDiscovered()
 	}
 	return models, names
 }
 
-func readAliases(v value, m *Model, names directory) {
+func readAliases(v value, m *Model, names nameIndex) {
 	for _, item := range v.items() {
 		var alias string
 		if !item.name(&alias) {
@@ -111,4 +112,18 @@ func readIsolation(v value, m *Model, teams int) {
 	case on:
 		m.IsolateCache = IsolatedByDefault
 	}
+}
+
+// Providers names the backends that are, or may be, hosted providers. One that
+// turns out to be an engine has replica hours in the ledger, which reports trust over this list.
+func (c *Config) Providers() (names []string) {
+	for _, m := range c.Models {
+		for _, b := range m.Backends {
+			if b.Engine == "openai" || b.Engine == "" && b.URL.TLS && b.GPU == nil {
+				names = append(names, b.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

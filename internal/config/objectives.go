@@ -23,7 +23,7 @@ func (s SLO) Targets() slo.Targets {
 	return targets
 }
 
-// Targets returns those of each class.
+// Targets returns each class's targets.
 func (c *Config) Targets() map[string]slo.Targets {
 	targets := map[string]slo.Targets{}
 	for name, class := range c.Classes {
@@ -34,7 +34,7 @@ func (c *Config) Targets() map[string]slo.Targets {
 
 func readSLO(v value, objectives *SLO) {
 	if v.is(scalar) && strings.EqualFold(v.node.text, "none") {
-		*objectives = SLO{Target: objectives.Target} // for a class that starts from this one
+		*objectives = SLO{Target: objectives.Target} // kept, because a new class copies standard and may add an objective
 		return
 	}
 	s := v.section()

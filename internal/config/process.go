@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"net/url"
+
 	"github.com/sluice-gateway/sluice/internal/process/memcap"
 )
 
@@ -54,7 +56,7 @@ func readTimeouts(s *section, t *Timeouts) {
 }
 
 func readLimits(s *section, l *Limits) {
-	*l = l.within(memcap.Bytes())
+	*l = l.fittedTo(memcap.Bytes())
 	s.key("body").size(&l.Body)
 	s.key("queue").integer(&l.Queue, 1)
 	s.key("queue_bytes").size(&l.QueueBytes)
@@ -70,10 +72,29 @@ func readLimits(s *section, l *Limits) {
 	}
 }
 
-// within lowers the default limits to fit a cap on the process's memory. Freed
+// fittedTo lowers the default limits to fit a cap on the process's memory. Freed
 // bodies wait for the collector, so those in use may take only a third of it.
-func (l Limits) within(memory int) Limits {
+func (l Limits) fittedTo(memory int) Limits {
 	l.BodyMemory = min(l.BodyMemory, memory/3)
 	l.QueueBytes = min(l.QueueBytes, max(l.BodyMemory/4, l.Body))
 	return l
+}
+
+func readLedger(v value) (address string) {
+	convert(v.hidden(), &address, parseLedgerURL)
+	return address
+}
+
+func parseLedgerURL(s string) (string, error) {
+	if u, err := url.Parse(s); err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" {
+		return "", errors.New("is not a PostgreSQL URL; write it like postgres://user:password@db:5432/sluice, with any @ / ? # or % in the password percent-encoded")
+	}
+	return s, nil
+}
+
+// checkStores warns when gateways share Redis but not a ledger.
+func checkStores(top *section, c *Config) {
+	if c.Redis != nil && c.Ledger == "" {
+		top.key("redis").warnf("is set without a ledger, so each gateway's reports and stored keys are its own, and it learns of the others' keys only through Redis; add ledger: postgres://…")
+	}
 }

@@ -20,9 +20,9 @@ type Budget struct {
 	USD       meter.USD
 	Per       Per
 	WhenSpent WhenSpent
-	Alerts    []float64 // shares of USD, rising
+	Alerts    []float64 // the shares of USD at which to alert, in rising order
 	Strict    bool      // requests hold their worst case, so no answer is cut or capped for the budget
-	Ceiling   meter.USD // where downshifted requests stop too; 0 unless WhenSpent is SpentDownshift
+	Ceiling   meter.USD // the spending at which downshifted requests are refused too; 0 unless WhenSpent is SpentDownshift
 }
 
 // Per is the length of a budget's period.
@@ -38,7 +38,7 @@ const (
 // WhenSpent is what becomes of a team's requests once its budget is spent.
 type WhenSpent string
 
-// They are all refused, or the eligible ones go to their model's degrade_to.
+// Either all requests are refused, or the eligible ones go to their model's degrade_to.
 const (
 	SpentRefuse    WhenSpent = "refuse"
 	SpentDownshift WhenSpent = "downshift"

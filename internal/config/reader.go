@@ -21,23 +21,23 @@ type reader struct {
 	file     string
 	files    []string
 	sections []*section
-	problems []remark
-	warnings []remark
+	problems []diagnostic
+	warnings []diagnostic
 }
 
-// remark says "what is wrong; the remedy" about a line. Line 0 stands for the
+// diagnostic says "what is wrong; the remedy" about a line. Line 0 stands for the
 // command line.
-type remark struct {
+type diagnostic struct {
 	line int
 	text string
 }
 
 func (r *reader) errorf(line int, format string, args ...any) {
-	r.problems = append(r.problems, remark{line, fmt.Sprintf(format, args...)})
+	r.problems = append(r.problems, diagnostic{line, fmt.Sprintf(format, args...)})
 }
 
 func (r *reader) warnf(line int, format string, args ...any) {
-	r.warnings = append(r.warnings, remark{line, fmt.Sprintf(format, args...)})
+	r.warnings = append(r.warnings, diagnostic{line, fmt.Sprintf(format, args...)})
 }
 
 // err returns every problem, one to a line, or nil.
@@ -48,10 +48,10 @@ func (r *reader) err() error {
 	return errors.New(strings.Join(r.render(r.problems), "\n"))
 }
 
-func (r *reader) render(remarks []remark) []string {
-	slices.SortStableFunc(remarks, func(a, b remark) int { return cmp.Compare(a.line, b.line) })
+func (r *reader) render(diagnostics []diagnostic) []string {
+	slices.SortStableFunc(diagnostics, func(a, b diagnostic) int { return cmp.Compare(a.line, b.line) })
 	var lines []string
-	for _, m := range remarks {
+	for _, m := range diagnostics {
 		if m.line > 0 {
 			m.text = fmt.Sprintf("%s:%d: %s", r.file, m.line, m.text)
 		}

@@ -26,9 +26,9 @@ type Redis struct {
 
 	TLS         bool
 	RootCAs     *x509.CertPool   // nil trusts the system's
-	Certificate *tls.Certificate // nil shows none
+	Certificate *tls.Certificate // the client certificate, if any
 
-	Prefix   string        // of every key and channel, so that sets of gateways can share a server
+	Prefix   string        // starts every key and channel, so that sets of gateways can share a server
 	Timeout  time.Duration // the longest that a request waits
 	WhenDown WhenDown
 	// Gateways is the fewest gateways that limits are split between while Redis is down.
@@ -71,7 +71,7 @@ func (r *Redis) Equal(other *Redis) bool {
 }
 
 const (
-	// defaultRedisTimeout leaves a busy process some of the 50 ms that a request may lose.
+	// defaultRedisTimeout keeps the delay that a silent Redis adds to a request under 50 ms, even in a busy process.
 	defaultRedisTimeout = 40 * time.Millisecond
 	redisExample        = "write it like redis://:password@host:6379/0, with any @ / ? # or % in the password percent-encoded"
 )
@@ -112,7 +112,7 @@ func readRedis(v value) *Redis {
 	return r
 }
 
-// withURL takes in redis[s][+sentinel|+cluster]://[user:password@]host[:port][,host…][/master][/db].
+// withURL parses redis[s][+sentinel|+cluster]://[user:password@]host[:port][,host…][/master][/db].
 func (r *Redis) withURL(text string) (*Redis, error) {
 	scheme, rest, _ := strings.Cut(text, "://")
 	protocol, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
@@ -129,20 +129,21 @@ func (r *Redis) withURL(text string) (*Redis, error) {
 		user, password, _ := strings.Cut(authority[:at], ":")
 		var badUser, badPassword error
 		r.Username, badUser = url.PathUnescape(user)
-		if r.Password, badPassword = url.PathUnescape(password); badUser != nil || badPassword != nil {
+		r.Password, badPassword = url.PathUnescape(password)
+		if badUser != nil || badPassword != nil {
 			return nil, errors.New("is malformed; " + redisExample)
 		}
 	}
-	if strings.Contains(path, "@") || !r.takeAddresses(authority[at+1:]) {
+	if strings.Contains(path, "@") || !r.parseAddresses(authority[at+1:]) {
 		return nil, errors.New("is malformed; " + redisExample)
 	}
 	if r.Topology == SingleRedis && len(r.Addresses) > 1 {
 		return nil, errors.New("has several hosts; start it with redis+sentinel:// or redis+cluster://")
 	}
-	return r, r.takePath(strings.TrimSuffix(path, "/"))
+	return r, r.parsePath(strings.TrimSuffix(path, "/"))
 }
 
-func (r *Redis) takeAddresses(hosts string) bool {
+func (r *Redis) parseAddresses(hosts string) bool {
 	usualPort := "6379"
 	if r.Topology == Sentinel {
 		usualPort = "26379"
@@ -160,14 +161,16 @@ func (r *Redis) takeAddresses(hosts string) bool {
 	return true
 }
 
-func (r *Redis) takePath(path string) error {
+func (r *Redis) parsePath(path string) error {
 	if r.Topology == Sentinel {
-		if r.Master, path, _ = strings.Cut(path, "/"); r.Master == "" {
+		r.Master, path, _ = strings.Cut(path, "/")
+		if r.Master == "" {
 			return errors.New("names no master; write it like redis+sentinel://host-1,host-2/mymaster")
 		}
 	}
 	db, err := strconv.ParseUint(cmp.Or(path, "0"), 10, 16)
-	switch r.DB = int(db); {
+	r.DB = int(db)
+	switch {
 	case err != nil:
 		return errors.New("does not end in a database's number; " + redisExample)
 	case db != 0 && r.Topology == Cluster:

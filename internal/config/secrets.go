@@ -10,12 +10,12 @@ import (
 
 const digestPrefix = "sha256:"
 
-// keyring holds where each key and token was given. One secret opens one door:
+// secretIndex holds where each key and token was given. A secret may be used only once:
 // otherwise a cost would have two owners, or a team's key would be an operator's.
-type keyring map[Digest]value
+type secretIndex map[Digest]value
 
 // add reads a secret and its name, which may be absent.
-func (ring keyring) add(secret, name value) Key {
+func (seen secretIndex) add(secret, name value) Key {
 	var k Key
 	name.name(&k.Name)
 	var text string
@@ -27,11 +27,11 @@ func (ring keyring) add(secret, name value) Key {
 		secret.errorf("%v", err)
 		return k
 	}
-	if first, taken := ring[k.Digest]; taken {
+	if first, taken := seen[k.Digest]; taken {
 		secret.errorf("is the same secret as %s on line %d; give each its own", first.path, first.line)
 		return k
 	}
-	ring[k.Digest] = secret
+	seen[k.Digest] = secret
 
 	if k.Name == "" {
 		k.Name = digestPrefix + hex.EncodeToString(k.Digest[:4])

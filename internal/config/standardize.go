@@ -32,7 +32,7 @@ type Standardize struct {
 	Holdout        meter.Opt[float64] // the share of conversations to leave alone
 }
 
-// With returns a model's settings as they apply to a team that has these.
+// With returns a model's settings combined with a team's.
 func (s Standardize) With(team Standardize) Standardize {
 	if s.Mode != StandardizeOff {
 		s.Mode = cmp.Or(team.Mode, s.Mode)
@@ -164,4 +164,18 @@ func parseStep(s string) (time.Duration, error) {
 		err = errors.New("does not divide a day into whole seconds; write one such as 1m, 15m, 1h or 1d")
 	}
 	return step, err
+}
+
+// StandardizeFor returns the settings that a team's prompts get on a model, and whether they are known.
+// They are not known for a model that has gone, or in a configuration from [LoadBooks].
+func (c *Config) StandardizeFor(team, model string) (settings Standardize, known bool) {
+	m := slices.IndexFunc(c.Models, func(m *Model) bool { return m.Name == model })
+	if m < 0 || c.Models[m].Standardize.Mode == "" {
+		return settings, false
+	}
+	settings = c.Models[m].Standardize
+	if t := slices.IndexFunc(c.Teams, func(t *Team) bool { return t.Name == team }); t >= 0 {
+		settings = settings.With(c.Teams[t].Standardize)
+	}
+	return settings, true
 }

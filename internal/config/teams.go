@@ -2,8 +2,8 @@ package config
 
 import "slices"
 
-func readTeams(v value, models directory, classes map[string]*Class, keys keyring) []*Team {
-	classNames := classDirectory(classes)
+func readTeams(v value, models nameIndex, classes map[string]*Class, keys secretIndex) []*Team {
+	classNames := classIndex(classes)
 	var teams []*Team
 	for _, e := range v.entries() {
 		s := e.section()
@@ -27,7 +27,7 @@ func readTeams(v value, models directory, classes map[string]*Class, keys keyrin
 
 // readAllowed reads a list of what a team may use. An empty one is refused,
 // since it reads as "nothing" and leaving it out allows the default.
-func readAllowed(v value, dst *[]string, names directory, noun, byDefault string) {
+func readAllowed(v value, dst *[]string, names nameIndex, noun, byDefault string) {
 	if v.empty() {
 		v.errorf("is empty; name at least one %s, or remove the key to allow %s", noun, byDefault)
 	} else if v.given() {
@@ -35,7 +35,7 @@ func readAllowed(v value, dst *[]string, names directory, noun, byDefault string
 	}
 }
 
-func readKeys(v value, ring keyring) []Key {
+func readKeys(v value, seen secretIndex) []Key {
 	var keys []Key
 	for _, item := range v.items() {
 		secret, name := item, value{}
@@ -43,12 +43,12 @@ func readKeys(v value, ring keyring) []Key {
 			s := item.section()
 			name, secret = s.key("name"), s.require("key", `add key: "${VAR}"`)
 		}
-		keys = append(keys, ring.add(secret, name))
+		keys = append(keys, seen.add(secret, name))
 	}
 	return keys
 }
 
-func readTokens(v value, ring keyring, teams []*Team) []Token {
+func readTokens(v value, seen secretIndex, teams []*Team) []Token {
 	var tokens []Token
 	for _, item := range v.items() {
 		if item.is(scalar) || item.is(null) {
@@ -56,7 +56,7 @@ func readTokens(v value, ring keyring, teams []*Team) []Token {
 			continue
 		}
 		s := item.section()
-		key := ring.add(s.require("token", `add token: "${VAR}"`), s.key("name"))
+		key := seen.add(s.require("token", `add token: "${VAR}"`), s.key("name"))
 		t := Token{Name: key.Name, Digest: key.Digest}
 		choose(s.require("role", "add role: operator or role: viewer"), &t.Role, Operator, Viewer)
 		readTokenTeam(s.key("team"), &t.Team, teams)

@@ -12,13 +12,13 @@ type Template struct {
 	Name     string
 	Versions map[string]*TemplateVersion
 	Default  string   // the version of a request that names none
-	Teams    []string // that may use it; empty allows all
+	Teams    []string // the teams that may use it; empty allows all
 }
 
 // TemplateVersion is fixed text, and the text that varies from one request to the next.
 type TemplateVersion struct {
 	Text string
-	// Context has a variable between each two of its pieces.
+	// Context is the varying text, cut at its variables: Variables[i] goes between Context[i] and Context[i+1].
 	Context   []string
 	Variables []string
 	Defaults  map[string]string
@@ -27,7 +27,7 @@ type TemplateVersion struct {
 }
 
 func readTemplates(v value, teams []*Team) map[string]*Template {
-	teamNames := directory{}
+	teamNames := nameIndex{}
 	for _, team := range teams {
 		teamNames[team.Name] = team.Name
 	}
@@ -76,7 +76,8 @@ func readTemplateVersion(s *section) *TemplateVersion {
 	case text.given() && file.given():
 		file.errorf("is given beside text; keep one of them")
 	case file.given():
-		if text = file; file.fileText(&written) && strings.TrimSpace(written) == "" {
+		text = file
+		if file.fileText(&written) && strings.TrimSpace(written) == "" {
 			file.errorf("names an empty file; put the template's fixed text in it")
 		}
 	default:
@@ -109,11 +110,6 @@ func readTemplateVersion(s *section) *TemplateVersion {
 	return version
 }
 
-// prose reads text of any length and any number of lines.
-func (v value) prose(dst *string) bool {
-	return convert(v, dst, func(s string) (string, error) { return s, nil })
-}
-
 // placeholder matches the escape \{{, a well-formed {{name}}, or any other {{.
 var placeholder = regexp.MustCompile(`\\\{\{|\{\{(?: *([\pL_][\pL\pN_.-]*) *\}\})?`)
 
@@ -123,7 +119,8 @@ func splitVariables(at value, text string) (pieces, names []string) {
 	done := 0
 	for _, m := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		piece.WriteString(text[done:m[0]])
-		switch done = m[1]; {
+		done = m[1]
+		switch {
 		case text[m[0]] == '\\':
 			piece.WriteString("{{")
 		case m[2] < 0:

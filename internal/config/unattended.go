@@ -33,13 +33,13 @@ func (c *Config) CheckUnattended(next *Config) error {
 
 // valueCutFrom names the value that next ends in, if it matters and may be only the first part of one.
 func (c *Config) valueCutFrom(next *Config) string {
-	for path, digest := range next.layout.unended {
+	for path, digest := range next.layout.trailing {
 		if next.hasSecret(digest) && !c.hasSecret(digest) {
 			return "a new key or token"
 		}
 		was, is := c.layout.protective[path], next.layout.protective[path]
-		// A file that ended there before has a writer who leaves out the last newline.
-		if _, endedThere := c.layout.unended[path]; !endedThere && was != is && strings.HasPrefix(was, is) {
+		// If the file ended in the same place before, its writer just leaves out the last newline.
+		if _, endedThere := c.layout.trailing[path]; !endedThere && was != is && strings.HasPrefix(was, is) {
 			return strings.Join(keysOf(path), ".")
 		}
 	}
@@ -74,7 +74,7 @@ func (c *Config) protectionsCutFrom(next *Config) (lost []string) {
 		if kept || !parentKept && parent != "" || !isProtection(keys) {
 			continue
 		}
-		// In a new order, the old file's end says nothing of what would have come last.
+		// If the settings have been reordered, the old file does not show which would have come last.
 		if shortened || reordered && next.layout.endsInside(parent) {
 			lost = append(lost, strings.Join(keys, "."))
 		}

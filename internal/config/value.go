@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,7 +14,7 @@ import (
 	"unicode"
 )
 
-// value is a place in the file. Each method that takes a destination stores the
+// value is one setting in the file, which may have been left out. Each method that takes a destination stores the
 // value there. If the value is absent, or is wrong and has been reported, it
 // leaves the destination's default alone, and its result, if any, is false.
 type value struct {
@@ -198,5 +199,24 @@ func (v value) fileText(dst *string) bool {
 		v.r.files = append(v.r.files, path)
 	}
 	*dst = DecodeText(data)
+	return true
+}
+
+// prose reads text of any length and any number of lines.
+func (v value) prose(dst *string) bool {
+	return convert(v, dst, func(s string) (string, error) { return s, nil })
+}
+
+func (v value) certPool(dst **x509.CertPool) bool {
+	var pem string
+	if !v.fileText(&pem) {
+		return false
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(pem)) {
+		v.errorf("holds no certificate; give a PEM file of the authorities to trust")
+		return false
+	}
+	*dst = pool
 	return true
 }
