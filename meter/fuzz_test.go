@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 // filler gives every field a value, so that one which the format forgets is noticed.
@@ -156,7 +158,7 @@ func FuzzParseLiteLLM(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		list, err := ParseLiteLLM([]byte(text))
 		var entries map[string]json.RawMessage
-		isList := json.Unmarshal(toUTF8([]byte(text)), &entries) == nil && entries != nil
+		isList := json.Unmarshal(textfile.Decode([]byte(text)), &entries) == nil && entries != nil
 		if isList != (err == nil) || err != nil && !strings.HasPrefix(err.Error(), "line ") {
 			t.Fatalf("a list: %v, but the error is %v", isList, err)
 		}

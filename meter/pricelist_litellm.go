@@ -2,11 +2,11 @@ package meter
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"unicode/utf16"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 // ParseLiteLLM reads a price file in the format of LiteLLM's
@@ -14,7 +14,7 @@ import (
 // the file as a whole is not such a list: what is wrong with one entry is
 // reported when that entry is looked up.
 func ParseLiteLLM(data []byte) (PriceList, error) {
-	data = toUTF8(data)
+	data = textfile.Decode(data)
 	if err := checkJSONObject(data); err != nil {
 		return PriceList{}, err
 	}
@@ -63,6 +63,9 @@ func checkJSONObject(data []byte) error {
 		return errors.New("line 1: the file is empty")
 	}
 	lineAt := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+	if nul := bytes.IndexByte(data, 0); nul >= 0 {
+		return fmt.Errorf("line %d: %w", lineAt(nul), textfile.ErrNotText)
+	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
 		return fmt.Errorf("line %d: not valid JSON: %w", lineAt(max(0, int(syntax.Offset)-1)), syntax)
 	}
@@ -70,26 +73,4 @@ func checkJSONObject(data []byte) error {
 		return fmt.Errorf("line %d: want one JSON object with a key for each model", lineAt(bytes.IndexByte(data, content[0])))
 	}
 	return nil
-}
-
-// toUTF8 drops a byte-order mark and converts the UTF-16 that Windows tools
-// write. JSON starts with an ASCII character, so a zero byte gives UTF-16 away
-// even without a mark.
-func toUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xFF && data[1] == 0xFE, data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0:
-		order = binary.BigEndian
-	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF"))
 }

@@ -80,7 +80,6 @@ func TestLiteLLMEncodings(t *testing.T) {
 		"CRLF":              []byte(strings.ReplaceAll(text, "\n", "\r\n")),
 		"UTF-16LE":          wide("\uFEFF"+text, binary.LittleEndian),
 		"UTF-16BE":          wide("\uFEFF"+text, binary.BigEndian),
-		"UTF-16, no mark":   wide(text, binary.LittleEndian),
 	} {
 		if got, err := ParseLiteLLM(data); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, %v", name, got.Names(), err)
@@ -94,6 +93,7 @@ func TestLiteLLMFileErrorsGiveTheLine(t *testing.T) {
 		"\n[1]":                "line 2: want one JSON object",
 		"{\n\"a\": {},\n}":     "line 3: not valid JSON",
 		"{\n\"a\": {\"b\": 1":  "line 2: not valid JSON",
+		"{\x00}\x00":           "line 1: this is not text; save the file as UTF-8", // UTF-16 with no mark
 		"{}\n{}":               "line 2: not valid JSON",
 		"<!DOCTYPE html>\n<p>": "line 1: not valid JSON",
 	} {

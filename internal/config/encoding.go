@@ -1,36 +1,18 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 // DecodeText returns a file's text as UTF-8 with Unix line ends, whichever way
 // an editor or a shell saved it. Bytes that make no sense become U+FFFD, which
 // is harmless in a comment and refused in a value.
 func DecodeText(data []byte) string {
-	var text string
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), len(data) > 1 && data[1] == 0:
-		text = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}), len(data) > 1 && data[0] == 0:
-		text = decodeUTF16(data, binary.BigEndian)
-	default:
-		text = strings.ToValidUTF8(string(data), "\uFFFD")
-	}
 	// Joining files leaves byte-order marks in the middle too.
-	return strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(text)
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
+	return strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(textfile.Decode(data)))
 }
 
 // Text copied from a web page has no-break spaces where YAML needs plain ones.
@@ -50,7 +32,7 @@ func (r *reader) tidySpace(text string) string {
 		indent := line[:len(line)-len(content)]
 		switch {
 		case strings.ContainsRune(line, 0):
-			r.errorf(i+1, "this is not text; save the file as UTF-8")
+			r.errorf(i+1, "%v", textfile.ErrNotText)
 			return ""
 		case !strings.Contains(indent, "\t"):
 		case content == "" || content[0] == '#' || isJSON:

@@ -24,17 +24,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := string(data)
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"byte-order mark":     "\uFEFF" + clean,
-		"CRLF":                crlf,
-		"UTF-16LE":            encodeUTF16("\uFEFF"+crlf, binary.LittleEndian),
-		"UTF-16BE":            encodeUTF16("\uFEFF"+clean, binary.BigEndian),
-		"UTF-16 with no mark": encodeUTF16(clean, binary.LittleEndian),
-		"Latin-1 comment":     "# caf\xe9\n" + clean,
-		"document markers":    "%YAML 1.2\n---\n" + clean + "...\n---\n",
-		"harmless tabs":       strings.ReplaceAll(clean, "\n", "\t\n\t\n\t# note\n"),
-		"no-break spaces":     strings.ReplaceAll(clean, " ", "\u00A0"),
+		"byte-order mark":  "\uFEFF" + clean,
+		"CRLF":             crlf,
+		"UTF-16LE":         encodeUTF16("\uFEFF"+crlf, binary.LittleEndian),
+		"UTF-16BE":         encodeUTF16("\uFEFF"+clean, binary.BigEndian),
+		"Latin-1 comment":  "# caf\xe9\n" + clean,
+		"document markers": "%YAML 1.2\n---\n" + clean + "...\n---\n",
+		"harmless tabs":    strings.ReplaceAll(clean, "\n", "\t\n\t\n\t# note\n"),
+		"no-break spaces":  strings.ReplaceAll(clean, " ", "\u00A0"),
 	} {
 		t.Run(name, func(t *testing.T) { assertEqual(t, "configuration", mustParse(t, text), mustParse(t, clean)) })
+	}
+}
+
+func TestUTF16WithNoMarkIsRefusedByName(t *testing.T) {
+	_, err := Parse("sluice.yaml", []byte(encodeUTF16(oneModel, binary.LittleEndian)), Overrides{})
+	if err == nil || !strings.Contains(err.Error(), "save the file as UTF-8") {
+		t.Errorf("got %v", err)
 	}
 }
 

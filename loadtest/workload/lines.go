@@ -3,15 +3,12 @@ package workload
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 const longestLine = 16 << 20
@@ -28,11 +25,11 @@ func readLines(path string, take func(line []byte) error) error {
 		return err
 	}
 	defer file.Close()
-	content, err := decoded(file)
+	content, err := textfile.Gunzip(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	lines := bufio.NewScanner(content)
+	lines := bufio.NewScanner(textfile.NewReader(content))
 	lines.Buffer(nil, longestLine)
 	number := 1
 	for ; lines.Scan(); number++ {
@@ -53,19 +50,6 @@ func readLines(path string, take func(line []byte) error) error {
 		return fmt.Errorf("%s:%d: %w", path, number, err)
 	}
 	return nil
-}
-
-func decoded(file io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(file)
-	var content io.Reader = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" { // a failed read comes again
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		content = unzipped
-	}
-	return transform.NewReader(content, unicode.BOMOverride(transform.Nop)), nil
 }
 
 // decodeRow reads a line of JSON. Its errors speak of the row and not of Go's types.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/sluice-gateway/sluice/internal/textfile"
+
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
@@ -61,11 +63,11 @@ func (j *journal) describe(took ledger.Imported) string {
 }
 
 func (j *journal) check(file io.Reader) error {
-	in, err := sheet.Decode(file)
+	in, err := textfile.Gunzip(file)
 	if err != nil {
-		return err
+		return sheet.Unreadable(err)
 	}
-	lines, isSegment := scanLines(in), false
+	lines, isSegment := scanLines(textfile.NewReader(in)), false
 	for number := 1; lines.Scan(); number++ {
 		encoded := bytes.TrimSpace(lines.Bytes())
 		if len(encoded) == 0 {

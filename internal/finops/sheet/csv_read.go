@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 const (
@@ -29,6 +31,9 @@ func (t *table) openText(in *bufio.Reader, layouts []*Layout) error {
 		text, err := in.ReadString('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
 			return Unreadable(err)
+		}
+		if strings.ContainsRune(text, 0) {
+			return Errorf("row %d: %v", line, textfile.ErrNotText)
 		}
 		for _, separator := range separators {
 			names, _ := newCSVReader(strings.NewReader(text), separator).Read() // a title need not be CSV

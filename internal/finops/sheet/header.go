@@ -5,9 +5,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -131,11 +129,8 @@ func isNull(cell string, kind Kind) bool {
 	return slices.ContainsFunc(nulls, func(null string) bool { return strings.EqualFold(cell, null) })
 }
 
-// tidy takes what is not UTF-8 to be Windows-1252, which is how Excel saves "CSV".
+// tidy composes accents, and trims spaces and invisible characters.
 func tidy(cell string) string {
-	if !utf8.ValidString(cell) {
-		cell, _ = charmap.Windows1252.NewDecoder().String(cell) // every byte decodes
-	}
 	return strings.TrimFunc(norm.NFC.String(cell), func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Cc) })
 }
 

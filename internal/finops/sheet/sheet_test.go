@@ -80,6 +80,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"team,paid_at\n":                       "no column usd",
 		"team,paid_at,usd,USD\n":               "usd twice",
 		"PK\x03\x04":                           "save the sheet as CSV",
+		"u\x00s\x00d\x00":                      "save the file as UTF-8",
 		"PAR1 and no more":                     "damaged",
 		gzipped(head + "a,2026-04-03,1")[:40]:  "cut short",
 		"Title\n" + head + "\na,03/04/2026,1":  `row 4, column paid_at: "03/04/2026" could have its day or its month first, and no other row settles it: give --date-order`,

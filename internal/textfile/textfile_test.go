@@ -1,0 +1,70 @@
+package textfile_test
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
+)
+
+// lateAccents has nothing but ASCII in its first 40 kB, and then accents on both sides of several buffers' ends.
+var lateAccents = strings.Repeat("plain,1\n", 5000) + strings.Repeat("Zürich café,€5 “net”\n", 1000) + "é"
+
+func saved(t *testing.T, text string, as encoding.Encoding) string {
+	t.Helper()
+	file, err := as.NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+// assertReads checks the text of a file that arrives whole, and that arrives a byte at a time.
+func assertReads(t *testing.T, open func(io.Reader) io.Reader, file, want string) {
+	t.Helper()
+	for _, in := range []io.Reader{strings.NewReader(file), iotest.OneByteReader(strings.NewReader(file))} {
+		got, err := io.ReadAll(open(in))
+		if err != nil || string(got) != want {
+			t.Errorf("read %d bytes ending %q (%v), want %d", len(got), got[max(0, len(got)-30):], err, len(want))
+		}
+	}
+}
+
+func TestUnicodeReadsAlikeHoweverItIsSaved(t *testing.T) {
+	text := lateAccents + "東京 🙂"
+	for name, as := range map[string]encoding.Encoding{
+		"UTF-8":             unicode.UTF8,
+		"UTF-8 with a mark": unicode.UTF8BOM,
+		"UTF-16LE":          unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":          unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		t.Run(name, func(t *testing.T) {
+			assertReads(t, textfile.NewReader, saved(t, text, as), text)
+			assertReads(t, textfile.NewSpreadsheetReader, saved(t, text, as), text)
+		})
+	}
+}
+
+func TestNoCharacterIsCutAtTheEndOfABuffer(t *testing.T) {
+	for shift := range 8 {
+		text := strings.Repeat("a", shift) + strings.Repeat("é€ ”x", 3000)
+		for _, as := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), charmap.Windows1252} {
+			assertReads(t, textfile.NewSpreadsheetReader, saved(t, text, as), text)
+		}
+	}
+}
+
+func TestOnlyASpreadsheetMayBeWindows1252(t *testing.T) {
+	assertReads(t, textfile.NewSpreadsheetReader, saved(t, lateAccents, charmap.Windows1252), lateAccents)
+	assertReads(t, textfile.NewReader, "caf\xe9 au lait", "caf\uFFFD au lait")
+}
+
+func TestASpreadsheetMayJoinFilesOfTwoEncodings(t *testing.T) {
+	assertReads(t, textfile.NewSpreadsheetReader, "\uFEFFcafé\ncaf\xe9\n", "café\ncafé\n")
+}
