@@ -3,7 +3,8 @@ package meter
 import (
 	"strconv"
 	"time"
-	"unicode/utf8"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 
 	"github.com/sluice-gateway/sluice/internal/money"
 )
@@ -139,7 +140,7 @@ func (f form) appendText(b []byte, key, text string) []byte {
 	if text == "" {
 		return f.appendNull(b, key)
 	}
-	return appendQuoted(append(b, key...), text)
+	return jsonscan.AppendPrintable(append(b, key...), text)
 }
 
 func (f form) appendBool(b []byte, key string, v Opt[bool]) []byte {
@@ -185,7 +186,7 @@ func (f form) appendList(b []byte, key string, items []string) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = appendQuoted(b, item)
+		b = jsonscan.AppendPrintable(b, item)
 	}
 	return append(b, ']')
 }
@@ -199,35 +200,8 @@ func (f form) appendTags(b []byte, key string, tags []Tag) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = append(appendQuoted(b, tag.Key), ':')
-		b = appendQuoted(b, tag.Value)
+		b = append(jsonscan.AppendPrintable(b, tag.Key), ':')
+		b = jsonscan.AppendPrintable(b, tag.Value)
 	}
 	return append(b, '}')
 }
-
-// appendQuoted appends a JSON string. Beyond what JSON demands it escapes the
-// other controls and line separators, so that a record is safe to print on a
-// terminal and is one line to every reader.
-func appendQuoted(b []byte, text string) []byte {
-	plain := 0
-	for plain < len(text) && isPlain(text[plain]) {
-		plain++
-	}
-	b = append(append(b, '"'), text[:plain]...)
-	for _, c := range text[plain:] {
-		switch {
-		case c == '"', c == '\\':
-			b = append(b, '\\', byte(c))
-		case c < ' ', 0x7F <= c && c <= 0x9F, c == '\u2028', c == '\u2029':
-			const hex = "0123456789abcdef"
-			b = append(b, '\\', 'u', hex[c>>12], hex[c>>8&0xF], hex[c>>4&0xF], hex[c&0xF])
-		default:
-			b = utf8.AppendRune(b, c)
-		}
-	}
-	return append(b, '"')
-}
-
-// isPlain reports whether c is printable ASCII that stands for itself in a
-// JSON string.
-func isPlain(c byte) bool { return ' ' <= c && c <= '~' && c != '"' && c != '\\' }

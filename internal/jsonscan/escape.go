@@ -72,20 +72,9 @@ func NextCanonical(escaped, room []byte) (piece, rest []byte) {
 	const longest = len(`\u0000`)
 	for piece = room[:0]; len(piece)+longest <= len(room) && opensNeedlessly(escaped); {
 		r, size := DecodeRune(escaped)
-		piece, escaped = appendCanonical(piece, r), escaped[size:]
+		piece, escaped = canonical.appendRune(piece, r), escaped[size:]
 	}
 	return piece, escaped
-}
-
-func appendCanonical(dst []byte, r rune) []byte {
-	if r >= ' ' && r != '"' && r != '\\' {
-		return utf8.AppendRune(dst, r)
-	}
-	if i := strings.IndexByte(shortEscaped, byte(r)); i >= 0 {
-		return append(dst, '\\', shortLetters[i])
-	}
-	const hex = "0123456789abcdef"
-	return append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&0xF])
 }
 
 // opensNeedlessly reports whether text starts with \u or \/. No other escape has a second spelling.

@@ -2,7 +2,6 @@ package jsonscan
 
 import (
 	"bytes"
-	"encoding/json"
 	"math"
 	"strconv"
 )
@@ -87,13 +86,4 @@ func (v Value) Int() (n int64, ok bool) {
 		return 0, false
 	}
 	return int64(max(-1<<53, min(f, 1<<53))), true
-}
-
-// Quote returns text as a JSON string.
-func Quote(text string) Value {
-	var quoted bytes.Buffer
-	encoder := json.NewEncoder(&quoted)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // every string can be encoded
-	return bytes.TrimSuffix(quoted.Bytes(), []byte("\n"))
 }
