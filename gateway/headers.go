@@ -172,17 +172,6 @@ func writeError(response *fasthttp.Response, err *wire.Error, anthropic bool) {
 
 // retryAfter returns the pause that a backend asks for, or 0.
 func retryAfter(header *fasthttp.ResponseHeader) time.Duration {
-	const longest = time.Minute
-	for _, form := range [...]struct {
-		name string
-		unit time.Duration
-	}{{"Retry-After-Ms", time.Millisecond}, {"Retry-After", time.Second}} {
-		if n, err := strconv.ParseFloat(string(header.Peek(form.name)), 64); err == nil && n > 0 {
-			return time.Duration(min(n*float64(form.unit), float64(longest)))
-		}
-	}
-	if until, err := http.ParseTime(string(header.Peek("Retry-After"))); err == nil {
-		return min(max(time.Until(until), 0), longest)
-	}
-	return 0
+	asked := wire.RetryAfter{Value: string(header.Peek("Retry-After")), Milliseconds: string(header.Peek("Retry-After-Ms"))}
+	return asked.Wait(time.Now(), time.Minute) // a date is by the backend's clock, which is nearest the system's
 }

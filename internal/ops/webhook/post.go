@@ -10,10 +10,11 @@ import (
 	"net"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/wire"
 
 	"github.com/sluice-gateway/sluice/internal/process/version"
 )
@@ -49,7 +50,7 @@ func (h *hook) post(ctx context.Context, body []byte) *failure {
 	f := &failure{
 		problem:    strings.TrimSpace(fmt.Sprintf("it answered %d %s", code, http.StatusText(code))),
 		final:      code < http.StatusInternalServerError && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests,
-		retryAfter: parseRetryAfter(response.Header.Get("Retry-After"), time.Now()),
+		retryAfter: wire.RetryAfter{Value: response.Header.Get("Retry-After")}.Wait(time.Now(), patience),
 	}
 	if word := string(bytes.TrimSpace(reply)); slackError.MatchString(word) && !strings.Contains(h.url, word) {
 		f.problem += " (" + word + ")"
@@ -72,15 +73,4 @@ func describeError(err error) string {
 		return "the connection failed: " + errno.Error()
 	}
 	return "the connection gave no HTTP reply"
-}
-
-// parseRetryAfter reads seconds or a date, and gives 0 for anything else.
-func parseRetryAfter(text string, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, patience.Seconds()) * float64(time.Second))
-	}
-	if date, err := http.ParseTime(text); err == nil {
-		return max(0, min(date.Sub(now), patience))
-	}
-	return 0
 }
