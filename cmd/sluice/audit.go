@@ -29,7 +29,7 @@ type auditCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (a *auditCommand) Run(ctx context.Context, c console) error {
+func (a *auditCommand) Run(ctx context.Context, c streams) error {
 	if a.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
@@ -55,7 +55,7 @@ func (a *auditCommand) Run(ctx context.Context, c console) error {
 	return err
 }
 
-// read joins the pages that it takes into one.
+// read fetches pages of the log until it has enough entries, and returns them as one page.
 func (a *auditCommand) read(ctx context.Context, client *admin.Client) (admin.AuditPage, error) {
 	var entries []json.RawMessage
 	for cursor := ""; ; {

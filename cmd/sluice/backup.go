@@ -15,7 +15,7 @@ type backupCommand struct {
 	Config  string `xor:"ledger" placeholder:"FILE" help:"In its place, a configuration that names the data directory."`
 }
 
-func (b *backupCommand) Run(ctx context.Context, c console) error {
+func (b *backupCommand) Run(ctx context.Context, c streams) error {
 	if b.DataDir+b.Config == "" {
 		return usageError{errors.New("backup needs --data-dir DIR or --config FILE")}
 	}

@@ -10,6 +10,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"log/slog"
+
+	"github.com/sluice-gateway/sluice/internal/backend/discovery"
 	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/backend/probe"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
@@ -23,7 +26,7 @@ type checkCommand struct {
 	Probe  bool   `help:"Also look up the names to discover, and try each backend and its prefix cache, with up to three requests of one token, its GPU exporter, Redis and PostgreSQL."`
 }
 
-func (k *checkCommand) Run(ctx context.Context, c console) error {
+func (k *checkCommand) Run(ctx context.Context, c streams) error {
 	cfg, err := config.Load(k.Config, config.Overrides{})
 	if err := errors.Join(err, observe.CheckEnvironment()); err != nil {
 		return err
@@ -94,4 +97,36 @@ func isolationWarnings(cfg *config.Config, probing bool) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// probeNames returns the configuration with the replicas that its names stand for, and how many lookups failed.
+func probeNames(ctx context.Context, w io.Writer, cfg *config.Config) (expanded *config.Config, failed int) {
+	var finder discovery.Finder
+	finder.Look(ctx, cfg, slog.New(slog.DiscardHandler))
+	for _, lookup := range finder.Describe() {
+		severity := probe.OK
+		if lookup.Problem != "" {
+			severity, failed = probe.Failure, failed+1
+		} else if lookup.Addresses == 0 {
+			severity = probe.Warning
+		}
+		fmt.Fprintf(w, "%s: %s\n", severity, describeLookup(lookup))
+	}
+	return finder.Expand(cfg), failed
+}
+
+// probeExporters tries the exporter of each replica that has one.
+func probeExporters(ctx context.Context, w io.Writer, cfg *config.Config) {
+	var exporters probe.Exporters
+	tried := map[config.URL]bool{}
+	for _, model := range cfg.Models {
+		for _, backend := range model.Backends {
+			if backend.GPU == nil || backend.GPU.DCGM == "" || tried[backend.URL] {
+				continue
+			}
+			tried[backend.URL] = true
+			finding := exporters.Try(ctx, backend.GPU)
+			fmt.Fprintf(w, "%s: the GPUs of %s: %s\n", finding.Severity, backend.Name, printable(finding.Text))
+		}
+	}
 }

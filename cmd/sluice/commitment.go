@@ -36,7 +36,7 @@ func (f *commitmentFlags) addTo(query url.Values) url.Values {
 }
 
 // adviseOnFile prints the commitment report with neither a ledger nor a gateway.
-func (r *reportCommand) adviseOnFile(c console) error {
+func (r *reportCommand) adviseOnFile(c streams) error {
 	if r.Name != report.CommitmentReport || len(r.By) > 0 || r.Team+r.Model != "" || r.Period != (periodFlags{}) || r.Terms.TargetUtilisation != "" {
 		return usageError{errors.New("--demand goes with the commitment report, and not with --by, --team, --model, --from, --to or --target-utilisation")}
 	}

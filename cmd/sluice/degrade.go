@@ -19,7 +19,7 @@ type degradeCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (d *degradeCommand) Run(ctx context.Context, c console) error {
+func (d *degradeCommand) Run(ctx context.Context, c streams) error {
 	client := d.Gateway.client()
 	defer client.Close()
 	if d.Level == "end" {
@@ -39,7 +39,7 @@ func (d *degradeCommand) Run(ctx context.Context, c console) error {
 	return err
 }
 
-func (d *degradeCommand) end(ctx context.Context, c console, client *admin.Client) error {
+func (d *degradeCommand) end(ctx context.Context, c streams, client *admin.Client) error {
 	if d.For != "" {
 		return usageError{errors.New("--for does not go with end")}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/policy"
@@ -26,7 +27,7 @@ type drainCommand struct {
 	Wait  bool       `help:"Return only when it has no request in flight."`
 }
 
-func (d *drainCommand) Run(ctx context.Context, c console) error {
+func (d *drainCommand) Run(ctx context.Context, c streams) error {
 	client := d.Flags.Gateway.client()
 	defer client.Close()
 	result, err := client.Drain(ctx, d.Flags.Backend, true, d.Flags.Reason)
@@ -46,12 +47,7 @@ func (d *drainCommand) Run(ctx context.Context, c console) error {
 }
 
 func awaitEmpty(ctx context.Context, client *admin.Client, name string) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("stopped waiting; %s is still drained", name)
-		case <-time.After(drainPollEvery):
-		}
+	for clock.Sleep(ctx, drainPollEvery) {
 		state, err := client.Status(ctx)
 		if err != nil {
 			return err
@@ -65,6 +61,7 @@ func awaitEmpty(ctx context.Context, client *admin.Client, name string) error {
 			return nil
 		}
 	}
+	return fmt.Errorf("stopped waiting; %s is still drained", name)
 }
 
 func findBackend(state status.Status, name string) *status.Backend {
@@ -82,7 +79,7 @@ type restoreCommand struct {
 	Flags drainFlags `embed:""`
 }
 
-func (r *restoreCommand) Run(ctx context.Context, c console) error {
+func (r *restoreCommand) Run(ctx context.Context, c streams) error {
 	client := r.Flags.Gateway.client()
 	defer client.Close()
 	result, err := client.Drain(ctx, r.Flags.Backend, false, r.Flags.Reason)

@@ -23,7 +23,7 @@ type explainCommand struct {
 	Format string `enum:"text,json" default:"text" help:"text or json."`
 }
 
-func (e *explainCommand) Run(c console) (err error) {
+func (e *explainCommand) Run(c streams) (err error) {
 	options := explain.Options{Team: e.Team, API: e.API}
 	if e.Config != "" {
 		if options.Config, err = config.LoadPrompts(e.Config); err != nil {

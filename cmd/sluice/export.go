@@ -21,7 +21,7 @@ type exportCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (e *exportCommand) Run(ctx context.Context, c console) error {
+func (e *exportCommand) Run(ctx context.Context, c streams) error {
 	if e.Format == "" && strings.EqualFold(filepath.Ext(e.Output), ".parquet") {
 		e.Format = "parquet"
 	}

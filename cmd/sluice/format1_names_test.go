@@ -25,7 +25,7 @@ func promised(t *testing.T, kind string) (lines [][]string) {
 }
 
 func TestFormat1CommandsAndFlagsRemain(t *testing.T) {
-	enterFormat1(t)
+	enterFixture(t, "format-1")
 	offered := map[string][]string{}
 	for _, command := range newParser(t.Context(), io.Discard, io.Discard).Model.Leaves(false) {
 		var names []string

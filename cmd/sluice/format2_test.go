@@ -2,19 +2,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
-	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
-	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -22,14 +17,9 @@ import (
 // These tests hold every release to what format version 2 stored. See testdata/format-2/README.md.
 
 func enterFormat2(t *testing.T, archive string) {
-	dir := t.TempDir()
-	succeed(t, os.CopyFS(dir, os.DirFS("testdata/format-2")))
-	t.Chdir(dir)
+	enterFixture(t, "format-2")
 	unzip(t, archive)
-	for i := range 2 {
-		backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 100})
-		t.Setenv(fmt.Sprint("ENGINE_", i+1), backend.URL)
-	}
+	startEngines(t, 2)
 }
 
 func TestFormat2OpensWholeInSQLite(t *testing.T) {
@@ -39,20 +29,11 @@ func TestFormat2OpensWholeInSQLite(t *testing.T) {
 
 func TestFormat2OpensWholeInPostgreSQL(t *testing.T) {
 	enterFormat2(t, "postgresql.zip")
-	url := pgtest.Database(t)
-	conn, err := pgx.Connect(t.Context(), url)
-	succeed(t, err)
-	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), fileText(t, "ledger.sql"))
-	succeed(t, err)
-	succeed(t, os.WriteFile("sluice.yaml", []byte(fileText(t, "sluice.yaml")+"ledger: "+url), 0o600))
-	format2OpensWhole(t, url)
+	format2OpensWhole(t, loadIntoPostgreSQL(t))
 }
 
 func format2OpensWhole(t *testing.T, ledgerURL string) {
-	store, err := ledger.Location{DataDir: "data", URL: ledgerURL}.Open(slog.New(slog.NewTextHandler(t.Output(), nil)))
-	succeed(t, err)
-	succeed(t, store.Close(t.Context()))
+	openAndClose(t, ledgerURL)
 	wantSameAnswers(t, "books.jsonl", "--config", "sluice.yaml")
 
 	// Retention has removed two of these three, and the ledger still knows that it counted them.
@@ -78,11 +59,9 @@ func TestFormat2StartsWithoutItsLedger(t *testing.T) {
 	}
 
 	g := gatewaytest.StartOn(t, "sluice.yaml", "data")
-	for key, want := range map[string]int{fileText(t, "made.key"): http.StatusOK, "fixture-leaked": http.StatusUnauthorized} {
-		if reply := g.Do(http.MethodGet, g.URL+"/v1/models", "", "x-api-key", key); reply.Status != want {
-			t.Errorf("the key %s got %d %s, want %d", key, reply.Status, reply.Body, want)
-		}
-	}
+	wantKeysKept(t, func(key string) gatewaytest.Reply {
+		return g.Do(http.MethodGet, g.URL+"/v1/models", "", "x-api-key", key)
+	})
 	status, _ := exits(t, 0, "status", "--admin", g.AdminURL)
 	wantText(t, status, "short of GPUs", "new driver")
 }

@@ -27,7 +27,7 @@ type tableImport struct {
 	Ledger    ledgerFlags `embed:""`
 }
 
-func (t *tableImport) upload(ctx context.Context, c console, kind string, query url.Values) error {
+func (t *tableImport) upload(ctx context.Context, c streams, kind string, query url.Values) error {
 	query["date_order"], query["decimal"] = []string{t.DateOrder}, []string{t.Decimal}
 	return upload(ctx, c, &t.Ledger, kind, query, t.Paths)
 }
@@ -36,7 +36,7 @@ type factsImport struct {
 	Table tableImport `embed:""`
 }
 
-func (f *factsImport) Run(ctx context.Context, c console) error {
+func (f *factsImport) Run(ctx context.Context, c streams) error {
 	return f.Table.upload(ctx, c, "facts", url.Values{})
 }
 
@@ -44,7 +44,7 @@ type releasesImport struct {
 	Table tableImport `embed:""`
 }
 
-func (r *releasesImport) Run(ctx context.Context, c console) error {
+func (r *releasesImport) Run(ctx context.Context, c streams) error {
 	return r.Table.upload(ctx, c, "releases", url.Values{})
 }
 
@@ -60,7 +60,7 @@ type billImport struct {
 	Table      tableImport `embed:""`
 }
 
-func (b *billImport) Run(ctx context.Context, c console) error {
+func (b *billImport) Run(ctx context.Context, c streams) error {
 	return b.Table.upload(ctx, c, "bill", url.Values{
 		"source": {b.Source}, "rate": b.Rate, "gpu": b.GPU, "only": b.Only, "map": b.Map,
 		"model_tag": {b.ModelTag}, "team_tag": {b.TeamTag}, "backend_tag": {b.BackendTag},
@@ -72,7 +72,7 @@ type journalImport struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (j *journalImport) Run(ctx context.Context, c console) error {
+func (j *journalImport) Run(ctx context.Context, c streams) error {
 	var paths []string
 	for _, path := range j.Paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -89,7 +89,7 @@ func (j *journalImport) Run(ctx context.Context, c console) error {
 }
 
 func segmentsIn(dir string) (paths []string) {
-	entries, _ := os.ReadDir(dir) // one that can't be read has none to offer
+	entries, _ := os.ReadDir(dir) // a directory that can't be read is reported as having no segments
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".journal" {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
@@ -98,7 +98,7 @@ func segmentsIn(dir string) (paths []string) {
 	return paths
 }
 
-func upload(ctx context.Context, c console, target *ledgerFlags, kind string, query url.Values, paths []string) error {
+func upload(ctx context.Context, c streams, target *ledgerFlags, kind string, query url.Values, paths []string) error {
 	size, err := sizeOf(paths)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func upload(ctx context.Context, c console, target *ledgerFlags, kind string, qu
 	return nil
 }
 
-// sizeOf adds up some files, each of which must be named once.
+// sizeOf returns the total size of some files. It fails if one is named twice.
 func sizeOf(paths []string) (size int64, err error) {
 	var seen []os.FileInfo
 	for _, path := range paths {
@@ -149,7 +149,8 @@ func filesAt(paths []string, progress io.Writer) imports.Files {
 				return
 			}
 			more := yield(imports.File{Name: filepath.Base(path), Reader: io.TeeReader(file, progress)}, nil)
-			if file.Close(); !more {
+			file.Close()
+			if !more {
 				return
 			}
 		}

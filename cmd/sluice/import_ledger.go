@@ -18,7 +18,7 @@ type ledgerImport struct {
 	Ledger string `xor:"target" placeholder:"URL" help:"The PostgreSQL to import into (SLUICE_LEDGER)."`
 }
 
-func (l *ledgerImport) Run(ctx context.Context, c console) error {
+func (l *ledgerImport) Run(ctx context.Context, c streams) error {
 	target := ledger.Location{URL: cmp.Or(l.Ledger, os.Getenv(ledgerVariable))}
 	if l.Config != "" {
 		cfg, err := config.LoadBooks(l.Config)

@@ -28,7 +28,7 @@ type createKeyCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (k *createKeyCommand) Run(ctx context.Context, c console) error {
+func (k *createKeyCommand) Run(ctx context.Context, c streams) error {
 	client := k.Gateway.client()
 	defer client.Close()
 	key, err := client.CreateKey(ctx, admin.KeyRequest{Team: k.Team, Name: k.Name, Expires: k.Expires})
@@ -53,7 +53,7 @@ type listKeysCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (l *listKeysCommand) Run(ctx context.Context, c console) error {
+func (l *listKeysCommand) Run(ctx context.Context, c streams) error {
 	client := l.Gateway.client()
 	defer client.Close()
 	keys, err := client.Keys(ctx, l.Team)
@@ -91,7 +91,7 @@ type revokeKeyCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (r *revokeKeyCommand) Run(ctx context.Context, c console) error {
+func (r *revokeKeyCommand) Run(ctx context.Context, c streams) error {
 	client := r.Gateway.client()
 	defer client.Close()
 	idOrName := r.Key

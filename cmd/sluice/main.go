@@ -53,8 +53,8 @@ type commands struct {
 	Completion cli.Completion `cmd:"" help:"Print the script that completes these commands in bash, zsh or fish."`
 }
 
-// console is where a command writes: results to out, and the rest to log.
-type console struct{ out, log io.Writer }
+// streams are where a command writes: its results to out, and messages to log.
+type streams struct{ out, log io.Writer }
 
 // usageError is a mistake in the command line that its parser can't see.
 type usageError struct{ error }
@@ -88,7 +88,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err != nil {
 		err = usageError{err}
 	} else {
-		err = command.Run(console{stdout, stderr})
+		err = command.Run(streams{stdout, stderr})
 	}
 	if err == nil {
 		return 0
@@ -106,7 +106,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 type versionCommand struct{}
 
-func (versionCommand) Run(c console) error {
+func (versionCommand) Run(c streams) error {
 	_, err := fmt.Fprintf(c.out, "sluice %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

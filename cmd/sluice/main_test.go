@@ -312,7 +312,7 @@ func TestFollow(t *testing.T) {
 	t.Parallel()
 	g := startGateway(t, "")
 	var ids []string
-	for range followLead + 2 {
+	for range followBacklog + 2 {
 		ids = append(ids, ask(t, g, "red", "big").ID())
 	}
 	g.Records(len(ids))

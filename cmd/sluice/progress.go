@@ -15,8 +15,8 @@ import (
 const progressLineEvery = 5 * time.Second
 
 // progress counts the bytes written to it: as a bar on a terminal, and
-// elsewhere as a line now and then. A total of 0 is not known.
-func (c console) progress(doing string, total int64) io.WriteCloser {
+// elsewhere as a line now and then. A total of 0 means that it is not known.
+func (c streams) progress(doing string, total int64) io.WriteCloser {
 	if !isTerminal(c.log) {
 		return &progressLines{log: c.log, doing: doing, total: total, shown: time.Now()}
 	}
@@ -42,7 +42,8 @@ type progressLines struct {
 }
 
 func (p *progressLines) Write(b []byte) (int, error) {
-	if p.done += int64(len(b)); time.Since(p.shown) >= progressLineEvery {
+	p.done += int64(len(b))
+	if time.Since(p.shown) >= progressLineEvery {
 		p.shown = time.Now()
 		line := p.doing + ": " + humanize.Bytes(uint64(p.done))
 		if p.total > 0 {

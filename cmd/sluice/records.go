@@ -16,8 +16,8 @@ import (
 
 const (
 	followEvery = 250 * time.Millisecond
-	// followLead is how many earlier records --follow begins with, as tail does.
-	followLead = 10
+	// followBacklog is how many earlier records --follow begins with, as tail does.
+	followBacklog = 10
 )
 
 type recordsCommand struct {
@@ -40,7 +40,7 @@ type searchFlags struct {
 	WithinSLO string `name:"within-slo" placeholder:"true|false" help:"Only those that met their latency objective, or missed it."`
 }
 
-func (r *recordsCommand) Run(ctx context.Context, c console) error {
+func (r *recordsCommand) Run(ctx context.Context, c streams) error {
 	if r.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
@@ -97,20 +97,20 @@ func (r *recordsCommand) printNewest(ctx context.Context, client *admin.Client, 
 
 func (r *recordsCommand) follow(ctx context.Context, client *admin.Client, out *bufio.Writer) error {
 	var cursor string
-	var lead []json.RawMessage
+	var backlog []json.RawMessage
 	if r.Period.From == "" {
 		// The end is marked first, so that a record which comes meanwhile is not missed.
 		end, err := client.Tail(ctx, r.query(admin.CursorEnd, 1))
 		if err != nil {
 			return err
 		}
-		newest, err := client.Records(ctx, r.query("", followLead))
+		newest, err := client.Records(ctx, r.query("", followBacklog))
 		if err != nil {
 			return err
 		}
-		cursor, lead = end.Next, newest.Data
-		slices.Reverse(lead)
-		if err := printLines(out, lead); err != nil {
+		cursor, backlog = end.Next, newest.Data
+		slices.Reverse(backlog)
+		if err := printLines(out, backlog); err != nil {
 			return err
 		}
 	}
@@ -121,12 +121,13 @@ func (r *recordsCommand) follow(ctx context.Context, client *admin.Client, out *
 		}
 		caughtUp := len(page.Data) < ledger.MaxLimit
 		unseen := slices.DeleteFunc(page.Data, func(record json.RawMessage) bool {
-			return slices.ContainsFunc(lead, func(seen json.RawMessage) bool { return slices.Equal(seen, record) })
+			return slices.ContainsFunc(backlog, func(seen json.RawMessage) bool { return slices.Equal(seen, record) })
 		})
 		if err := printLines(out, unseen); err != nil {
 			return err
 		}
-		if cursor = page.Next; caughtUp {
+		cursor = page.Next
+		if caughtUp {
 			time.Sleep(followEvery)
 		}
 	}

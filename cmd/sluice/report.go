@@ -25,7 +25,7 @@ type reportCommand struct {
 	Terms commitmentFlags `embed:""`
 }
 
-func (r *reportCommand) Run(ctx context.Context, c console) error {
+func (r *reportCommand) Run(ctx context.Context, c streams) error {
 	if r.FailOnBreach && r.Name != report.SLO {
 		return usageError{errors.New("--fail-on-breach goes with the slo report")}
 	}
@@ -62,7 +62,7 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 	return nil
 }
 
-func (r *reportCommand) write(c console, text []byte) error {
+func (r *reportCommand) write(c streams, text []byte) error {
 	if r.Output != "" && r.Output != "-" {
 		return os.WriteFile(r.Output, text, 0o666)
 	}

@@ -18,7 +18,7 @@ type restateCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (r *restateCommand) Run(ctx context.Context, c console) error {
+func (r *restateCommand) Run(ctx context.Context, c streams) error {
 	client, done, err := r.Ledger.open(ctx)
 	if err != nil {
 		return err

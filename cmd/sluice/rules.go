@@ -22,7 +22,7 @@ type listRulesCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (l *listRulesCommand) Run(ctx context.Context, c console) error {
+func (l *listRulesCommand) Run(ctx context.Context, c streams) error {
 	client := l.Gateway.client()
 	defer client.Close()
 	rules, err := client.Rules(ctx)
@@ -57,7 +57,7 @@ type ruleSwitch struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (s *ruleSwitch) set(ctx context.Context, c console, on bool) error {
+func (s *ruleSwitch) set(ctx context.Context, c streams, on bool) error {
 	client := s.Gateway.client()
 	defer client.Close()
 	rule, err := client.SwitchRule(ctx, s.ID, on)
@@ -72,5 +72,5 @@ type (
 	ruleOffCommand struct{ ruleSwitch }
 )
 
-func (r *ruleOnCommand) Run(ctx context.Context, c console) error  { return r.set(ctx, c, true) }
-func (r *ruleOffCommand) Run(ctx context.Context, c console) error { return r.set(ctx, c, false) }
+func (r *ruleOnCommand) Run(ctx context.Context, c streams) error  { return r.set(ctx, c, true) }
+func (r *ruleOffCommand) Run(ctx context.Context, c streams) error { return r.set(ctx, c, false) }

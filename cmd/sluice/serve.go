@@ -27,7 +27,7 @@ type serveCommand struct {
 	Place   placeFlags `embed:""`
 }
 
-func (s *serveCommand) Run(ctx context.Context, c console) error {
+func (s *serveCommand) Run(ctx context.Context, c streams) error {
 	from, err := s.configSource()
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ type demoCommand struct {
 	Place    placeFlags `embed:""`
 }
 
-func (d *demoCommand) Run(ctx context.Context, c console) (err error) {
+func (d *demoCommand) Run(ctx context.Context, c streams) (err error) {
 	options := demo.Options{Place: config.Overrides(d.Place)}
 	if d.Duration != "" {
 		if options.Duration, err = config.ParseDuration(d.Duration); err != nil {

@@ -14,17 +14,37 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"slices"
+
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
+
+// readyCommand is a health check for an image that has no shell and no curl.
+type readyCommand struct {
+	Gateway adminFlags `embed:""`
+}
+
+func (r *readyCommand) Run(ctx context.Context, c streams) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	client := r.Gateway.client()
+	defer client.Close()
+	if err := client.Ready(ctx); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(c.out, "ready")
+	return err
+}
 
 type statusCommand struct {
 	Format  string     `enum:"table,json" default:"table" help:"table or json."`
 	Gateway adminFlags `embed:""`
 }
 
-func (s *statusCommand) Run(ctx context.Context, c console) error {
+func (s *statusCommand) Run(ctx context.Context, c streams) error {
 	client := s.Gateway.client()
 	defer client.Close()
 	state, err := client.Status(ctx)
@@ -128,7 +148,7 @@ func printLevel(w io.Writer, m status.Model) {
 	}
 }
 
-// printable keeps somebody else's text from steering the terminal.
+// printable replaces control characters, so that text from a client or a backend can't send commands to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -136,4 +156,125 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// printAlerts is the part of status about burn alerts, and the webhooks that carry them.
+func printAlerts(w io.Writer, state status.Status) {
+	if dropped := state.Ledger.DroppedEntries; dropped > 0 {
+		fmt.Fprintf(w, "  PROBLEM: %d entries of the audit log were dropped\n", dropped)
+	}
+	for _, hook := range state.Webhooks {
+		fmt.Fprintf(w, "webhook %s: %d sent, %d waiting, %d dropped\n", hook.Name, hook.Sent, hook.Queued, hook.Dropped)
+		if hook.Problem != "" {
+			fmt.Fprintf(w, "  FAILING since %s: %s\n", hook.FailingSince.Format(time.RFC3339), hook.Problem)
+		}
+	}
+	for _, alert := range state.Alerts {
+		fmt.Fprintf(w, "ALERT: class %s has been burning its %s error budget since %s\n  %s\n",
+			alert.Class, alert.Objective, alert.Since.Format(time.RFC3339), alert.Burn)
+	}
+}
+
+func printLookups(w io.Writer, lookups []status.Lookup) {
+	for _, lookup := range lookups {
+		fmt.Fprintf(w, "discovery: %s\n", describeLookup(lookup))
+	}
+}
+
+func describeLookup(l status.Lookup) string {
+	addresses := english.Plural(l.Addresses, "address", "addresses")
+	switch {
+	case l.Problem == "":
+		return fmt.Sprintf("%s has %s", l.Name, addresses)
+	case l.Answered.IsZero():
+		return fmt.Sprintf("%s CAN'T BE LOOKED UP (%s)", l.Name, printable(l.Problem))
+	}
+	return fmt.Sprintf("%s CAN'T BE LOOKED UP (%s), and keeps the %s that it had at %s", l.Name, printable(l.Problem), addresses, l.Answered.Format(time.RFC3339))
+}
+
+func printTelemetry(w io.Writer, backends []status.Backend) {
+	for _, b := range backends {
+		if b.Telemetry == nil {
+			continue
+		}
+		fmt.Fprintf(w, "  %s: %s\n", b.Name, printable(describeTelemetry(b.Telemetry)))
+		if b.Telemetry.Problem != "" {
+			fmt.Fprintf(w, "  %s: %s\n", b.Name, printable(b.Telemetry.Problem))
+		}
+	}
+}
+
+func describeTelemetry(t *status.Telemetry) string {
+	var text string
+	if t.GPUs > 0 {
+		text = fmt.Sprintf("%.4g × %s, ", t.GPUs, cmp.Or(t.GPUType, "GPU"))
+	}
+	switch {
+	case t.Busy == nil:
+		return text + "not sampled yet"
+	case t.Source == status.FromRequests:
+		return text + fmt.Sprintf("%.0f%% busy, estimated from its requests", 100**t.Busy)
+	}
+	text += fmt.Sprintf("%.0f%% busy by DCGM's %s", 100**t.Busy, t.Field)
+	if t.Bandwidth != nil {
+		text += fmt.Sprintf(", %.0f%% of bandwidth", 100**t.Bandwidth)
+	}
+	return text
+}
+
+// printTeams prints the teams that have limits or a budget, if any do.
+func printTeams(w io.Writer, teams []status.Team) {
+	teams = slices.DeleteFunc(slices.Clone(teams), func(t status.Team) bool { return t.Budget == nil && t.Limits == status.Limits{} })
+	if len(teams) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "\nteams' limits in use, and budgets")
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  team\trequests a minute\ttokens a minute\topen\tbudget")
+	for _, t := range teams {
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s%s\n", t.Name,
+			describeLimit(t.Limits.RequestsPerMinute), describeLimit(t.Limits.TokensPerMinute), describeLimit(t.Limits.Concurrency), describeBudget(t.Budget),
+			describeSharing(t.Sharing))
+	}
+	table.Flush()
+}
+
+func describeSharing(sharing status.Sharing) string {
+	switch sharing {
+	case status.Alone:
+		return "; REDIS IS DOWN, so this gateway allows its share"
+	case status.Refusing:
+		return "; REDIS IS DOWN, so requests are refused"
+	}
+	return ""
+}
+
+func describeLimit(l *status.Limit) string {
+	if l == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%d/%d", l.Limit-l.Remaining, l.Limit)
+}
+
+func describeBudget(b *status.Budget) string {
+	if b == nil {
+		return "-"
+	}
+	text := fmt.Sprintf("$%s of $%s a %s", b.Spent, b.USD, b.Per)
+	if b.Held > 0 {
+		text += fmt.Sprintf(", $%s held", b.Held)
+	}
+	switch {
+	case b.Remaining > 0:
+		text += "; resets at "
+	case b.WhenSpent == string(config.SpentDownshift):
+		text += "; SPENT, downshifting until "
+	default:
+		text += "; SPENT, refusing until "
+	}
+	text += b.Resets.Format(time.RFC3339)
+	if !b.Counted {
+		text += "; EARLIER SPENDING IS NOT COUNTED YET"
+	}
+	return text
 }

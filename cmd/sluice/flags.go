@@ -23,7 +23,7 @@ func (f *adminFlags) client() *admin.Client {
 	return admin.NewClient(cmp.Or(f.Admin, "http://127.0.0.1:4101"), f.Token)
 }
 
-// ledgerVariable keeps a password off the command line.
+// ledgerVariable can name the ledger in place of --ledger, which keeps its password off the command line.
 const ledgerVariable = "SLUICE_LEDGER"
 
 // ledgerFlags say how to reach a ledger: through a gateway, on disk, or in PostgreSQL.
