@@ -61,14 +61,14 @@ func (c *chain) endItem(role wire.Role, start, size int) {
 	c.before, c.item, c.itemAt = mix(c.before, c.item), 0, c.length
 }
 
-func (c *chain) addMessage(r *wire.Request, m *wire.Message) {
+func (c *chain) addMessage(m *wire.Message) {
 	start := c.bytes
 	c.item = mix(c.item, uint64(m.Role))
 	if list := m.List(); list != nil {
 		c.addList(list)
 	} else {
 		c.addContent(m)
-		c.addHash(c.digester.besideContent(r, m), m)
+		c.addHash(c.digester.besideContent(m), m)
 	}
 	c.media += m.Media
 	c.endItem(m.Role, start, m.TextBytes())

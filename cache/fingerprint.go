@@ -98,7 +98,7 @@ func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 
 	messages, system := r.Prompt.Messages, len(r.Prompt.System())
 	for i := range system {
-		c.addMessage(r, &messages[i])
+		c.addMessage(&messages[i])
 	}
 	f.systemEnd = len(f.items)
 	for i := range r.Prompt.Tools {
@@ -106,7 +106,7 @@ func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 	}
 	f.toolsEnd = len(f.items)
 	for i := system; i < len(messages); i++ {
-		c.addMessage(r, &messages[i])
+		c.addMessage(&messages[i])
 	}
 	c.cutAnyRest()
 	f.ownBlocks = len(f.Blocks)

@@ -152,10 +152,10 @@ func member(key []byte, value uint64) uint64 {
 }
 
 // besideContent hashes what a message has besides its role and content, or returns 0.
-func (d *digester) besideContent(r *wire.Request, m *wire.Message) uint64 {
+func (d *digester) besideContent(m *wire.Message) uint64 {
 	var known, other, kind, id uint64
 	hasRole := false
-	for key, value := range r.MembersOf(m) {
+	for key, value := range m.Members() {
 		switch {
 		case string(key) == "role":
 			hasRole = true

@@ -92,7 +92,7 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 	defer e.release()
 	e.plan, e.canAppend = plan, canAppend
 	e.lines = slices.Grow(e.lines, lines)
-	e.read(system, r.API.Anthropic)
+	e.read(system, r.API.Blocks)
 	e.judge()
 	e.settleLast()
 	if !e.write(r) {
@@ -122,9 +122,9 @@ func countLines(system []wire.Message) (lines int) {
 	return lines
 }
 
-func (e *systemEditor) read(system []wire.Message, anthropic bool) {
+func (e *systemEditor) read(system []wire.Message, inBlocks bool) {
 	for i := range system {
-		blockwise := anthropic && system[i].Content.Kind() == jsonscan.Array
+		blockwise := inBlocks && system[i].Content.Kind() == jsonscan.Array
 		for part := range system[i].Parts() {
 			from := len(e.lines)
 			if part.Text.Len() > 0 {

@@ -51,12 +51,12 @@ func untrustedStretches(r *wire.Request) (found []stretch) {
 	}
 	for i := range r.Prompt.Messages {
 		m := &r.Prompt.Messages[i]
-		s := stretch{r.SpanOf(m), m.Content.Kind() != jsonscan.String && m.Role != wire.RoleAssistant}
+		s := stretch{m.Span(), m.Content.Kind() != jsonscan.String && m.Role != wire.RoleAssistant}
 		if m.Role == wire.RoleSystem || !s.hasTag(r.Body()) {
 			continue
 		}
 		// The model's sealed reasoning must go back exactly as it came.
-		for _, sealed := range r.SealedSpans(m) {
+		for _, sealed := range m.SealedSpans() {
 			keepIfTagged(stretch{jsonscan.Span{Start: s.Start, End: sealed.Start}, s.inParts})
 			s.Start = sealed.End
 		}

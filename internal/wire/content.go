@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"iter"
 	"slices"
 
@@ -54,59 +53,9 @@ func partOf(value jsonscan.Value) Part {
 	return part
 }
 
-// SetParts replaces the content of the prompt's message i, once.
-func (r *Request) SetParts(i int, parts [][]byte) {
-	m := &r.Prompt.Messages[i]
-	switch {
-	case len(parts) == 0:
-		m.Content = jsonscan.Value(`""`) // an empty list is refused
-	case m.Content.Kind() == jsonscan.String:
-		m.Content = parts[0]
-	default:
-		m.Content = listOf(parts)
-	}
-	r.replace(m.at, m.Content)
-}
-
-// CanAppend reports whether text can go at the end of the conversation. It
-// can't follow an answer that the model is to continue, and must not enter a
-// stored conversation, whose later turns would repeat it.
-func (r *Request) CanAppend() bool {
-	messages := r.Prompt.Messages
-	if !r.API.Converses() || len(messages) == len(r.Prompt.System()) || r.Continues() ||
-		r.API.Stores && r.Value(FieldStore).IsTrue() || r.Value(FieldContinueFinalMessage).IsTrue() {
-		return false
-	}
-	last := &messages[len(messages)-1]
-	kind := last.Content.Kind()
-	return last.Role != RoleAssistant && last.Role != RoleOther && (kind == jsonscan.String || kind == jsonscan.Array)
-}
-
-// Append adds escaped text to the end of the last message. Call it once, if CanAppend allows.
-func (r *Request) Append(text []byte) {
-	r.Prompt.Appended = text
-	r.addToContent(&r.Prompt.Messages[len(r.Prompt.Messages)-1], text, false)
-}
-
-// TextPart returns a part of the API's that has the escaped text.
-func (a *API) TextPart(escaped []byte) jsonscan.Value {
-	return slices.Concat([]byte(`{"type":"`+a.textPart+`","text":"`), escaped, []byte(`"}`))
-}
-
-// addToContent puts escaped text at one end of a string or of a list of parts.
-func (r *Request) addToContent(m *Message, text []byte, atStart bool) {
-	joint := paragraphBreak
-	if m.Content.Kind() == jsonscan.Array {
-		text, joint = r.API.TextPart(text), []byte(",")
-	}
-	if len(bytes.TrimSpace(m.Content[1:len(m.Content)-1])) == 0 {
-		joint = nil
-	}
-	if atStart {
-		r.insert(m.at.Start+1, slices.Concat(text, joint))
-	} else {
-		r.insert(m.at.End-1, slices.Concat(joint, text))
-	}
+// TextPart returns a content part that has the escaped text.
+func (d *Dialect) TextPart(escaped []byte) jsonscan.Value {
+	return slices.Concat([]byte(`{"type":"`+d.textPart+`","text":"`), escaped, []byte(`"}`))
 }
 
 var paragraphBreak = []byte(`\n\n`)

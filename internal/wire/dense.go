@@ -18,14 +18,6 @@ func countDense(text []byte) (characters int) {
 	return characters
 }
 
-// noteDense counts the dense characters in a piece of the answer, unless there are so few that one token may hold them all.
-func (r *Reply) noteDense(text []byte) {
-	const mostInOneToken = 3
-	if characters := countDense(text); characters > mostInOneToken {
-		r.DenseOutput += characters
-	}
-}
-
 // DenseCharacters estimates how many of the prompt's characters can each be a token.
 // It reads only samples of a long message, and none of a message with media.
 func (p *Prompt) DenseCharacters() (characters int) {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -47,68 +48,52 @@ func byPosition(a, b edit) int {
 	return cmp.Or(a.at.Start-b.at.Start, a.at.End-b.at.End)
 }
 
-// Outgoing is a request as one backend gets it. Its edits leave the Request as
-// it was, for the next backend. Each field may be edited once.
-type Outgoing struct {
-	request *Request
-	edits   []edit
+// SetParts replaces the content of the prompt's message i, once.
+func (r *Request) SetParts(i int, parts [][]byte) {
+	m := &r.Prompt.Messages[i]
+	switch {
+	case len(parts) == 0:
+		m.Content = jsonscan.Value(`""`) // an empty list is refused
+	case m.Content.Kind() == jsonscan.String:
+		m.Content = parts[0]
+	default:
+		m.Content = listOf(parts)
+	}
+	r.replace(m.contentAt, m.Content)
 }
 
-// Begin starts again from r, keeping the room that o already has.
-func (o *Outgoing) Begin(r *Request) {
-	o.request, o.edits = r, append(o.edits[:0], r.edits...)
+// CanAppend reports whether text can go at the end of the conversation. It
+// can't follow an answer that the model is to continue, and must not enter a
+// stored conversation, whose later turns would repeat it.
+func (r *Request) CanAppend() bool {
+	messages := r.Prompt.Messages
+	if !r.API.Converses() || len(messages) == len(r.Prompt.System()) || r.Continues() ||
+		r.API.Stores && r.Value(FieldStore).IsTrue() || r.Value(FieldContinueFinalMessage).IsTrue() {
+		return false
+	}
+	last := &messages[len(messages)-1]
+	kind := last.Content.Kind()
+	return last.Role != RoleAssistant && last.Role != RoleOther && (kind == jsonscan.String || kind == jsonscan.Array)
 }
 
-// Reset lets go of the request.
-func (o *Outgoing) Reset() {
-	clear(o.edits[:cap(o.edits)])
-	o.request, o.edits = nil, o.edits[:0]
+// Append adds escaped text to the end of the last message. Call it once, if CanAppend allows.
+func (r *Request) Append(text []byte) {
+	r.Prompt.Appended = text
+	r.addToContent(&r.Prompt.Messages[len(r.Prompt.Messages)-1], text, false)
 }
 
-// Request returns the request that is being edited.
-func (o *Outgoing) Request() *Request { return o.request }
-
-// Set gives a field a value, adding it at the end if the body lacks it.
-func (o *Outgoing) Set(field Field, value jsonscan.Value) {
-	if at := o.request.members[field].value; at.Len() > 0 {
-		o.edits = append(o.edits, edit{at, value})
-		return
+// addToContent puts escaped text at one end of a string or of a list of parts.
+func (r *Request) addToContent(m *Message, text []byte, atStart bool) {
+	joint := paragraphBreak
+	if m.Content.Kind() == jsonscan.Array {
+		text, joint = r.API.TextPart(text), []byte(",")
 	}
-	end := jsonscan.Span{Start: o.request.end, End: o.request.end}
-	o.edits = append(o.edits, edit{end, addedKeys[field]}, edit{end, value})
-}
-
-var addedKeys = func() (keys [fieldCount][]byte) {
-	for field, name := range fieldNames {
-		keys[field] = []byte(`,"` + name + `":`)
+	if len(bytes.TrimSpace(m.Content[1:len(m.Content)-1])) == 0 {
+		joint = nil
 	}
-	return keys
-}()
-
-// Remove takes a field out of the body, if it is there.
-func (o *Outgoing) Remove(field Field) { o.remove(o.request.members[field]) }
-
-func (o *Outgoing) remove(m member) {
-	if m.value.Len() == 0 {
-		return
+	if atStart {
+		r.insert(m.contentAt.Start+1, slices.Concat(text, joint))
+	} else {
+		r.insert(m.contentAt.End-1, slices.Concat(joint, text))
 	}
-	// The model always stays, so taking the comma on its side leaves valid JSON
-	// whichever others go.
-	at := jsonscan.Span{Start: m.prevEnd, End: m.value.End}
-	if m.start < o.request.members[FieldModel].start {
-		at = jsonscan.Span{Start: m.start, End: m.nextKey}
-	}
-	o.edits = append(o.edits, edit{at: at})
-}
-
-// AppendPieces appends the edited body to dst, as slices of the original and of
-// the edits. A request with no edits is the one piece that came in.
-func (o *Outgoing) AppendPieces(dst [][]byte) [][]byte {
-	slices.SortStableFunc(o.edits, byPosition)
-	body, done := o.request.body, 0
-	for _, e := range o.edits {
-		dst = append(dst, body[done:e.at.Start], e.with)
-		done = e.at.End
-	}
-	return append(dst, body[done:])
 }

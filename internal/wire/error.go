@@ -36,7 +36,7 @@ const (
 	CodeBackendTimeout   = "backend_timeout"
 )
 
-// StatusClientLeft is nginx's status for a request that nobody was left to hear the end of.
+// StatusClientLeft is nginx's status for a request whose client left before the reply ended.
 const StatusClientLeft = 499
 
 // Error is an error as a client gets it. Its message says what to do, and may
@@ -47,7 +47,7 @@ type Error struct {
 	Param      string
 	Message    string
 	RetryAfter time.Duration // 0 leaves the wait to the client
-	Permanent  bool          // tells SDKs not to retry a status that they would
+	Permanent  bool          // tells SDKs not to retry, though they would for this status
 	// Details is a JSON object of further members, from a backend's own error.
 	Details json.RawMessage
 }
@@ -95,26 +95,23 @@ func (d errorDetail) MarshalJSON() ([]byte, error) {
 	return slices.Concat(text[:len(text)-1], []byte(","), d.further[1:]), nil
 }
 
-// Body returns the error in OpenAI's shape, or in Anthropic's.
-func (e *Error) Body(anthropic bool) []byte {
-	body := struct {
-		Type  string      `json:"type,omitempty"`
+// JSON returns the error in OpenAI's shape, which is also that of the gateway's own routes.
+func (e *Error) JSON() []byte {
+	text, _ := json.Marshal(struct { // strings always encode
 		Error errorDetail `json:"error"`
-	}{Error: e.detail(anthropic)}
-	if anthropic {
-		body.Type = "error"
-	}
-	text, _ := json.Marshal(body) // strings always encode
+	}{e.openAIDetail()})
 	return text
 }
 
-func (e *Error) detail(anthropic bool) errorDetail {
-	detail := errorDetail{Message: e.Message, Type: openAIType(e.Status), Code: &e.Code, further: e.Details}
-	if anthropic {
-		detail.Type = anthropicType(e.Status)
-	} else if e.Code == CodeBudgetSpent {
-		detail.Type = e.Code // as OpenAI has it
+func (e *Error) openAIDetail() errorDetail {
+	if e.Code == CodeBudgetSpent {
+		return e.detail(e.Code) // as OpenAI has it
 	}
+	return e.detail(openAIType(e.Status))
+}
+
+func (e *Error) detail(errorType string) errorDetail {
+	detail := errorDetail{Message: e.Message, Type: errorType, Code: &e.Code, further: e.Details}
 	if e.Param != "" {
 		detail.Param = &e.Param
 	}
@@ -129,23 +126,4 @@ func openAIType(status int) string {
 		return "server_error"
 	}
 	return "invalid_request_error"
-}
-
-var anthropicTypes = map[int]string{
-	http.StatusBadRequest:            "invalid_request_error",
-	http.StatusUnauthorized:          "authentication_error",
-	http.StatusForbidden:             "permission_error",
-	http.StatusNotFound:              "not_found_error",
-	http.StatusRequestEntityTooLarge: "request_too_large",
-	http.StatusTooManyRequests:       "rate_limit_error",
-	http.StatusInternalServerError:   "api_error",
-	http.StatusServiceUnavailable:    "overloaded_error",
-	http.StatusGatewayTimeout:        "timeout_error",
-}
-
-func anthropicType(status int) string {
-	if name, ok := anthropicTypes[status]; ok {
-		return name
-	}
-	return anthropicTypes[status/100*100]
 }

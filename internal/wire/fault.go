@@ -14,12 +14,12 @@ type Blame uint8
 // The kinds of blame.
 const (
 	BlameBackend     Blame = iota // another replica may do better
-	BlameRequest                  // would fail anywhere
+	BlameRequest                  // the request would fail anywhere
 	BlameBusy                     // the replica is well but full
 	BlameUnsupported              // the replica lacks the route or the model; another may have it
 	BlameTimeout                  // the replica took too long
 	BlameUnreachable              // the replica never saw the request
-	BlameCredentials              // the replica is well, and may take another model's key
+	BlameCredentials              // the replica refused the key, and may still accept another model's
 )
 
 // Fault is something that went wrong at a backend.
@@ -33,7 +33,7 @@ type Fault struct {
 
 	// The backend's own words, which may repeat the prompt and are never logged.
 	message, code, param string
-	said                 backendError // the same, before they were scrubbed
+	original             backendError // the same, before they were scrubbed
 	key                  string       // the backend's, which is to be concealed
 }
 

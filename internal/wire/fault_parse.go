@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
 	"regexp"
@@ -14,28 +15,28 @@ import (
 // ParseFault reads a backend's error, in any engine's shape. Status is 0 for an
 // error that came under HTTP 200.
 func ParseFault(status int, body []byte) *Fault {
-	var said backendError
+	var original backendError
 	s := jsonscan.New(body)
-	said.read(&s)
+	original.read(&s)
 	if s.End() != nil {
-		said = backendError{}
+		original = backendError{}
 		if text := strings.TrimSpace(string(body)); !strings.HasPrefix(text, "<") { // not a proxy's HTML page
-			said.message = text
+			original.message = text
 		}
 	}
 	f := &Fault{
-		Status:  cmp.Or(status, said.status, statusOfType[said.code], statusOfType[said.kind], said.statusOfCode(), http.StatusInternalServerError),
+		Status:  cmp.Or(status, original.status, statusOfType[original.code], statusOfType[original.kind], original.statusOfCode(), http.StatusInternalServerError),
 		What:    "reported an error",
-		message: scrub(said.message), code: said.code, param: scrub(said.param), said: said,
+		message: scrub(original.message), code: original.code, param: scrub(original.param), original: original,
 	}
-	f.judge()
+	f.assignBlame()
 	return f
 }
 
 type backendError struct {
 	message, kind, code, param string
 	status                     int
-	details                    []detail // that stood beside the message
+	details                    []detail // the other members that stood beside the message
 	failedResponse             bool     // it came in the event response.failed
 }
 
@@ -53,7 +54,7 @@ func (e *backendError) read(s *jsonscan.Scanner) {
 		return
 	}
 	var details []detail
-	isError := false // this object, and not one around it
+	isError := false // set if this object is the error itself, and not a wrapper
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "object", "sequence_number":
@@ -111,7 +112,7 @@ var statusOfType = map[string]int{
 // requestCodes are the families of code by which providers blame a request.
 var requestCodes = regexp.MustCompile(`^(invalid|unsupported|content|image|empty_image|failed_to_download)_|_policy|_too_(large|long|small)$`)
 
-// serverCodes are those by which a failed response does not. Any other code of one names the request's fault.
+// serverCodes are the codes by which a failed response blames the server. Any other code blames the request.
 var serverCodes = regexp.MustCompile(`(?i)server|internal|engine|upstream|unknown|timeout|unavailable|overload|^error$`)
 
 func (e *backendError) statusOfCode() int {
@@ -138,7 +139,7 @@ var requestFaults = []string{
 
 var tooLong = regexp.MustCompile(`maximum context length|exceeds the (available context|maximum allowed length)|longer than the (maximum )?model|prompt is too long|should not exceed max_(seq_len|num_tokens|input_len)`)
 
-func (f *Fault) judge() {
+func (f *Fault) assignBlame() {
 	opensWith := func(prefix string) bool { return strings.HasPrefix(f.message, prefix) }
 	switch status := f.Status; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden ||
@@ -154,7 +155,8 @@ func (f *Fault) judge() {
 		f.Blame, f.Status = BlameRequest, http.StatusBadRequest
 	case status >= 400 && status < 500:
 		f.Blame = BlameRequest
-		if f.TooLong = f.code == CodeContextLength || tooLong.MatchString(f.message); f.TooLong {
+		f.TooLong = f.code == CodeContextLength || tooLong.MatchString(f.message)
+		if f.TooLong {
 			f.code = cmp.Or(f.code, CodeContextLength)
 		}
 	case status < 400:
@@ -181,4 +183,27 @@ func (f *Fault) ContextLimit() int {
 // RefusesPriority reports whether the engine has said that it does not schedule by priority.
 func (f *Fault) RefusesPriority() bool {
 	return strings.HasPrefix(f.message, "Got priority") || strings.HasPrefix(f.message, "Priority scheduling is not")
+}
+
+// longestDetails bounds what is passed on of an error's further members.
+const longestDetails = 16 << 10
+
+// detail is a member of a backend's error that the gateway has no use for, such
+// as Azure's innererror. It is passed on, as the client may have a use for it.
+type detail struct {
+	name  string
+	value jsonscan.Value
+}
+
+// appendDetail keeps a copy of a member, unless too much has been kept already.
+func appendDetail(details []detail, name []byte, value jsonscan.Value) []detail {
+	size := len(name) + len(value)
+	for _, d := range details {
+		size += len(d.name) + len(d.value)
+	}
+	const most = 32
+	if size > longestDetails || len(details) == most {
+		return details
+	}
+	return append(details, detail{string(name), bytes.Clone(value)})
 }

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"bytes"
+	"encoding/json"
 	"regexp"
 	"strings"
 )
@@ -36,13 +38,57 @@ func (f *Fault) Conceal(key string) {
 	}
 	f.key = key
 	// Scrubbing can cut a key in two, so it is done again on the words without the key.
-	if f.message != "" && strings.Contains(f.said.message, key) {
-		f.message = scrub(strings.ReplaceAll(f.said.message, key, "[key]"))
+	if f.message != "" && strings.Contains(f.original.message, key) {
+		f.message = scrub(strings.ReplaceAll(f.original.message, key, "[key]"))
 	}
-	if strings.Contains(f.said.param, key) {
-		f.param = scrub(strings.ReplaceAll(f.said.param, key, "[key]"))
+	if strings.Contains(f.original.param, key) {
+		f.param = scrub(strings.ReplaceAll(f.original.param, key, "[key]"))
 	}
 	if strings.Contains(f.code, key) {
 		f.code = ""
 	}
+}
+
+// cleanDetails returns the error's further members as a JSON object, less file paths and the backend's key.
+func (f *Fault) cleanDetails() json.RawMessage {
+	if len(f.original.details) == 0 {
+		return nil
+	}
+	members := map[string]any{}
+	for _, d := range f.original.details {
+		decoder := json.NewDecoder(bytes.NewReader(d.value))
+		decoder.UseNumber()
+		var value any
+		if decoder.Decode(&value) == nil {
+			members[d.name] = value
+		}
+	}
+	text, _ := json.Marshal(f.clean(members)) // it was decoded from JSON
+	return text
+}
+
+// clean goes through a value of any shape, since each provider has its own.
+func (f *Fault) clean(value any) any {
+	switch value := value.(type) {
+	case string:
+		return f.cleanText(value)
+	case []any:
+		for i, item := range value {
+			value[i] = f.clean(item)
+		}
+	case map[string]any:
+		cleaned := make(map[string]any, len(value))
+		for name, member := range value {
+			cleaned[f.cleanText(name)] = f.clean(member)
+		}
+		return cleaned
+	}
+	return value
+}
+
+func (f *Fault) cleanText(text string) string {
+	if f.key != "" {
+		text = strings.ReplaceAll(text, f.key, "[key]")
+	}
+	return scrub(text)
 }

@@ -79,7 +79,7 @@ func TestFaults(t *testing.T) {
 		fault := ParseFault(c.status, []byte(c.body))
 		err := fault.ClientError()
 		equal(t, c.body, verdict{fault.Blame, err.Status, err.Code}, c.want)
-		if !strings.Contains(err.Message, c.says) || strings.Contains(string(err.Body(false))+fault.Describe(), "SECRET") {
+		if !strings.Contains(err.Message, c.says) || strings.Contains(string(err.JSON())+fault.Describe(), "SECRET") {
 			t.Errorf("%s: the client is told %q", c.body, err.Message)
 		}
 		late := CodeBackendError
@@ -151,7 +151,7 @@ func FuzzParseFault(f *testing.F) {
 	f.Fuzz(func(t *testing.T, status uint16, body string) {
 		err := ParseFault(int(status%600), []byte(body)).ClientError()
 		if err.Status < 400 || err.Status > 599 || err.Status == 401 || err.Status == 403 ||
-			err.Message == "" || !codePattern.MatchString(err.Code) || !json.Valid(err.Body(true)) {
+			err.Message == "" || !codePattern.MatchString(err.Code) || !json.Valid(Messages.ErrorBody(err)) {
 			t.Errorf("the client gets %#v", err)
 		}
 	})
@@ -172,7 +172,7 @@ func TestAnErrorKeepsItsDetailsLessPathsAndKeys(t *testing.T) {
 	fault := ParseFault(400, []byte(`{"trace":"outer","error":{"message":"filtered","code":"content_filter","status":400,
 		"innererror":{"result":{"hate":{"filtered":true}},"at":["/srv/a/b.py","Bearer SECRET-0123"],"n":12345678901234567890}}}`))
 	fault.Conceal("SECRET-0123")
-	equal(t, "the error", string(fault.ClientError().Body(false)),
+	equal(t, "the error", string(fault.ClientError().JSON()),
 		`{"error":{"message":"filtered","type":"invalid_request_error","param":null,"code":"content_filter",`+
 			`"innererror":{"at":["[path]","Bearer [key]"],"n":12345678901234567890,"result":{"hate":{"filtered":true}}},"status":400}}`)
 }

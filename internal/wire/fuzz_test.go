@@ -34,7 +34,7 @@ func wholeNumberIn(text []byte) Count {
 }
 
 // scanning returns all that a scan finds, as text.
-func scanning(api *API, body []byte) string {
+func scanning(api *Dialect, body []byte) string {
 	var r Request
 	if refusal := r.Scan(api, body); refusal != nil {
 		return refusal.Message
@@ -73,7 +73,7 @@ func FuzzScanRemembered(f *testing.F) {
 	f.Add(uint8(0), []byte(body), uint16(1), uint16(0), []byte(`"seed":1,`))
 	f.Add(uint8(0), []byte(body[:listEnd-1]), listEnd, uint16(0), []byte("}"))
 	f.Fuzz(func(t *testing.T, which uint8, body []byte, at, cut uint16, put []byte) {
-		api, from := apis[int(which)%len(apis)], min(int(at), len(body))
+		api, from := allDialects[int(which)%len(allDialects)], min(int(at), len(body))
 		changed := slices.Concat(body[:from], put, body[min(from+int(cut), len(body)):])
 		knownTools = toolLists{seed: knownTools.seed}
 		want := scanning(api, changed)
@@ -114,11 +114,11 @@ func FuzzTrimmed(f *testing.F) {
 		{"reasoning_effort", jsonscan.Value(`"low"`)}, {"chat_template_kwargs", jsonscan.Value(`{"enable_thinking":false}`)},
 	}}
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
-		api, r := apis[int(which)%len(apis)], new(Request)
+		api, r := allDialects[int(which)%len(allDialects)], new(Request)
 		if r.Scan(api, body) != nil {
 			return
 		}
-		after := r.Trimmed(trim)
+		after := trim.Apply(r)
 		if after == nil {
 			return
 		}
@@ -133,7 +133,7 @@ func FuzzTrimmed(f *testing.F) {
 				t.Errorf("%s is gone from %s", tool.Text, after)
 			}
 		}
-		if again := trimmed.Trimmed(trim); again != nil {
+		if again := trim.Apply(trimmed); again != nil {
 			t.Errorf("a second pass changed\n%s\n%s", after, again)
 		}
 	})
@@ -146,7 +146,7 @@ func FuzzRendered(f *testing.F) {
 	f.Add(uint8(2), []byte(call+`,"instructions":"Be brief.","input":"hi","store":true}`), "é")
 	f.Add(uint8(3), []byte(call+`,"system":null,"messages":[{"role":"user","content":[{"text":"hi"}]}]}`), "")
 	f.Fuzz(func(t *testing.T, which uint8, body []byte, context string) {
-		api, r := apis[int(which)%len(apis)], new(Request)
+		api, r := allDialects[int(which)%len(allDialects)], new(Request)
 		if r.Scan(api, body) != nil || !r.NamesTemplate() {
 			return
 		}

@@ -62,35 +62,38 @@ func InternalFieldNamed(key []byte) InternalFields {
 // internalMember is a top-level member that is an internal field, or an extension that may hold some.
 type internalMember struct {
 	member
+	text  jsonscan.Value
 	field InternalFields // empty for an extension
 }
+
+// Internals is the members of a request that are internal fields, or may hold some.
+type Internals struct{ members []internalMember }
 
 // isExtension reports whether a key is that of an object whose members an engine takes as further fields.
 func isExtension(key []byte) bool {
 	return bytes.EqualFold(key, []byte("vllm_xargs")) || bytes.EqualFold(key, []byte("nvext"))
 }
 
-// noteInternal notes a member that is not a known Field, if it needs watching.
-func (r *Request) noteInternal(key []byte, m member) *Error {
+// note takes a member of the body that is not a known Field, and keeps it if it is internal.
+func (in *Internals) note(body, key []byte, m member) *Error {
 	field := InternalFieldNamed(key)
 	if field == 0 && !isExtension(key) {
 		return nil
 	}
-	if len(r.internals) == mostInternalMembers {
+	if len(in.members) == mostInternalMembers {
 		return BadRequest(CodeInvalidRequest, "", "The body has %.100q and such fields over and over. Send each once.", key)
 	}
 	// A member that is followed by another is followed by a comma and then a key.
-	m.nextKey = m.value.End + bytes.IndexByte(r.body[m.value.End:], '"')
-	r.internals = append(r.internals, internalMember{m, field})
+	m.nextKey = m.value.End + bytes.IndexByte(body[m.value.End:], '"')
+	in.members = append(in.members, internalMember{m, m.value.In(body), field})
 	return nil
 }
 
 // AdapterField returns the name of a field, other than those allowed, by which
 // the request chooses an adapter. It returns "" if there is none.
-func (r *Request) AdapterField(allowed InternalFields) string {
-	for _, m := range r.internals {
-		value := jsonscan.Value(m.value.In(r.body))
-		if value.Kind() == jsonscan.Null || string(value) == "[]" {
+func (in *Internals) AdapterField(allowed InternalFields) string {
+	for _, m := range in.members {
+		if m.text.Kind() == jsonscan.Null || string(m.text) == "[]" {
 			continue
 		}
 		for i, field := range internalFields {
@@ -102,16 +105,16 @@ func (r *Request) AdapterField(allowed InternalFields) string {
 	return ""
 }
 
-// HasInternals reports whether the request may have an internal field.
-func (r *Request) HasInternals() bool { return len(r.internals) > 0 }
+// Empty reports whether the request certainly has no internal field.
+func (in *Internals) Empty() bool { return len(in.members) == 0 }
 
 // DropInternals takes out every internal field other than those allowed.
 func (o *Outgoing) DropInternals(allowed InternalFields) {
-	for _, m := range o.request.internals {
+	for _, m := range o.request.Internals.members {
 		if m.field&^allowed != 0 {
 			o.remove(m.member)
 		} else if m.field == 0 {
-			if kept, dropped := withoutInternals(m.value.In(o.request.body), allowed); dropped {
+			if kept, dropped := withoutInternals(m.text, allowed); dropped {
 				o.edits = append(o.edits, edit{m.value, kept})
 			}
 		}

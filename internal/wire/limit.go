@@ -2,11 +2,7 @@ package wire
 
 import (
 	"strconv"
-
-	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
-
-func (r *Request) has(field Field) bool { return r.Value(field).Kind() != jsonscan.Null }
 
 // MostOutput returns the most tokens that the request allows a choice, whichever
 // of its limits the engine goes by, or 0 if it sets none.
@@ -48,7 +44,7 @@ func (r *Request) MayReasonUnseen() bool {
 // or might lengthen the answer.
 func (r *Request) LeastCap() (least int64, ok bool) {
 	if !r.API.Generates || r.has(FieldNPredict) || r.has(FieldMaxTokens) && r.has(FieldMaxCompletionTokens) ||
-		r.API == Completions && !r.has(FieldMaxTokens) { // whose default is a few tokens
+		r.API == Completions && !r.has(FieldMaxTokens) { // Completions stops after a few tokens by default
 		return 0, false
 	}
 	least, _ = r.Value(FieldMinTokens).Int()

@@ -28,7 +28,7 @@ func equal[T comparable](t reporter, what string, got, want T) {
 	}
 }
 
-func scanned(t reporter, api *API, body string) *Request {
+func scanned(t reporter, api *Dialect, body string) *Request {
 	t.Helper()
 	r := new(Request)
 	if err := r.Scan(api, []byte(body)); err != nil {
@@ -36,3 +36,5 @@ func scanned(t reporter, api *API, body string) *Request {
 	}
 	return r
 }
+
+var allDialects = append(Dialects[:], CountTokens)

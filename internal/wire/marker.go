@@ -22,7 +22,7 @@ func (o *Outgoing) OpenWith(text []byte) bool {
 	switch {
 	case first.Role == RoleSystem && o.openContent(first, text):
 		return true
-	case r.rendersBeforeFirstTurn():
+	case rendersBeforeFirstTurn(r):
 	case r.Continues():
 		return false // the stored turns come first, and were opened when they were sent
 	case first.Role == RoleUser && o.openContent(first, text):
@@ -33,7 +33,7 @@ func (o *Outgoing) OpenWith(text []byte) bool {
 
 // rendersBeforeFirstTurn reports whether a template may put any of the prompt
 // before a first message that is not a system message.
-func (r *Request) rendersBeforeFirstTurn() bool {
+func rendersBeforeFirstTurn(r *Request) bool {
 	return len(r.Prompt.Tools) > 0 || r.Value(FieldDocuments).Kind() != jsonscan.Null ||
 		slices.ContainsFunc(r.Prompt.Messages, func(m Message) bool { return m.Role == RoleSystem })
 }
@@ -45,30 +45,26 @@ func (o *Outgoing) addSystem(text []byte) bool {
 		return true
 	}
 	list := r.members[r.API.prompt].value
-	if r.API.Anthropic || r.Value(r.API.prompt).Kind() != jsonscan.Array {
-		return false // its system text is of a kind that no engine takes
+	if r.API.Blocks || r.Value(r.API.prompt).Kind() != jsonscan.Array {
+		return false // a system message can only go in a list of messages that allows one
 	}
 	o.insert(list.Start+1, append(messageOf("system", text), ','))
 	return true
 }
 
-func (o *Outgoing) insert(at int, text []byte) {
-	o.edits = append(o.edits, edit{jsonscan.Span{Start: at, End: at}, text})
-}
-
 // openContent puts text at the start of a message's content, if that is a string or a list.
 func (o *Outgoing) openContent(m *Message, text []byte) bool {
-	content := jsonscan.Value(m.at.In(o.request.body))
+	content := jsonscan.Value(m.contentAt.In(o.request.body))
 	if content.Kind() != jsonscan.String && content.Kind() != jsonscan.Array {
 		return false
 	}
-	if edited := o.takeEditsWithin(m.at); edited != nil {
+	if edited := o.takeEditsWithin(m.contentAt); edited != nil {
 		at, opening := o.request.API.opening(edited, text)
-		o.edits = append(o.edits, edit{m.at, slices.Insert(edited, at, opening...)})
+		o.edits = append(o.edits, edit{m.contentAt, slices.Insert(edited, at, opening...)})
 		return true
 	}
 	at, opening := o.request.API.opening(content, text)
-	o.insert(m.at.Start+at, opening)
+	o.insert(m.contentAt.Start+at, opening)
 	return true
 }
 
@@ -95,15 +91,15 @@ func (o *Outgoing) takeEditsWithin(value jsonscan.Span) (edited []byte) {
 // opening returns what to insert in a string or a list of parts, and where, for
 // text to come first. The text joins a first part that has text, since some
 // templates render only the first part of a system message.
-func (a *API) opening(content jsonscan.Value, text []byte) (at int, opening []byte) {
+func (d *Dialect) opening(content jsonscan.Value, text []byte) (at int, opening []byte) {
 	paragraph := slices.Concat(text, paragraphBreak)
 	if content.Kind() == jsonscan.String {
-		if line, _, more := bytes.Cut(billed(content), []byte(`\n`)); more {
+		if line, _, more := bytes.Cut(withBillingLine(content), []byte(`\n`)); more {
 			return 1 + len(line) + len(`\n`), paragraph
 		}
 		return 1, paragraph
 	}
-	ownPart := slices.Concat([]byte(`{"type":"`+a.textPart+`","text":"`), text, []byte(`"}`))
+	ownPart := []byte(d.TextPart(text))
 	s := jsonscan.New(content)
 	items, seen := s.Array(), false
 	for ; items.Next(); seen = true {
@@ -112,8 +108,8 @@ func (a *API) opening(content jsonscan.Value, text []byte) (at int, opening []by
 		if part.Text.Len() == 0 {
 			return start, append(ownPart, ',')
 		}
-		if own := jsonscan.Value(part.Text.In(part.JSON)); seen || billed(own) == nil || bytes.Contains(own, []byte(`\n`)) {
-			at, opening = a.opening(own, text)
+		if own := jsonscan.Value(part.Text.In(part.JSON)); seen || withBillingLine(own) == nil || bytes.Contains(own, []byte(`\n`)) {
+			at, opening = d.opening(own, text)
 			return start + part.Text.Start + at, opening
 		}
 	}
@@ -123,8 +119,8 @@ func (a *API) opening(content jsonscan.Value, text []byte) (at int, opening []by
 	return len(content) - 1, ownPart
 }
 
-// billed returns a string's escaped text if it opens with the billing line, which has to stay first.
-func billed(text jsonscan.Value) []byte {
+// withBillingLine returns a string's escaped text if it opens with the billing line, which has to stay first.
+func withBillingLine(text jsonscan.Value) []byte {
 	if escaped := text.Escaped(); bytes.HasPrefix(escaped, billingLine) {
 		return escaped
 	}

@@ -9,9 +9,9 @@ import (
 // mediaTally is the images, sounds and files found in some JSON.
 type mediaTally struct {
 	count  int
-	long   int // of those, the ones that are not pictures
-	inline int // of the long ones, those whose data is in the request
-	bytes  int // of the JSON that the model does not read as text
+	long   int // how many of them are not pictures
+	inline int // how many of the long ones have their data in the request
+	bytes  int // how much of the JSON the model does not read as text
 }
 
 func (t *mediaTally) add(other mediaTally) {
@@ -41,7 +41,8 @@ func scanMedia(s *jsonscan.Scanner) (tally mediaTally) {
 			finder.scanMember(members.Key, s)
 		}
 	}
-	if tally = finder.tally(); finder.isMedia && tally.count == 1 {
+	tally = finder.tally()
+	if finder.isMedia && tally.count == 1 {
 		tally.bytes = s.Pos() - start - textBytes // its type and options are not read either
 	}
 	return tally
@@ -54,7 +55,7 @@ type mediaFinder struct {
 	isPicture bool
 	isInline  bool
 	found     mediaTally
-	// payloadBytes is in members that are media or text according to the type.
+	// payloadBytes is the size of members that count as media only if the type turns out to say so.
 	payloadBytes int
 }
 

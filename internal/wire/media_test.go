@@ -9,7 +9,7 @@ import (
 func TestMediaIsFoundWhereverItSits(t *testing.T) {
 	data := strings.Repeat("A", 50_000)
 	for name, c := range map[string]struct {
-		api     *API
+		api     *Dialect
 		members string
 	}{
 		"a screenshot":         {Responses, `"input":[{"type":"computer_call_output","call_id":"c","output":{"type":"computer_screenshot","image_url":"data:image/png;base64,%s"}}]`},
@@ -43,7 +43,7 @@ func TestMediaIsFoundAfterThousandsOfMessages(t *testing.T) {
 func TestTextDocumentsAreText(t *testing.T) {
 	data := strings.Repeat("A", 40_000)
 	for name, c := range map[string]struct {
-		api         *API
+		api         *Dialect
 		part        string
 		text, media int
 	}{

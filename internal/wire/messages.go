@@ -1,26 +1,37 @@
 package wire
 
 import (
+	"encoding/json"
+	"net/http"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
 // Messages is Anthropic's Messages API.
-var Messages = &API{
-	Path: "/v1/messages", Metered: true, Generates: true, Anthropic: true,
+var Messages = &Dialect{
+	Name: "messages", Path: "/v1/messages", Counter: CountTokens, Metered: true, Generates: true, Blocks: true, Anthropic: true,
+	KeyHeader: "X-Api-Key", IDHeader: "Request-Id",
 	system: FieldSystem, prompt: FieldMessages, textPart: "text", maxTokens: []Field{FieldMaxTokens},
-	readBody: readMessage, readEvent: readMessageEvent, errorEvent: messageErrorEvent,
+	probe:    `"messages":[{"role":"user","content":%s}],"max_tokens":1`,
+	smallest: `"messages":[{"role":"user","content":"Hi"}],"max_tokens":1`,
+	readBody: readMessage, readEvent: readMessageEvent, inputExcludesCache: true,
+	errorBody: messageErrorBody, errorEvent: messageErrorEvent,
 }
 
 // CountTokens counts the tokens of a Messages request without running it.
-var CountTokens = &API{
-	Path: "/v1/messages/count_tokens", Anthropic: true,
+var CountTokens = &Dialect{
+	Name: "count_tokens", Path: "/v1/messages/count_tokens", Blocks: true, Anthropic: true,
+	KeyHeader: "X-Api-Key", IDHeader: "Request-Id",
 	system: FieldSystem, prompt: FieldMessages, textPart: "text",
-	readBody: readPlain,
+	readBody: readPlain, inputExcludesCache: true, errorBody: messageErrorBody,
 }
 
-func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
+// messageReader reads Messages into a Reply.
+type messageReader struct{ *Reply }
+
+func readMessageEvent(reply *Reply, s *jsonscan.Scanner) (event Event) {
+	r := messageReader{reply}
 	var kind, block []byte
 	failed := false
 	for members := s.Object(); members.Next(); {
@@ -28,7 +39,7 @@ func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 		case "type":
 			kind = s.Value().Bytes()
 		case "message":
-			event = readMessage(r, s)
+			event = readMessage(reply, s)
 		case "delta":
 			r.readBlock(s)
 		case "content_block":
@@ -58,7 +69,8 @@ func readMessageEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 }
 
 // readMessage reads a message, on its own or as a stream's opening.
-func readMessage(r *Reply, s *jsonscan.Scanner) (event Event) {
+func readMessage(reply *Reply, s *jsonscan.Scanner) (event Event) {
+	r := messageReader{reply}
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "model":
@@ -81,20 +93,20 @@ func readMessage(r *Reply, s *jsonscan.Scanner) (event Event) {
 }
 
 // readBlock reads a content block, or a delta of a block or of the message.
-func (r *Reply) readBlock(s *jsonscan.Scanner) {
+func (r messageReader) readBlock(s *jsonscan.Scanner) {
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "text", "thinking", "partial_json", "input":
 			r.output(s)
 		case "signature", "data", "content":
-			r.readSeals(members.Key, s)
+			r.Seals = appendMemberSeals(r.Seals, members.Key, s)
 		case "stop_reason":
 			r.readStopReason(s)
 		}
 	}
 }
 
-func (r *Reply) readStopReason(s *jsonscan.Scanner) {
+func (r messageReader) readStopReason(s *jsonscan.Scanner) {
 	switch reason := s.Value().Text(); reason {
 	case "":
 		return
@@ -113,5 +125,32 @@ func (r *Reply) readStopReason(s *jsonscan.Scanner) {
 }
 
 func messageErrorEvent(_ *Reply, err *Error) []byte {
-	return slices.Concat([]byte("event: error\ndata: "), err.Body(true), []byte("\n\n"))
+	return slices.Concat([]byte("event: error\ndata: "), messageErrorBody(err), []byte("\n\n"))
+}
+
+func messageErrorBody(err *Error) []byte {
+	text, _ := json.Marshal(struct { // strings always encode
+		Type  string      `json:"type"`
+		Error errorDetail `json:"error"`
+	}{"error", err.detail(anthropicType(err.Status))})
+	return text
+}
+
+var anthropicTypes = map[int]string{
+	http.StatusBadRequest:            "invalid_request_error",
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	http.StatusInternalServerError:   "api_error",
+	http.StatusServiceUnavailable:    "overloaded_error",
+	http.StatusGatewayTimeout:        "timeout_error",
+}
+
+func anthropicType(status int) string {
+	if name, ok := anthropicTypes[status]; ok {
+		return name
+	}
+	return anthropicTypes[status/100*100]
 }

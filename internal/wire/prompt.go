@@ -1,21 +1,20 @@
 package wire
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
-// A body can hold millions of tiny items, so only so many are told apart.
+// A body can hold millions of tiny items, so only this many are recorded one by one.
 const (
 	maxMessages = 4096
 	maxTools    = 2048
 )
 
-// Prompt is what reaches the model, in the same form for every API.
+// Prompt is what reaches the model, in the same form for every dialect.
 type Prompt struct {
-	// Messages starts with the system text, wherever the API keeps it. A plain
+	// Messages starts with the system text, wherever the dialect keeps it. A plain
 	// string or a list of texts is one user message, and so is all that follows
 	// the first 4,096.
 	Messages []Message
@@ -27,45 +26,11 @@ type Prompt struct {
 	// TokenIDs counts the tokens of a prompt that is given as their ids.
 	TokenIDs int
 
-	// ToolList is set if the tools came just as they often have before.
+	// ToolList is set if the same list of tools has come before, byte for byte.
 	ToolList *ToolList
 
-	toolPlaces []jsonscan.Span // in the body, in its order
-	texts      int             // in a list of texts
-}
-
-// Role is who speaks in a message.
-type Role uint8
-
-// The roles. RoleSystem includes the developer role.
-const (
-	RoleOther Role = iota
-	RoleSystem
-	RoleUser
-	RoleAssistant
-	RoleTool
-)
-
-// Message is one turn of a conversation.
-type Message struct {
-	Role    Role
-	Content jsonscan.Value // a string or a list of parts, as edited so far
-	// Before and After are the message's text on either side of Content, if it
-	// has more members than a role and content.
-	Before, After []byte
-	// Media counts the images, sounds and files in the message, and mediaBytes the
-	// room they take, which says little about their tokens.
-	Media, mediaBytes int
-	longMedia         int // of Media, those that are not pictures
-	inlineMedia       int // of longMedia, those whose data is in the message
-
-	at  jsonscan.Span // of the content, in the body
-	end int           // of the message in the body, if it is an object in a list
-}
-
-// TextBytes returns the length of the message without its media.
-func (m *Message) TextBytes() int {
-	return len(m.Before) + len(m.Content) + len(m.After) - m.mediaBytes
+	toolPlaces []jsonscan.Span // where the tools are in the body, in the body's order
+	texts      int             // how many items a list of texts has
 }
 
 // Size returns the prompt's bytes of text and its count of media.
@@ -85,7 +50,7 @@ func (p *Prompt) HasLongMedia() bool {
 	return slices.ContainsFunc(p.Messages, func(m Message) bool { return m.longMedia > 0 })
 }
 
-// LongMedia returns how many of the prompt's media are not pictures, and the most room that
+// LongMedia returns how many of the prompt's media are not pictures, and the most bytes that
 // they take. Sized is false if one of them is given by a link or an id.
 func (p *Prompt) LongMedia() (count, size int, sized bool) {
 	inline := 0
@@ -156,77 +121,7 @@ func (p *Prompt) scanConversation(s *jsonscan.Scanner, body []byte) {
 	}
 	if restAt > 0 {
 		rest.Before = body[restAt:s.Pos()]
+		rest.isRest, rest.raw, rest.offset = true, rest.Before, restAt
 		p.Messages = append(p.Messages, rest)
 	}
-}
-
-func scanMessage(s *jsonscan.Scanner, body []byte) Message {
-	var m Message
-	var beside mediaFinder // of media outside the content
-	start, plain, called := s.Pos(), true, false
-	for members := s.Object(); members.Next(); {
-		switch string(members.Key) {
-		case "role":
-			m.Role = roleNamed(s.Value().Bytes())
-		case "content":
-			if s.Kind() != jsonscan.Null || m.Role != RoleTool {
-				m.scanContent(s, body)
-			}
-		case "output": // a tool's result, on the Responses API
-			if s.Kind() != jsonscan.Null && m.Role == RoleOther {
-				m.Role, plain = RoleTool, false
-				m.scanContent(s, body)
-			} else {
-				plain = plain && s.Kind() == jsonscan.Null
-				beside.scanMember(members.Key, s)
-			}
-		case "type":
-			kind := s.Value().Bytes()
-			beside.kind = kind
-			plain, called = plain && string(kind) == "message", called || bytes.HasSuffix(kind, []byte("_call"))
-		default:
-			plain = plain && s.Kind() == jsonscan.Null
-			beside.scanMember(members.Key, s)
-		}
-	}
-	m.addMedia(beside.tally())
-	if m.end = s.Pos(); called {
-		m.Role = RoleAssistant // the model's use of a tool, which may hold its result too
-	}
-	switch {
-	case m.at.Len() == 0:
-		m.Before = body[start:s.Pos()]
-	case !plain:
-		m.Before, m.After = body[start:m.at.Start], body[m.at.End:s.Pos()]
-	}
-	return m
-}
-
-func roleNamed(name []byte) Role {
-	switch string(name) {
-	case "system", "developer":
-		return RoleSystem
-	case "user":
-		return RoleUser
-	case "assistant":
-		return RoleAssistant
-	case "tool", "function":
-		return RoleTool
-	}
-	return RoleOther
-}
-
-func (m *Message) scanContent(s *jsonscan.Scanner, body []byte) {
-	start := s.Pos()
-	media := scanMedia(s)
-	m.Media, m.longMedia, m.inlineMedia, m.mediaBytes = media.count, media.long, media.inline, media.bytes
-	m.at = jsonscan.Span{Start: start, End: s.Pos()}
-	m.Content = m.at.In(body)
-}
-
-func (m *Message) addMedia(media mediaTally) {
-	m.Media += media.count
-	m.longMedia += media.long
-	m.inlineMedia += media.inline
-	m.mediaBytes += media.bytes
 }

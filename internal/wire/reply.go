@@ -23,7 +23,7 @@ const (
 // Event is what the gateway needs to know of one event, or of a whole reply.
 type Event struct {
 	Kind  EventKind
-	Model jsonscan.Span // of the model's name, in the bytes to pass on
+	Model jsonscan.Span // where the model's name is, in the bytes to pass on
 	// Opening marks an event that only announces an answer. Engines send those
 	// before they have done any work, and can still fail after them.
 	Opening bool
@@ -31,30 +31,32 @@ type Event struct {
 
 // Reply follows one backend's reply to a request.
 type Reply struct {
-	ID           string // of a stored response
+	ID           string // the id of a stored response
 	FinishReason string // in the chat API's words, whatever the dialect
 	TokenEvents  int
 	OutputBytes  int
 	DenseOutput  int  // characters of the output that can each be a token, if they came several at a time
 	WatchDensity bool // set by the caller to have DenseOutput counted
 	Fault        *Fault
-	Seals        []Seal // that have come since the caller last emptied it
+	Seals        []Seal // those that have come since the caller last emptied the list
 
-	api      *API
+	backend *Dialect // in which the reply is read
+	client  *Dialect // in which an error that ends its stream is written
+
 	usage    usageFields
 	choices  choices
 	finished bool
-	running  bool  // the usage so far is a running count, and the last word is still to come
+	running  bool  // the usage so far is a running count, and the final count is still to come
 	sequence int64 // the next sequence number of a Responses stream
 
 	// scanner is kept here because one passed to a dialect would be allocated per event.
 	scanner jsonscan.Scanner
 }
 
-// NewReply returns a Reply that has seen nothing yet.
-func NewReply(r *Request) Reply {
-	reply := Reply{api: r.API, choices: choices{perPrompt: r.N, expected: r.N}}
-	if r.API == Completions {
+// NewReply returns a Reply that has seen nothing yet of the answer to r, from a backend that speaks d.
+func (d *Dialect) NewReply(r *Request) Reply {
+	reply := Reply{backend: d, client: r.API, choices: choices{perPrompt: r.N, expected: r.N}}
+	if d == Completions {
 		reply.choices.expected *= r.Prompt.Texts()
 	}
 	return reply
@@ -64,16 +66,16 @@ func NewReply(r *Request) Reply {
 // the closing event can follow.
 func (r *Reply) Finished() bool { return r.finished }
 
-// Accounted reports whether Usage is the backend's last word. A running count
+// Accounted reports whether Usage is the backend's final count. A running count
 // is of one choice, and on vLLM lacks the cached tokens.
 func (r *Reply) Accounted() bool { return r.finished && !r.running }
 
 // Usage returns the counts that the backend has reported so far.
-func (r *Reply) Usage() Usage { return r.usage.resolve(r.api) }
+func (r *Reply) Usage() Usage { return r.usage.resolve(r.backend) }
 
 // ReadBody reads a reply that is not streamed.
 func (r *Reply) ReadBody(body []byte) Event {
-	event := r.read(body, r.api.readBody)
+	event := r.read(body, r.backend.readBody)
 	if event.Kind == EventError {
 		return event
 	}
@@ -125,7 +127,7 @@ func (r *Reply) ReadEvent(raw sse.Event) Event {
 		return Event{Kind: EventError}
 	case string(data) == "[DONE]":
 		// Only the chat dialect ends this way. Elsewhere it may trail the real end.
-		if !r.api.UsageOptIn && !r.finished {
+		if !r.backend.UsageOptIn && !r.finished {
 			r.Fault = Broken("ended its stream before the answer was complete")
 			return Event{Kind: EventError}
 		}
@@ -133,7 +135,7 @@ func (r *Reply) ReadEvent(raw sse.Event) Event {
 		return Event{Kind: EventEnd}
 	}
 	before := r.OutputBytes
-	event := r.read(raw.Data, r.api.readEvent)
+	event := r.read(raw.Data, r.backend.readEvent)
 	if event.Kind == EventOther && r.OutputBytes > before {
 		event.Kind, event.Opening = EventToken, false
 		r.TokenEvents++
@@ -144,12 +146,12 @@ func (r *Reply) ReadEvent(raw sse.Event) Event {
 	return event
 }
 
-func (r *Reply) read(text []byte, dialect func(*Reply, *jsonscan.Scanner) Event) Event {
+func (r *Reply) read(text []byte, readValue func(*Reply, *jsonscan.Scanner) Event) Event {
 	s := &r.scanner
 	*s = jsonscan.New(text)
 	isObject := s.Kind() == jsonscan.Object
-	event := dialect(r, s)
-	malformed := s.End() != nil || !isObject && r.api.Generates
+	event := readValue(r, s)
+	malformed := s.End() != nil || !isObject && r.backend.Generates
 	*s = jsonscan.Scanner{}
 	switch {
 	case malformed:
@@ -162,8 +164,8 @@ func (r *Reply) read(text []byte, dialect func(*Reply, *jsonscan.Scanner) Event)
 }
 
 // ErrorEvent returns err as the last event of the stream, in a form that makes
-// the API's SDKs raise it.
-func (r *Reply) ErrorEvent(err *Error) []byte { return r.api.errorEvent(r, err) }
+// the client's SDK raise it.
+func (r *Reply) ErrorEvent(err *Error) []byte { return r.client.errorEvent(r, err) }
 
 // output counts the next value as generated text.
 func (r *Reply) output(s *jsonscan.Scanner) {
@@ -171,13 +173,16 @@ func (r *Reply) output(s *jsonscan.Scanner) {
 	case jsonscan.String, jsonscan.Array, jsonscan.Object:
 		r.OutputBytes += max(len(value)-2, 0)
 		if r.WatchDensity {
-			r.noteDense(value)
+			const mostInOneToken = 3 // so few may well be a single token
+			if characters := countDense(value); characters > mostInOneToken {
+				r.DenseOutput += characters
+			}
 		}
 	}
 }
 
 // finish notes why the model stopped. Of several choices, the first one that
-// was cut short speaks for all.
+// did not simply stop gives the reason.
 func (r *Reply) finish(reason string) {
 	if r.FinishReason == "" || r.FinishReason == "stop" {
 		const longest = 64

@@ -8,8 +8,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire/sse"
 )
 
-func replyTo(t reporter, api *API, members string) *Reply {
-	reply := NewReply(scanned(t, api, `{"model":"m"`+members+"}"))
+func replyTo(t reporter, api *Dialect, members string) *Reply {
+	reply := api.NewReply(scanned(t, api, `{"model":"m"`+members+"}"))
 	return &reply
 }
 
@@ -32,7 +32,7 @@ func TestEventKinds(t *testing.T) {
 	delta := func(members string) string {
 		return `{"choices":[{"delta":{` + members + `}}],"usage":null,"error":null}`
 	}
-	for api, kinds := range map[*API]map[EventKind][]string{
+	for api, kinds := range map[*Dialect]map[EventKind][]string{
 		Chat: {
 			EventComment: {": ping\n", "data:\n", ": error: none\n"},
 			EventOther: {
@@ -92,7 +92,7 @@ func TestEventKinds(t *testing.T) {
 
 func TestFinishReasons(t *testing.T) {
 	for _, c := range []struct {
-		api        *API
+		api        *Dialect
 		body, want string
 	}{
 		{Chat, `{"choices":[{"finish_reason":"stop"},{"finish_reason":"length"},{"finish_reason":"stop"}]}`, "length"},
@@ -124,7 +124,7 @@ func TestAStreamFinishesWithItsLastChoice(t *testing.T) {
 }
 
 func TestModelIsFound(t *testing.T) {
-	for api, text := range map[*API]string{
+	for api, text := range map[*Dialect]string{
 		Chat:      "id: 1\r\ndata:  {\"choices\":[{\"model\":\"no\"}],\ndata: \"model\" : \"it\"}\n",
 		Responses: "event: response.created\ndata: {\"response\":{\"metadata\":{\"model\":\"no\"},\"model\":\"it\"}}\n",
 		Messages:  "event: message_start\r\ndata:{\"message\":{\"model\":\"it\"}}\r\n",
@@ -157,7 +157,7 @@ func FuzzReply(f *testing.F) {
 		f.Add(uint8(i), seed)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, text string) {
-		api := apis[int(which)%len(apis)]
+		api := allDialects[int(which)%len(allDialects)]
 		check := func(reply *Reply, event Event) {
 			equal(t, "has a fault", reply.Fault != nil, event.Kind == EventError)
 			if u := reply.Usage(); min(u.Prompt.N, u.Cached.N, u.Output.N, u.CacheWrite, u.Reasoning) < 0 {

@@ -11,23 +11,24 @@ import (
 // Request is a scanned request body and the edits made to it so far. It points
 // into the body, which must not change while the Request is in use.
 type Request struct {
-	// Team is whose the request is. What is remembered of it is kept in that team's share. Scan leaves it as it is.
+	// Team is the caller's team. Whatever is cached of the request counts against that
+	// team's share of the cache. Scan and Reset leave it as it is.
 	Team string
 
-	API       *API
+	API       *Dialect // the client's
 	Model     string
 	Stream    bool
 	WantUsage bool  // the client asked for a stream's usage
 	MaxTokens int64 // 0 if the request sets no limit
 	N         int   // choices for each prompt
 	Prompt    Prompt
+	Internals Internals
 
 	body    []byte
 	members [fieldCount]member
-	end     int // of the last member
+	end     int // where the last member ends
 	edits   []edit
 
-	internals []internalMember
 	// rewritten is the length of the body if Rewrite made it, or 0.
 	rewritten int
 }
@@ -41,10 +42,10 @@ type member struct {
 
 var byteOrderMark = []byte("\uFEFF")
 
-// Scan reads body as a request to api, replacing the request that r held.
-func (r *Request) Scan(api *API, body []byte) *Error {
+// Scan reads body as a request in a dialect, replacing the request that r held.
+func (r *Request) Scan(dialect *Dialect, body []byte) *Error {
 	r.Reset()
-	r.API, r.body = api, bytes.TrimPrefix(body, byteOrderMark)
+	r.API, r.body = dialect, bytes.TrimPrefix(body, byteOrderMark)
 	if len(bytes.TrimSpace(r.body)) == 0 {
 		return BadRequest(CodeInvalidJSON, "", "The request body is empty. Send a JSON object.")
 	}
@@ -57,7 +58,7 @@ func (r *Request) Scan(api *API, body []byte) *Error {
 	return r.readParameters()
 }
 
-// Reset lets go of the body and keeps the room that scanning it took.
+// Reset lets go of the body, and keeps its own slices for reuse.
 func (r *Request) Reset() {
 	clear(r.edits)
 	*r = Request{Team: r.Team, edits: r.edits[:0], Prompt: r.Prompt.emptied()}
@@ -75,7 +76,7 @@ func (r *Request) scanMembers() *Error {
 			if meant := lookalike(members.Key); meant != noField {
 				return BadRequest(CodeInvalidRequest, meant.String(), "The body has %q, which some engines take for %q. Write it in lower case.", members.Key, meant)
 			}
-			if err := r.noteInternal(members.Key, member{value: s.Span(), start: members.Start, prevEnd: r.end}); err != nil {
+			if err := r.Internals.note(r.body, members.Key, member{value: s.Span(), start: members.Start, prevEnd: r.end}); err != nil {
 				return err
 			}
 		case r.members[field].value.Len() > 0:
@@ -107,7 +108,8 @@ func (r *Request) scanMembers() *Error {
 // routed and billed. Engines take "true" for true and "5" for 5; the gateway
 // refuses such values rather than guess what a given engine will make of them.
 func (r *Request) readParameters() *Error {
-	if r.Model = r.Value(FieldModel).Text(); r.Model == "" {
+	r.Model = r.Value(FieldModel).Text()
+	if r.Model == "" {
 		return BadRequest(CodeInvalidRequest, "model", `The body needs "model", a string. GET /v1/models lists the models.`)
 	}
 	for _, field := range [...]Field{FieldStream, FieldStore, FieldBackground} {
@@ -219,3 +221,5 @@ func (r *Request) Stored() bool { return r.API.Stores && !r.Value(FieldStore).Is
 func (r *Request) Continues() bool {
 	return r.API.Stores && (r.Value(FieldPreviousResponseID).Kind() != jsonscan.Null || r.Value(FieldConversation).Kind() != jsonscan.Null)
 }
+
+func (r *Request) has(field Field) bool { return r.Value(field).Kind() != jsonscan.Null }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestRoute(t *testing.T) {
-	for path, want := range map[string]*API{
+	for path, want := range map[string]*Dialect{
 		"/v1/chat/completions": Chat, "/v1/completions": Completions, "/v1/responses": Responses, "/v1/messages": Messages,
 		"/v1/messages/count_tokens": CountTokens, "/v1/embeddings": Embeddings, "/v1/rerank": Rerank,
 		"/v1/messages/": nil, "//v1/messages": nil, "/v1/../v1/messages": nil, "/V1/messages": nil, "/tokenize": nil, "": nil,
@@ -67,7 +67,7 @@ func TestScanParameters(t *testing.T) {
 		user, previous                   string
 	}
 	for _, c := range []struct {
-		api     *API
+		api     *Dialect
 		members string
 		want    parameters
 	}{
@@ -94,7 +94,7 @@ func TestScanPrompt(t *testing.T) {
 	roles := map[Role]string{RoleOther: "other", RoleSystem: "system", RoleUser: "user", RoleAssistant: "assistant", RoleTool: "tool"}
 	r := new(Request) // shared, so that anything left over from the last scan shows
 	for _, c := range []struct {
-		api           *API
+		api           *Dialect
 		members, want string
 	}{
 		{Chat, `"messages":[{"role":"developer","content":"a"},{"content":"b","role":"us\u0065r","name":null}]`, `system |"a"|;user |"b"|;`},
@@ -121,7 +121,7 @@ func TestScanPrompt(t *testing.T) {
 func TestMediaIsNotText(t *testing.T) {
 	data := strings.Repeat("A", 5000)
 	for _, c := range []struct {
-		api     *API
+		api     *Dialect
 		members string
 	}{
 		{Chat, `"messages":[{"role":"user","content":[{"text":"hi","file":null},{"image_url":{"url":"%s"}}]}]`},
@@ -158,7 +158,7 @@ func TestLongListsAreBounded(t *testing.T) {
 }
 
 // checkScan compares a scan with what encoding/json makes of the same body.
-func checkScan(t reporter, api *API, body []byte) {
+func checkScan(t reporter, api *Dialect, body []byte) {
 	var r Request
 	refusal := r.Scan(api, body)
 	var members map[string]json.RawMessage
@@ -199,7 +199,7 @@ func FuzzScan(f *testing.F) {
 	} {
 		f.Add(uint8(i), []byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, api uint8, body []byte) { checkScan(t, apis[int(api)%len(apis)], body) })
+	f.Fuzz(func(t *testing.T, api uint8, body []byte) { checkScan(t, allDialects[int(api)%len(allDialects)], body) })
 }
 
 // drawnMember is a top-level member, with the space around its parts.
@@ -243,7 +243,7 @@ func object(members []drawnMember) string {
 
 func TestScanAgreesWithEncodingJSON(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		api, members := rapid.SampledFrom(apis).Draw(t, "api"), drawMembers(t)
+		api, members := rapid.SampledFrom(allDialects).Draw(t, "api"), drawMembers(t)
 		body := object(members)
 		scanned(t, api, body)
 		checkScan(t, api, []byte(body))

@@ -11,13 +11,19 @@ import (
 )
 
 // Responses is OpenAI's Responses API.
-var Responses = &API{
-	Path: "/v1/responses", Metered: true, Generates: true, Stores: true,
+var Responses = &Dialect{
+	Name: "responses", Path: "/v1/responses", Metered: true, Generates: true, Stores: true,
 	system: FieldInstructions, prompt: FieldInput, textPart: "input_text", maxTokens: []Field{FieldMaxOutputTokens},
-	readBody: readResponse, readEvent: readResponseEvent, errorEvent: responseErrorEvent,
+	probe:    `"input":%s,"max_output_tokens":1,"store":false`,
+	smallest: `"input":"Hi","max_output_tokens":16,"store":false`, // OpenAI allows no fewer
+	readBody: readResponse, readEvent: readResponseEvent, errorBody: (*Error).JSON, errorEvent: responseErrorEvent,
 }
 
-func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
+// responseReader reads Responses into a Reply.
+type responseReader struct{ *Reply }
+
+func readResponseEvent(reply *Reply, s *jsonscan.Scanner) (event Event) {
+	r := responseReader{reply}
 	var kind, item []byte
 	failed, outputBytes := false, r.OutputBytes
 	for members := s.Object(); members.Next(); {
@@ -30,7 +36,7 @@ func readResponseEvent(r *Reply, s *jsonscan.Scanner) (event Event) {
 			n, _ := s.Value().Int()
 			r.sequence = n + 1
 		case "response":
-			event = readResponse(r, s)
+			event = readResponse(reply, s)
 		case "item":
 			item = r.readItem(s)
 		case "error":
@@ -76,8 +82,17 @@ func typeOfObject(object []byte) string {
 	return ""
 }
 
+// readItem returns an output item of a Responses stream, and notes its seals.
+func (r responseReader) readItem(s *jsonscan.Scanner) jsonscan.Value {
+	item := s.Value()
+	within := jsonscan.New(item)
+	r.Seals = appendSeals(r.Seals, &within)
+	return item
+}
+
 // readResponse reads a response object, on its own or inside an event.
-func readResponse(r *Reply, s *jsonscan.Scanner) (event Event) {
+func readResponse(reply *Reply, s *jsonscan.Scanner) (event Event) {
+	r := responseReader{reply}
 	var status []byte
 	reason := "stop"
 	for members := s.Object(); members.Next(); {
@@ -121,7 +136,7 @@ func readResponse(r *Reply, s *jsonscan.Scanner) (event Event) {
 
 // readOutputItems counts the text in a list of items, and reports whether one
 // of them calls a tool.
-func (r *Reply) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
+func (r responseReader) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
 	for items := s.Array(); items.Next(); {
 		for members := s.Object(); members.Next(); {
 			switch string(members.Key) {
@@ -130,7 +145,7 @@ func (r *Reply) readOutputItems(s *jsonscan.Scanner) (callsTool bool) {
 			case "content", "summary":
 				r.readOutputItems(s)
 			case "encrypted_content":
-				r.readSeals(members.Key, s)
+				r.Seals = appendMemberSeals(r.Seals, members.Key, s)
 			case "call_id":
 				callsTool = callsTool || s.Kind() == jsonscan.String
 			}
@@ -155,9 +170,9 @@ func ValidResponseID(id []byte) bool {
 // event, and nested, which is what makes the SDKs raise it. Agents such as Codex
 // read only response.failed, so that comes first when it has something to tell them.
 func responseErrorEvent(r *Reply, err *Error) []byte {
-	detail, sequence := err.detail(false), r.sequence
+	detail, sequence := err.openAIDetail(), r.sequence
 	var failed []byte
-	if err.Status == http.StatusBadRequest || r.Fault != nil && r.Fault.said.failedResponse {
+	if err.Status == http.StatusBadRequest || r.Fault != nil && r.Fault.original.failedResponse {
 		failed = responseFailedEvent(r, err)
 		sequence++
 	}
@@ -180,7 +195,7 @@ func responseFailedEvent(r *Reply, err *Error) []byte {
 		Output []struct{}  `json:"output"`
 		Error  errorDetail `json:"error"`
 	}
-	detail := err.detail(false)
+	detail := err.openAIDetail()
 	if r.Fault != nil {
 		detail.Code = new(cmp.Or(r.Fault.code, err.Code)) // agents know the backend's own
 	}

@@ -17,26 +17,13 @@ type Seal struct {
 // mostSeals bounds the seals that are taken from one message or event.
 const mostSeals = 64
 
-// AppendSeals appends the seals in one of the request's messages.
-func (r *Request) AppendSeals(seals []Seal, m *Message) []Seal {
-	if m.Role != RoleAssistant && m.Role != RoleOther || m.List() != nil || m.Before == nil && m.Content.Kind() != jsonscan.Array {
+// AppendSeals appends the seals in the message.
+func (m *Message) AppendSeals(seals []Seal) []Seal {
+	if m.Role != RoleAssistant && m.Role != RoleOther || m.isRest || m.Before == nil && m.Content.Kind() != jsonscan.Array {
 		return seals
 	}
-	s := jsonscan.New(r.SpanOf(m).In(r.body))
+	s := jsonscan.New(m.raw)
 	return appendSeals(seals, &s)
-}
-
-// readSeals notes the seals in the value of a reply's member.
-func (r *Reply) readSeals(key []byte, s *jsonscan.Scanner) {
-	r.Seals = appendMemberSeals(r.Seals, key, s)
-}
-
-// readItem returns an output item of a Responses stream, and notes its seals.
-func (r *Reply) readItem(s *jsonscan.Scanner) jsonscan.Value {
-	item := s.Value()
-	within := jsonscan.New(item)
-	r.Seals = appendSeals(r.Seals, &within)
-	return item
 }
 
 // appendSeals reads the next value, and looks wherever a dialect keeps reasoning.
@@ -92,4 +79,57 @@ func appendSeal(seals []Seal, value jsonscan.Value, signature bool) []Seal {
 		return seals
 	}
 	return append(seals, Seal{xxhash.Sum64(value.Bytes()), signature})
+}
+
+// SealedSpans returns, in order, the places in the body of the message's blocks, calls
+// and items that carry a seal. A backend may refuse those if they are edited.
+func (m *Message) SealedSpans() []jsonscan.Span {
+	if len(m.AppendSeals(nil)) == 0 {
+		return nil
+	}
+	finder := sealedFinder{Scanner: jsonscan.New(m.raw), offset: m.offset}
+	// A Responses item is sealed as a whole. A seal beside a turn's role does not cover its text.
+	if finder.readValue() && !m.hasRole() {
+		return []jsonscan.Span{m.Span()}
+	}
+	return finder.spans
+}
+
+func (m *Message) hasRole() bool {
+	s := jsonscan.New(m.raw)
+	for members := s.Object(); members.Next(); {
+		if string(members.Key) == "role" {
+			return true
+		}
+	}
+	return false
+}
+
+// sealedFinder collects the elements of lists that carry a seal.
+type sealedFinder struct {
+	jsonscan.Scanner
+	offset int // where the scanner's text starts in the body
+	spans  []jsonscan.Span
+}
+
+// readValue reports whether the next value has a seal that is in none of its lists.
+func (f *sealedFinder) readValue() (sealed bool) {
+	if f.Kind() == jsonscan.Array {
+		for items := f.Array(); items.Next(); {
+			if before := len(f.spans); f.readValue() {
+				f.spans = append(f.spans[:before], jsonscan.Span{Start: items.Start, End: f.Pos()}.Shift(f.offset))
+			}
+		}
+		return false
+	}
+	for members := f.Object(); members.Next(); {
+		switch sealUseOf(members.Key) {
+		case encrypts, signs:
+			sealed = len(f.Value().Escaped()) > 0 || sealed
+		case holdsSeals:
+			sealed = f.readValue() || sealed
+		case noSeal:
+		}
+	}
+	return sealed
 }

@@ -32,7 +32,8 @@ func (r *Request) TemplateCall() (call TemplateCall, err *Error) {
 		case value.Kind() == jsonscan.Null || err != nil:
 		case string(key) == "version":
 			version, ok := plainText(value)
-			if call.Version = string(jsonscan.AppendUnescaped(nil, version)); !ok {
+			call.Version = string(jsonscan.AppendUnescaped(nil, version))
+			if !ok {
 				err = BadRequest(CodeInvalidRequest, "prompt.version", `"prompt.version" must be a string.`)
 			}
 		case string(key) == "variables":
@@ -80,7 +81,7 @@ func plainText(value jsonscan.Value) ([]byte, bool) {
 // Rendered returns a new body with a template in place of its TemplateCall. The
 // fixed text opens the system text. The context is the conversation if there is
 // none, or follows the fixed text where nothing may be appended. Otherwise it is
-// returned, for the caller to Append once it has scanned the body. All of r's edits are spent.
+// returned, for the caller to Append once it has scanned the body. It edits r, which must be scanned again before it is used.
 func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *Error) {
 	var (
 		conversation = r.members[r.API.prompt].value
@@ -118,9 +119,12 @@ func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *E
 			r.insert(conversation.End-1, append([]byte(","), last...))
 		}
 		out.Begin(r)
-	} else if out.Begin(r); list.Kind() != jsonscan.String {
-		messages := slices.DeleteFunc([][]byte{before, last}, func(m []byte) bool { return m == nil })
-		out.Set(r.API.prompt, listOf(messages))
+	} else {
+		out.Begin(r)
+		if list.Kind() != jsonscan.String {
+			messages := slices.DeleteFunc([][]byte{before, last}, func(m []byte) bool { return m == nil })
+			out.Set(r.API.prompt, listOf(messages))
+		}
 	}
 	if !joins && r.API.system != noField {
 		out.Set(r.API.system, slices.Concat([]byte(`"`), fixed, []byte(`"`)))

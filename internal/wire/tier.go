@@ -30,10 +30,11 @@ type servedTier struct {
 // read takes the value of a service_tier. OpenAI repeats it in every chunk.
 func (t *servedTier) read(s *jsonscan.Scanner) {
 	name := s.Value().Bytes()
-	if len(name) == 0 || string(name) == "auto" { // which only repeats the request
+	if len(name) == 0 || string(name) == "auto" { // "auto" only repeats the request
 		return
 	}
-	if t.known = true; string(name) != t.name {
+	t.known = true
+	if string(name) != t.name {
 		t.name = ServiceTier(name)
 	}
 }

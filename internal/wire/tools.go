@@ -16,17 +16,17 @@ type Tool struct {
 	Name, Description, Schema jsonscan.Span
 	// Breakpoint is set by cache_control, which gives the tool's place a meaning.
 	Breakpoint bool
-	// Hash is room for that of Text, for whoever keeps a tool. 0 is none.
+	// Hash is a hash of Text, if a caller has cached one here, and otherwise 0.
 	Hash uint64
 }
 
 // ToolList is a list of tools that has come before, byte for byte. Agents send
 // the same one on every call, and comparing it is far quicker than scanning it.
-// It never changes, and so can stand for all that is worked out from it.
+// It never changes, so its address can be the key for anything that is worked out from it.
 type ToolList struct {
 	text   []byte
-	tools  []Tool          // which point into text
-	places []jsonscan.Span // in text
+	tools  []Tool          // these point into text
+	places []jsonscan.Span // where each tool is in text
 }
 
 // Size returns about how much memory the list takes.
@@ -37,7 +37,8 @@ func (l *ToolList) Size() int {
 
 func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte, team string) {
 	start := s.Pos()
-	if p.ToolList = knownTools.opening(team, body[start:]); p.ToolList != nil {
+	p.ToolList = knownTools.opening(team, body[start:])
+	if p.ToolList != nil {
 		s.Pass(len(p.ToolList.text))
 		p.Tools = append(p.Tools, p.ToolList.tools...)
 		for _, place := range p.ToolList.places {
@@ -56,7 +57,7 @@ func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte, team string) {
 		tool.Text = place.In(body)
 		p.Tools, p.toolPlaces = append(p.Tools, tool), append(p.toolPlaces, place)
 	}
-	// A scanner that has failed is at the body's end, where no valid member ends.
+	// An invalid list must not be kept. A scanner that has failed is at the body's end, which no valid list reaches.
 	if text := body[start:s.Pos()]; s.Pos() < len(body) && len(p.Tools) > 0 && !p.MoreTools && knownTools.isRepeat(team, text) {
 		list := &ToolList{text: bytes.Clone(text), tools: slices.Clone(p.Tools)}
 		for i, place := range p.toolPlaces {
@@ -67,7 +68,7 @@ func (p *Prompt) scanTools(s *jsonscan.Scanner, body []byte, team string) {
 	}
 }
 
-// scan reads a definition in any API's form: flat, or wrapped in a member named
+// scan reads a definition in any dialect's form: flat, or wrapped in a member named
 // for its type.
 func (t *Tool) scan(s *jsonscan.Scanner, origin int) {
 	for members := s.Object(); members.Next(); {
@@ -132,7 +133,7 @@ func (k *toolLists) isRepeat(team string, text []byte) bool {
 	return repeat
 }
 
-// add may lose a list that is added at the same moment, which then comes straight back.
+// add keeps a list. It may lose another that is added at the same moment, which is added again on its next use.
 func (k *toolLists) add(team string, list *ToolList) {
 	opening := maphash.Bytes(k.seed, list.text[:listOpening])
 	alike, _ := k.byOpening.Get(team, opening)

@@ -16,7 +16,7 @@ func TestTrimming(t *testing.T) {
 		untouched = ""
 	)
 	for _, c := range []struct {
-		api           *API
+		api           *Dialect
 		trim          *Trim
 		before, after string
 	}{
@@ -47,6 +47,6 @@ func TestTrimming(t *testing.T) {
 		if c.after != untouched {
 			c.after = `{"model":"m",` + c.after + `}`
 		}
-		equal(t, c.before, string(scanned(t, c.api, `{"model":"m",`+c.before+`}`).Trimmed(c.trim)), c.after)
+		equal(t, c.before, string(c.trim.Apply(scanned(t, c.api, `{"model":"m",`+c.before+`}`))), c.after)
 	}
 }

@@ -43,14 +43,14 @@ type Usage struct {
 	TierKnown   bool
 }
 
-// usageFields holds the last that a reply has said of its usage.
+// usageFields holds the latest that a reply has said of its usage, before it is made a Usage.
 type usageFields struct {
-	usageCounts
+	counts  usageCounts
 	passes  passes
 	timings timings
 	served  servedTier
 
-	uncounted int64
+	uncounted int64 // see Usage.UncountedOutput
 }
 
 // read takes a usage object of any dialect, and reports whether there was one.
@@ -75,8 +75,8 @@ func (u *usageFields) read(s *jsonscan.Scanner) bool {
 			latest.readMember(members.Key, s)
 		}
 	}
-	u.update(&latest)
-	u.update(&billed)
+	u.counts.update(&latest)
+	u.counts.update(&billed)
 	return true
 }
 
@@ -86,6 +86,59 @@ func (u *usageFields) readWithin(s *jsonscan.Scanner) {
 		if string(members.Key) == "usage" {
 			u.read(s)
 		}
+	}
+}
+
+// resolve turns the counts as a backend gave them into a Usage.
+func (u *usageFields) resolve(dialect *Dialect) Usage {
+	usage := Usage{
+		Cached:     u.counts[cachedTokens].or(u.timings.cached),
+		Output:     u.counts[outputTokens].or(u.timings.predicted),
+		CacheWrite: u.counts.allWritten(), CacheWrite1h: u.counts[written1hTokens].N, Reasoning: u.counts[reasoningTokens].N,
+		UncountedOutput: u.uncounted,
+		AudioInput:      u.counts[audioInputTokens].N, CachedAudio: u.counts[cachedAudioTokens].N, AudioOutput: u.counts[audioOutputTokens].N,
+	}
+	usage.ServiceTier, usage.TierKnown = u.served.resolve()
+	input := u.counts[inputTokens]
+	if dialect.inputExcludesCache && input.Known {
+		input.N += u.counts[cachedTokens].N + usage.CacheWrite
+	}
+	missed := u.counts[missedTokens].or(u.timings.computed)
+	if missed.Known {
+		missed.N += usage.Cached.N
+	}
+	usage.Prompt = larger(u.counts[promptTokens], input).or(missed)
+	if !dialect.Generates {
+		usage.Prompt, usage.Output = larger(usage.Prompt, u.counts[totalTokens]), Count{Known: true}
+		return usage
+	}
+	u.counts.reconcile(&usage)
+	u.passes.addTo(&usage)
+	return usage
+}
+
+// reconcile finds the tokens that a provider bills but leaves out of its counts
+// of the prompt and the output.
+func (c *usageCounts) reconcile(u *Usage) {
+	rest := c[totalTokens].N - u.Prompt.N - u.Output.N
+	switch {
+	case !u.Prompt.Known || !u.Output.Known:
+		if rest > 0 && u.Prompt.Known {
+			u.Output = Count{rest, true}
+		} else if rest > 0 && u.Output.Known {
+			u.Prompt = Count{rest, true}
+		}
+	case rest > 0 && rest == u.Cached.N+u.CacheWrite && rest != u.Reasoning:
+		u.Prompt.N += rest // Anthropic's counts, under OpenAI's names
+	case rest > 0: // xAI's and Gemini's reasoning is only in the total
+		u.Output.N += rest
+		if !c[reasoningTokens].Known {
+			u.Reasoning = rest
+		}
+	case c[citationTokens].Known: // Perplexity's reasoning and citations are not even in that
+		u.Output.N += u.Reasoning + c[citationTokens].N
+	case !c[totalTokens].Known && u.Reasoning > u.Output.N:
+		u.Output.N += u.Reasoning
 	}
 }
 
@@ -105,119 +158,4 @@ func (t *timings) read(s *jsonscan.Scanner) {
 		}
 	}
 	*t = timings{latest.cached.or(t.cached), latest.computed.or(t.computed), latest.predicted.or(t.predicted)}
-}
-
-// passes is Anthropic's account of a reply that took several passes through a model.
-type passes struct {
-	// The usage at the top level covers the answer's own passes, in whole or in
-	// part, and none of those on the side, such as compaction.
-	answer, side passSum
-	longest      int64
-}
-
-type passSum struct{ missed, cached, written, written1h, output int64 }
-
-func (p *passes) read(s *jsonscan.Scanner) {
-	if s.Kind() != jsonscan.Array {
-		return
-	}
-	*p = passes{}
-	for items := s.Array(); items.Next(); {
-		var pass usageCounts
-		kind := []byte("message")
-		for members := s.Object(); members.Next(); {
-			if string(members.Key) == "type" {
-				kind = s.Value().Bytes()
-			} else {
-				pass.readMember(members.Key, s)
-			}
-		}
-		sum := &p.side
-		switch {
-		case string(kind) == "message" && pass.output.N == 0:
-			continue // the model declined, which is not billed
-		case string(kind) == "message" || string(kind) == "fallback_message":
-			sum = &p.answer
-		}
-		const most = 1 << 53 // as for any one count, so that no sum overflows
-		*sum = passSum{
-			missed: min(sum.missed+pass.input.N, most), cached: min(sum.cached+pass.cached.N, most),
-			written: min(sum.written+pass.allWritten(), most), written1h: min(sum.written1h+pass.written1h.N, most),
-			output: min(sum.output+pass.output.N, most),
-		}
-		p.longest = max(p.longest, pass.input.N+pass.cached.N+pass.allWritten())
-	}
-}
-
-// addTo completes the usage that was given at the top level.
-func (p *passes) addTo(u *Usage) {
-	if *p == (passes{}) {
-		return
-	}
-	longest := p.longest
-	if p.answer == (passSum{}) {
-		longest = max(longest, u.Prompt.N)
-	}
-	missed := max(u.Prompt.N-u.Cached.N-u.CacheWrite, p.answer.missed) + p.side.missed
-	u.Cached.N = max(u.Cached.N, p.answer.cached) + p.side.cached
-	u.Cached.Known = u.Cached.Known || u.Cached.N > 0
-	u.CacheWrite = max(u.CacheWrite, p.answer.written) + p.side.written
-	u.CacheWrite1h = max(u.CacheWrite1h, p.answer.written1h) + p.side.written1h
-	u.Prompt = Count{missed + u.Cached.N + u.CacheWrite, true}
-	u.Output = Count{max(u.Output.N, p.answer.output) + p.side.output, true}
-	if longest < u.Prompt.N {
-		u.LongestPass = longest
-	}
-}
-
-func (u *usageFields) resolve(api *API) Usage {
-	usage := Usage{
-		Cached:     u.cached.or(u.timings.cached),
-		Output:     u.output.or(u.timings.predicted),
-		CacheWrite: u.allWritten(), CacheWrite1h: u.written1h.N, Reasoning: u.reasoning.N,
-		UncountedOutput: u.uncounted,
-		AudioInput:      u.audioInput.N, CachedAudio: u.cachedAudio.N, AudioOutput: u.audioOutput.N,
-	}
-	usage.ServiceTier, usage.TierKnown = u.served.resolve()
-	input := u.input
-	if api.Anthropic && input.Known {
-		input.N += u.cached.N + usage.CacheWrite
-	}
-	missed := u.missed.or(u.timings.computed)
-	if missed.Known {
-		missed.N += usage.Cached.N
-	}
-	usage.Prompt = larger(u.prompt, input).or(missed)
-	if !api.Generates {
-		usage.Prompt, usage.Output = larger(usage.Prompt, u.total), Count{Known: true}
-		return usage
-	}
-	u.reconcile(&usage)
-	u.passes.addTo(&usage)
-	return usage
-}
-
-// reconcile finds the tokens that a provider bills but leaves out of its counts
-// of the prompt and the output.
-func (c *usageCounts) reconcile(u *Usage) {
-	rest := c.total.N - u.Prompt.N - u.Output.N
-	switch {
-	case !u.Prompt.Known || !u.Output.Known:
-		if rest > 0 && u.Prompt.Known {
-			u.Output = Count{rest, true}
-		} else if rest > 0 && u.Output.Known {
-			u.Prompt = Count{rest, true}
-		}
-	case rest > 0 && rest == u.Cached.N+u.CacheWrite && rest != u.Reasoning:
-		u.Prompt.N += rest // Anthropic's counts, under OpenAI's names
-	case rest > 0: // xAI's and Gemini's reasoning is only in the total
-		u.Output.N += rest
-		if !c.reasoning.Known {
-			u.Reasoning = rest
-		}
-	case c.citations.Known: // Perplexity's reasoning and citations are not even in that
-		u.Output.N += u.Reasoning + c.citations.N
-	case !c.total.Known && u.Reasoning > u.Output.N:
-		u.Output.N += u.Reasoning
-	}
 }

@@ -19,7 +19,7 @@ func countAt(text []byte, path string) Count {
 
 // usageIn reads a usage object by encoding/json. It is clear only if it has
 // nothing but the usual counts, each spelt once, with no more reasoning than output.
-func usageIn(api *API, text []byte) (u Usage, isClear bool) {
+func usageIn(api *Dialect, text []byte) (u Usage, isClear bool) {
 	numbers := 0
 	count := func(paths ...string) (c Count) {
 		for _, path := range paths {
@@ -77,7 +77,7 @@ func FuzzUsage(f *testing.F) {
 	f.Add(`{"input_tokens":3,"output_tokens":1e99,"cache_read_input_tokens":5,"cache_creation_input_tokens":7,"cache_creation":{"ephemeral_1h_input_tokens":2}}`)
 	f.Add(`{"prompt_cache_hit_tokens":1,"prompt_cache_miss_tokens":-2,"total_tokens":"3","input_tokens_details":null}`)
 	f.Add(`{"input_tokens":3,"output_tokens":2,"iterations":[{"type":"compaction","input_tokens":9},{"input_tokens":3,"output_tokens":2}]}`)
-	events := map[*API]string{
+	events := map[*Dialect]string{
 		Chat: `{"choices":[],"usage":?}`, Completions: `{"usage":?,"choices":[{"text":"a"}]}`,
 		Responses: `{"type":"response.completed","response":{"usage":?}}`, Messages: `{"type":"message_start","message":{"usage":?}}`,
 	}
@@ -85,7 +85,7 @@ func FuzzUsage(f *testing.F) {
 		if !json.Valid([]byte(usage)) || strings.Count(usage, "[")+strings.Count(usage, "{") > 100 || repeatsAKey([]byte(usage)) {
 			return
 		}
-		for _, api := range apis {
+		for _, api := range allDialects {
 			want, isClear := usageIn(api, []byte(usage))
 			whole := replyTo(t, api, "")
 			equal(t, "the reply's kind", whole.ReadBody([]byte(`{"usage":`+usage+`}`)).Kind, EventEnd)
@@ -112,7 +112,7 @@ func FuzzStream(f *testing.F) {
 	f.Add(uint8(2), `{"delta":"a","sequence_number":1}`+"\n"+`{"type":"response.completed","response":{"id":"r","model":"m","status":"incomplete"}}`)
 	f.Add(uint8(3), `{"message":{"model":"m","usage":{"input_tokens":1}}}`+"\n"+`{"delta":{"text":"a","stop_reason":"refusal"}}`+"\n"+`{"type":"message_stop"}`)
 	f.Fuzz(func(t *testing.T, which uint8, lines string) {
-		reply := replyTo(t, []*API{Chat, Completions, Responses, Messages}[which%4], `,"n":2`)
+		reply := replyTo(t, []*Dialect{Chat, Completions, Responses, Messages}[which%4], `,"n":2`)
 		for line := range strings.SplitSeq(lines, "\n") {
 			raw, before := framed(t, line), *reply
 			event := reply.ReadEvent(raw)
@@ -122,7 +122,7 @@ func FuzzStream(f *testing.F) {
 			}
 			if event.Kind == EventError {
 				told := reply.ErrorEvent(reply.Fault.ClientError())
-				equal(t, string(told), replyTo(t, reply.api, "").ReadEvent(framed(t, string(told))).Kind, EventError)
+				equal(t, string(told), replyTo(t, reply.backend, "").ReadEvent(framed(t, string(told))).Kind, EventError)
 				return
 			}
 			if reply.OutputBytes < before.OutputBytes || reply.OutputBytes > before.OutputBytes+len(line) || event.Kind == EventEnd && !reply.Finished() {

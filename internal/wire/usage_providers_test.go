@@ -9,7 +9,7 @@ func TestUsageAsProvidersReportIt(t *testing.T) {
 	ranked := Usage{Prompt: known(100), Output: known(0)}
 	const counts = `"usage":{"prompt_tokens":100,"completion_tokens":20`
 	for name, c := range map[string]struct {
-		api     *API
+		api     *Dialect
 		members string
 		want    Usage
 	}{

@@ -12,7 +12,7 @@ func TestUsageDialects(t *testing.T) {
 	const counts = `"usage":{"prompt_tokens":100,"completion_tokens":7,"total_tokens":107`
 	for _, c := range []struct {
 		name    string
-		api     *API
+		api     *Dialect
 		members string
 		want    Usage
 	}{
@@ -54,7 +54,7 @@ func TestUsageOverAStream(t *testing.T) {
 	)
 	for _, c := range []struct {
 		name    string
-		api     *API
+		api     *Dialect
 		request string
 		events  []string
 		want    Usage

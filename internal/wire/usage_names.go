@@ -2,41 +2,46 @@ package wire
 
 import "github.com/sluice-gateway/sluice/internal/jsonscan"
 
-// usageCounts is the counts of one usage object, under whichever names a provider gives them.
-type usageCounts struct {
-	prompt, input, missed, cached Count
-	written, written5m, written1h Count
-	audioInput, cachedAudio       Count
+// The counts that a usage object can have. Providers differ in what a count
+// includes, so each is kept as it came until resolve makes a Usage of them.
+const (
+	promptTokens = iota
+	inputTokens
+	missedTokens
+	cachedTokens
+	writtenTokens
+	written5mTokens
+	written1hTokens
+	audioInputTokens
+	cachedAudioTokens
 
-	output, total                     Count
-	reasoning, audioOutput, citations Count
+	outputTokens // all before this one are counts of the prompt
+	totalTokens
+	reasoningTokens
+	audioOutputTokens
+	citationTokens
+
+	countKinds
+)
+
+// usageCounts is the counts of one usage object. Its read methods know each provider's names for them.
+type usageCounts [countKinds]Count
+
+// update takes a later usage object. A count that it leaves out keeps its value, as
+// Anthropic's cumulative events need. So do the prompt's counts, if it gives them all as 0.
+func (c *usageCounts) update(later *usageCounts) {
+	hasPrompt := later[promptTokens].N+later[inputTokens].N+later[missedTokens].N+later[cachedTokens].N+later.allWritten() != 0
+	for kind := range c {
+		if kind >= outputTokens || hasPrompt {
+			c[kind] = later[kind].or(c[kind])
+		} else {
+			c[kind] = c[kind].or(later[kind])
+		}
+	}
 }
 
-func (c *usageCounts) allWritten() int64 { return max(c.written.N, c.written5m.N+c.written1h.N) }
-
-// update takes a later usage object. What that leaves out stands, as
-// Anthropic's cumulative events need, and so does a prompt that it gives as 0.
-func (c *usageCounts) update(later *usageCounts) {
-	replace := func(count *Count, with Count) { *count = with.or(*count) }
-	replacePrompt := replace
-	if later.prompt.N+later.input.N+later.missed.N+later.cached.N+later.allWritten() == 0 {
-		replacePrompt = func(count *Count, with Count) { *count = count.or(with) }
-	}
-	replacePrompt(&c.prompt, later.prompt)
-	replacePrompt(&c.input, later.input)
-	replacePrompt(&c.missed, later.missed)
-	replacePrompt(&c.cached, later.cached)
-	replacePrompt(&c.written, later.written)
-	replacePrompt(&c.written5m, later.written5m)
-	replacePrompt(&c.written1h, later.written1h)
-	replacePrompt(&c.audioInput, later.audioInput)
-	replacePrompt(&c.cachedAudio, later.cachedAudio)
-
-	replace(&c.output, later.output)
-	replace(&c.total, later.total)
-	replace(&c.reasoning, later.reasoning)
-	replace(&c.audioOutput, later.audioOutput)
-	replace(&c.citations, later.citations)
+func (c *usageCounts) allWritten() int64 {
+	return max(c[writtenTokens].N, c[written5mTokens].N+c[written1hTokens].N)
 }
 
 func (c *usageCounts) readObject(s *jsonscan.Scanner) {
@@ -48,19 +53,19 @@ func (c *usageCounts) readObject(s *jsonscan.Scanner) {
 func (c *usageCounts) readMember(key []byte, s *jsonscan.Scanner) {
 	switch string(key) {
 	case "prompt_tokens":
-		c.prompt.read(s)
+		c[promptTokens].read(s)
 	case "input_tokens":
-		c.input.read(s)
+		c[inputTokens].read(s)
 	case "completion_tokens", "output_tokens":
-		c.output.read(s)
+		c[outputTokens].read(s)
 	case "total_tokens":
-		c.total.read(s)
+		c[totalTokens].read(s)
 	case "prompt_cache_miss_tokens":
-		c.missed.read(s)
+		c[missedTokens].read(s)
 	case "reasoning_tokens":
-		c.reasoning.read(s)
+		c[reasoningTokens].read(s)
 	case "citation_tokens":
-		c.citations.read(s)
+		c[citationTokens].read(s)
 	case "prompt_tokens_details", "prompt_token_details", "input_tokens_details", "input_token_details":
 		c.readPromptDetails(s)
 	case "completion_tokens_details", "output_tokens_details", "output_token_details":
@@ -74,11 +79,11 @@ func (c *usageCounts) readPromptDetails(s *jsonscan.Scanner) {
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "audio_tokens":
-			c.audioInput.read(s)
+			c[audioInputTokens].read(s)
 		case "cached_tokens_details":
 			for details := s.Object(); details.Next(); {
 				if string(details.Key) == "audio_tokens" {
-					c.cachedAudio.read(s)
+					c[cachedAudioTokens].read(s)
 				}
 			}
 		default:
@@ -92,13 +97,13 @@ func (c *usageCounts) readPromptDetails(s *jsonscan.Scanner) {
 func (c *usageCounts) readCacheMember(key []byte, s *jsonscan.Scanner) {
 	switch string(key) {
 	case "cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cache_read_tokens", "cached_prompt_text_tokens":
-		c.cached.read(s)
+		c[cachedTokens].read(s)
 	case "cache_write_tokens", "created_cache_tokens", "cache_creation_input_tokens", "cache_creation_tokens":
-		c.written.read(s)
+		c[writtenTokens].read(s)
 	case "ephemeral_5m_input_tokens":
-		c.written5m.read(s)
+		c[written5mTokens].read(s)
 	case "ephemeral_1h_input_tokens":
-		c.written1h.read(s)
+		c[written1hTokens].read(s)
 	case "cache_creation", "cache_creation_token_details":
 		for members := s.Object(); members.Next(); {
 			c.readCacheMember(members.Key, s)
@@ -110,9 +115,9 @@ func (c *usageCounts) readOutputDetails(s *jsonscan.Scanner) {
 	for members := s.Object(); members.Next(); {
 		switch string(members.Key) {
 		case "reasoning_tokens", "thinking_tokens":
-			c.reasoning.read(s)
+			c[reasoningTokens].read(s)
 		case "audio_tokens":
-			c.audioOutput.read(s)
+			c[audioOutputTokens].read(s)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 // CacheMarks is how much of a prompt Anthropic is asked to cache, as shares of its text.
 type CacheMarks struct {
 	Marked    float64
-	ForAnHour float64 // part of Marked
+	ForAnHour float64 // the part of Marked that is to be kept for an hour
 }
 
 // CacheMarks finds the prompt's cache_control. It reads the whole body again, so
@@ -17,7 +17,8 @@ type CacheMarks struct {
 func (r *Request) CacheMarks() (marks CacheMarks) {
 	total, _ := r.Prompt.Size()
 	upTo := 0
-	// A mark covers all that comes before it. Within a string, its quotes would be escaped.
+	// A mark covers all that comes before it. A plain search finds only real marks, since
+	// inside a string the quotes would be escaped.
 	note := func(text []byte) {
 		for {
 			_, rest, found := bytes.Cut(text, []byte(`"cache_control"`))

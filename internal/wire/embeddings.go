@@ -3,10 +3,22 @@ package wire
 import "github.com/sluice-gateway/sluice/internal/jsonscan"
 
 // Embeddings is OpenAI's Embeddings API.
-var Embeddings = &API{Path: "/v1/embeddings", Metered: true, prompt: FieldInput, readBody: readPlain}
+var Embeddings = &Dialect{
+	Name: "embeddings", Path: "/v1/embeddings", Metered: true,
+	prompt:   FieldInput,
+	probe:    `"input":%s`,
+	smallest: `"input":"Hi"`,
+	readBody: readPlain, errorBody: (*Error).JSON,
+}
 
 // Rerank is the reranking API that the engines took from Jina and Cohere.
-var Rerank = &API{Path: "/v1/rerank", Metered: true, system: FieldQuery, prompt: FieldDocuments, readBody: readPlain}
+var Rerank = &Dialect{
+	Name: "rerank", Path: "/v1/rerank", Metered: true,
+	system: FieldQuery, prompt: FieldDocuments,
+	probe:    `"query":"the","documents":[%s]`,
+	smallest: `"query":"Hi","documents":["Hi"]`,
+	readBody: readPlain, errorBody: (*Error).JSON,
+}
 
 // readPlain reads a reply that holds no generated text.
 func readPlain(r *Reply, s *jsonscan.Scanner) (event Event) {
@@ -17,7 +29,7 @@ func readPlain(r *Reply, s *jsonscan.Scanner) (event Event) {
 		case "usage", "meta", "tokens":
 			r.usage.read(s)
 		case "input_tokens":
-			r.usage.input.read(s)
+			r.usage.counts[inputTokens].read(s)
 		default:
 			if signalsError(members.Key, s) {
 				event.Kind = EventError
