@@ -49,28 +49,28 @@ func (req *chatRequest) conversation() prompt.Conversation {
 	return c
 }
 
-func (e *Engine) chat(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) chat(w http.ResponseWriter, r *http.Request) error {
 	var req chatRequest
-	if err := e.decode(w, r, trtChatSchema, &req); err != nil {
+	if err := h.decode(w, r, trtChatSchema, &req); err != nil {
 		return err
 	}
-	o := order{common: req.common, n: req.N, maxTokens: cmp.Or(req.MaxCompletionTokens, req.MaxTokens)}
-	j, err := e.conversationJob(o, req.conversation(), req.ToolChoice)
+	g := generation{common: req.common, n: req.N, maxTokens: cmp.Or(req.MaxCompletionTokens, req.MaxTokens)}
+	j, err := h.model.conversationJob(g, req.conversation(), req.ToolChoice)
 	if err != nil {
 		return err
 	}
 	rep := chatReply{chunker: chunker{
 		job:   j,
 		head:  heading{ID: "chatcmpl-" + j.id, Object: "chat.completion", Created: j.created, Model: j.model},
-		usage: e.usageStyle(req.StreamOptions),
+		usage: newUsageStyle(h.cfg, req.StreamOptions),
 	}}
 	if j.stream {
 		rep.head.Object += ".chunk"
 	}
-	if e.cfg.TensorRT {
+	if h.cfg.TensorRT {
 		rep.afterRole = " "
 	}
-	return e.serve(w, r, j, rep)
+	return h.runner.serve(w, r, j, rep)
 }
 
 type toolCall struct {
@@ -104,7 +104,7 @@ type chatReply struct {
 }
 
 func (r chatReply) whole() any {
-	body := completion[chatChoice]{heading: r.head, Usage: r.usage.of(r.job.tally())}
+	body := completion[chatChoice]{heading: r.head, Usage: r.usage.of(r.job.counts())}
 	for _, c := range r.job.choices {
 		m := &chatMessage{Role: "assistant", Content: new(c.answer.String())}
 		if c.answer.Tool != "" {

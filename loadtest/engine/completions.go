@@ -13,19 +13,19 @@ type completionRequest struct {
 	MaxTokens *int   `json:"max_tokens"`
 }
 
-func (e *Engine) complete(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) complete(w http.ResponseWriter, r *http.Request) error {
 	req := completionRequest{MaxTokens: new(defaultCompletionTokens)}
-	if err := e.decode(w, r, trtCompletionSchema, &req); err != nil {
+	if err := h.decode(w, r, trtCompletionSchema, &req); err != nil {
 		return err
 	}
-	j, err := e.newJob(order{common: req.common, prompts: req.Prompt, n: req.N, maxTokens: req.MaxTokens})
+	j, err := h.model.newJob(generation{common: req.common, prompts: req.Prompt, n: req.N, maxTokens: req.MaxTokens})
 	if err != nil {
 		return err
 	}
-	return e.serve(w, r, j, completionReply{chunker{
+	return h.runner.serve(w, r, j, completionReply{chunker{
 		job:   j,
 		head:  heading{ID: "cmpl-" + j.id, Object: "text_completion", Created: j.created, Model: j.model},
-		usage: e.usageStyle(req.StreamOptions),
+		usage: newUsageStyle(h.cfg, req.StreamOptions),
 	}})
 }
 
@@ -63,7 +63,7 @@ func (chunker) begin(*events) {}
 
 func (k chunker) end(out *events) {
 	if k.usage.final {
-		out.data(chunk[null]{k.head, []null{}, new(chunkUsage(k.usage.of(k.job.tally())))})
+		out.data(chunk[null]{k.head, []null{}, new(chunkUsage(k.usage.of(k.job.counts())))})
 	}
 	out.done()
 }
@@ -98,7 +98,7 @@ type completionChoice struct {
 type completionReply struct{ chunker }
 
 func (r completionReply) whole() any {
-	body := completion[completionChoice]{heading: r.head, Usage: r.usage.of(r.job.tally())}
+	body := completion[completionChoice]{heading: r.head, Usage: r.usage.of(r.job.counts())}
 	for _, c := range r.job.choices {
 		body.Choices = append(body.Choices,
 			completionChoice{Index: c.index, Text: c.answer.String(), FinishReason: finishReason(c, len(c.answer.Pieces))})

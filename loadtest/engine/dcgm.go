@@ -20,7 +20,7 @@ type deviceTime struct{ busy, memory time.Duration }
 
 // deviceClock totals the steps. The scheduler's lock guards it.
 type deviceClock struct {
-	earlier, step deviceTime // before the latest step, and all of that one
+	earlier, step deviceTime // the total before the latest step, and the whole of that step
 	stepStart     time.Time
 }
 
@@ -63,12 +63,12 @@ func (w *deviceWindow) shares(s *scheduler) (busy, memory float64) {
 }
 
 // dcgmMetrics speaks as dcgm-exporter. The GPUs work in step, as under tensor parallelism.
-func (e *Engine) dcgmMetrics(w http.ResponseWriter, _ *http.Request) error {
-	busy, memory := e.window.shares(e.scheduler)
+func (m *monitor) dcgmMetrics(w http.ResponseWriter, _ *http.Request) error {
+	busy, memory := m.window.shares(m.scheduler)
 	x := &exposition{prefix: "DCGM_FI_"}
 	field := func(name string, value float64) {
 		x.family(name, "gauge")
-		for i := range max(e.cfg.GPUs, 1) {
+		for i := range max(m.cfg.GPUs, 1) {
 			x.sample(name, fmt.Sprintf(
 				`gpu="%[1]d",UUID="GPU-00000000-0000-0000-0000-%012[1]d",device="nvidia%[1]d",modelName="NVIDIA H100 80GB HBM3",Hostname="sim"`, i), value)
 		}

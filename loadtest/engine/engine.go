@@ -5,7 +5,7 @@
 // time that continuous batching, chunked prefill and a finite prefix cache would
 // give them, and it fails on demand in the ways that real engines do. It shares
 // no code with the gateway, so that it can judge the gateway's predictions.
-// docs/simulator.md describes the model and what it leaves out.
+// docs/reference/sluice-load.md says how to run it, and what it leaves out.
 package engine
 
 import (
@@ -81,7 +81,6 @@ type Engine struct {
 	scheduler *scheduler
 	faults    faults
 	responses responseStore
-	window    deviceWindow
 }
 
 // New starts an engine with an empty cache. The caller must Close it.
@@ -93,26 +92,8 @@ func New(cfg Config) *Engine {
 	cfg.ContextLength = min(cmp.Or(max(cfg.ContextLength, 0), 131_072), core.KVTokens)
 
 	e := &Engine{cfg: cfg, routes: http.NewServeMux(), scheduler: startScheduler(core, cfg.Speed)}
-	e.window.at = time.Now()
-	e.route("POST /v1/chat/completions", e.chat)
-	e.route("POST /v1/completions", e.complete)
-	e.route("POST /v1/responses", e.createResponse)
-	e.route("GET /v1/responses/{id}", e.getResponse)
-	e.route("DELETE /v1/responses/{id}", e.deleteResponse)
-	e.route("GET /v1/models", e.models)
-	e.route("GET /health", e.health)
-	e.route("GET /version", e.version)
-	e.route("GET /dcgm/metrics", e.dcgmMetrics)
-	if cfg.TensorRT {
-		e.route("GET /metrics", e.trtIterations)
-		e.route("GET /prometheus/metrics", e.trtMetrics)
-	} else {
-		e.route("GET /metrics", e.vllmMetrics)
-		e.route("POST /v1/embeddings", e.embed)
-		e.route("POST /v1/rerank", e.rerank)
-		e.route("POST /v1/messages", e.createMessage)
-		e.route("POST /v1/messages/count_tokens", e.countTokens)
-	}
+	e.routeInference()
+	e.routeMonitoring()
 	e.route("POST /sim/faults", e.postFault)
 	e.route("DELETE /sim/faults", e.deleteFaults)
 	e.route("GET /sim/stats", e.getStats)
@@ -120,12 +101,42 @@ func New(cfg Config) *Engine {
 	return e
 }
 
+func (e *Engine) routeInference() {
+	h := &handlers{cfg: e.cfg, model: model{e.cfg}, runner: runner{cfg: e.cfg, scheduler: e.scheduler, faults: &e.faults}}
+	e.route("POST /v1/chat/completions", h.chat)
+	e.route("POST /v1/completions", h.complete)
+	if !e.cfg.TensorRT {
+		e.route("POST /v1/embeddings", h.embed)
+		e.route("POST /v1/rerank", h.rerank)
+		e.route("POST /v1/messages", h.createMessage)
+		e.route("POST /v1/messages/count_tokens", h.countTokens)
+	}
+	responses := &responsesHandlers{handlers: h, store: &e.responses}
+	e.route("POST /v1/responses", responses.createResponse)
+	e.route("GET /v1/responses/{id}", responses.getResponse)
+	e.route("DELETE /v1/responses/{id}", responses.deleteResponse)
+}
+
+func (e *Engine) routeMonitoring() {
+	m := &monitor{cfg: e.cfg, scheduler: e.scheduler, faults: &e.faults, window: deviceWindow{at: time.Now()}}
+	e.route("GET /v1/models", m.models)
+	e.route("GET /health", m.health)
+	e.route("GET /version", m.version)
+	e.route("GET /dcgm/metrics", m.dcgmMetrics)
+	if e.cfg.TensorRT {
+		e.route("GET /metrics", m.trtIterations)
+		e.route("GET /prometheus/metrics", m.trtMetrics)
+	} else {
+		e.route("GET /metrics", m.vllmMetrics)
+	}
+}
+
 // route serves a pattern with a handler that may fail before it starts its reply.
 func (e *Engine) route(pattern string, handle func(http.ResponseWriter, *http.Request) error) {
 	e.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := handle(w, r); err != nil {
 			failure := asAPIError(err)
-			writeJSON(w, failure.status, e.errorBody(r, failure))
+			writeJSON(w, failure.status, errorBody(e.cfg, r, failure))
 		}
 	})
 }
@@ -146,3 +157,8 @@ func (e *Engine) Stats() Stats { return e.scheduler.stats() }
 
 // Close cuts the open requests and stops the engine. Later ones get 503.
 func (e *Engine) Close() { e.scheduler.close() }
+
+func (e *Engine) getStats(w http.ResponseWriter, _ *http.Request) error {
+	writeJSON(w, http.StatusOK, e.Stats())
+	return nil
+}

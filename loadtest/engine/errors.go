@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// cause marks the errors that TensorRT-LLM words in a way of their own.
+// cause marks the errors that TensorRT-LLM reports in a form of their own.
 type cause int
 
 const (
@@ -72,12 +72,12 @@ type messagesError struct {
 	} `json:"error"`
 }
 
-// errorBody words an error as this engine does on the request's route.
-func (e *Engine) errorBody(r *http.Request, err *apiError) any {
+// errorBody returns an error in the form that the engine uses on the request's route.
+func errorBody(cfg Config, r *http.Request, err *apiError) any {
 	switch {
 	case strings.HasPrefix(r.URL.Path, "/v1/messages"):
 		return err.forMessages()
-	case !e.cfg.TensorRT:
+	case !cfg.TensorRT:
 		return err.nested()
 	case err.cause == causeSchema:
 		return bareError{err.message}

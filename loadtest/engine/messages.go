@@ -39,27 +39,27 @@ func (req *messagesRequest) conversation() prompt.Conversation {
 	return c
 }
 
-func (e *Engine) createMessage(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) createMessage(w http.ResponseWriter, r *http.Request) error {
 	var req messagesRequest
-	if err := e.decode(w, r, nil, &req); err != nil {
+	if err := h.decode(w, r, nil, &req); err != nil {
 		return err
 	}
 	if req.MaxTokens == nil {
 		return schemaErrorf("max_tokens: Field required")
 	}
-	j, err := e.conversationJob(order{common: req.common, maxTokens: req.MaxTokens}, req.conversation(), req.ToolChoice)
+	j, err := h.model.conversationJob(generation{common: req.common, maxTokens: req.MaxTokens}, req.conversation(), req.ToolChoice)
 	if err != nil {
 		return err
 	}
-	return e.serve(w, r, j, messagesReply{choice: j.choices[0], hideCached: e.cfg.HideCachedTokens})
+	return h.runner.serve(w, r, j, messagesReply{choice: j.choices[0], hideCached: h.cfg.HideCachedTokens})
 }
 
-func (e *Engine) countTokens(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) countTokens(w http.ResponseWriter, r *http.Request) error {
 	var req messagesRequest
-	if err := e.decode(w, r, nil, &req); err != nil {
+	if err := h.decode(w, r, nil, &req); err != nil {
 		return err
 	}
-	if err := e.checkModel(req.Model); err != nil {
+	if err := h.model.checkModel(req.Model); err != nil {
 		return err
 	}
 	writeJSON(w, http.StatusOK, struct {
@@ -167,7 +167,7 @@ func (r messagesReply) block(text string) messageBlock {
 }
 
 func (r messagesReply) usage(n int) messageUsage {
-	t := r.choice.tally(n)
+	t := r.choice.counts(n)
 	if r.hideCached {
 		t.cached = 0
 	}

@@ -56,9 +56,9 @@ func (x *exposition) send(w http.ResponseWriter) {
 	_, _ = x.page.WriteTo(w) // it fails only if the client has left
 }
 
-func (e *Engine) vllmMetrics(w http.ResponseWriter, _ *http.Request) error {
-	now := e.scheduler.snapshot()
-	x := newExposition("vllm:", fmt.Sprintf(`engine="0",model_name=%q`, e.cfg.Model), now)
+func (m *monitor) vllmMetrics(w http.ResponseWriter, _ *http.Request) error {
+	now := m.scheduler.snapshot()
+	x := newExposition("vllm:", fmt.Sprintf(`engine="0",model_name=%q`, m.cfg.Model), now)
 	x.gauge("kv_cache_usage_perc", now.load.KVUsage())
 	x.counter("prefix_cache_queries_total", now.totals.PromptTokens)
 	x.counter("prefix_cache_hits_total", now.totals.CachedTokens)
@@ -66,15 +66,15 @@ func (e *Engine) vllmMetrics(w http.ResponseWriter, _ *http.Request) error {
 	x.family("cache_config_info", "gauge")
 	x.sample("cache_config_info", fmt.Sprintf(
 		`block_size="%d",cache_dtype="auto",enable_prefix_caching="True",engine="0",num_cpu_blocks="None",num_gpu_blocks="%d"`,
-		e.cfg.BlockSize, now.load.TotalBlocks), 1)
+		m.cfg.BlockSize, now.load.TotalBlocks), 1)
 	x.send(w)
 	return nil
 }
 
-func (e *Engine) trtMetrics(w http.ResponseWriter, _ *http.Request) error {
-	now := e.scheduler.snapshot()
-	cache := e.trtCache(now)
-	x := newExposition("trtllm_", fmt.Sprintf(`engine_type="pytorch",model_name=%q`, e.cfg.Model), now)
+func (m *monitor) trtMetrics(w http.ResponseWriter, _ *http.Request) error {
+	now := m.scheduler.snapshot()
+	cache := m.trtCache(now)
+	x := newExposition("trtllm_", fmt.Sprintf(`engine_type="pytorch",model_name=%q`, m.cfg.Model), now)
 	x.counter("prompt_cached_tokens_total", now.totals.CachedTokens)
 	x.counter("kv_cache_reused_blocks_total", cache.Reused)
 	x.counter("kv_cache_missed_blocks_total", cache.Missed)
@@ -106,29 +106,29 @@ type trtCacheStats struct {
 	HitRate   float64 `json:"cacheHitRate"`
 }
 
-func (e *Engine) trtCache(now snapshot) trtCacheStats {
+func (m *monitor) trtCache(now snapshot) trtCacheStats {
 	return trtCacheStats{
 		Max:       now.load.TotalBlocks,
 		Free:      now.load.TotalBlocks - now.load.UsedBlocks,
 		Used:      now.load.UsedBlocks,
-		BlockSize: e.cfg.BlockSize,
-		Reused:    now.totals.CachedTokens / e.cfg.BlockSize,
-		Missed:    (now.totals.PromptTokens - now.totals.CachedTokens) / e.cfg.BlockSize,
+		BlockSize: m.cfg.BlockSize,
+		Reused:    now.totals.CachedTokens / m.cfg.BlockSize,
+		Missed:    (now.totals.PromptTokens - now.totals.CachedTokens) / m.cfg.BlockSize,
 		HitRate:   float64(now.totals.CachedTokens) / float64(max(now.totals.PromptTokens, 1)),
 	}
 }
 
 // trtIterations serves TensorRT-LLM's queue of step records, which reading
 // drains. This queue keeps only the newest.
-func (e *Engine) trtIterations(w http.ResponseWriter, _ *http.Request) error {
+func (m *monitor) trtIterations(w http.ResponseWriter, _ *http.Request) error {
 	records := []trtIteration{}
-	if now := e.scheduler.snapshot(); e.scheduler.drainSteps() {
+	if now := m.scheduler.snapshot(); m.scheduler.drainSteps() {
 		records = append(records, trtIteration{
 			Number:    now.steps,
 			LatencyMS: float64(now.lastStepTime) / float64(time.Millisecond),
 			Active:    now.load.Running,
 			Queued:    now.load.Waiting,
-			Cache:     e.trtCache(now),
+			Cache:     m.trtCache(now),
 		})
 	}
 	writeJSON(w, http.StatusOK, records)

@@ -23,19 +23,19 @@ type embeddingRequest struct {
 	Encoding   string `json:"encoding_format"`
 }
 
-func (e *Engine) embed(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) embed(w http.ResponseWriter, r *http.Request) error {
 	req := embeddingRequest{Dimensions: defaultDimensions}
-	if err := e.decode(w, r, nil, &req); err != nil {
+	if err := h.decode(w, r, nil, &req); err != nil {
 		return err
 	}
 	if req.Dimensions < 1 || req.Dimensions > maxDimensions {
 		return invalidf("dimensions must be from 1 to %d, got %d.", maxDimensions, req.Dimensions)
 	}
-	j, err := e.newJob(order{common: req.common, prompts: req.Input, pooling: true})
+	j, err := h.model.newJob(generation{common: req.common, prompts: req.Input, pooling: true})
 	if err != nil {
 		return err
 	}
-	return e.serve(w, r, j, embeddingReply{j, req})
+	return h.runner.serve(w, r, j, embeddingReply{j, req})
 }
 
 type embeddingReply struct {
@@ -64,7 +64,7 @@ func (r embeddingReply) whole() any {
 }
 
 func listEmbeddings[Vector []float32 | []byte](r embeddingReply, encode func([]float32) Vector) embeddingList[Vector] {
-	tokens := r.job.tally().prompt
+	tokens := r.job.counts().prompt
 	list := embeddingList[Vector]{
 		heading: heading{ID: "embd-" + r.job.id, Object: "list", Created: r.job.created, Model: r.job.model},
 		Usage:   usage{PromptTokens: tokens, TotalTokens: tokens},
@@ -111,18 +111,18 @@ type rerankRequest struct {
 	TopN      int      `json:"top_n"`
 }
 
-func (e *Engine) rerank(w http.ResponseWriter, r *http.Request) error {
+func (h *handlers) rerank(w http.ResponseWriter, r *http.Request) error {
 	var req rerankRequest
-	if err := e.decode(w, r, nil, &req); err != nil {
+	if err := h.decode(w, r, nil, &req); err != nil {
 		return err
 	}
 	const dimensions = 1024
 	query := bagOfTokens(req.Query, dimensions)
-	o := order{common: req.common, pooling: true}
+	g := generation{common: req.common, pooling: true}
 	var ranking []rankedDocument
 	for i, text := range req.Documents {
 		tokens := prompt.Tokenize(text)
-		o.prompts = append(o.prompts, slices.Concat(req.Query, tokens))
+		g.prompts = append(g.prompts, slices.Concat(req.Query, tokens))
 		ranked := rankedDocument{Index: i, Score: dot(query, bagOfTokens(tokens, dimensions))}
 		ranked.Document.Text = text
 		ranking = append(ranking, ranked)
@@ -131,11 +131,11 @@ func (e *Engine) rerank(w http.ResponseWriter, r *http.Request) error {
 	if req.TopN > 0 {
 		ranking = ranking[:min(req.TopN, len(ranking))]
 	}
-	j, err := e.newJob(o)
+	j, err := h.model.newJob(g)
 	if err != nil {
 		return err
 	}
-	return e.serve(w, r, j, rerankReply{j, ranking})
+	return h.runner.serve(w, r, j, rerankReply{j, ranking})
 }
 
 type rankedDocument struct {
@@ -160,5 +160,5 @@ func (r rerankReply) whole() any {
 		Model   string           `json:"model"`
 		Usage   total            `json:"usage"`
 		Results []rankedDocument `json:"results"`
-	}{"rerank-" + r.job.id, r.job.model, total{r.job.tally().prompt}, r.ranking}
+	}{"rerank-" + r.job.id, r.job.model, total{r.job.counts().prompt}, r.ranking}
 }

@@ -11,6 +11,14 @@ import (
 
 const maxBodyBytes = 64 << 20
 
+// handlers serve the inference routes. Each decodes a request of its own API,
+// has the model make a job of it, and gives the runner that job and a reply.
+type handlers struct {
+	cfg    Config
+	model  model
+	runner runner
+}
+
 // common holds the request fields that mean the same in every API.
 type common struct {
 	Model         string         `json:"model"`
@@ -27,7 +35,7 @@ type streamOptions struct {
 }
 
 // decode reads a JSON request. TensorRT-LLM first holds it to the strict schema.
-func (e *Engine) decode(w http.ResponseWriter, r *http.Request, strict schema, request any) error {
+func (h *handlers) decode(w http.ResponseWriter, r *http.Request, strict schema, request any) error {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if err != nil {
 		return invalidf("The body could not be read: %v", err)
@@ -35,7 +43,7 @@ func (e *Engine) decode(w http.ResponseWriter, r *http.Request, strict schema, r
 	if err := json.Unmarshal(body, request); err != nil {
 		return schemaErrorf("JSON decode error: %v", err)
 	}
-	if e.cfg.TensorRT && strict != nil {
+	if h.cfg.TensorRT && strict != nil {
 		return checkStrictly(body, strict)
 	}
 	return nil
@@ -130,8 +138,8 @@ func (tc *toolChoice) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*object)(tc))
 }
 
-// demand makes the order call a tool, if the choice leaves no other way.
-func (tc *toolChoice) demand(o *order, tools []prompt.Tool) error {
+// demand makes the answer a tool call, if tool_choice requires one.
+func (tc *toolChoice) demand(g *generation, tools []prompt.Tool) error {
 	if !slices.Contains([]string{"required", "any", "function", "tool"}, tc.Type) {
 		return nil
 	}
@@ -140,18 +148,6 @@ func (tc *toolChoice) demand(o *order, tools []prompt.Tool) error {
 	if i < 0 {
 		return invalidf("The tool specified in `tool_choice` does not match any of the specified `tools`.")
 	}
-	o.tool = &tools[i]
+	g.tool = &tools[i]
 	return nil
-}
-
-// conversationJob returns the job that answers a conversation.
-func (e *Engine) conversationJob(o order, c prompt.Conversation, tc toolChoice) (*job, error) {
-	if len(c.Messages) == 0 {
-		return nil, schemaErrorf("The request has no messages.")
-	}
-	if err := tc.demand(&o, c.Tools); err != nil {
-		return nil, err
-	}
-	o.prompts = inputs{c.Render()}
-	return e.newJob(o)
 }

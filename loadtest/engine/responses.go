@@ -9,6 +9,13 @@ import (
 	"github.com/sluice-gateway/sluice/loadtest/internal/prompt"
 )
 
+// responsesHandlers serve the Responses API, which is the only one that stores its answers.
+type responsesHandlers struct {
+	*handlers
+
+	store *responseStore
+}
+
 // responsesRequest is a request in OpenAI's Responses API.
 type responsesRequest struct {
 	common
@@ -60,14 +67,14 @@ func (req *responsesRequest) turns() []prompt.Message {
 	return turns
 }
 
-func (e *Engine) createResponse(w http.ResponseWriter, r *http.Request) error {
+func (h *responsesHandlers) createResponse(w http.ResponseWriter, r *http.Request) error {
 	req := responsesRequest{Store: true}
-	if err := e.decode(w, r, trtResponsesSchema, &req); err != nil {
+	if err := h.decode(w, r, trtResponsesSchema, &req); err != nil {
 		return err
 	}
 	history := req.turns()
 	if req.PreviousID != nil {
-		previous, err := e.responses.get(*req.PreviousID)
+		previous, err := h.store.get(*req.PreviousID)
 		if err != nil {
 			return err
 		}
@@ -79,25 +86,25 @@ func (e *Engine) createResponse(w http.ResponseWriter, r *http.Request) error {
 		system := prompt.Message{Role: "system", Parts: []prompt.Part{{Text: req.Instructions}}}
 		c.Messages = append([]prompt.Message{system}, history...)
 	}
-	j, err := e.conversationJob(order{common: req.common, maxTokens: req.MaxTokens}, c, req.ToolChoice)
+	j, err := h.model.conversationJob(generation{common: req.common, maxTokens: req.MaxTokens}, c, req.ToolChoice)
 	if err != nil {
 		return err
 	}
 	answer := j.choices[0]
-	return e.serve(w, r, j, &responsesReply{
+	return h.runner.serve(w, r, j, &responsesReply{
 		choice:     answer,
 		previousID: req.PreviousID,
-		hideCached: e.cfg.HideCachedTokens,
+		hideCached: h.cfg.HideCachedTokens,
 		finished: func(body responseBody) {
 			if req.Store {
-				e.responses.put(storedResponse{body, append(history, answer.answer.Message())})
+				h.store.put(storedResponse{body, append(history, answer.answer.Message())})
 			}
 		},
 	})
 }
 
-func (e *Engine) getResponse(w http.ResponseWriter, r *http.Request) error {
-	stored, err := e.responses.get(r.PathValue("id"))
+func (h *responsesHandlers) getResponse(w http.ResponseWriter, r *http.Request) error {
+	stored, err := h.store.get(r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -105,12 +112,12 @@ func (e *Engine) getResponse(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (e *Engine) deleteResponse(w http.ResponseWriter, r *http.Request) error {
+func (h *responsesHandlers) deleteResponse(w http.ResponseWriter, r *http.Request) error {
 	id := r.PathValue("id")
-	if _, err := e.responses.get(id); err != nil {
+	if _, err := h.store.get(id); err != nil {
 		return err
 	}
-	e.responses.forget(id)
+	h.store.forget(id)
 	writeJSON(w, http.StatusOK, struct {
 		ID      string `json:"id"`
 		Object  string `json:"object"`

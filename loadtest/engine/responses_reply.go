@@ -148,7 +148,7 @@ func (r *responsesReply) finish() responseBody {
 	}
 	body.Output = []outputItem{r.item(body.Status, r.choice.answer.String())}
 
-	t := r.choice.job.tally()
+	t := r.choice.job.counts()
 	body.Usage = &responseUsage{InputTokens: t.prompt, OutputTokens: t.output, TotalTokens: t.prompt + t.output}
 	if !r.hideCached {
 		body.Usage.InputDetails.CachedTokens = t.cached

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/loadtest/internal/sim"
 )
 
-// scheduler drives the model in real time.
+// scheduler runs a sim.Engine in real time.
 //
 // It keeps a clock of its own, which advances by exactly the length of each
 // step. When the process is late, steps run back to back until that clock has
@@ -209,7 +209,7 @@ func (s *scheduler) close() {
 	<-s.stopped
 }
 
-// signal wakes the receiver of a channel with room for one, without waiting.
+// signal wakes the receiver of a channel with a buffer of one, without waiting.
 func signal(ch chan<- struct{}) {
 	select {
 	case ch <- struct{}{}:

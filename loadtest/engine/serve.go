@@ -1,13 +1,11 @@
 package engine
 
 import (
-	"bytes"
-	"encoding/json"
 	"io"
 	"net/http"
 )
 
-// reply words a job's answers in one API.
+// reply puts a job's answers in the form of one API.
 type reply interface {
 	// whole returns the JSON body for a finished job that is not streamed.
 	whole() any
@@ -26,6 +24,13 @@ type streamer interface {
 	fail(out *events, err *apiError)
 }
 
+// runner takes jobs through the scheduler, and sends their replies or the faults that replace them.
+type runner struct {
+	cfg       Config
+	scheduler *scheduler
+	faults    *faults
+}
+
 // exchange is one request on its way through the engine.
 type exchange struct {
 	w        http.ResponseWriter
@@ -33,23 +38,23 @@ type exchange struct {
 	job      *job
 	streamer streamer // nil unless the reply is streamed
 	out      events
-	told     []int // tokens passed on, by choice
+	sent     []int // tokens passed on, by choice
 	total    int
 }
 
 // serve runs a job and sends its reply. It returns an error only while a status
 // can still be sent, and aborts the job if the client leaves.
-func (e *Engine) serve(w http.ResponseWriter, r *http.Request, j *job, rep reply) error {
-	fault, cleared := e.faults.takeForRequest()
+func (run runner) serve(w http.ResponseWriter, r *http.Request, j *job, rep reply) error {
+	fault, cleared := run.faults.takeForRequest()
 	if fault.Kind == FaultStatus {
 		return fault.statusError()
 	}
-	if err := e.scheduler.submit(j); err != nil {
+	if err := run.scheduler.submit(j); err != nil {
 		return err
 	}
-	defer e.scheduler.release(j)
+	defer run.scheduler.release(j)
 
-	x := &exchange{w: w, r: r, job: j, told: make([]int, len(j.choices))}
+	x := &exchange{w: w, r: r, job: j, sent: make([]int, len(j.choices))}
 	if s, ok := rep.(streamer); ok && j.stream {
 		x.streamer = s
 		w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
@@ -59,7 +64,7 @@ func (e *Engine) serve(w http.ResponseWriter, r *http.Request, j *job, rep reply
 	if fault.Kind != "" {
 		x.relay(min(fault.After, j.outputTokens()-1))
 		if fault.Kind != FaultStall {
-			return e.breakOff(x, fault.Kind)
+			return run.breakOff(x, fault.Kind)
 		}
 		x.flush()
 		x.await(cleared)
@@ -80,11 +85,11 @@ func (e *Engine) serve(w http.ResponseWriter, r *http.Request, j *job, rep reply
 func (x *exchange) relay(upTo int) {
 	for {
 		for i, c := range x.job.choices {
-			for ready := int(c.generated.Load()); x.told[i] < ready && x.total < upTo; x.total++ {
+			for ready := int(c.generated.Load()); x.sent[i] < ready && x.total < upTo; x.total++ {
 				if x.streamer != nil {
-					x.streamer.token(&x.out, c, x.told[i])
+					x.streamer.token(&x.out, c, x.sent[i])
 				}
-				x.told[i]++
+				x.sent[i]++
 			}
 		}
 		if x.total == upTo {
@@ -119,64 +124,23 @@ func (x *exchange) flush() {
 }
 
 // breakOff ends an exchange as the fault demands.
-func (e *Engine) breakOff(x *exchange, kind FaultKind) error {
+func (run runner) breakOff(x *exchange, kind FaultKind) error {
 	// Both engines label their own failures as the client's.
 	failure := invalidf("EngineCore encountered an issue. This failure is simulated.")
 	switch {
 	case kind == FaultGarbage:
 		x.flush()
 		_, _ = io.WriteString(x.w, "data: {\"choices\":[\x00\xff<html>\n\n")
-	case kind == FaultCut, e.cfg.TensorRT && x.streamer != nil:
+	case kind == FaultCut, run.cfg.TensorRT && x.streamer != nil:
 		x.flush()
 		panic(http.ErrAbortHandler)
 	case x.streamer != nil:
 		x.streamer.fail(&x.out, failure)
 		x.flush()
-	case e.cfg.TensorRT:
+	case run.cfg.TensorRT:
 		return failure
 	default:
-		writeJSON(x.w, http.StatusOK, e.errorBody(x.r, failure))
+		writeJSON(x.w, http.StatusOK, errorBody(run.cfg, x.r, failure))
 	}
 	return nil
 }
-
-// events collects server-sent events until they are flushed.
-type events struct{ bytes.Buffer }
-
-// data adds an event with no name.
-func (out *events) data(payload any) { out.paddedData(payload, "") }
-
-func (out *events) paddedData(payload any, padding string) {
-	out.WriteString("data: ")
-	out.Write(mustMarshal(payload))
-	out.WriteString(padding + "\n\n")
-}
-
-// named adds an event with a name.
-func (out *events) named(name string, payload any) {
-	out.WriteString("event: " + name + "\n")
-	out.data(payload)
-}
-
-func (out *events) done() { out.WriteString("data: [DONE]\n\n") }
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(mustMarshal(body)) // it fails only if the client has left
-}
-
-// mustMarshal encodes one of this package's own reply types, which cannot fail.
-func mustMarshal(v any) []byte {
-	encoded, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return encoded
-}
-
-// null is a field that the real engine always sends, and this one never fills.
-type null = *struct{}
-
-// emptyList is the same for a list.
-type emptyList = [0]struct{}

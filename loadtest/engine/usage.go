@@ -30,16 +30,16 @@ type usageStyle struct {
 	alwaysCached bool
 }
 
-func (e *Engine) usageStyle(options *streamOptions) usageStyle {
-	style := usageStyle{hideCached: e.cfg.HideCachedTokens, alwaysCached: e.cfg.TensorRT}
+func newUsageStyle(cfg Config, options *streamOptions) usageStyle {
+	style := usageStyle{hideCached: cfg.HideCachedTokens, alwaysCached: cfg.TensorRT}
 	if options != nil {
-		style.final = valueOr(options.IncludeUsage, e.cfg.TensorRT)
+		style.final = valueOr(options.IncludeUsage, cfg.TensorRT)
 		style.continuous = style.final && options.ContinuousUsage
 	}
 	return style
 }
 
-func (s usageStyle) of(t tally) usage {
+func (s usageStyle) of(t tokenCounts) usage {
 	u := usage{PromptTokens: t.prompt, TotalTokens: t.prompt + t.output, CompletionTokens: t.output}
 	if !s.hideCached && (t.cached > 0 || s.alwaysCached) {
 		u.Details = &cachedTokens{t.cached}
@@ -52,7 +52,7 @@ func (s usageStyle) running(c *choice, n int) *chunkUsage {
 	if !s.continuous {
 		return nil
 	}
-	t := c.tally(n)
+	t := c.counts(n)
 	if !s.alwaysCached {
 		t.cached = 0
 	}

@@ -2,6 +2,14 @@ package engine
 
 import "net/http"
 
+// monitor serves the routes that describe an engine: its model, version, health and metrics.
+type monitor struct {
+	cfg       Config
+	scheduler *scheduler
+	faults    *faults
+	window    deviceWindow
+}
+
 type modelCard struct {
 	ID            string `json:"id"`
 	Object        string `json:"object"`
@@ -10,9 +18,9 @@ type modelCard struct {
 	ContextLength int    `json:"max_model_len,omitempty"`
 }
 
-func (e *Engine) models(w http.ResponseWriter, _ *http.Request) error {
-	card := modelCard{e.cfg.Model, "model", e.scheduler.snapshot().started.Unix(), "vllm", e.cfg.ContextLength}
-	if e.cfg.TensorRT {
+func (m *monitor) models(w http.ResponseWriter, _ *http.Request) error {
+	card := modelCard{m.cfg.Model, "model", m.scheduler.snapshot().started.Unix(), "vllm", m.cfg.ContextLength}
+	if m.cfg.TensorRT {
 		card.OwnedBy, card.ContextLength = "tensorrt_llm", 0
 	}
 	writeJSON(w, http.StatusOK, struct {
@@ -22,25 +30,20 @@ func (e *Engine) models(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (e *Engine) health(w http.ResponseWriter, _ *http.Request) error {
-	if e.faults.takeForHealthCheck() || e.scheduler.snapshot().closed {
+func (m *monitor) health(w http.ResponseWriter, _ *http.Request) error {
+	if m.faults.takeForHealthCheck() || m.scheduler.snapshot().closed {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	return nil
 }
 
-func (e *Engine) version(w http.ResponseWriter, _ *http.Request) error {
+func (m *monitor) version(w http.ResponseWriter, _ *http.Request) error {
 	version := "0.10.2"
-	if e.cfg.TensorRT {
+	if m.cfg.TensorRT {
 		version = "1.2.0"
 	}
 	writeJSON(w, http.StatusOK, struct {
 		Version string `json:"version"`
 	}{version + "+simulated"})
-	return nil
-}
-
-func (e *Engine) getStats(w http.ResponseWriter, _ *http.Request) error {
-	writeJSON(w, http.StatusOK, e.Stats())
 	return nil
 }
