@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/backend/profile"
+
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -57,7 +59,7 @@ func readBackend(v value, classes nameIndex) (*backendEntry, bool) {
 	shared("name", func(v value) bool { return v.name(&u.Name) })
 	shared("discover", func(v value) bool { return v.boolean(&u.Discover) })
 	shared("engine", func(v value) bool {
-		return choose(v, &u.Engine, "vllm", "trtllm", "triton", "sglang", "llamacpp", "openai")
+		return choose(v, &u.Engine, profile.Names()...)
 	})
 	shared("api_key", func(v value) bool { return v.secretText(&u.APIKey) })
 	shared("max_concurrency", func(v value) bool { return v.integer(&u.MaxConcurrency, 1) })

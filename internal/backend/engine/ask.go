@@ -20,7 +20,7 @@ const (
 // usage. Its X-Request-Id opens with the prefix, so that an engine's log tells it from a client's.
 func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, api *wire.API, body []byte) (wire.Usage, *wire.Fault) {
 	var request wire.Request
-	_ = request.Scan(api, body) // it is ours
+	_ = request.Scan(api, body) // the gateway wrote the body, so it is valid
 
 	var call upstream.Call
 	defer call.Close()

@@ -27,7 +27,7 @@ type Model struct {
 	ContextLen int // 0 if the backend does not say
 }
 
-// StatusError is a probe's unwelcome HTTP status.
+// StatusError is a probe's HTTP status, when that is not 200.
 type StatusError struct {
 	Path   string
 	Status int
@@ -85,7 +85,7 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 		// NVIDIA NIM says "system" as OpenAI does, but like other engines it names the weights that it has loaded.
 		catalog.OfProvider = catalog.OfProvider || entry.Root == "" && slices.Contains(providerOwners, entry.OwnedBy)
 		for _, kind := range kinds {
-			if slices.Contains(kind.ownedBy, entry.OwnedBy) {
+			if slices.Contains(kind.OwnedBy, entry.OwnedBy) {
 				catalog.Kind = kind
 			}
 		}
@@ -93,15 +93,16 @@ func List(ctx context.Context, client *upstream.Client, apiKey string) (Catalog,
 	return catalog, nil
 }
 
-// Recognise tells an engine by its metrics, for when a proxy hides its list of models. It returns nil if it can't.
+// Recognise identifies an engine whose metrics start with its name and a colon, for
+// when a proxy hides its list of models. It returns nil if it finds none.
 func Recognise(ctx context.Context, client *upstream.Client, apiKey string) *Kind {
 	page, err := get(ctx, client, client.URL().Root+"/metrics", apiKey)
 	if err != nil {
 		return nil
 	}
 	for line := range bytes.Lines(page) {
-		for _, kind := range []*Kind{VLLM, SGLang, LlamaCPP} {
-			if bytes.HasPrefix(line, []byte(kind.Name+":")) {
+		for _, kind := range kinds {
+			if prefix := kind.Name + ":"; slices.Contains(kind.Prefixes, prefix) && bytes.HasPrefix(line, []byte(prefix)) {
 				return kind
 			}
 		}
@@ -112,7 +113,7 @@ func Recognise(ctx context.Context, client *upstream.Client, apiKey string) *Kin
 // Health asks a backend's health route whether the engine is running.
 func (k *Kind) Health(ctx context.Context, client *upstream.Client, apiKey string) error {
 	_, err := get(ctx, client, client.URL().Root+k.HealthPath, apiKey)
-	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == k.unreadyStatus {
+	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == k.UnreadyStatus {
 		return fmt.Errorf("GET %s says that the engine is not ready", refused.Path)
 	}
 	return err
@@ -151,8 +152,8 @@ func (c Catalog) Equal(other Catalog) bool {
 	return c.Kind == other.Kind && c.OfProvider == other.OfProvider && slices.Equal(c.Models, other.Models)
 }
 
-// Replaces reports whether the catalog is of another engine than an earlier one
-// at the same address: of another kind, or one that has none of its models.
+// Replaces reports whether another engine has taken over the address since an
+// earlier catalog: the kind differs, or none of the earlier models is left.
 func (c Catalog) Replaces(earlier Catalog) bool {
 	stays := func(m Model) bool {
 		_, listed := c.Find(m.ID)

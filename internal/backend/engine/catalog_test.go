@@ -49,12 +49,12 @@ func TestList(t *testing.T) {
 		kind   *Kind
 		models []Model
 	}{
-		{`{"id":"a","owned_by":"vllm","max_model_len":8192},{"id":"lora","owned_by":"vllm","max_model_len":null}`, VLLM, []Model{{"a", 8192}, {"lora", 0}}},
-		{`{"id":"a","owned_by":"tensorrt_llm"}`, TensorRT, []Model{{"a", 0}}},
-		{`{"id":"a","owned_by":"sglang","max_model_len":9}`, SGLang, []Model{{"a", 9}}},
-		{`{"id":"a","owned_by":"llamacpp","meta":{"n_ctx":512,"n_ctx_train":8192}}`, LlamaCPP, []Model{{"a", 512}}},
+		{`{"id":"a","owned_by":"vllm","max_model_len":8192},{"id":"lora","owned_by":"vllm","max_model_len":null}`, vllm, []Model{{"a", 8192}, {"lora", 0}}},
+		{`{"id":"a","owned_by":"tensorrt_llm"}`, tensorRT, []Model{{"a", 0}}},
+		{`{"id":"a","owned_by":"sglang","max_model_len":9}`, sglang, []Model{{"a", 9}}},
+		{`{"id":"a","owned_by":"llamacpp","meta":{"n_ctx":512,"n_ctx_train":8192}}`, llamaCPP, []Model{{"a", 512}}},
 		{`{"id":"a","owned_by":"system"},{"id":"b"},{}`, OpenAI, []Model{{"a", 0}, {"b", 0}}},
-		{`{"max_model_len":"long","meta":[],"id":"a","owned_by":"vllm"},7`, VLLM, []Model{{"a", 0}}},
+		{`{"max_model_len":"long","meta":[],"id":"a","owned_by":"vllm"},7`, vllm, []Model{{"a", 0}}},
 		{``, OpenAI, nil},
 	} {
 		got, err := List(bounded(t), serving(t, "/v1/models", http.StatusOK, `{"data":[`+c.data+"]}"), key)
@@ -74,7 +74,7 @@ func TestAnAnswerThatIsNoListStillShowsLife(t *testing.T) {
 
 func TestHealth(t *testing.T) {
 	for status, alive := range map[int]bool{200: true, 401: true, 404: true, 500: false, 503: false} {
-		err := VLLM.Health(bounded(t), serving(t, "/health", status, ""), key)
+		err := vllm.Health(bounded(t), serving(t, "/health", status, ""), key)
 		if Alive(err) != alive || (err == nil) != (status == http.StatusOK) {
 			t.Errorf("%d: got %v, alive: %t", status, err, Alive(err))
 		}
@@ -111,19 +111,19 @@ func TestResolve(t *testing.T) {
 		sharers []Name
 		want    Naming
 	}{
-		"listed":                          {VLLM, two, Name{"a", ""}, nil, Naming{Model: a}},
-		"configured":                      {VLLM, two, Name{"a", "b"}, nil, Naming{Model: b}},
-		"not among several":               {VLLM, two, Name{"x", ""}, nil, lacking},
+		"listed":                          {vllm, two, Name{"a", ""}, nil, Naming{Model: a}},
+		"configured":                      {vllm, two, Name{"a", "b"}, nil, Naming{Model: b}},
+		"not among several":               {vllm, two, Name{"x", ""}, nil, lacking},
 		"not among a provider's":          {OpenAI, two, Name{"x", ""}, nil, unlisted},
-		"a lone model":                    {VLLM, one, Name{"x", ""}, nil, Naming{Model: b}},
-		"a lone model under two names":    {VLLM, one, Name{"x", ""}, []Name{{"y", ""}}, Naming{Model: b, AlsoServes: "y"}},
-		"a lone model that another has":   {VLLM, one, Name{"x", ""}, []Name{{"y", "b"}}, lacking},
+		"a lone model":                    {vllm, one, Name{"x", ""}, nil, Naming{Model: b}},
+		"a lone model under two names":    {vllm, one, Name{"x", ""}, []Name{{"y", ""}}, Naming{Model: b, AlsoServes: "y"}},
+		"a lone model that another has":   {vllm, one, Name{"x", ""}, []Name{{"y", "b"}}, lacking},
 		"the same at a provider":          {OpenAI, one, Name{"x", ""}, []Name{{"b", ""}}, unlisted},
-		"configured, for vLLM to load":    {VLLM, one, Name{"a", "x"}, []Name{{"b", ""}}, unlisted},
-		"configured, beside the base":     {SGLang, one, Name{"a", "x"}, []Name{{"b", ""}}, lacking},
-		"a second name for llama.cpp":     {LlamaCPP, one, Name{"x", ""}, []Name{{"b", ""}}, Naming{Model: b}},
-		"configured, where any name does": {LlamaCPP, one, Name{"b", "x"}, nil, unlisted},
-		"no list":                         {VLLM, Catalog{}, Name{"x", ""}, nil, Naming{Model: Model{ID: "x"}}},
+		"configured, for vLLM to load":    {vllm, one, Name{"a", "x"}, []Name{{"b", ""}}, unlisted},
+		"configured, beside the base":     {sglang, one, Name{"a", "x"}, []Name{{"b", ""}}, lacking},
+		"a second name for llama.cpp":     {llamaCPP, one, Name{"x", ""}, []Name{{"b", ""}}, Naming{Model: b}},
+		"configured, where any name does": {llamaCPP, one, Name{"b", "x"}, nil, unlisted},
+		"no list":                         {vllm, Catalog{}, Name{"x", ""}, nil, Naming{Model: Model{ID: "x"}}},
 	} {
 		if got := c.kind.Resolve(c.catalog, c.name, Neighbours{Sharers: c.sharers}); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", what, got, c.want)

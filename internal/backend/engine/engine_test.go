@@ -9,6 +9,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
+var vllm, tensorRT, triton, sglang, llamaCPP = named("vllm"), named("trtllm"), named("triton"), named("sglang"), named("llamacpp")
+
 func adapted(kind *Kind, api *wire.API, body string) (string, *wire.Error) {
 	var request wire.Request
 	if err := request.Scan(api, []byte(body)); err != nil {
@@ -22,7 +24,7 @@ func adapted(kind *Kind, api *wire.API, body string) (string, *wire.Error) {
 
 func TestAdapt(t *testing.T) {
 	const same = "the same"
-	lenient, trt := []*Kind{VLLM, SGLang, LlamaCPP, OpenAI}, []*Kind{TensorRT}
+	lenient, trt := []*Kind{vllm, sglang, llamaCPP, OpenAI}, []*Kind{tensorRT}
 	for _, c := range []struct {
 		kinds         []*Kind
 		api           *wire.API
@@ -35,8 +37,8 @@ func TestAdapt(t *testing.T) {
 		{trt, wire.Chat, `"max_tokens":9`, same},
 		{trt, wire.Completions, `"max_tokens":9,"max_completion_tokens":5`, same},
 		{lenient, wire.Chat, `"max_tokens":9,"max_completion_tokens":5,"safety_identifier":"u"`, same},
-		{[]*Kind{TensorRT, Triton}, wire.Chat, `"safety_identifier":"u","service_tier":"flex","user":"u"`, `"user":"u"`},
-		{[]*Kind{Triton}, wire.Chat, `"stream":true`, `"stream":true,"stream_options":{"include_usage":true}`},
+		{[]*Kind{tensorRT, triton}, wire.Chat, `"safety_identifier":"u","service_tier":"flex","user":"u"`, `"user":"u"`},
+		{[]*Kind{triton}, wire.Chat, `"stream":true`, `"stream":true,"stream_options":{"include_usage":true}`},
 		{kinds, wire.Responses, `"stream":true`, same},
 		{kinds, wire.Messages, `"stream":true`, same},
 		{kinds, wire.Embeddings, `"stream":true`, same},
@@ -76,7 +78,7 @@ func FuzzAdapt(f *testing.F) {
 		if json.Unmarshal([]byte("{"+members+"}"), &want) != nil {
 			t.Skip("not an object")
 		}
-		body, refusal := adapted(VLLM, wire.Chat, `{"stream_options":{`+members+`},"model":"m","stream":true}`)
+		body, refusal := adapted(vllm, wire.Chat, `{"stream_options":{`+members+`},"model":"m","stream":true}`)
 		if refusal != nil {
 			t.Skip(refusal.Message)
 		}
@@ -91,8 +93,8 @@ func FuzzAdapt(f *testing.F) {
 }
 
 func TestKindOf(t *testing.T) {
-	for name, want := range map[string]*Kind{"vllm": VLLM, "trtllm": TensorRT, "triton": Triton, "sglang": SGLang, "llamacpp": LlamaCPP, "openai": OpenAI, "": SGLang} {
-		if got := KindOf(name, Catalog{Kind: SGLang}); got != want {
+	for name, want := range map[string]*Kind{"vllm": vllm, "trtllm": tensorRT, "triton": triton, "sglang": sglang, "llamacpp": llamaCPP, "openai": OpenAI, "": sglang} {
+		if got := KindOf(name, Catalog{Kind: sglang}); got != want {
 			t.Errorf("configured as %q: got %s, want %s", name, got.Name, want.Name)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice-gateway/sluice/internal/backend/profile"
+
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
@@ -24,14 +26,14 @@ type Metrics struct {
 
 	Running, Waiting int
 	KVUsage          float64 // from 0 to 1
-	HasKVUsage       bool    // so that 0 means empty
+	HasKVUsage       bool    // KVUsage was published, so 0 means an empty cache
 	HitRate          float64 // of prompt tokens, as the engine counts it
 	// Progress rises at every decoding step. It is 0 if the engine has no such counter.
 	Progress float64
 
 	Started      float64 // in Unix seconds
-	promptTokens float64 // since then; negative if the page's count was damaged
-	fromSteps    bool    // it is from TensorRT-LLM's step records
+	promptTokens float64 // counted since Started; negative if the page's count was damaged
+	fromSteps    bool    // the reading came from TensorRT-LLM's step records
 }
 
 // RestartedSince reports whether the engine has been started anew since an earlier reading.
@@ -47,27 +49,30 @@ var ErrNoMetrics = errors.New("it publishes no metrics")
 // it still stands: what can't change while an engine runs is asked for only once.
 func (k *Kind) Metrics(ctx context.Context, client *upstream.Client, apiKey string, last Metrics) (Metrics, error) {
 	fetch := func(path string) ([]byte, error) { return get(ctx, client, client.URL().Root+path, apiKey) }
-	page, err := fetch(k.metricsPath)
-	if k == TensorRT && Alive(err) && err != nil {
+	page, err := fetch(k.MetricsPath)
+	if k.StepRecordsPath != "" && Alive(err) && err != nil {
 		if last.fromSteps {
-			// Reading them takes them from whoever else does, so the capacity has to do.
+			// Reading step records removes them, which would starve other readers.
+			// So they are read only once, for the capacity.
 			return Metrics{KVTokens: last.KVTokens, BlockTokens: last.BlockTokens, fromSteps: true}, nil
 		}
-		page, err = fetch("/metrics") // which is Prometheus's format only behind Triton
+		page, err = fetch(k.StepRecordsPath)
 	}
 	if !Alive(err) {
 		return Metrics{}, err
 	}
 	m, found := parseMetrics(page)
-	if m.Started = cmp.Or(m.Started, last.Started); m.promptTokens < 0 {
+	m.Started = cmp.Or(m.Started, last.Started)
+	if m.promptTokens < 0 {
 		m.promptTokens = last.promptTokens
 	}
-	if k != VLLM && k != LlamaCPP {
-		m.Progress = 0 // the others count a request's tokens only when it ends
+	if !k.CountsSteps {
+		m.Progress = 0
 	}
-	if k == LlamaCPP {
-		if m.KVTokens, m.Slots = last.KVTokens, last.Slots; m.KVTokens == 0 || m.RestartedSince(last) {
-			props, _ := fetch("/props") // without it the capacity stays unknown
+	if k.PropertiesPath != "" {
+		m.KVTokens, m.Slots = last.KVTokens, last.Slots
+		if m.KVTokens == 0 || m.RestartedSince(last) {
+			props, _ := fetch(k.PropertiesPath) // without it the capacity stays unknown
 			m.Slots, m.KVTokens = readSlots(props)
 		}
 	}
@@ -85,10 +90,10 @@ func readSlots(page []byte) (slots, kvTokens int) {
 			Context int `json:"n_ctx"`
 		} `json:"default_generation_settings"`
 	}
-	_ = json.Unmarshal(page, &props) // what is wrong stays zero
+	_ = json.Unmarshal(page, &props) // a field that can't be read stays zero
 	slots, each := count(float64(props.Slots)), count(float64(props.Defaults.Context))
 	// Without --parallel it has four slots in one pool, and says that each has all of it.
-	// Nothing tells that from --parallel 4, and to assume too much makes requests fail.
+	// That looks the same as --parallel 4, and assuming too much capacity makes requests fail.
 	const sharingSlots = 4
 	if slots == sharingSlots {
 		return slots, each
@@ -103,30 +108,30 @@ func parseMetrics(page []byte) (m Metrics, found bool) {
 	}
 	s := readSeries(page)
 	m = Metrics{
-		Running:      s.requests(running),
-		Waiting:      s.requests(waiting),
-		KVUsage:      s.mean(kvUsage),
-		HasKVUsage:   len(s.find(kvUsage)) > 0,
-		HitRate:      s.mean(hitRate),
-		BlockTokens:  count(s.mean(blockTokens)),
-		Asleep:       s.sum(awake) < float64(len(s.find(awake))) || s.sum(offloaded)+s.sum(discarded) > 0,
-		Progress:     s.sum(progress),
-		Started:      s.mean(startTime),
-		promptTokens: s.sum(promptTokens),
+		Running:      s.requests(profile.Running),
+		Waiting:      s.requests(profile.Waiting),
+		KVUsage:      s.mean(profile.KVUsage),
+		HasKVUsage:   len(s.find(profile.KVUsage)) > 0,
+		HitRate:      s.mean(profile.HitRate),
+		BlockTokens:  count(s.mean(profile.BlockTokens)),
+		Asleep:       s.sum(profile.Awake) < float64(len(s.find(profile.Awake))) || s.sum(profile.Offloaded)+s.sum(profile.Discarded) > 0,
+		Progress:     s.sum(profile.Progress),
+		Started:      s.mean(profile.StartTime),
+		promptTokens: s.sum(profile.PromptTokens),
 	}
-	if s.damaged(promptTokens) {
+	if s.damaged(profile.PromptTokens) {
 		m.promptTokens = -1
 	}
-	if queries := s.sum(cacheQueries); queries > 0 {
-		m.HitRate = ratio(s.sum(cacheHits), queries)
+	if queries := s.sum(profile.CacheQueries); queries > 0 {
+		m.HitRate = ratio(s.sum(profile.CacheHits), queries)
 	}
-	m.KVTokens = count(s.sum(kvTokens) + s.sum(kvBlocks)*float64(m.BlockTokens))
-	m.KVTokens = cmp.Or(m.KVTokens, m.readCacheConfig(s.find(cacheConfig)))
+	m.KVTokens = count(s.sum(profile.KVTokens) + s.sum(profile.KVBlocks)*float64(m.BlockTokens))
+	m.KVTokens = cmp.Or(m.KVTokens, m.readCacheConfig(s.find(profile.CacheConfig)))
 	// Older SGLang tells its capacity only by how full it is. Its share has two decimals.
-	if used := s.sum(usedTokens); m.KVTokens == 0 && m.KVUsage >= 0.1 {
+	if used := s.sum(profile.UsedTokens); m.KVTokens == 0 && m.KVUsage >= 0.1 {
 		m.KVTokens = count(used / m.KVUsage)
 	}
-	delete(s, startTime.names[0].name)
+	delete(s, startTimeSeries) // any process publishes it, so it is no sign of an engine
 	return m, len(s) > 0
 }
 

@@ -145,8 +145,8 @@ func TestARestartShowsInTheStartTimeOrElseACounter(t *testing.T) {
 
 func TestACapacityThatIsCostlyToAskForIsAskedForOnce(t *testing.T) {
 	for kind, route := range map[*Kind][2]string{
-		TensorRT: {"/metrics", steps},
-		LlamaCPP: {"/props", `{"total_slots":2,"default_generation_settings":{"n_ctx":1600}}`},
+		tensorRT: {"/metrics", steps},
+		llamaCPP: {"/props", `{"total_slots":2,"default_generation_settings":{"n_ctx":1600}}`},
 	} {
 		var asked atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -176,7 +176,7 @@ func TestACapacityThatIsCostlyToAskForIsAskedForOnce(t *testing.T) {
 func TestADamagedCounterIsNoRestart(t *testing.T) {
 	last := Metrics{Started: 5, promptTokens: 9}
 	client := serving(t, "/metrics", http.StatusOK, "vllm:prompt_tokens_total NaN\nprocess_start_time_seconds 1e308\n")
-	if now, err := VLLM.Metrics(bounded(t), client, key, last); err != nil || now != last {
+	if now, err := vllm.Metrics(bounded(t), client, key, last); err != nil || now != last {
 		t.Errorf("got %+v, %v", now, err)
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 // Name is what a model is called in the configuration.
 type Name struct {
-	Own        string // by clients
-	Configured string // by its backend, or "" if that is left to be found
+	Own        string // the name that clients use
+	Configured string // the name that its backend uses, or "" if the gateway is to find it
 }
 
 // Wanted returns the id to look for in a backend's list.
@@ -27,20 +27,20 @@ func NamesIn(cfg *config.Config) (names []Name) {
 	return slices.Compact(names)
 }
 
-// extends reports whether the name reads as an adapter's of a base, as big-sql does of big.
+// extends reports whether the name looks like that of an adapter for base, as big-sql does for big.
 func (n Name) extends(base string) bool {
 	ending, extended := strings.CutPrefix(n.Own, base)
 	return extended && strings.IndexAny(ending, "-_:/+") == 0
 }
 
-// Neighbours is what can show that a backend's only model is not the one that is wanted.
+// Neighbours holds the evidence that a backend's only model is not the one that is wanted.
 type Neighbours struct {
 	Sharers    []Name   // the other models that use the backend
 	Configured []Name   // all models, on any backend
 	SeenBeside []string // the ids that an engine has listed beside the wanted one
 }
 
-// Naming is which of a backend's models a configured model is.
+// Naming says which of a backend's models serves a configured model.
 type Naming struct {
 	Model Model
 	// Unlisted is set if the backend has a list, and the model is not on it.
@@ -66,7 +66,7 @@ func (k *Kind) Resolve(catalog Catalog, name Name, around Neighbours) Naming {
 		return Naming{Model: lone, AlsoServes: k.otherUserOf(lone.ID, name, around)}
 	case k.Hosted:
 		return Naming{Model: model, Unlisted: true} // a provider's list need not be whole
-	case name.Configured != "" && (free || k.checksModel):
+	case name.Configured != "" && (free || k.ChecksModel):
 		return Naming{Model: model, Unlisted: true} // vLLM can load an adapter at its first request
 	}
 	return Naming{Model: model, Unlisted: true, Lacking: true}
@@ -77,11 +77,11 @@ func (k *Kind) isAnotherModel(lone string, name Name, around Neighbours) bool {
 	switch {
 	case slices.Contains(around.SeenBeside, lone):
 		return true
-	case k.servesAnyName:
+	case k.ServesAnyName:
 		return false
 	case slices.ContainsFunc(around.Sharers, func(sharer Name) bool { return sharer.Wanted() == lone }):
 		return true
-	case !k.namesAdapters:
+	case !k.ListsAdapters:
 		return false
 	}
 	baseHere := func(sharer Name) bool { return sharer.Configured == "" && name.extends(sharer.Own) }
@@ -93,7 +93,7 @@ func (k *Kind) isAnotherModel(lone string, name Name, around Neighbours) bool {
 
 // otherUserOf names another configured model that a stand-in answers for, or returns "".
 func (k *Kind) otherUserOf(lone string, name Name, around Neighbours) string {
-	if !k.namesAdapters {
+	if !k.ListsAdapters {
 		return ""
 	}
 	for _, sharer := range around.Sharers {

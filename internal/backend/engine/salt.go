@@ -10,7 +10,7 @@ import (
 // Routes are those on which an engine computes a prompt, and so may cache it.
 var Routes = [...]*wire.API{wire.Chat, wire.Responses, wire.Messages, wire.Completions, wire.Embeddings, wire.Rerank}
 
-// RouteOf returns the place in Routes of the route whose prompts an API takes.
+// RouteOf returns the index in Routes of the route whose prompts an API takes.
 func RouteOf(api *wire.API) int {
 	if api == wire.CountTokens {
 		api = wire.Messages
@@ -35,7 +35,7 @@ const (
 type Saltings [len(Routes)]Salting
 
 // KnowsSalt reports whether any version of this engine honours cache_salt.
-func (k *Kind) KnowsSalt() bool { return k.knowsSalt }
+func (k *Kind) KnowsSalt() bool { return k.MayHonourSalt }
 
 // Salts reports whether a route is given cache_salt. An engine that passes over
 // unknown fields gets it even unproven, as it may help and can do no harm.
@@ -46,21 +46,21 @@ func (k *Kind) Salts(found Salting) bool {
 	case SaltRefused:
 		return false
 	default:
-		return k.knowsSalt && !k.strict
+		return k.MayHonourSalt && !k.Strict
 	}
 }
 
 // Separation is how teams' prompts are kept apart on a route.
 type Separation string
 
-// The ways.
+// The ways to keep teams apart.
 const (
 	BySalt   Separation = "salt"
 	ByMarker Separation = "marker"
 	Shared   Separation = "shared"
 )
 
-// Separation says how teams are kept apart on a route. Marks is whether their prompts may be edited.
+// Separation says how teams are kept apart on a route. Marks says whether a marker may be added to their prompts.
 func (s Salting) Separation(api *wire.API, marks bool) Separation {
 	switch {
 	case s == SaltHonoured:
@@ -96,7 +96,7 @@ func (k *Kind) SharingProblem(found Saltings, marks bool) string {
 	switch {
 	case worst == SaltRefused:
 		why = "it refuses cache_salt"
-	case worst == SaltIgnored || !k.knowsSalt && !k.Hosted:
+	case worst == SaltIgnored || !k.MayHonourSalt && !k.Hosted:
 		why = "it ignores cache_salt"
 	}
 	problem := "teams share its prefix cache for " + strings.Join(shared, ", ") + ", as " + why + " there"

@@ -20,6 +20,9 @@ const TrialIDPrefix = "probe_"
 // SaltTrial finds out what an engine does with cache_salt, by sending it a short
 // prompt several times on each route. Versions differ, and so do the routes of one
 // version, so only what the engine is seen to do counts.
+//
+// A route passes if the prompt hits the cache under its own salt, misses under four
+// others, and then hits under its own again. That takes seven requests of one token each.
 type SaltTrial struct {
 	Client      *upstream.Client
 	APIKey      string
@@ -34,9 +37,9 @@ func (t *SaltTrial) Run(ctx context.Context) (found Saltings) {
 	if chat == SaltUntried {
 		return found
 	}
-	// Every engine learned the salt on chat first, so its other routes can do no
+	// Every engine added cache_salt to chat first, so its other routes can do no
 	// better. Only a strict engine can do worse, by refusing the field.
-	if (chat == SaltUnproven || chat == SaltIgnored) && !t.Kind.strict {
+	if (chat == SaltUnproven || chat == SaltIgnored) && !t.Kind.Strict {
 		for i := range found {
 			found[i] = chat
 		}
@@ -82,7 +85,7 @@ func (t *SaltTrial) try(ctx context.Context, api *wire.API) Salting {
 		return SaltUntried
 	case repeated.Cached.N > 0:
 		return tryOtherSalts(ask, salt)
-	case !t.Kind.checksSalt:
+	case !t.Kind.ChecksSalt:
 		return SaltUnproven
 	}
 	// It reports no hits, as is vLLM's default. Refusing an empty salt shows that it reads the field.
@@ -97,7 +100,8 @@ func (t *SaltTrial) try(ctx context.Context, api *wire.API) Salting {
 
 // tryOtherSalts sends a prompt that is cached under one salt with several that are new.
 // One miss proves little: it may have gone to another data-parallel rank, or to another
-// engine behind a balancer. But each such miss leaves one cold cache fewer.
+// engine behind a balancer. But each such miss warms that cache, so an engine
+// that ignores the salt soon hits.
 func tryOtherSalts(ask func(salt *string) (wire.Usage, *wire.Fault), first string) Salting {
 	const otherSalts = 4
 	for range otherSalts {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-gateway/sluice/internal/backend/profile"
+
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -20,46 +22,49 @@ const (
 	mostCounted  = 1 << 53
 )
 
-// figure is one thing that engines publish, under any of several names.
-type figure struct {
-	most  float64
-	names []selector // an engine that has several has the newest first
-}
-
-// selector picks the series of a name, less its engine's prefix, that have a label with a value.
-type selector struct{ name, labelValue string }
-
-var (
-	running      = figure{mostRequests, []selector{{name: "num_requests_running"}, {name: "num_running_reqs"}, {name: "requests_processing"}, {"request_metrics", "scheduled"}}}
-	waiting      = figure{mostRequests, []selector{{name: "num_requests_waiting"}, {name: "num_queue_reqs"}, {name: "requests_deferred"}, {"request_metrics", "waiting"}}}
-	kvUsage      = figure{mostRatio, []selector{{name: "kv_cache_usage_perc"}, {name: "gpu_cache_usage_perc"}, {name: "kv_cache_utilization"}, {name: "token_usage"}, {name: "kv_cache_usage_ratio"}, {"kv_cache_block_metrics", "fraction"}}}
-	cacheHits    = figure{mostCounted, []selector{{name: "prefix_cache_hits_total"}, {name: "gpu_prefix_cache_hits_total"}}}
-	cacheQueries = figure{mostCounted, []selector{{name: "prefix_cache_queries_total"}, {name: "gpu_prefix_cache_queries_total"}}}
-	hitRate      = figure{mostRatio, []selector{{name: "kv_cache_hit_rate"}, {name: "cache_hit_rate"}, {name: "gpu_prefix_cache_hit_rate"}}}
-	cacheConfig  = figure{mostCounted, []selector{{name: "cache_config_info"}}}
-	kvTokens     = figure{mostTokens, []selector{{name: "max_total_num_tokens"}}}
-	usedTokens   = figure{mostTokens, []selector{{name: "num_used_tokens"}}}
-	kvBlocks     = figure{mostTokens, []selector{{name: "kv_cache_max_blocks"}, {"kv_cache_block_metrics", "max"}}}
-	blockTokens  = figure{mostRequests, []selector{{name: "kv_cache_tokens_per_block"}, {"kv_cache_block_metrics", "tokens_per"}}}
-	promptTokens = figure{mostCounted, []selector{{name: "prompt_tokens_total"}}}
-	progress     = figure{mostCounted, []selector{{name: "generation_tokens_total"}, {name: "n_decode_total"}}}
-	startTime    = figure{mostSeconds, []selector{{name: "process_start_time_seconds"}}}
-	awake        = figure{mostRatio, []selector{{"engine_sleep_state", "awake"}}}
-	offloaded    = figure{mostRatio, []selector{{"engine_sleep_state", "weights_offloaded"}}}
-	discarded    = figure{mostRatio, []selector{{"engine_sleep_state", "discard_all"}}}
-
-	figures = []figure{
-		running, waiting, kvUsage, cacheHits, cacheQueries, hitRate, cacheConfig,
-		kvTokens, usedTokens, kvBlocks, blockTokens, promptTokens, progress, startTime, awake, offloaded, discarded,
+// most returns the largest value of a figure that is believed.
+func most(f profile.Figure) float64 {
+	switch f {
+	case profile.KVUsage, profile.HitRate, profile.Awake, profile.Offloaded, profile.Discarded:
+		return mostRatio
+	case profile.Running, profile.Waiting, profile.BlockTokens:
+		return mostRequests
+	case profile.KVTokens, profile.UsedTokens, profile.KVBlocks:
+		return mostTokens
+	case profile.StartTime:
+		return mostSeconds
 	}
-	prefixes = []string{"vllm:", "vllm_", "sglang:", "sglang_", "trtllm_", "nv_trt_llm_", "llamacpp:", "llamacpp_"}
-)
-
-func (f figure) hasName(name string) bool {
-	return slices.ContainsFunc(f.names, func(sel selector) bool { return sel.name == name })
+	return mostCounted
 }
 
-// series is the samples of a page that some figure wants, by name.
+const startTimeSeries = "process_start_time_seconds"
+
+// vocabulary is the series of every kind together. A page is read with all of
+// them, because one server may publish another's metrics, as Triton does vLLM's.
+type vocabulary struct {
+	prefixes []string
+	figures  map[profile.Figure][]profile.Series
+	names    map[string]bool
+}
+
+var known = func() vocabulary {
+	v := vocabulary{
+		figures: map[profile.Figure][]profile.Series{profile.StartTime: {{Name: startTimeSeries}}},
+		names:   map[string]bool{startTimeSeries: true},
+	}
+	for _, p := range profile.All {
+		v.prefixes = append(v.prefixes, p.Prefixes...)
+		for figure, all := range p.Series {
+			v.figures[figure] = append(v.figures[figure], all...)
+			for _, one := range all {
+				v.names[one.Name] = true
+			}
+		}
+	}
+	return v
+}()
+
+// series holds the samples of a page that have a known name, by that name.
 type series map[string][]*dto.Metric
 
 // readSeries parses line by line, so that one bad line costs only itself, and
@@ -68,10 +73,10 @@ func readSeries(page []byte) series {
 	s, parser := series{}, expfmt.NewTextParser(model.LegacyValidation)
 	for line := range bytes.Lines(page) {
 		name := string(line[:max(bytes.IndexAny(line, "{ "), 0)])
-		for _, prefix := range prefixes {
+		for _, prefix := range known.prefixes {
 			name = strings.TrimPrefix(name, prefix)
 		}
-		if !slices.ContainsFunc(figures, func(f figure) bool { return f.hasName(name) }) {
+		if !known.names[name] {
 			continue
 		}
 		families, err := parser.TextToMetricFamilies(strings.NewReader(string(bytes.TrimSpace(line)) + "\n"))
@@ -101,11 +106,11 @@ func label(sample *dto.Metric, name string) (value string, has bool) {
 func plausible(n, most float64) bool { return n >= 0 && n <= most }
 
 // find returns the plausible samples of the figure's first name that has any.
-func (s series) find(f figure) []*dto.Metric {
-	for _, sel := range f.names {
-		samples := slices.DeleteFunc(slices.Clone(s[sel.name]), func(sample *dto.Metric) bool {
-			return !plausible(valueOf(sample), f.most) ||
-				sel.labelValue != "" && !slices.ContainsFunc(sample.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == sel.labelValue })
+func (s series) find(f profile.Figure) []*dto.Metric {
+	for _, sel := range known.figures[f] {
+		samples := slices.DeleteFunc(slices.Clone(s[sel.Name]), func(sample *dto.Metric) bool {
+			return !plausible(valueOf(sample), most(f)) ||
+				sel.LabelValue != "" && !slices.ContainsFunc(sample.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == sel.LabelValue })
 		})
 		if len(samples) > 0 {
 			return withoutRepeats(samples)
@@ -134,9 +139,9 @@ func withoutRepeats(samples []*dto.Metric) []*dto.Metric {
 	})
 }
 
-// damaged reports whether a figure of one name has a sample that is passed over.
-func (s series) damaged(f figure) bool {
-	return slices.ContainsFunc(s[f.names[0].name], func(sample *dto.Metric) bool { return !plausible(valueOf(sample), f.most) })
+// damaged reports whether a figure of one name has a sample that is not plausible.
+func (s series) damaged(f profile.Figure) bool {
+	return slices.ContainsFunc(s[known.figures[f][0].Name], func(sample *dto.Metric) bool { return !plausible(valueOf(sample), most(f)) })
 }
 
 func total(samples []*dto.Metric) (sum float64) {
@@ -147,16 +152,16 @@ func total(samples []*dto.Metric) (sum float64) {
 }
 
 // sum adds over an engine's data-parallel ranks.
-func (s series) sum(f figure) float64 { return total(s.find(f)) }
+func (s series) sum(f profile.Figure) float64 { return total(s.find(f)) }
 
-func (s series) mean(f figure) float64 {
+func (s series) mean(f profile.Figure) float64 {
 	samples := s.find(f)
 	return total(samples) / float64(max(len(samples), 1))
 }
 
 // requests is sum for a count of requests. With priorities, SGLang gives the
 // whole under an empty priority, and then each priority's part of it.
-func (s series) requests(f figure) int {
+func (s series) requests(f profile.Figure) int {
 	samples := s.find(f)
 	isPart := func(sample *dto.Metric) bool {
 		priority, _ := label(sample, "priority")
