@@ -44,7 +44,7 @@ teams:
 }
 
 // race is a backlog of batch calls, and the interactive calls that came after it.
-type race struct{ batch, interactive []result.Outcome }
+type race struct{ batch, interactive []result.Observation }
 
 func sendBacklog(t *testing.T, url string, seed uint64, calls int) race {
 	source := func(key string, w workload.Workload) replay.Source {

@@ -23,11 +23,11 @@ const (
 )
 
 type commands struct {
-	Books  booksCommand  `cmd:"" help:"Measure reports and an export over a quarter of made-up records, while the gateway serves."`
-	Engine engineCommand `cmd:"" help:"Run simulated inference engines that speak as vLLM or TensorRT-LLM."`
-	Bench  benchCommand  `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
-	Replay replayCommand `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
-	Messy  messyCommand  `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
+	LargeLedger largeLedgerCommand `cmd:"" name:"books" help:"Measure reports and an export over a quarter of made-up records, while the gateway serves."`
+	Engine      engineCommand      `cmd:"" help:"Run simulated inference engines that speak as vLLM or TensorRT-LLM."`
+	Bench       benchCommand       `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
+	Replay      replayCommand      `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
+	Messy       messyCommand       `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
 
 	Several  severalCommand  `cmd:"" help:"Compare one gateway with several, joined by Redis and apart, on a trace."`
 	Overload overloadCommand `cmd:"" help:"Measure who stays in SLO under floods, surges and failures, with Sluice and without."`

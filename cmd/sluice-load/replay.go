@@ -167,14 +167,14 @@ func (c *replayCommand) runReal(ctx context.Context, con console, w workload.Wor
 		return err
 	}
 	advance, finish := con.progress(w.Requests())
-	outcomes, runErr := replay.Run(ctx, replay.Options{Speed: c.Speed, Timeout: c.Timeout, Progress: advance}, replay.Source{
+	observations, runErr := replay.Run(ctx, replay.Options{Speed: c.Speed, Timeout: c.Timeout, Progress: advance}, replay.Source{
 		Workload: w, URLs: c.URL, Model: c.Model, Key: c.Key, Header: header, Unstreamed: c.Unstreamed, IgnoreEOS: c.IgnoreEOS,
 	})
 	finish()
-	if outcomes == nil {
+	if observations == nil {
 		return runErr
 	}
-	rows := []result.Summary{result.Summarize(c.Model, outcomes[0], c.terms())}
+	rows := []result.Summary{result.Summarize(c.Model, observations[0], c.terms())}
 	if c.Format == "json" {
 		if rows[0].FellBehind {
 			con.log.Warn(rows[0].Notes()[0])

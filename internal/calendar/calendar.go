@@ -5,8 +5,8 @@ package calendar
 
 import "time"
 
-// Hour goes by the clock on the wall, and ends an hour early where the
-// clocks change, which in places they do by half an hour.
+// Hour follows local time. An hour is cut short where the clocks change, as in
+// some zones they change by only half an hour.
 func Hour(t time.Time) (start, end time.Time) {
 	wall := wallClock(t)
 	start = t.Add(wall.Truncate(time.Hour).Sub(wall))
@@ -52,12 +52,12 @@ func months(t time.Time, first, n time.Month) (start, end time.Time) {
 func StartOfDay(year int, month time.Month, day int, zone *time.Location) time.Time {
 	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
 	midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-	if wallClock(t).Before(midnight) { // skipped, and t is still in the day before
+	if wallClock(t).Before(midnight) { // midnight was skipped, and t is still in the day before
 		_, change := t.ZoneBounds()
 		return change
 	}
 	before := t.Add(-time.Nanosecond)
-	if past := wallClock(before).Sub(midnight); past >= 0 { // repeated, and t is the second
+	if past := wallClock(before).Sub(midnight); past >= 0 { // midnight came twice, and t is the second
 		return before.Add(-past)
 	}
 	return t

@@ -48,21 +48,21 @@ func complete(program *kong.Node, line string) []candidate {
 	if last := len(words) - 1; last > 0 && strings.HasSuffix(line, words[last]) {
 		words, begun = words[:last], words[last]
 	}
-	at := place{command: program}
+	at := position{command: program}
 	for _, word := range words[min(1, len(words)):] {
-		at.pass(word)
+		at.read(word)
 	}
 	return slices.DeleteFunc(at.candidates(begun), func(c candidate) bool { return !strings.HasPrefix(c.word, begun) })
 }
 
-// place is how far a command line has come.
-type place struct {
+// position is the state of a command line that has been read in part.
+type position struct {
 	command   *kong.Node
-	arguments int        // of that command, so far
-	awaiting  *kong.Flag // whose value is the next word
+	arguments int        // how many of that command's arguments have been read
+	awaiting  *kong.Flag // the flag whose value is the next word
 }
 
-func (p *place) pass(word string) {
+func (p *position) read(word string) {
 	child := slices.IndexFunc(p.command.Children, func(child *kong.Node) bool { return child.Name == word })
 	switch {
 	case p.awaiting != nil:
@@ -78,7 +78,7 @@ func (p *place) pass(word string) {
 	}
 }
 
-func (p *place) candidates(begun string) (all []candidate) {
+func (p *position) candidates(begun string) (all []candidate) {
 	name, _, joined := strings.Cut(begun, "=")
 	switch flag := p.flag(name); {
 	case p.awaiting != nil:
@@ -99,7 +99,7 @@ func (p *place) candidates(begun string) (all []candidate) {
 	return all
 }
 
-func (p *place) flags() []*kong.Flag {
+func (p *position) flags() []*kong.Flag {
 	command := p.command
 	if command.DefaultCmd != nil {
 		command = command.DefaultCmd
@@ -107,7 +107,7 @@ func (p *place) flags() []*kong.Flag {
 	return slices.Concat(command.AllFlags(true)...)
 }
 
-func (p *place) flag(word string) *kong.Flag {
+func (p *position) flag(word string) *kong.Flag {
 	for _, flag := range p.flags() {
 		if word == "--"+flag.Name || word == "-"+string(flag.Short) {
 			return flag

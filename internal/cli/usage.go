@@ -18,7 +18,7 @@ func Parse(parser *kong.Kong, args []string) (*kong.Context, error) {
 	}
 	command, err := parser.Parse(args)
 	if mistake, ok := errors.AsType[*kong.ParseError](err); ok {
-		// An optional flag has the empty choice, which is not for typing.
+		// An optional flag has "" among its choices, which would only confuse a user.
 		return mistake.Context, errors.New(strings.Replace(err.Error(), `must be one of "",`, "must be one of ", 1))
 	}
 	return command, err

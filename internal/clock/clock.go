@@ -34,14 +34,13 @@ func (s shifted) Now() time.Time { return time.Now().Add(time.Duration(s)) }
 
 func (shifted) AfterFunc(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }
 
-// Sleep waits for d to pass. It reports false if ctx ended first.
+// Sleep waits for d to pass. It reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-		return true
 	case <-ctx.Done():
-		return false
 	}
+	return ctx.Err() == nil
 }

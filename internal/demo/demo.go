@@ -20,14 +20,14 @@ import (
 	"github.com/sluice-gateway/sluice/internal/server"
 )
 
-// drainWait is how long a visitor's own open requests may hold up the end.
+// drainWait is how long a user's own open requests may hold up the end.
 const drainWait = 2 * time.Second
 
 // Options say how to run the demo.
 type Options struct {
 	Place    config.Overrides
-	History  time.Duration // to generate; 0 is none
-	Duration time.Duration // of the live traffic; 0 is until the context ends
+	History  time.Duration // how much past to generate; 0 is none
+	Duration time.Duration // how long the live traffic lasts; 0 is until the context ends
 }
 
 // Run runs the demo until ctx ends. Without a data directory of its own, it
@@ -47,19 +47,19 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 		return err
 	}
 
-	stage := &stage{overrides: overrides, Teams: newTeams()}
-	defer stage.stopEngines()
-	if err := stage.startEngines(); err != nil {
+	env := &environment{overrides: overrides, Teams: newTeams()}
+	defer env.stopEngines()
+	if err := env.startEngines(); err != nil {
 		return err
 	}
 	// An admin port that others can reach needs a token.
 	if !config.IsLoopback(overrides.AdminListen) {
-		stage.Token = newSecret("admin")
+		env.Token = newSecret("admin")
 	}
-	if err := stage.prepareLedger(ctx, options.History, time.Now().UTC(), log); err != nil || ctx.Err() != nil {
+	if err := env.prepareLedger(ctx, options.History, time.Now().UTC(), log); err != nil || ctx.Err() != nil {
 		return err
 	}
-	gateway, err := server.Start(server.Options{Source: stage, Log: log})
+	gateway, err := server.Start(server.Options{Source: env, Log: log})
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 		err = errors.Join(err, gateway.Stop(drain))
 	}()
 
-	screen := newScreen(out, gateway, stage)
+	screen := newScreen(out, gateway, env)
 	defer screen.close()
 	screen.welcome()
 	ctx, stopTraffic := context.WithCancel(ctx)
@@ -77,7 +77,7 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 		defer time.AfterFunc(options.Duration, stopTraffic).Stop()
 	}
 	var traffic sync.WaitGroup
-	for _, team := range stage.Teams {
+	for _, team := range env.Teams {
 		traffic.Go(func() { team.send(ctx, gateway.URL) })
 	}
 	err = screen.showMeters(ctx)

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAnswersCanEndByThemselves(t *testing.T) {
-	s := new(stage)
+	s := new(environment)
 	defer s.stopEngines()
 	if err := s.startEngines(); err != nil {
 		t.Fatal(err)

@@ -42,7 +42,8 @@ func (h *history) newTask(t *team, hour time.Time) *task {
 		r.Time, r.Tokens.Prompt, r.Tokens.Output = at, known+int64(h.around(t.past.user, 0.4)), int64(h.around(t.past.output, 0.35))
 		h.useCache(&r, t, known)
 		h.run(&r, h.phaseOf(hour))
-		if calls = append(calls, r); r.Result != meter.Answered {
+		calls = append(calls, r)
+		if r.Result != meter.Answered {
 			break
 		}
 		at, known = endOf(&r).Add(h.about(15*time.Second, 0.6)), r.Tokens.Prompt+r.Tokens.Output-r.Tokens.Reasoning
@@ -68,7 +69,7 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	if t.tools > 0 && !r.Holdout {
 		r.Standardized = []string{"tool_order"}
 	}
-	if t.Mess != nil {
+	if t.ChangingLine != nil {
 		line := t.line(h.now)
 		if r.Holdout || line.State != cache.On || r.Time.Before(line.Since) {
 			miss(cache.Volatile, 0)
@@ -96,7 +97,7 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	}
 }
 
-// run gives a call its fate, its times and its cost.
+// run gives a call its result, its times and its cost.
 func (h *history) run(r *meter.Record, phase phase) {
 	class := h.cfg.Classes[r.Class]
 	defer r.JudgeSLO(class.SLO.TTFT, class.SLO.TBT, class.SLO.Total)

@@ -54,11 +54,12 @@ func (h *history) writeEvents(store *ledger.Store) {
 		},
 	}
 	for _, t := range h.teams {
-		if t.Mess == nil {
+		if t.ChangingLine == nil {
 			continue
 		}
 		line := t.line(h.now)
-		if ledger.VolatileLines.Put(store, line.ID, line); line.State == cache.On {
+		ledger.VolatileLines.Put(store, line.ID, line)
+		if line.State == cache.On {
 			entries = append(entries, audit.Entry{
 				Time: line.Since, Kind: audit.Rule, By: audit.Automatic, Team: t.Name, Text: fmt.Sprintf("Rule %s of team %s was learned.", line.ID, t.Name),
 			})
@@ -72,7 +73,7 @@ func (h *history) writeEvents(store *ledger.Store) {
 	}
 }
 
-// importReleases imports one every few days, by each team in turn. They have been getting quicker.
+// importReleases imports a release every few days, by each team in turn. Later ones have shorter lead times.
 func (h *history) importReleases(ctx context.Context, editor ledger.Editor) error {
 	var releases []ledger.Release
 	for live := h.now.Add(-day / 2); live.After(h.start); live = live.Add(-h.about(4*day, 0.3)) {

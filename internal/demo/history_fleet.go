@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// scaleAt is the time with calls in an hour for which another replica is started.
+// Another replica is started for each scaleAt that an hour's calls take together.
 const scaleAt = 70 * time.Minute
 
 // serve scales a model's pool to an hour's tasks, routes them, and returns what the replicas did.
@@ -40,7 +40,8 @@ func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours [
 				continue
 			}
 			if r.MissCause == string(cache.RoutedAway) {
-				if replica = (replica + 1) % len(pool); len(pool) == 1 {
+				replica = (replica + 1) % len(pool)
+				if len(pool) == 1 {
 					r.MissCause = string(cache.Evicted) // there was nowhere else to go
 				}
 			}
@@ -56,7 +57,8 @@ func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours [
 }
 
 func explainRoute(r *meter.Record, replicas int) {
-	if r.ExpectedCached = r.Tokens.Cached; r.MissCause == string(cache.Evicted) {
+	r.ExpectedCached = r.Tokens.Cached
+	if r.MissCause == string(cache.Evicted) {
 		r.ExpectedCached += r.LostTokens
 	}
 	switch {

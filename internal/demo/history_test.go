@@ -19,9 +19,9 @@ import (
 var someNow = time.Date(2026, time.March, 18, 10, 25, 0, 0, time.UTC)
 
 // newStage has engines that are never called.
-func newStage(t *testing.T) (*stage, *config.Config) {
+func newStage(t *testing.T) (*environment, *config.Config) {
 	t.Helper()
-	s := &stage{
+	s := &environment{
 		Big: []string{"http://127.0.0.1:1", "http://127.0.0.1:2", "http://127.0.0.1:3"}, Small: []string{"http://127.0.0.1:4"},
 		Teams: newTeams(), overrides: config.Overrides{DataDir: t.TempDir()},
 	}
@@ -171,7 +171,7 @@ func TestALedgerWithRecordsGetsNoHistory(t *testing.T) {
 	t.Parallel()
 	s, cfg := newStage(t)
 	prepare := func(length time.Duration) (records int, notice string) {
-		again := &stage{Big: s.Big, Small: s.Small, Teams: newTeams(), overrides: s.overrides}
+		again := &environment{Big: s.Big, Small: s.Small, Teams: newTeams(), overrides: s.overrides}
 		if err := again.prepareLedger(t.Context(), length, someNow, io.Discard); err != nil {
 			t.Fatal(err)
 		}

@@ -14,9 +14,9 @@ import (
 )
 
 // prepareLedger generates a history up to now, unless the ledger has records, and sets the budgets to fit what it has.
-func (s *stage) prepareLedger(ctx context.Context, length time.Duration, now time.Time, out io.Writer) (err error) {
+func (e *environment) prepareLedger(ctx context.Context, length time.Duration, now time.Time, out io.Writer) (err error) {
 	ctx = context.WithoutCancel(ctx) // half a history would stay in a data directory for good
-	cfg, err := s.Load()
+	cfg, err := e.Load()
 	if err != nil {
 		return err
 	}
@@ -35,22 +35,24 @@ func (s *stage) prepareLedger(ctx context.Context, length time.Duration, now tim
 	}
 	switch {
 	case len(start.Data) > 0:
-		if s.Generated = start.Data[0].Gateway == historyGateway; length > 0 {
+		e.Generated = start.Data[0].Gateway == historyGateway
+		if length > 0 {
 			fmt.Fprintf(out, "The ledger in %s has records, so no history is generated.\n\n", cfg.DataDir)
 		}
 	case length > 0:
 		fmt.Fprintf(out, "Generating history from %s…\n\n", now.Add(-length).Format("2 January 2006"))
-		if err := newHistory(cfg, s.Teams, length, now).write(ctx, store); err != nil {
+		if err := newHistory(cfg, e.Teams, length, now).write(ctx, store); err != nil {
 			return fmt.Errorf("generate the history: %w", err)
 		}
-		s.Generated = true
+		e.Generated = true
 	}
-	return s.setBudgets(ctx, store.Reader(), now)
+	return e.setBudgets(ctx, store.Reader(), now)
 }
 
-// setBudgets tells the same story on any day of the month: a team with too little headroom is on course to run out.
+// setBudgets fits the budgets to the spending so far. On any day of the month, a team
+// whose headroom is under 1 is then on course to run out.
 // Only teams that can be downshifted have one, so that live traffic is never refused.
-func (s *stage) setBudgets(ctx context.Context, reader *ledger.Reader, now time.Time) error {
+func (e *environment) setBudgets(ctx context.Context, reader *ledger.Reader, now time.Time) error {
 	const week, step = 7 * day, 5 // dollars
 	start, end := calendar.Month(now)
 	spent, err := costsSince(ctx, reader, start)
@@ -61,7 +63,7 @@ func (s *stage) setBudgets(ctx context.Context, reader *ledger.Reader, now time.
 	if err != nil {
 		return err
 	}
-	for _, t := range s.Teams {
+	for _, t := range e.Teams {
 		if t.headroom == 0 {
 			continue
 		}

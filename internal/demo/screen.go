@@ -9,6 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/server"
 )
@@ -25,21 +27,21 @@ const (
 type screen struct {
 	out     io.Writer
 	gateway *server.Server
-	stage   *stage
+	env     *environment
 	admin   *admin.Client
 	started time.Time
 }
 
-func newScreen(out io.Writer, gateway *server.Server, stage *stage) *screen {
-	return &screen{out, gateway, stage, admin.NewClient(gateway.AdminURL, stage.Token), time.Now()}
+func newScreen(out io.Writer, gateway *server.Server, env *environment) *screen {
+	return &screen{out, gateway, env, admin.NewClient(gateway.AdminURL, env.Token), time.Now()}
 }
 
 func (s *screen) close() { s.admin.Close() }
 
 func (s *screen) welcome() {
 	fmt.Fprintf(s.out, "Open the console: %s\n", s.gateway.AdminURL)
-	if s.stage.Token != "" {
-		fmt.Fprintf(s.out, "Sign in with:     %s\n", s.stage.Token)
+	if s.env.Token != "" {
+		fmt.Fprintf(s.out, "Sign in with:     %s\n", s.env.Token)
 	}
 	fmt.Fprintf(s.out, `
   1. Cache: see what one line in a prompt costs. Switch off the rule of team agents, and its hit rate below falls.
@@ -48,21 +50,21 @@ func (s *screen) welcome() {
 
 This is the real Sluice gateway. Its engines are SIMULATED, and take a realistic time to say nonsense.
 The teams and the prices are made up.`, firstFlood)
-	if s.stage.Generated {
+	if s.env.Generated {
 		fmt.Fprintf(s.out, " All that came before now is GENERATED: those records have the gateway %s.", historyGateway)
 	}
 	fmt.Fprint(s.out, "\n\n")
-	for _, t := range s.stage.Teams {
+	for _, t := range s.env.Teams {
 		fmt.Fprintf(s.out, "  %-10s %s\n", t.Name, t.about)
 	}
 	fmt.Fprintf(s.out, "\nSend a request of your own:\n\n"+
 		`curl -i %s/v1/chat/completions -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' `+
 		`-d '{"model": "big", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 16}'`+"\n\n",
-		s.gateway.URL, s.stage.Teams[0].Key)
+		s.gateway.URL, s.env.Teams[0].Key)
 
 	reach := " --admin " + s.gateway.AdminURL
-	if s.stage.Token != "" {
-		reach += " --token " + s.stage.Token
+	if s.env.Token != "" {
+		reach += " --token " + s.env.Token
 	}
 	fmt.Fprintf(s.out, "Or use the terminal (in a checkout, sluice is `go run ./cmd/sluice`):\n\n")
 	for _, command := range []string{"status", "records --follow", "report usage --by team,model", "degrade big downshift --for 30s"} {
@@ -73,16 +75,12 @@ The teams and the prices are made up.`, firstFlood)
 
 // showMeters prints the meters now and then, until ctx ends.
 func (s *screen) showMeters(ctx context.Context) error {
-	for wait := firstMeters; ; wait = metersEvery {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(wait):
-		}
+	for wait := firstMeters; clock.Sleep(ctx, wait); wait = metersEvery {
 		if err := s.printMeters(); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // showLastMeters prints the meters once the ledger has every record.

@@ -12,14 +12,14 @@ type team struct {
 	Name, Org, Product, Class string
 	Key                       string
 	Budget                    int // dollars a month; 0 is none
-	Mess                      *mess
+	ChangingLine              *changingLine
 	Holdout                   float64
 	Floods                    bool // its live traffic comes all at once
 
 	about, model string
 	features     []string // the values of its tag
-	turns        int      // in a task
-	tools        int      // sent in a new order on every call
+	turns        int      // the calls in a task
+	tools        int      // how many tools it sends, in a new order on every call
 	passRate     float64
 	headroom     float64 // its budget for the rest of the month, over what it is likely to spend
 
@@ -29,22 +29,22 @@ type team struct {
 
 type liveHabits struct {
 	callers     int
-	systemWords int // in the system prompt that all its calls share
+	systemWords int // the length of the system prompt that all its calls share
 	userWords   int
 }
 
 // pastHabits are those of the history, whose few calls are long so that they can fill a fleet.
 type pastHabits struct {
-	tasks                func(hour time.Time) float64 // that begin in it, before growth
+	tasks                func(hour time.Time) float64 // how many begin in an hour, before growth is applied
 	system, user, output float64                      // the usual tokens of a call
 }
 
-// mess is a line that keeps changing, at the top of a team's system prompt.
-type mess struct {
+// changingLine is a line that keeps changing, at the top of a team's system prompt.
+type changingLine struct {
 	label string
 	slot  cache.Slot
-	state cache.LineState // that the gateway gives it
-	age   time.Duration   // of that state, at the end of the history
+	state cache.LineState // the state of its rule
+	age   time.Duration   // how long it has been in that state when the history ends
 }
 
 func (t *team) KeyName() string { return t.Name + "-app" }
@@ -60,16 +60,16 @@ func newTeams() []*team {
 		{
 			Name: "agents", Org: "engineering", Product: "coding-agent", Class: "standard", about: "agents with a clock in their system prompt, and tools in any order",
 			model: big, features: []string{"fix", "fix", "review"}, turns: 5, tools: 6, passRate: 0.84, headroom: 0.6,
-			Mess: &mess{"Current time: ", cache.SlotTime, cache.On, 20 * day}, Holdout: 0.1,
+			ChangingLine: &changingLine{"Current time: ", cache.SlotTime, cache.On, 20 * day}, Holdout: 0.1,
 			live: liveHabits{callers: 2, systemWords: 300, userWords: 30},
 			past: pastHabits{officeHours(2.2, 0.3), 24_000, 1800, 4500},
 		},
 		{
 			Name: "search", Org: "customer", Product: "site-search", Class: "standard", about: "questions with a changing line that waits for you to switch its rule on",
 			model: big, features: []string{"answer"}, turns: 1, passRate: 0.9, headroom: 2,
-			Mess: &mess{"Workspace: ", cache.SlotText, cache.Suggested, 40 * day},
-			live: liveHabits{callers: 1, systemWords: 400, userWords: 15},
-			past: pastHabits{officeHours(3.6, 0.7), 12_000, 1000, 600},
+			ChangingLine: &changingLine{"Workspace: ", cache.SlotText, cache.Suggested, 40 * day},
+			live:         liveHabits{callers: 1, systemWords: 400, userWords: 15},
+			past:         pastHabits{officeHours(3.6, 0.7), 12_000, 1000, 600},
 		},
 		{
 			Name: "analytics", Org: "data", Product: "insights", Class: "batch", about: "a steady job on the small model, in which every document is new",
@@ -94,18 +94,18 @@ func newTeams() []*team {
 func officeHours(peak, weekend float64) func(time.Time) float64 {
 	return func(hour time.Time) float64 {
 		if isWeekend(hour) {
-			return peak * weekend * tide(hour, 14)
+			return peak * weekend * dailyCycle(hour, 14)
 		}
-		return peak * tide(hour, 14)
+		return peak * dailyCycle(hour, 14)
 	}
 }
 
 func nightly(peak float64) func(time.Time) float64 {
-	return func(hour time.Time) float64 { return peak * tide(hour, 2) }
+	return func(hour time.Time) float64 { return peak * dailyCycle(hour, 2) }
 }
 
-// tide is 1 at the high hour of each day, and a quarter twelve hours later.
-func tide(hour time.Time, high int) float64 {
+// dailyCycle is 1 at the high hour of each day, and a quarter twelve hours later.
+func dailyCycle(hour time.Time, high int) float64 {
 	return 0.625 + 0.375*math.Cos(2*math.Pi*float64(hour.Hour()-high)/24)
 }
 
@@ -113,6 +113,6 @@ func isWeekend(t time.Time) bool { return t.Weekday() == time.Saturday || t.Week
 
 // line returns the team's changing line as the gateway would have learned it.
 func (t *team) line(now time.Time) cache.VolatileLine {
-	pattern := cache.Pattern{Fixed: []string{t.Mess.label, ""}, Slots: []cache.Slot{t.Mess.slot}}
-	return cache.VolatileLine{ID: cache.LineID(t.Name, pattern), Team: t.Name, Pattern: pattern, State: t.Mess.state, Since: now.Add(-t.Mess.age)}
+	pattern := cache.Pattern{Fixed: []string{t.ChangingLine.label, ""}, Slots: []cache.Slot{t.ChangingLine.slot}}
+	return cache.VolatileLine{ID: cache.LineID(t.Name, pattern), Team: t.Name, Pattern: pattern, State: t.ChangingLine.state, Since: now.Add(-t.ChangingLine.age)}
 }

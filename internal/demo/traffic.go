@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/cache"
 )
 
@@ -60,23 +62,24 @@ func (t *team) send(ctx context.Context, gatewayURL string) {
 	defer callers.Wait()
 	for range t.live.callers {
 		callers.Go(func() {
-			for wait := rand.N(time.Second); pause(ctx, wait); wait = rand.N(longestThought) {
+			for wait := rand.N(time.Second); clock.Sleep(ctx, wait); wait = rand.N(longestThought) {
 				// An answer under way may finish, so that the last meters have it.
 				a.doTask(ctx, context.WithoutCancel(ctx), t.Class)
 			}
 		})
 	}
-	for wait := firstFlood; t.Floods && pause(ctx, wait); wait = floodEvery {
+	for wait := firstFlood; t.Floods && clock.Sleep(ctx, wait); wait = floodEvery {
 		for range floodCalls {
 			callers.Go(func() { a.doTask(ctx, ctx, t.Class) })
 		}
-		for i := 0; i < urgentCalls && pause(ctx, 100*time.Millisecond); i++ {
+		for i := 0; i < urgentCalls && clock.Sleep(ctx, 100*time.Millisecond); i++ {
 			callers.Go(func() { a.doTask(ctx, ctx, "standard") })
 		}
 	}
 }
 
-// doTask holds one conversation and reports its outcome. It starts no call after ctx ends, and gives one up when calls does.
+// doTask holds one conversation and reports its outcome. It starts no call
+// after ctx has ended, and abandons an open call when the calls context ends.
 func (a *application) doTask(ctx, calls context.Context, class string) {
 	task := fmt.Sprintf("%s-%08x", a.Name, rand.Uint32())
 	header := http.Header{
@@ -84,7 +87,7 @@ func (a *application) doTask(ctx, calls context.Context, class string) {
 	}
 	chat := chatRequest{Model: a.model, Messages: []message{{Role: "system"}}, Stream: true}
 	for turn := range a.turns {
-		if turn > 0 && !pause(ctx, rand.N(longestThought)) {
+		if turn > 0 && !clock.Sleep(ctx, rand.N(longestThought)) {
 			return
 		}
 		chat.Messages[0].Content = a.systemPrompt()
@@ -103,14 +106,14 @@ func (a *application) doTask(ctx, calls context.Context, class string) {
 }
 
 func (a *application) systemPrompt() string {
-	if a.Mess == nil {
+	if a.ChangingLine == nil {
 		return a.system
 	}
 	value := words(4)
-	if a.Mess.slot == cache.SlotTime {
+	if a.ChangingLine.slot == cache.SlotTime {
 		value = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	}
-	return a.Mess.label + value + "\n" + a.system
+	return a.ChangingLine.label + value + "\n" + a.system
 }
 
 // post returns as much of the reply as came.
@@ -140,16 +143,6 @@ func textOf(events []byte) string {
 		}
 	}
 	return answer.String()
-}
-
-// pause reports false if ctx ends first.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
 }
 
 func shuffled(tools []json.RawMessage) []json.RawMessage {

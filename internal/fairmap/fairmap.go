@@ -1,7 +1,7 @@
 // Package fairmap is a map of bounded size that teams share.
 //
-// Room is always made at the expense of the team that holds the most. So a team
-// can use all that the others leave, and can never push another below an equal share.
+// When it is full, it evicts from the team that holds the most. So a team can use
+// all that the others leave, and can never push another below an equal share.
 package fairmap
 
 import (
@@ -36,11 +36,11 @@ type entry[K comparable, V any] struct {
 
 // Limits bound a Map.
 type Limits struct {
-	Size        int // of all entries together
-	TeamEntries int // 0 is any number
+	Size        int // the most that the entries' sizes may add up to
+	TeamEntries int // the most entries that one team may have; 0 is no limit
 }
 
-// Get returns a team's value for a key. It does not make the entry any younger.
+// Get returns a team's value for a key. Reading an entry does not delay its eviction.
 func (m *Map[K, V]) Get(team string, key K) (value V, found bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -72,7 +72,7 @@ func (m *Map[K, V]) Size() int {
 	return m.size
 }
 
-// Put stores a value as the team's youngest, and forgets the oldest ones that no longer fit.
+// Put stores a value as the team's newest, and evicts the oldest ones that no longer fit.
 func (m *Map[K, V]) Put(team string, key K, value V, size int, limits Limits) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

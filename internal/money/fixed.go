@@ -32,8 +32,8 @@ func AppendFixed(b []byte, units int64, places int) []byte {
 	if fraction == 0 {
 		return b
 	}
-	// Adding one keeps the fraction's leading zeros, and its digit makes room
-	// for the point.
+	// Adding one keeps the fraction's leading zeros, and the point then
+	// overwrites that digit.
 	point := len(b)
 	b = strconv.AppendUint(b, one+fraction, 10)
 	b[point] = '.'

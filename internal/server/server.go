@@ -101,7 +101,7 @@ func Start(options Options) (*Server, error) {
 	s.stores.configure(cfg)
 	s.audit.ResumeWebhooks()
 	s.burns = &burnWatch{clock: s.clock, store: s.stores.ledger, config: s.Config, record: s.audit.Record, log: s.log}
-	s.sampler = telemetry.Start(s.stores.ledger.AddReplicaHours, gpu.NewClient(), s.log)
+	s.sampler = telemetry.Start(clock.System, s.stores.ledger.AddReplicaHours, gpu.NewClient(), s.log)
 	s.observer.Start(s)
 
 	// The admin port is served first, so that probes get an answer while slow backends are being checked.

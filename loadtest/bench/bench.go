@@ -90,7 +90,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	return report, nil
 }
 
-// run is the measuring of one scenario.
+// run measures one scenario.
 type run struct {
 	Options
 	scenario

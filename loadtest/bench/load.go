@@ -26,8 +26,8 @@ type workload struct {
 	bodies      [][]byte
 	credentials []string
 	reply       []byte   // what every request must get, byte for byte
-	chunks      [][]byte // in which a stream's is sent
-	units       int      // of measurement in a request: its chunks, or 1
+	chunks      [][]byte // the pieces in which a streamed reply is sent
+	units       int      // what a request's cost is divided by: its chunks, or 1
 	sent        atomic.Int64
 	client      *fasthttp.HostClient
 

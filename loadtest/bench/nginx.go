@@ -45,7 +45,7 @@ http {
 }
 `
 
-func startNginx(ctx context.Context, program string, at site) (*proxy, error) {
+func startNginx(ctx context.Context, program string, at proxySetup) (*proxy, error) {
 	addresses, release, err := child.ReserveAddresses(1)
 	if err != nil {
 		return nil, err

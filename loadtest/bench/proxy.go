@@ -7,13 +7,13 @@ import (
 	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
-// site is what a proxy is given to run with.
-type site struct {
+// proxySetup is what a proxy is given to run with.
+type proxySetup struct {
 	dir      string
 	core     int
 	backends []string
 
-	teams, seats int
+	teams, concurrency int
 }
 
 // proxy is a running child process that leads a process group of its own.
@@ -25,8 +25,8 @@ type proxy struct {
 	*child.Process
 }
 
-// start runs the command on the site's core, and waits until readyURL gives 200.
-func (p *proxy) start(ctx context.Context, cmd *exec.Cmd, at site, readyURL string) (err error) {
+// start runs the command on the proxy's core, and waits until readyURL gives 200.
+func (p *proxy) start(ctx context.Context, cmd *exec.Cmd, at proxySetup, readyURL string) (err error) {
 	p.Process, err = child.Start(ctx, p.name, at.dir, cmd, func(cmd *exec.Cmd) error { return startPinned(cmd, at.core) }, child.Answers(readyURL))
 	return err
 }

@@ -20,13 +20,13 @@ var scenarios = []scenario{
 	{"small", "1 KB request, 32 connections", cpuPerUnit, 2.5, besideNginx(small)},
 	{"large", "64 KB request with tools, 32 connections", cpuPerUnit, 2.5, besideNginx(traffic{connections: 32, bodyBytes: 64 << 10, tools: 32, turns: 12})},
 	{"stream", "Streamed chunk, 200 streams", cpuPerUnit, 1.4, besideNginx(traffic{connections: 200, bodyBytes: 1 << 10, turns: 1, stream: true})},
-	{"memory", "Memory per open stream, at 5,000", memoryPerStream, 2.5, besideNginx(traffic{connections: 5000, bodyBytes: 1 << 10, turns: 1, stream: true, held: true, seats: 5000})},
+	{"memory", "Memory per open stream, at 5,000", memoryPerStream, 2.5, besideNginx(traffic{connections: 5000, bodyBytes: 1 << 10, turns: 1, stream: true, held: true, concurrency: 5000})},
 	{"latency", "Added latency, p50, one caller", addedLatency, 4, besideNginx(traffic{connections: 1, bodyBytes: 1 << 10, turns: 1})},
 
 	{"prompt", "A prompt of 1 MB, and of 10 MB", cpuPerUnit, 10, tenfold(func(t *traffic, n int) { t.connections, t.bodyBytes, t.turns = 2, n<<20, 12 })},
 	{"replicas", "A request with 20 replicas, and with 200", cpuPerUnit, 10, tenfold(func(t *traffic, n int) { t.replicas = 20 * n })},
 	{"teams", "A request with 100 teams, and with 1,000", cpuPerUnit, 10, tenfold(func(t *traffic, n int) { t.teams = 100 * n })},
-	{"queue", "A queue of 1,000 requests, and of 10,000", cpuPerQueue, 10, tenfold(func(t *traffic, n int) { t.connections, t.seats, t.teams = 1000*n, 2, 10 })},
+	{"queue", "A queue of 1,000 requests, and of 10,000", cpuPerQueue, 10, tenfold(func(t *traffic, n int) { t.connections, t.concurrency, t.teams = 1000*n, 2, 10 })},
 }
 
 var small = traffic{connections: 32, bodyBytes: 1 << 10, turns: 1}

@@ -24,7 +24,7 @@ data_dir: {{printf "%q" .DataDir}}
 {{with .Redis}}redis: {{printf "%q" .}}{{end}}
 {{with .Ledger}}ledger: {{printf "%q" .}}{{end}}
 limits: {queue: 20000}
-{{if .Seats}}classes: {standard: {max_wait: 1h, slo: {ttft: 1h}}}{{end}}
+{{if .Concurrency}}classes: {standard: {max_wait: 1h, slo: {ttft: 1h}}}{{end}}
 teams:
 {{- range $i, $key := .Keys}}
   team-{{$i}}:
@@ -38,11 +38,11 @@ models:
     backends:
 {{- range .Backends}}
       - url: http://{{.}}
-        {{with $.Seats}}max_concurrency: {{.}}{{end}}
+        {{with $.Concurrency}}max_concurrency: {{.}}{{end}}
 {{- end}}
 `))
 
-func startSluice(ctx context.Context, o Options, at site) (*proxy, error) {
+func startSluice(ctx context.Context, o Options, at proxySetup) (*proxy, error) {
 	addresses, release, err := child.ReserveAddresses(2)
 	if err != nil {
 		return nil, err
@@ -53,8 +53,8 @@ func startSluice(ctx context.Context, o Options, at site) (*proxy, error) {
 	settings := struct {
 		Listen, Admin, DataDir, Redis, Ledger string
 		Keys, Backends                        []string
-		Seats                                 int
-	}{p.address, addresses[1], filepath.Join(at.dir, "sluice-data"), o.Redis, o.Ledger, nil, at.backends, at.seats}
+		Concurrency                           int
+	}{p.address, addresses[1], filepath.Join(at.dir, "sluice-data"), o.Redis, o.Ledger, nil, at.backends, at.concurrency}
 	for team := range max(at.teams, 1) {
 		settings.Keys = append(settings.Keys, apiKey(team))
 	}

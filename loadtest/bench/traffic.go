@@ -23,12 +23,12 @@ type traffic struct {
 	connections int
 	bodyBytes   int
 	tools       int
-	turns       int // from the user, the last of them unanswered
+	turns       int // the user's messages, of which the last is unanswered
 	stream      bool
 	held        bool // the streams stay open until they have been measured
 
 	replicas, teams int
-	seats           int // of each replica; 0 leaves Sluice to learn them
+	concurrency     int // each replica's max_concurrency; 0 leaves Sluice to learn it
 }
 
 func apiKey(team int) string { return fmt.Sprintf("sk-sluice-bench-%d", team) }

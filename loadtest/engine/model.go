@@ -23,7 +23,7 @@ type generation struct {
 	prompts   [][]prompt.Token
 	n         *int         // answers to each prompt
 	maxTokens *int         // in each answer
-	tool      *prompt.Tool // that the answer must call
+	tool      *prompt.Tool // the tool that the answer must call
 	pooling   bool         // the prompts are only read, as for embeddings
 }
 

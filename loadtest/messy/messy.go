@@ -75,14 +75,14 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	report := &Report{Simulated: true, Target: target}
 	for _, a := range o.arms() {
 		var row modeRow
-		var all []result.Outcome
+		var all []result.Observation
 		for _, seed := range o.Seeds {
-			outcomes, lines, err := o.run(ctx, a, seed)
+			observations, lines, err := o.run(ctx, a, seed)
 			if err != nil {
 				return nil, fmt.Errorf("%v, seed %d: %w", a, seed, err)
 			}
-			all = append(all, outcomes...)
-			row.Seeds = append(row.Seeds, result.Summarize(a.String(), outcomes, o.Terms))
+			all = append(all, observations...)
+			row.Seeds = append(row.Seeds, result.Summarize(a.String(), observations, o.Terms))
 			row.Lines.add(lines)
 		}
 		row.Summary = result.Summarize(a.String(), all, o.Terms)
@@ -91,15 +91,15 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	return report, nil
 }
 
-func (o Options) run(ctx context.Context, a arm, seed uint64) ([]result.Outcome, systemLines, error) {
+func (o Options) run(ctx context.Context, a arm, seed uint64) ([]result.Observation, systemLines, error) {
 	agents := o.Agents
 	agents.Tidy = false
-	witness := newWitness(agents.Workload(seed)) // tidy traffic must say all that messy traffic does
+	checker := newLineChecker(agents.Workload(seed)) // tidy traffic must say all that messy traffic does
 	agents.Tidy = a.tidy
 
 	var servers rig.Rig
 	defer servers.Close()
-	engines, err := servers.Engines(ctx, o.Replicas, engine.Config{Model: model, Speed: o.Speed}, witness.watch)
+	engines, err := servers.Engines(ctx, o.Replicas, engine.Config{Model: model, Speed: o.Speed}, checker.watch)
 	if err != nil {
 		return nil, systemLines{}, err
 	}
@@ -107,10 +107,10 @@ func (o Options) run(ctx context.Context, a arm, seed uint64) ([]result.Outcome,
 	if err != nil {
 		return nil, systemLines{}, err
 	}
-	outcomes, err := replay.Run(ctx, replay.Options{Speed: o.Speed, Progress: o.Progress},
+	observations, err := replay.Run(ctx, replay.Options{Speed: o.Speed, Progress: o.Progress},
 		replay.Source{Workload: agents.Workload(seed), URLs: []string{gateway.URL}, Model: model, Key: key})
 	if err != nil {
 		return nil, systemLines{}, err
 	}
-	return outcomes[0], witness.lines(), nil
+	return observations[0], checker.lines(), nil
 }

@@ -16,14 +16,14 @@ func TestTheWitnessMissesALineThatWasDroppedOrChanged(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	witness := newWitness(w)
-	if got := witness.check(body); got.Checked < 30 || got.Lost > 0 {
+	checker := newLineChecker(w)
+	if got := checker.check(body); got.Checked < 30 || got.Lost > 0 {
 		t.Errorf("as it was sent: %+v", got)
 	}
-	if got := witness.check([]byte(strings.Replace(string(body), "Current time: 2026", "Current time: 2025", 1))); got.Lost != 1 {
+	if got := checker.check([]byte(strings.Replace(string(body), "Current time: 2026", "Current time: 2025", 1))); got.Lost != 1 {
 		t.Errorf("with another clock: %+v", got)
 	}
-	if got := witness.check([]byte("{}")); got.Strangers != 1 {
+	if got := checker.check([]byte("{}")); got.Unknown != 1 {
 		t.Errorf("with no messages: %+v", got)
 	}
 }
@@ -40,7 +40,7 @@ func TestSafeModeWinsBackHitsThroughTheRealProgram(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, row := range report.Rows {
-		if row.Answered != row.Requests || row.Lines.Checked == 0 || row.Lines.Lost+row.Lines.Strangers > 0 {
+		if row.Answered != row.Requests || row.Lines.Checked == 0 || row.Lines.Lost+row.Lines.Unknown > 0 {
 			t.Fatalf("%+v", row)
 		}
 	}

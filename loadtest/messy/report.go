@@ -37,7 +37,7 @@ func (r *Report) add(row modeRow, a arm) {
 		tidy = r.Rows[0]
 	}
 	row.OfTidy = hitRatio(row.Summary, tidy.Summary)
-	met := row.Answered == row.Requests && tidy.Answered == tidy.Requests && row.Lines.Lost+row.Lines.Strangers == 0
+	met := row.Answered == row.Requests && tidy.Answered == tidy.Requests && row.Lines.Lost+row.Lines.Unknown == 0
 	for i, seed := range row.Seeds {
 		ratio := hitRatio(seed, tidy.Seeds[i])
 		row.SeedsOfTidy = append(row.SeedsOfTidy, ratio)
@@ -72,8 +72,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 		for _, note := range row.Notes() {
 			fmt.Fprintf(table, "%s: %s\n", row.Name, note)
 		}
-		if row.Lines.Strangers > 0 {
-			fmt.Fprintf(table, "%s: %d requests reached an engine changed beyond recognition\n", row.Name, row.Lines.Strangers)
+		if row.Lines.Unknown > 0 {
+			fmt.Fprintf(table, "%s: %d requests reached an engine changed beyond recognition\n", row.Name, row.Lines.Unknown)
 		}
 	}
 	if r.Met != nil {

@@ -24,7 +24,7 @@ func planMixed(_ context.Context, s setting) (*plan, error) {
 	return p, nil
 }
 
-func judgeMixed(run played) (readings []reading) {
+func judgeMixed(run runResult) (readings []reading) {
 	var failures, refusals float64
 	for _, s := range run {
 		name, cost := s.class.name, math.NaN()

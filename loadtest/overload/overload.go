@@ -1,6 +1,6 @@
 // Package overload measures who stays in SLO when demand passes capacity: through
 // the real program with no tuning, and beside that with the same traffic sent
-// straight to the same simulated engines. docs/overload-benchmarks.md has the method.
+// straight to the same simulated engines. docs/benchmarks.md has the method.
 package overload
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/sluice-gateway/sluice/loadtest/workload"
 )
 
-// attempts is how often a run is made before one whose generator fell behind has to do.
+// attempts is how often a run is made while its generator falls behind. The last is reported, and marked.
 const attempts = 2
 
 // Options describe the benchmark.
@@ -28,8 +28,8 @@ type Options struct {
 	// Trace is the traffic of the scenario mixed, which is left out without one.
 	Trace    *workload.Trace
 	Seed     uint64
-	Gateways int // that take the requests at random; 0 is one
-	Parallel int // runs side by side
+	Gateways int // how many gateways share the requests at random; 0 is one
+	Parallel int // how many runs are made at once
 	Log      *slog.Logger
 
 	// second is the length of a second in the scenarios' timetables, which tests shorten.
@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	played := make([][2]played, len(plans))
+	results := make([][2]runResult, len(plans))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(o.Parallel, 1))
 	// Runs start apart, so that their peaks do not come together.
@@ -94,7 +94,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 				}
 			}
 			group.Go(func() (err error) {
-				played[i][arm], err = o.playOnTime(ctx, report.Rows[i], p, direct)
+				results[i][arm], err = o.playOnTime(ctx, report.Rows[i], p, direct)
 				return err
 			})
 		}
@@ -103,14 +103,14 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		return nil, err
 	}
 	for i, p := range plans {
-		report.Rows[i].fill(p, played[i][0], played[i][1])
+		report.Rows[i].fill(p, results[i][0], results[i][1])
 	}
 	return report, nil
 }
 
 // prepare does all the computing first, so that none of it disturbs a run.
 func (o Options) prepare(ctx context.Context) (*Report, []*plan, error) {
-	gauge, err := newGauge(ctx, usual)
+	finder, err := newCapacityFinder(ctx, usual)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,7 +122,7 @@ func (o Options) prepare(ctx context.Context) (*Report, []*plan, error) {
 				continue
 			}
 			if capacities[v] == 0 {
-				if capacities[v], err = gauge.capacity(ctx, v, interactive.slo); err != nil {
+				if capacities[v], err = finder.capacity(ctx, v, interactive.slo); err != nil {
 					return nil, nil, err
 				}
 			}
@@ -140,7 +140,7 @@ func (o Options) prepare(ctx context.Context) (*Report, []*plan, error) {
 	return report, plans, nil
 }
 
-func (o Options) playOnTime(ctx context.Context, row scenarioRow, p *plan, direct bool) (run played, err error) {
+func (o Options) playOnTime(ctx context.Context, row scenarioRow, p *plan, direct bool) (run runResult, err error) {
 	name := strings.Join([]string{row.Scenario, row.Variant, armName(direct)}, ", ")
 	for range attempts {
 		if err := ctx.Err(); err != nil {

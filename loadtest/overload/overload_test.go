@@ -27,7 +27,7 @@ func TestArrivalsFollowEachPeriodsRate(t *testing.T) {
 
 func TestCapacityAgreesWithArithmetic(t *testing.T) {
 	// One sequence at a time, of about ten 12 ms steps and a 6 ms prefill: two engines make 15.8 a second.
-	g, err := newGauge(t.Context(), workload.Uniform{QuestionTokens: 90, OutputTokens: 10})
+	g, err := newCapacityFinder(t.Context(), workload.Uniform{QuestionTokens: 90, OutputTokens: 10})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +37,7 @@ func TestCapacityAgreesWithArithmetic(t *testing.T) {
 }
 
 func TestARequestThatWasGivenUpCountsAsAMiss(t *testing.T) {
-	s := seen{stream{class: interactive, workload: make(workload.Workload, 4)}, []result.Outcome{{}, {End: result.Refused}, {Total: time.Minute}}}
+	s := streamResult{stream{class: interactive, workload: make(workload.Workload, 4)}, []result.Observation{{}, {End: result.Refused}, {Total: time.Minute}}}
 	if got := s.inSLO(); got != 0.25 {
 		t.Errorf("the share in SLO is %v", got)
 	}
@@ -74,7 +74,7 @@ func TestScenariosRunThroughTheRealProgram(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			var runs [2]played
+			var runs [2]runResult
 			for i := range runs {
 				if runs[i], err = p.play(t.Context(), program, i > 0); err != nil {
 					t.Fatal(err)

@@ -13,18 +13,18 @@ import (
 // plan is a scenario worked out for one variant.
 type plan struct {
 	variant  variant
-	capacity float64 // that the rates are shares of, if there is one
+	capacity float64 // the answers a second that the rates are shares of, or 0
 	streams  []stream
 	// end is when requests that are still open are given up, since a backlog can take minutes to clear.
 	end time.Duration
 
 	gateways int
 	replicas int
-	small    bool // a smaller model is on hand
+	small    bool // a smaller model is available for downshifting
 	// killAt is when a replica dies, and swapAt when the model is replaced. 0 is never.
 	killAt, swapAt time.Duration
 
-	judge func(played) []reading
+	judge func(runResult) []reading
 }
 
 // stream is one team's traffic.
@@ -41,14 +41,14 @@ func (c class) grace(shape workload.Uniform) time.Duration {
 }
 
 // play makes one run.
-func (p *plan) play(ctx context.Context, program string, direct bool) (played, error) {
-	site := &site{plan: p}
-	defer site.close()
-	if err := site.start(ctx, program, direct); err != nil {
+func (p *plan) play(ctx context.Context, program string, direct bool) (runResult, error) {
+	servers := &deployment{plan: p}
+	defer servers.close()
+	if err := servers.start(ctx, program, direct); err != nil {
 		return nil, err
 	}
 	var sources []replay.Source
-	routes := site.routes()
+	routes := servers.routes()
 	for _, s := range p.streams {
 		for _, r := range routes {
 			sources = append(sources, replay.Source{Workload: r.of(s.workload), URLs: r.urls, AtRandom: !direct, Model: r.model, Key: keyOf(s.team), Unstreamed: p.variant.unstreamed})
@@ -56,24 +56,24 @@ func (p *plan) play(ctx context.Context, program string, direct bool) (played, e
 	}
 
 	running, stop := context.WithTimeout(ctx, p.end)
-	var upsets sync.WaitGroup
-	var upsetErr error
-	upsets.Go(func() { upsetErr = site.upset(running) })
-	outcomes, err := replay.Run(running, replay.Options{}, sources...)
+	var disruptions sync.WaitGroup
+	var disruptErr error
+	disruptions.Go(func() { disruptErr = servers.disrupt(running) })
+	observations, err := replay.Run(running, replay.Options{}, sources...)
 	stop()
-	upsets.Wait()
+	disruptions.Wait()
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = ctx.Err()
 	}
-	if err := errors.Join(err, upsetErr); err != nil {
+	if err := errors.Join(err, disruptErr); err != nil {
 		return nil, err
 	}
 
-	run := make(played, len(p.streams))
+	run := make(runResult, len(p.streams))
 	for i, s := range p.streams {
 		run[i].stream = s
-		for _, part := range outcomes[i*len(routes):][:len(routes)] {
-			run[i].outcomes = append(run[i].outcomes, part...)
+		for _, part := range observations[i*len(routes):][:len(routes)] {
+			run[i].observations = append(run[i].observations, part...)
 		}
 	}
 	return run, nil

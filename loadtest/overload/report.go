@@ -29,7 +29,7 @@ type scenarioRow struct {
 	FellBehind []string `json:"generator_fell_behind,omitempty"`
 }
 
-func (r *scenarioRow) fill(p *plan, sluice, direct played) {
+func (r *scenarioRow) fill(p *plan, sluice, direct runResult) {
 	without := p.judge(direct)
 	for i, with := range p.judge(sluice) {
 		with.Sluice, with.Direct = with.known(), without[i].known()
@@ -39,7 +39,7 @@ func (r *scenarioRow) fill(p *plan, sluice, direct played) {
 		r.Requests += len(s.workload)
 		r.Sluice, r.Direct = append(r.Sluice, sluice[i].summary()), append(r.Direct, direct[i].summary())
 	}
-	for i, run := range []played{sluice, direct} {
+	for i, run := range []runResult{sluice, direct} {
 		if run.fellBehind() {
 			r.FellBehind = append(r.FellBehind, armName(i > 0))
 		}

@@ -22,7 +22,7 @@ func planFlood(_ context.Context, s setting) (*plan, error) {
 	)
 	p.end = length + interactive.grace(usual)
 	full := span{s.at(10), length} // nothing ends while the engines fill
-	p.judge = func(run played) []reading {
+	p.judge = func(run runResult) []reading {
 		chat, jobs := run[0], run[1]
 		return []reading{
 			percent("interactive in SLO", chat.inSLO()).atLeast(0.99),
@@ -46,7 +46,7 @@ func (s setting) surge(seconds int) (*plan, span) {
 func planSurge(_ context.Context, s setting) (*plan, error) {
 	p, during := s.surge(62)
 	p.small = true
-	p.judge = func(run played) []reading {
+	p.judge = func(run runResult) []reading {
 		chat := run[0]
 		necessary := chat.planned(during) - s.capacity*during.seconds()
 		return []reading{
@@ -61,7 +61,7 @@ func planSurge(_ context.Context, s setting) (*plan, error) {
 
 func planShed(_ context.Context, s setting) (*plan, error) {
 	p, during := s.surge(30)
-	p.judge = func(run played) []reading {
+	p.judge = func(run runResult) []reading {
 		chat := run[0]
 		return []reading{
 			percent("answers in SLO, of capacity", chat.count(during, interactive.slo.Met)/during.seconds()/s.capacity).atLeast(0.85),
@@ -82,11 +82,11 @@ func planFairness(ctx context.Context, s setting) (*plan, error) {
 		load           float64 // of the capacity for its own shape
 	}{{"short", shortWeight, 500, 1}, {"long", longWeight, 5000, 1}, {"light", 1, 1500, lightLoad}} {
 		shape := workload.Uniform{QuestionTokens: team.prompt, OutputTokens: usual.OutputTokens}
-		gauge, err := newGauge(ctx, shape)
+		finder, err := newCapacityFinder(ctx, shape)
 		if err != nil {
 			return nil, err
 		}
-		capacity, err := gauge.capacity(ctx, s.variant, standard.slo)
+		capacity, err := finder.capacity(ctx, s.variant, standard.slo)
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +94,7 @@ func planFairness(ctx context.Context, s setting) (*plan, error) {
 	}
 	p.capacity, p.end = 0, length+standard.grace(usual)
 	backlogged := span{s.at(10), length}
-	p.judge = func(run played) []reading {
+	p.judge = func(run runResult) []reading {
 		shares := run[0].service(backlogged) / run[1].service(backlogged)
 		return []reading{
 			ratio("service of short over long (weights 2:1)", shares),

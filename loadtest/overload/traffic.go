@@ -64,11 +64,11 @@ func arrivals(shape workload.Uniform, seed uint64, periods ...period) workload.W
 	return w.Retimed(func(start time.Duration) time.Duration {
 		left, from := start.Seconds(), time.Duration(0)
 		for _, p := range periods {
-			room := p.perSecond * (p.until - from).Seconds()
-			if left < room {
+			inPeriod := p.perSecond * (p.until - from).Seconds()
+			if left < inPeriod {
 				return from + time.Duration(left/p.perSecond*float64(time.Second))
 			}
-			left, from = left-room, p.until
+			left, from = left-inPeriod, p.until
 		}
 		return from
 	})

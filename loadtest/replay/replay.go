@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/result"
 	"github.com/sluice-gateway/sluice/loadtest/workload"
 )
@@ -28,7 +30,7 @@ type Source struct {
 	Workload workload.Workload
 	// URLs take requests in turn. Each is a base URL, with or without its /v1.
 	URLs     []string
-	AtRandom bool // and not in turn
+	AtRandom bool // picks a URL at random for each request
 	Model    string
 	Key      string
 	Header   http.Header
@@ -51,10 +53,10 @@ type Options struct {
 	Transport http.RoundTripper
 }
 
-// Run plays the sources side by side from one start, and returns the outcomes
+// Run plays the sources side by side from one start, and returns the observations
 // of each in order of sending. A conversation stops at a turn with no answer.
 // If ctx ends first, it returns the requests that had ended, and ctx's error.
-func Run(ctx context.Context, o Options, sources ...Source) ([][]result.Outcome, error) {
+func Run(ctx context.Context, o Options, sources ...Source) ([][]result.Observation, error) {
 	o.Speed, o.Timeout = cmp.Or(o.Speed, 1), cmp.Or(o.Timeout, defaultTimeout)
 	if o.Progress == nil {
 		o.Progress = func(int) {}
@@ -78,16 +80,16 @@ func Run(ctx context.Context, o Options, sources ...Source) ([][]result.Outcome,
 		playing.Go(func() { p.play(ctx) })
 	}
 	playing.Wait()
-	outcomes := make([][]result.Outcome, len(players))
+	observations := make([][]result.Observation, len(players))
 	for i, p := range players {
-		slices.SortFunc(p.outcomes, func(a, b result.Outcome) int { return cmp.Compare(a.Sent, b.Sent) })
-		outcomes[i] = p.outcomes
+		slices.SortFunc(p.observations, func(a, b result.Observation) int { return cmp.Compare(a.Sent, b.Sent) })
+		observations[i] = p.observations
 	}
-	return outcomes, ctx.Err()
+	return observations, ctx.Err()
 }
 
 func newTransport() *http.Transport {
-	// Under vLLM's 5 s, so that no request meets a connection as it closes.
+	// This is under vLLM's 5 s, so that no request meets a connection as it closes.
 	const keepIdle = 4 * time.Second
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DisableCompression: true,
@@ -113,8 +115,8 @@ type player struct {
 	start     time.Time
 	sent      atomic.Uint64
 
-	mu       sync.Mutex
-	outcomes []result.Outcome
+	mu           sync.Mutex
+	observations []result.Observation
 }
 
 func newPlayer(o Options, source Source) (*player, error) {
@@ -137,7 +139,7 @@ func (p *player) play(ctx context.Context) {
 	defer conversations.Wait()
 	for i, c := range p.Workload {
 		due := p.start.Add(p.real(c.Start))
-		if !sleepUntil(ctx, due) {
+		if !clock.Sleep(ctx, time.Until(due)) {
 			return
 		}
 		conversations.Go(func() { p.converse(ctx, c, due, workload.Streamed(i, p.Unstreamed)) })
@@ -147,17 +149,18 @@ func (p *player) play(ctx context.Context) {
 func (p *player) converse(ctx context.Context, c workload.Conversation, due time.Time, streamed bool) {
 	var answers []string
 	for i, turn := range c.Turns {
-		if due = due.Add(p.real(turn.Think)); !sleepUntil(ctx, due) {
+		due = due.Add(p.real(turn.Think))
+		if !clock.Sleep(ctx, time.Until(due)) {
 			return
 		}
-		outcome, answer := p.ask(ctx, p.request(c.Prompt(answers), turn, streamed), due)
-		if outcome.End != result.Answered && ctx.Err() != nil {
-			return // it was cut off from this side
+		observation, answer := p.ask(ctx, p.request(c.Prompt(answers), turn, streamed), due)
+		if observation.End != result.Answered && ctx.Err() != nil {
+			return // the run was interrupted, which is no fault of the server's
 		}
 		p.mu.Lock()
-		p.outcomes = append(p.outcomes, outcome)
+		p.observations = append(p.observations, observation)
 		p.mu.Unlock()
-		if outcome.End != result.Answered {
+		if observation.End != result.Answered {
 			p.Progress(len(c.Turns) - i)
 			return
 		}
@@ -172,12 +175,4 @@ func (p *player) real(planned time.Duration) time.Duration {
 
 func (p *player) reported(measured time.Duration) time.Duration {
 	return time.Duration(float64(measured) * p.Speed)
-}
-
-func sleepUntil(ctx context.Context, due time.Time) bool {
-	select {
-	case <-time.After(time.Until(due)):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

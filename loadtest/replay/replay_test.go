@@ -35,13 +35,13 @@ func TestAgentsAgainstSimulatedEngines(t *testing.T) {
 	server := httptest.NewServer(e)
 	defer server.Close()
 	w := workload.Agents{Conversations: 6, Tidy: true}.Workload(1)
-	outcomes, err := Run(t.Context(), Options{Speed: 1000},
+	observations, err := Run(t.Context(), Options{Speed: 1000},
 		Source{Workload: w, URLs: []string{server.URL, server.URL + "/v1/"}, Model: "sim", Key: "k", Unstreamed: 0.5},
 		Source{Workload: w, URLs: []string{server.URL}, Model: "sim", Key: "wrong"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	good, bad, stats := result.Summarize("", outcomes[0], result.Terms{}), result.Summarize("", outcomes[1], result.Terms{}), e.Stats()
+	good, bad, stats := result.Summarize("", observations[0], result.Terms{}), result.Summarize("", observations[1], result.Terms{}), e.Stats()
 	if good.Answered != w.Requests() || *good.HitRate != float64(stats.CachedTokens)/float64(stats.PromptTokens) || *good.HitRate < 0.6 {
 		t.Errorf("%+v, and the engine counted %+v", good, stats)
 	}
@@ -69,10 +69,10 @@ func TestTheLoopIsOpenAndTurnsWaitForAnswers(t *testing.T) {
 			}
 			return replying(200, token+"data: [DONE]\n\n", http.Header{"X-Sluice-Model": {seen}}), nil
 		})
-		outcomes, _ := Run(t.Context(), Options{Speed: 2, Transport: slow}, s)
-		for i, want := range []result.Outcome{{Model: "a batch"}, {Sent: 2 * time.Second, Model: "b batch"}, {Sent: 16 * time.Second, Model: "a batch again"}} {
+		observations, _ := Run(t.Context(), Options{Speed: 2, Transport: slow}, s)
+		for i, want := range []result.Observation{{Model: "a batch"}, {Sent: 2 * time.Second, Model: "b batch"}, {Sent: 16 * time.Second, Model: "a batch again"}} {
 			want.Streamed, want.TTFT, want.Total, want.OutputTokens = true, 10*time.Second, 10*time.Second, 1
-			if got := outcomes[0][i]; got != want {
+			if got := observations[0][i]; got != want {
 				t.Errorf("request %d: %+v, want %+v", i, got, want)
 			}
 		}
@@ -93,8 +93,8 @@ func TestRepliesThatAreNotAnswers(t *testing.T) {
 		{200, "data: {\n\n", "not a JSON object", result.Failed},
 	} {
 		mock := transport(func(*http.Request) (*http.Response, error) { return replying(c.status, c.body, nil), nil })
-		outcomes, _ := Run(t.Context(), Options{Transport: mock}, source(workload.Uniform{Requests: 1, PerSecond: 1}.Workload(1)))
-		if got := outcomes[0][0]; got.End != c.end || !strings.Contains(got.Problem, c.problem) {
+		observations, _ := Run(t.Context(), Options{Transport: mock}, source(workload.Uniform{Requests: 1, PerSecond: 1}.Workload(1)))
+		if got := observations[0][0]; got.End != c.end || !strings.Contains(got.Problem, c.problem) {
 			t.Errorf("%d %q: %+v", c.status, c.body, got)
 		}
 	}
@@ -107,8 +107,8 @@ func TestLatenessTimeoutsAndInterruption(t *testing.T) {
 		silent := transport(func(r *http.Request) (*http.Response, error) { <-r.Context().Done(); return nil, r.Context().Err() })
 		ctx, cancel := context.WithTimeout(t.Context(), 65*time.Second)
 		defer cancel()
-		outcomes, err := Run(ctx, Options{Transport: silent, Timeout: 10 * time.Second}, source(w))
-		got := result.Summarize("", outcomes[0], result.Terms{})
+		observations, err := Run(ctx, Options{Transport: silent, Timeout: 10 * time.Second}, source(w))
+		got := result.Summarize("", observations[0], result.Terms{})
 		if !errors.Is(err, context.DeadlineExceeded) || got.Requests != 1 || !got.FellBehind || got.Problems["no whole answer within 10s"] != 1 {
 			t.Errorf("%+v, error %v", got, err)
 		}

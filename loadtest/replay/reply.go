@@ -21,7 +21,7 @@ const largestReply = 16 << 20 // or event
 
 // reply reads one answer. It shares no code with the gateway, whose replies it judges.
 type reply struct {
-	outcome     result.Outcome
+	observation result.Observation
 	text        strings.Builder
 	first, last time.Time // tokens
 	events      int       // that carried tokens
@@ -34,7 +34,7 @@ func (r *reply) fetch(transport http.RoundTripper, request *http.Request) error 
 		return err
 	}
 	defer response.Body.Close()
-	o := &r.outcome
+	o := &r.observation
 	o.Model, o.Degraded = response.Header.Get("X-Sluice-Model"), response.Header.Get("X-Sluice-Degraded")
 	switch {
 	case response.StatusCode != http.StatusOK:
@@ -54,7 +54,7 @@ func (r *reply) fetch(transport http.RoundTripper, request *http.Request) error 
 
 func (r *reply) readRefusal(response *http.Response) error {
 	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable {
-		r.outcome.End, r.outcome.RetryAfter = result.Refused, response.Header.Get("Retry-After")
+		r.observation.End, r.observation.RetryAfter = result.Refused, response.Header.Get("Retry-After")
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, largestReply)) // the status says enough without it
 	return fmt.Errorf("HTTP %d: %s", response.StatusCode, cmp.Or(errorMessage(body), http.StatusText(response.StatusCode)))
@@ -106,7 +106,7 @@ func (r *reply) take(data []byte, key string) error {
 		case name.Str == "error", name.Str == "object" && value.Str == "error":
 			return errors.New("an error under HTTP 200: " + errorMessage(data))
 		case name.Str == "model":
-			r.outcome.Model = cmp.Or(r.outcome.Model, value.Str)
+			r.observation.Model = cmp.Or(r.observation.Model, value.Str)
 		case name.Str == "choices":
 			r.takeChoice(value.Get("0"), key)
 		case name.Str == "usage":
@@ -131,7 +131,7 @@ func (r *reply) takeChoice(choice gjson.Result, key string) {
 }
 
 func (r *reply) takeUsage(usage gjson.Result) {
-	o := &r.outcome
+	o := &r.observation
 	o.PromptTokens, o.OutputTokens = int(usage.Get("prompt_tokens").Int()), int(usage.Get("completion_tokens").Int())
 	if cached := usage.Get("prompt_tokens_details.cached_tokens"); cached.Type == gjson.Number {
 		o.CachedTokens, o.CacheReported = int(cached.Int()), true

@@ -34,16 +34,16 @@ func (p *player) request(prompt workload.Prompt, turn workload.Turn, streamed bo
 }
 
 // ask sends one request, and returns what came of it with the answer's text.
-func (p *player) ask(ctx context.Context, chat chatRequest, due time.Time) (result.Outcome, string) {
+func (p *player) ask(ctx context.Context, chat chatRequest, due time.Time) (result.Observation, string) {
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
 	request, err := p.encode(ctx, chat)
 	sent := time.Now()
-	r := reply{outcome: result.Outcome{Sent: p.reported(sent.Sub(p.start)), Lag: sent.Sub(due), Streamed: chat.Stream}}
+	r := reply{observation: result.Observation{Sent: p.reported(sent.Sub(p.start)), Lag: sent.Sub(due), Streamed: chat.Stream}}
 	if err == nil {
 		err = r.fetch(p.Transport, request)
 	}
-	o := &r.outcome
+	o := &r.observation
 	if err != nil {
 		o.End, o.Problem, r.last = cmp.Or(o.End, result.Failed), p.describe(err), time.Now()
 	}
@@ -79,14 +79,14 @@ func (p *player) encode(ctx context.Context, chat chatRequest) (*http.Request, e
 	return request, nil
 }
 
-// describe words an error so that those with one cause read the same.
+// describe returns the same text for errors that have the same cause, so that they can be counted.
 func (p *player) describe(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Sprintf("no whole answer within %v", p.Timeout)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		anonymous := *op
-		anonymous.Source = nil // a new port every time
+		anonymous.Source = nil // the local port differs every time
 		return anonymous.Error()
 	}
 	return err.Error()

@@ -12,7 +12,7 @@ const (
 	lateShare = 0.01
 )
 
-// Summary sums up outcomes. What could not be measured is nil.
+// Summary sums up observations. What could not be measured is nil.
 type Summary struct {
 	Name     string `json:"name"`
 	Requests int    `json:"requests"`
@@ -44,13 +44,13 @@ type Percentiles struct {
 	P99 float64 `json:"p99"`
 }
 
-// Summarize sums up any outcomes: those of a run, of a part of one, or of several.
-func Summarize(name string, outcomes []Outcome, terms Terms) Summary {
-	s := Summary{Name: name, Requests: len(outcomes), Models: map[string]int{}, Problems: map[string]int{}}
-	var answers tally
+// Summarize sums up any observations: those of a run, of a part of one, or of several.
+func Summarize(name string, observations []Observation, terms Terms) Summary {
+	s := Summary{Name: name, Requests: len(observations), Models: map[string]int{}, Problems: map[string]int{}}
+	var answers answerTotals
 	met := 0
-	for i := range outcomes {
-		o := &outcomes[i]
+	for i := range observations {
+		o := &observations[i]
 		s.count(o)
 		if o.End == Answered {
 			answers.add(o, terms.price(o.Model))
@@ -71,7 +71,7 @@ func Summarize(name string, outcomes []Outcome, terms Terms) Summary {
 	return s
 }
 
-func (s *Summary) count(o *Outcome) {
+func (s *Summary) count(o *Observation) {
 	switch o.End {
 	case Answered:
 		s.Answered++
@@ -94,14 +94,14 @@ func (s *Summary) count(o *Outcome) {
 	s.MaxLag = max(s.MaxLag, milliseconds(o.Lag))
 }
 
-type tally struct {
+type answerTotals struct {
 	prompt, cached int
-	cacheReported  bool // by any answer, since some engines leave out a count of 0
+	cacheReported  bool // set by any one answer, since some engines leave out a count of 0
 	cost           float64
 	ttft, tbt      []time.Duration
 }
 
-func (t *tally) add(o *Outcome, price Price) {
+func (t *answerTotals) add(o *Observation, price Price) {
 	t.prompt += o.PromptTokens
 	t.cached += o.CachedTokens
 	t.cacheReported = t.cacheReported || o.CacheReported

@@ -9,7 +9,7 @@ import (
 func TestSummary(t *testing.T) {
 	const s = time.Second
 	terms := Terms{SLO: SLO{s, s / 10}, Price: Price{2, 1, 10}, ModelPrices: map[string]Price{"free": {}}}
-	got := Summarize("run", []Outcome{
+	got := Summarize("run", []Observation{
 		{Streamed: true, TTFT: s, Total: 2 * s, OutputTokens: 11, PromptTokens: 100, CachedTokens: 50, CacheReported: true},
 		{Streamed: true, TTFT: s / 2, Total: 2 * s, OutputTokens: 11, PromptTokens: 100, Model: "free"}, // slow between tokens
 		{Total: 2 * s, OutputTokens: 10, Model: "free", Degraded: "downshift"},
@@ -19,7 +19,7 @@ func TestSummary(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	var table strings.Builder
-	if err := WriteTable(&table, []Summary{got, Summarize("empty", nil, terms), Summarize("mute", []Outcome{{}}, terms)}); err != nil {
+	if err := WriteTable(&table, []Summary{got, Summarize("empty", nil, terms), Summarize("mute", []Observation{{}}, terms)}); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"0.000087", "run: the generator fell behind", "1 × HTTP 503", "1 degraded", "mute: no answer reported cached"} {

@@ -58,16 +58,16 @@ type Report struct {
 func Run(ctx context.Context, o Options) (*Report, error) {
 	report := &Report{Simulated: true}
 	for _, a := range o.arms() {
-		outcomes, err := o.run(ctx, a)
+		observations, err := o.run(ctx, a)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", a.name, err)
 		}
-		report.Rows = append(report.Rows, result.Summarize(a.name, outcomes, o.Terms))
+		report.Rows = append(report.Rows, result.Summarize(a.name, observations, o.Terms))
 	}
 	return report, nil
 }
 
-func (o Options) run(ctx context.Context, a arm) ([]result.Outcome, error) {
+func (o Options) run(ctx context.Context, a arm) ([]result.Observation, error) {
 	var servers rig.Rig
 	defer servers.Close()
 	engines, err := servers.Engines(ctx, o.Replicas, engine.Config{Model: model, Speed: o.Speed}, nil)
@@ -79,12 +79,12 @@ func (o Options) run(ctx context.Context, a arm) ([]result.Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	outcomes, err := replay.Run(ctx, replay.Options{Speed: o.Speed, Progress: o.Progress},
+	observations, err := replay.Run(ctx, replay.Options{Speed: o.Speed, Progress: o.Progress},
 		replay.Source{Workload: o.Workload, URLs: gateways.URLs(), AtRandom: true, Model: model})
 	if err != nil {
 		return nil, err
 	}
-	return outcomes[0], nil
+	return observations[0], nil
 }
 
 // WriteTable prints the rows, and how the second compares with the first.

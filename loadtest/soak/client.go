@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/clock"
 )
 
 // callLimit is far beyond every timeout of the gateway's, so a call that meets it has hung.
@@ -32,7 +34,7 @@ type call struct {
 	team     string
 	status   int
 	ending   ending
-	detail   string // of one that was lost or refused
+	detail   string // the error, if the call was lost or refused
 }
 
 var errLeft = errors.New("the client left")
@@ -42,14 +44,14 @@ func (r request) send(ctx context.Context, client *http.Client, url string) call
 	defer cancel()
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
-	if r.manner == leavesEarly || r.manner == neverReads {
+	if r.behaviour == leavesEarly || r.behaviour == neverReads {
 		defer time.AfterFunc(r.leavesAfter, func() { leave(errLeft) }).Stop()
 	}
 	c := call{task: r.task, team: r.team}
 	var err error
 	switch c.ending, err = r.exchange(ctx, client, url, &c); {
 	case err == nil:
-	case r.manner == leavesMidUpload || errors.Is(context.Cause(ctx), errLeft):
+	case r.behaviour == leavesMidUpload || errors.Is(context.Cause(ctx), errLeft):
 		c.ending = left
 	default:
 		c.ending, c.detail = lost, r.path+": "+err.Error()
@@ -59,12 +61,12 @@ func (r request) send(ctx context.Context, client *http.Client, url string) call
 
 func (r request) exchange(ctx context.Context, client *http.Client, url string, c *call) (ending, error) {
 	var body io.Reader = strings.NewReader(r.body)
-	switch r.manner {
+	switch r.behaviour {
 	case sendsSlowly:
 		body = &slowReader{ctx: ctx, from: body, piece: len(r.body)/4 + 1}
 	case leavesMidUpload:
 		body = io.LimitReader(body, int64(len(r.body)/2))
-	case stranger:
+	case hasUnknownKey:
 		r.team = "nobody"
 	default:
 	}
@@ -72,7 +74,7 @@ func (r request) exchange(ctx context.Context, client *http.Client, url string, 
 	if err != nil {
 		return lost, err
 	}
-	if r.manner == leavesMidUpload {
+	if r.behaviour == leavesMidUpload {
 		post.ContentLength = int64(len(r.body))
 	}
 	post.Header = http.Header{"Authorization": {"Bearer key-of-" + r.team}, "X-Sluice-Task": {r.task}, "X-Sluice-Class": {r.class}}
@@ -83,12 +85,12 @@ func (r request) exchange(ctx context.Context, client *http.Client, url string, 
 	defer response.Body.Close()
 	c.id, c.status = response.Header.Get("X-Request-Id"), response.StatusCode
 
-	if r.manner == neverReads && c.status == http.StatusOK {
+	if r.behaviour == neverReads && c.status == http.StatusOK {
 		<-ctx.Done()
 		return left, nil
 	}
 	var reply io.Reader = response.Body
-	if r.manner == readsSlowly {
+	if r.behaviour == readsSlowly {
 		reply = &slowReader{ctx: ctx, from: reply, piece: 512}
 	}
 	if r.stream && c.status == http.StatusOK {
@@ -102,7 +104,7 @@ func (r request) exchange(ctx context.Context, client *http.Client, url string, 
 		return lost, errors.New("the reply is not JSON")
 	case c.status == http.StatusOK:
 		return answered, nil
-	case c.status == http.StatusUnauthorized && r.manner == stranger:
+	case c.status == http.StatusUnauthorized && r.behaviour == hasUnknownKey:
 		return unknown, nil
 	}
 	c.detail = string(whole)
@@ -118,7 +120,7 @@ func (r request) readStream(reply io.Reader) (ending, error) {
 		if !ok {
 			continue
 		}
-		if r.manner == leavesMidAnswer && last != "" {
+		if r.behaviour == leavesMidAnswer && last != "" {
 			return left, nil
 		}
 		last = data
@@ -143,7 +145,7 @@ type slowReader struct {
 
 func (s *slowReader) Read(p []byte) (int, error) {
 	if s.left == 0 {
-		if !pause(s.ctx, 30*time.Millisecond) {
+		if !clock.Sleep(s.ctx, 30*time.Millisecond) {
 			return 0, s.ctx.Err()
 		}
 		s.left, s.piece = s.piece, s.piece+s.piece/8 // so that a long reply ends too

@@ -35,7 +35,7 @@ type fleet struct {
 	dead    atomic.Pointer[engine.Engine]
 
 	mu      sync.Mutex
-	replies map[string]*tokens // of each request's last attempt
+	replies map[string]*tokens // the usage of each request's last attempt, by id
 }
 
 func (f *fleet) add(e *engine.Engine) http.Handler { return f.watch(e, e) }
@@ -52,14 +52,14 @@ func (f *fleet) watch(e *engine.Engine, handler http.Handler) http.Handler {
 			f.mu.Lock()
 			f.replies[r.Header.Get("X-Request-Id")] = sent
 			f.mu.Unlock()
-			w = &witness{ResponseWriter: w, mu: &f.mu, sent: sent}
+			w = &usageRecorder{ResponseWriter: w, mu: &f.mu, sent: sent}
 		}
 		handler.ServeHTTP(w, r)
 	})
 }
 
-// trouble ends the last fault and begins the nth.
-func (f *fleet) trouble(n int) error {
+// nextFault ends the last fault and begins the nth.
+func (f *fleet) nextFault(n int) error {
 	f.heal()
 	fault, victim := faults[n%len(faults)], f.engines[n%len(f.engines)]
 	if fault.Kind == engine.FaultRestart {
@@ -85,16 +85,16 @@ func (f *fleet) usage() map[string]tokens {
 	return usage
 }
 
-// witness notes the usage in a reply. An engine writes whole events, and its counts only rise.
-type witness struct {
+// usageRecorder notes the usage in a reply. An engine writes whole events, and its counts only rise.
+type usageRecorder struct {
 	http.ResponseWriter
 	mu   *sync.Mutex
 	sent *tokens
 }
 
-func (w *witness) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *usageRecorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w *witness) Write(p []byte) (int, error) {
+func (w *usageRecorder) Write(p []byte) (int, error) {
 	if bytes.Contains(p, []byte(`_tokens":`)) {
 		read := lastCount(p, "cache_read_input_tokens") // which the Messages API leaves out of input_tokens
 		w.mu.Lock()

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/loadtest/internal/rig"
 )
@@ -57,8 +59,8 @@ func runHostile(ctx context.Context, o Options) (*evidence, error) {
 
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	attacking, ceaseFire := context.WithTimeout(running, o.Duration)
-	defer ceaseFire()
+	attacking, stopAttack := context.WithTimeout(running, o.Duration)
+	defer stopAttack()
 	var sampleErr error
 	var background sync.WaitGroup
 	background.Go(func() {
@@ -66,9 +68,9 @@ func runHostile(ctx context.Context, o Options) (*evidence, error) {
 		sampleErr = e.sampleUntil(running, ctx, g)
 	})
 	background.Go(func() {
-		for length := min(episode, o.Duration); pause(attacking, length/10); e.faults++ {
+		for length := min(episode, o.Duration); clock.Sleep(attacking, length/10); e.faults++ {
 			engines.goBad(e.faults)
-			if pause(attacking, length-length/10); attacking.Err() == nil {
+			if clock.Sleep(attacking, length-length/10) {
 				engines.recover()
 			}
 		}
@@ -76,7 +78,7 @@ func runHostile(ctx context.Context, o Options) (*evidence, error) {
 	hostile := attacker{url: g.URL, hugeSchema: hugeSchemaRequest(o.HugeBytes)}
 	background.Go(func() { hostile.attack(attacking, ctx, o.Duration) })
 	e.calls = play(running, g.URL, o, newBystanderRequest)
-	ceaseFire()
+	stopAttack()
 	stop()
 	background.Wait()
 	engines.recover()
@@ -121,10 +123,10 @@ func (a *attacker) attack(attacking, ctx context.Context, duration time.Duration
 	defer client.CloseIdleConnections()
 	var open sync.WaitGroup
 	defer open.Wait()
-	// repeat runs so many of an act at once, again and again.
+	// repeat runs atOnce copies of an act in each round, with a gap between rounds.
 	repeat := func(gap time.Duration, atOnce int, act func(round int)) {
 		open.Go(func() {
-			for round := 0; pause(attacking, min(gap, duration/4)); round++ {
+			for round := 0; clock.Sleep(attacking, min(gap, duration/4)); round++ {
 				var acts sync.WaitGroup
 				for range atOnce {
 					acts.Go(func() { act(round) })
@@ -138,13 +140,13 @@ func (a *attacker) attack(attacking, ctx context.Context, duration time.Duration
 	}
 	repeat(time.Second, 3, func(int) {
 		r := poisoned(wordStall, false)
-		r.manner, r.leavesAfter = leavesEarly, 3*time.Second
+		r.behaviour, r.leavesAfter = leavesEarly, 3*time.Second
 		a.send(ctx, client, r)
 	})
 	repeat(10*time.Second, hugeSchemasAtOnce, func(int) { a.send(ctx, client, request{path: apis[0].path, body: a.hugeSchema}) })
 	repeat(10*time.Second, unreadRepliesAtOnce, func(int) {
 		r := poisoned(wordHuge, false)
-		r.manner, r.leavesAfter = neverReads, min(20*time.Second, duration/2)
+		r.behaviour, r.leavesAfter = neverReads, min(20*time.Second, duration/2)
 		a.send(ctx, client, r)
 	})
 	flood := "[" + strings.Repeat(`{"task":"unknown","success":false},`, outcomesAtOnce-1) + `{"task":"unknown","success":false}]`

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
 
@@ -38,7 +40,7 @@ var instantReplies = []instantReply{
 func (reply instantReply) write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(reply.status)
-	// In small pieces, since each is searched for usage. The gateway may have hung up.
+	// It is written in small pieces, since each is searched for usage. An error means that the gateway has hung up.
 	_, _ = io.Copy(w, struct{ io.Reader }{strings.NewReader(reply.body)})
 }
 
@@ -47,7 +49,7 @@ func hugeCompletion(size int) instantReply {
 		`"}}],"usage":{"prompt_tokens":20,"completion_tokens":16}}`}
 }
 
-// hostileFleet is engines that poison fails. The first can hang, and the second can break. Both still pass their health checks.
+// hostileFleet is engines that fail any request with a poison word. The first can hang, and the second can break. Both still pass their health checks.
 type hostileFleet struct {
 	fleet
 	hugeReply instantReply
@@ -80,7 +82,7 @@ func (f *hostileFleet) add(e *engine.Engine) http.Handler {
 		case broken != nil && number == hangs:
 			// A hung engine comes back by a restart, which drops the calls that it had.
 			for hung := true; hung; {
-				hung = pause(r.Context(), 50*time.Millisecond) && f.broken.Load() == broken
+				hung = clock.Sleep(r.Context(), 50*time.Millisecond) && f.broken.Load() == broken
 			}
 			panic(http.ErrAbortHandler)
 		case has(wordStall):

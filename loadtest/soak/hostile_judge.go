@@ -20,7 +20,8 @@ func (e *evidence) othersAreServed() verdict {
 		if call.team == hostileTeam {
 			continue
 		}
-		if calls++; call.ending != answered {
+		calls++
+		if call.ending != answered {
 			unserved = append(unserved, call)
 		}
 	}

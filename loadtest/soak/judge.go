@@ -10,7 +10,7 @@ import (
 const (
 	// shortestLevelling is the shortest run in which the caches have filled enough to judge growth.
 	shortestLevelling = 3 * time.Minute
-	// allowedGrowth is from the middle third of a run to the last, beside each figure's own slack.
+	// allowedGrowth is how much a figure may grow from the middle third of a run to the last, on top of its own slack.
 	allowedGrowth = 0.1
 	// restSlack allows for idle connections to backends and to the ledger, and for fasthttp's idle workers.
 	restSlack = 16
@@ -68,7 +68,8 @@ func (e *evidence) atRest() verdict {
 func (e *evidence) endings() verdict {
 	c, counts := verdict{Name: "Every call ends clearly"}, map[ending]int{}
 	for _, call := range e.calls {
-		if counts[call.ending]++; call.ending == lost {
+		counts[call.ending]++
+		if call.ending == lost {
 			c.failf("%s %s: %s", call.task, call.id, call.detail)
 		}
 	}
@@ -87,7 +88,8 @@ func (e *evidence) recordsMatch() verdict {
 		if _, twice := byTask[r.Task]; twice {
 			c.failf("%s has a second record, %s", r.Task, r.ID)
 		}
-		if byTask[r.Task] = r; r.Error == "internal_error" {
+		byTask[r.Task] = r
+		if r.Error == "internal_error" {
 			c.failf("%s met a fault of the gateway's own", r.ID)
 		}
 	}
@@ -96,10 +98,10 @@ func (e *evidence) recordsMatch() verdict {
 		delete(byTask, call.task)
 		switch {
 		case !recorded && call.ending == left && call.id == "":
-			unheard++ // it may have gone before its request did
+			unheard++ // the client may have left before it sent the request
 		case !recorded && call.status == http.StatusUnauthorized:
 		case !recorded && call.status == http.StatusRequestTimeout:
-			unread++ // the wait for its headers ran out, so it is no team's
+			unread++ // the wait for its headers ran out, so its team was never known
 		case !recorded:
 			c.failf("%s %s: %s, status %d, but it has no record", call.task, call.id, call.ending, call.status)
 		case !call.agreesWith(r):
@@ -116,7 +118,8 @@ func (e *evidence) recordsMatch() verdict {
 	return c
 }
 
-// unrecorded counts by the engines, which know the ids that departed clients never learned.
+// unrecorded counts the requests that reached an engine and have no record. It asks
+// the engines, because a client that left early never learned its request's id.
 func (e *evidence) unrecorded() int {
 	n := len(e.usage)
 	for _, r := range e.records {

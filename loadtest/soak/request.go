@@ -7,18 +7,18 @@ import (
 	"time"
 )
 
-// manner is how a client behaves.
-type manner int
+// behaviour is how a client behaves.
+type behaviour int
 
 const (
-	patient manner = iota
+	patient behaviour = iota
 	leavesEarly
 	leavesMidAnswer
 	leavesMidUpload
 	readsSlowly
 	neverReads
 	sendsSlowly
-	stranger // its key is unknown
+	hasUnknownKey
 )
 
 // request is one call that is yet to be made.
@@ -26,7 +26,7 @@ type request struct {
 	task              string // finds its record even if the client never learns the id
 	path, body        string
 	team, class       string
-	manner            manner
+	behaviour         behaviour
 	leavesAfter       time.Duration
 	stream            bool
 	lastEventContains string
@@ -53,7 +53,7 @@ func newRequest(n int, random *rand.Rand) request {
 		leavesAfter: time.Duration(random.Int64N(1 << pick(random, 19, 23, 27))), // up to 0.5, 8 or 134 ms
 	}
 	if random.IntN(4) == 0 {
-		r.manner = pick(random, leavesEarly, leavesEarly, leavesMidAnswer, leavesMidAnswer, leavesMidUpload, readsSlowly, readsSlowly, sendsSlowly, stranger)
+		r.behaviour = pick(random, leavesEarly, leavesEarly, leavesMidAnswer, leavesMidAnswer, leavesMidUpload, readsSlowly, readsSlowly, sendsSlowly, hasUnknownKey)
 	}
 	sentences := pick(random, 2, 10, 10, 40, 40, 150)
 	switch random.IntN(200) {

@@ -2,7 +2,7 @@
 // it leaked nothing and that its records are true. One part has mixed traffic,
 // reloads and failing simulated engines. The other has a hostile team.
 //
-// The records are held against two accounts that owe nothing to the gateway:
+// The records are compared with two sources that are independent of the gateway:
 // what each client saw, and the usage that each engine sent.
 package soak
 
@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/loadtest/internal/rig"
 )
@@ -23,7 +25,7 @@ const (
 	replicas = 4
 	samples  = 240
 	// A reload and a fault come this often, or more often in a run too short for every kind.
-	troubleEvery = 4 * time.Second
+	faultEvery = 4 * time.Second
 )
 
 // Part is one of the soak's two runs.
@@ -65,9 +67,9 @@ type evidence struct {
 	calls           []call
 	records         []record
 	usage           map[string]tokens // as the engines sent it, by request id
-	before, after   sample            // with no traffic
+	before, after   sample            // taken with no traffic
 	samples         []sample
-	held            []string // what was still taken at the end
+	held            []string // what the gateway had not released at the end
 	faults, reloads int
 	memoryCap       int
 	outcomes        outcomeCounts
@@ -121,8 +123,8 @@ func runFaults(ctx context.Context, o Options) (*evidence, error) {
 	})
 	background.Go(func() {
 		defer stop()
-		reloadErr = every(running, min(troubleEvery, o.Duration/time.Duration(len(faults)+1)), func() error {
-			if err := engines.trouble(e.faults); err != nil {
+		reloadErr = every(running, min(faultEvery, o.Duration/time.Duration(len(faults)+1)), func() error {
+			if err := engines.nextFault(e.faults); err != nil {
 				return err
 			}
 			e.faults++
@@ -156,22 +158,12 @@ func (e *evidence) sampleUntil(running, ctx context.Context, g *rig.Gateway) err
 
 // every calls step at each interval, until it fails or ctx ends.
 func every(ctx context.Context, interval time.Duration, step func() error) error {
-	for pause(ctx, interval) {
+	for clock.Sleep(ctx, interval) {
 		if err := step(); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // play sends the requests at an even pace, and waits for them to end.
@@ -184,7 +176,7 @@ func play(ctx context.Context, url string, o Options, newRequest func(int, *rand
 	defer open.Wait()
 	start, gap := time.Now(), o.Duration/time.Duration(len(calls))
 	for i := range calls {
-		if !pause(ctx, time.Until(start.Add(time.Duration(i)*gap))) {
+		if !clock.Sleep(ctx, time.Until(start.Add(time.Duration(i)*gap))) {
 			return calls[:i]
 		}
 		r := newRequest(i, random)

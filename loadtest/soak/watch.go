@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 	"github.com/sluice-gateway/sluice/loadtest/internal/rig"
@@ -66,7 +68,7 @@ func getJSON[T any](ctx context.Context, address string) (v T, err error) {
 
 // settle waits for the gateway to come to rest, and notes how it was left.
 func (e *evidence) settle(ctx context.Context, g *rig.Gateway) error {
-	for start := time.Now(); pause(ctx, 250*time.Millisecond); {
+	for start := time.Now(); clock.Sleep(ctx, 250*time.Millisecond); {
 		now, err := getJSON[status.Status](ctx, g.AdminURL+"/api/v1/status")
 		if err != nil {
 			return err
@@ -74,7 +76,8 @@ func (e *evidence) settle(ctx context.Context, g *rig.Gateway) error {
 		if e.after, err = takeSample(ctx, g); err != nil {
 			return err
 		}
-		if e.held = stillHeld(&now); len(e.held)+len(e.atRest().Problems) == 0 || time.Since(start) > settleLimit {
+		e.held = stillHeld(&now)
+		if len(e.held)+len(e.atRest().Problems) == 0 || time.Since(start) > settleLimit {
 			break
 		}
 	}
@@ -83,7 +86,8 @@ func (e *evidence) settle(ctx context.Context, g *rig.Gateway) error {
 			Data []record `json:"data"`
 			Next string   `json:"next"`
 		}](ctx, g.AdminURL+"/api/v1/records?limit=1000&cursor="+url.QueryEscape(cursor))
-		if e.records, cursor = append(e.records, page.Data...), page.Next; err != nil || cursor == "" {
+		e.records, cursor = append(e.records, page.Data...), page.Next
+		if err != nil || cursor == "" {
 			return err
 		}
 	}
@@ -101,10 +105,10 @@ func stillHeld(s *status.Status) (held []string) {
 	for _, m := range s.Models {
 		note(int64(m.Queued), "requests queued", m.Name)
 		for _, c := range m.Classes {
-			note(int64(c.InFlight), "seats taken", m.Name+"'s class "+c.Name)
+			note(int64(c.InFlight), "requests in flight", m.Name+"'s class "+c.Name)
 		}
 		for _, b := range m.Backends {
-			note(int64(b.InFlight), "seats taken", b.Name)
+			note(int64(b.InFlight), "requests in flight", b.Name)
 			note(int64(b.PendingTokens), "tokens pending", b.Name)
 		}
 	}

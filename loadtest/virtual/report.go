@@ -38,10 +38,10 @@ type lead struct {
 
 func newRow(name string, runs []Run, terms result.Terms) ruleRow {
 	row := ruleRow{Served: make([]int, len(runs[0].Served))}
-	var all []result.Outcome
+	var all []result.Observation
 	for _, run := range runs {
-		all = append(all, run.Outcomes...)
-		row.Seeds = append(row.Seeds, result.Summarize(name, run.Outcomes, terms))
+		all = append(all, run.Observations...)
+		row.Seeds = append(row.Seeds, result.Summarize(name, run.Observations, terms))
 		for i, n := range run.Served {
 			row.Served[i] += n
 		}

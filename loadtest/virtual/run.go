@@ -30,8 +30,8 @@ type Setup struct {
 
 // Run is what came of a run.
 type Run struct {
-	Outcomes []result.Outcome
-	Served   []int // requests by replica
+	Observations []result.Observation
+	Served       []int // requests by replica
 }
 
 var epoch = time.Unix(0, 0)
@@ -55,7 +55,7 @@ type call struct {
 	replica          *replica
 	lease            *router.Lease
 	tokens, uncached int // estimated
-	outcome          result.Outcome
+	observation      result.Observation
 }
 
 type simulation struct {
@@ -132,17 +132,17 @@ func (s *simulation) dispatch(t turn) {
 	chosen := s.rule.pick(c)
 	r, cached := c.replicas[chosen], c.candidates[chosen].Cached
 
-	outcome := result.Outcome{Sent: s.now, Streamed: workload.Streamed(t.conversation, s.setup.Unstreamed), CacheReported: true}
+	observation := result.Observation{Sent: s.now, Streamed: workload.Streamed(t.conversation, s.setup.Unstreamed), CacheReported: true}
 	job := request.engine
 	job.ID = len(s.calls)
 	if _, err := r.engine.Submit(job); err != nil {
-		outcome.End, outcome.Problem = result.Failed, "longer than a replica's KV memory"
-		s.run.Outcomes = append(s.run.Outcomes, outcome)
+		observation.End, observation.Problem = result.Failed, "longer than a replica's KV memory"
+		s.run.Observations = append(s.run.Observations, observation)
 		return
 	}
 	s.calls = append(s.calls, call{
-		turn: t, replica: r, tokens: c.tokens, uncached: c.tokens - cached, outcome: outcome,
-		lease: r.load.Lease(c.now, c.tokens, cached, outcome.Streamed),
+		turn: t, replica: r, tokens: c.tokens, uncached: c.tokens - cached, observation: observation,
+		lease: r.load.Lease(c.now, c.tokens, cached, observation.Streamed),
 	})
 	r.index.Add(prompt.Blocks)
 	r.inFlight++
@@ -174,8 +174,8 @@ func (s *simulation) finishStep(r *replica) {
 
 func (s *simulation) firstToken(c *call) {
 	c.replica.pending -= c.uncached // baselines are told even of a call that is not streamed
-	if c.outcome.Streamed {
-		c.outcome.TTFT = s.now - c.at
+	if c.observation.Streamed {
+		c.observation.TTFT = s.now - c.at
 		c.lease.FirstToken(epoch.Add(s.now))
 	}
 }
@@ -186,10 +186,10 @@ func (s *simulation) answered(c *call, sequence *sim.Sequence) {
 	c.replica.inFlight--
 	c.replica.promptTokens -= c.tokens
 
-	o := c.outcome
+	o := c.observation
 	o.Total = s.now - c.at
 	o.PromptTokens, o.CachedTokens, o.OutputTokens = sequence.PromptTokens, sequence.Cached(), sequence.OutputTokens
-	s.run.Outcomes = append(s.run.Outcomes, o)
+	s.run.Observations = append(s.run.Observations, o)
 
 	if turns := s.traffic.plan[c.conversation].Turns; c.index+1 < len(turns) {
 		heap.Push(&s.due, turn{at: s.now + turns[c.index+1].Think, conversation: c.conversation, index: c.index + 1})

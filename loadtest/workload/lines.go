@@ -41,7 +41,7 @@ func readLines(path string, take func(line []byte) error) error {
 		case errors.Is(err, errEnough):
 			return nil
 		case err != nil && lines.Err() != nil:
-			return fmt.Errorf("%s:%d: %w", path, number, lines.Err()) // which cut the line short
+			return fmt.Errorf("%s:%d: %w", path, number, lines.Err()) // the failed read cut the line short
 		case err != nil:
 			return fmt.Errorf("%s:%d: %w", path, number, err)
 		}

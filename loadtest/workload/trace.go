@@ -37,7 +37,8 @@ func ReadTrace(path string, limit int) (*Trace, error) {
 		if err != nil {
 			return err
 		}
-		if rows = append(rows, r); len(rows) == limit {
+		rows = append(rows, r)
+		if len(rows) == limit {
 			return errEnough
 		}
 		return nil

@@ -44,17 +44,17 @@ func (f *Finder) replicasOf(entry *config.Backend) (replicas []*config.Backend) 
 		replica := *entry
 		replica.Discover, replica.URL, replica.Name = false, entry.URL.At(ip), entry.Name+"@"+ip.String()
 		if exporters != nil {
-			replica.GPU = exporters.place(*entry.GPU, ip, f.pods[ip].pod)
+			replica.GPU = exporters.locate(*entry.GPU, ip, f.pods[ip].pod)
 		}
 		replicas = append(replicas, &replica)
 	}
 	return replicas
 }
 
-// exporters is what one dcgm setting stands for.
+// exporters holds the exporters that one dcgm setting resolves to.
 type exporters struct {
 	config.FoundExporters
-	addresses []netip.Addr // of the URLs, if they were discovered
+	addresses []netip.Addr // one for each URL, if they were discovered
 }
 
 func (f *Finder) exportersOf(g *config.GPU) *exporters {
@@ -77,10 +77,10 @@ func (f *Finder) exportersOf(g *config.GPU) *exporters {
 	return found
 }
 
-// place says where a discovered replica's devices are: at the exporter on its own
+// locate says where a discovered replica's devices are: at the exporter on its own
 // address, or else at whichever shows its pod. It never guesses, since a wrong
 // sample would be taken for a measurement.
-func (e *exporters) place(g config.GPU, ip netip.Addr, of pod) *config.GPU {
+func (e *exporters) locate(g config.GPU, ip netip.Addr, of pod) *config.GPU {
 	switch i, beside := slices.BinarySearchFunc(e.addresses, ip, netip.Addr.Compare); {
 	case beside:
 		g.Found = &config.FoundExporters{URLs: e.URLs[i : i+1]}

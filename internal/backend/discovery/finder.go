@@ -3,7 +3,8 @@
 //
 // A replica is an address. Its name and settings follow from the configuration
 // and that address alone, so gateways that share nothing still agree on them.
-// An answer that a name has no addresses is believed; no answer changes nothing.
+// An answer that a name has no addresses removes its replicas. A lookup that gets
+// no answer changes nothing.
 package discovery
 
 import (
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	// lookupTimeout bounds the names of one round, and then its pods.
+	// lookupTimeout bounds a round's lookups of names, and then again its lookups of pods.
 	lookupTimeout = 3 * time.Second
 	lookupsAtOnce = 16
 	// podMemory is how long an address is taken to be the same pod's.
@@ -40,8 +41,8 @@ type Finder struct {
 
 type answer struct {
 	addresses []netip.Addr // sorted
-	at        time.Time    // zero if there has been none
-	err       error        // of the last lookup, which came after
+	at        time.Time    // zero if the name has never been answered
+	err       error        // set if a later lookup failed
 }
 
 type knownPod struct {
@@ -93,7 +94,8 @@ func (f *Finder) lookUpPods(ctx context.Context, dns resolver, addresses []netip
 	pods := make(map[netip.Addr]knownPod, len(addresses))
 	var due []netip.Addr
 	for _, ip := range addresses {
-		if pods[ip] = f.pods[ip]; time.Since(pods[ip].asked) > podMemory {
+		pods[ip] = f.pods[ip]
+		if time.Since(pods[ip].asked) > podMemory {
 			due = append(due, ip)
 		}
 	}

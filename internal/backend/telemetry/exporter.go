@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
 )
 
@@ -20,7 +22,7 @@ var (
 // exporter is one dcgm-exporter, which is read once for all the replicas that use it.
 type exporter struct {
 	address  string
-	interval time.Duration      // the shortest that any of them asks for
+	interval time.Duration      // the shortest that any of those replicas asks for
 	stop     context.CancelFunc // nil until it runs
 	last     atomic.Pointer[reading]
 }
@@ -52,15 +54,15 @@ func exportersOf(replicas []Replica, before map[string]*exporter) map[string]*ex
 	return exporters
 }
 
-func (e *exporter) run(ctx context.Context, client *http.Client, log *slog.Logger) {
+func (e *exporter) run(ctx context.Context, c clock.Clock, client *http.Client, log *slog.Logger) {
 	page, _, _ := strings.Cut(e.address, "?") // the query may hold a secret
-	for started := time.Now(); ; {
-		asked := time.Now()
+	for started := c.Now(); ; {
+		asked := c.Now()
 		devices, err := gpu.Scrape(ctx, client, e.address)
 		if ctx.Err() != nil {
 			return
 		}
-		before := e.last.Swap(&reading{time.Now(), devices, err})
+		before := e.last.Swap(&reading{c.Now(), devices, err})
 		switch wasFailing := before.err != nil && !errors.Is(before.err, errUnread); {
 		case err != nil && !wasFailing:
 			log.Warn("no GPU samples, so busy time is estimated", "exporter", page, "problem", err)
@@ -71,13 +73,13 @@ func (e *exporter) run(ctx context.Context, client *http.Client, log *slog.Logge
 		if asked.Sub(started) < eagerFor {
 			rest = tick
 		}
-		if !sleep(ctx, rest-time.Since(asked)) {
+		if !clock.Sleep(ctx, rest-c.Now().Sub(asked)) {
 			return
 		}
 	}
 }
 
-// devices returns the last reading, if it can stand for all the time from one instant to another.
+// devices returns the last reading, if it is recent enough to represent the whole time between from and to.
 func (e *exporter) devices(from, to time.Time) ([]gpu.Device, error) {
 	last, reach := e.last.Load(), e.interval+2*tick
 	if last.err == nil && (to.Sub(last.at) > reach || last.at.Sub(from) > reach) {

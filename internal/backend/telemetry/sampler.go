@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
@@ -27,6 +29,7 @@ const (
 
 // Sampler watches a gateway's replicas. It is safe for concurrent use.
 type Sampler struct {
+	clock  clock.Clock
 	store  func([]ledger.ReplicaHour)
 	client *http.Client
 	log    *slog.Logger
@@ -44,13 +47,13 @@ type Sampler struct {
 
 // Start returns a Sampler with no replicas, which must be closed. It reads
 // exporters through client, and gives parts of hours to store, which must not block.
-func Start(store func([]ledger.ReplicaHour), client *http.Client, log *slog.Logger) *Sampler {
-	s := &Sampler{store: store, client: client, log: log}
+func Start(c clock.Clock, store func([]ledger.ReplicaHour), client *http.Client, log *slog.Logger) *Sampler {
+	s := &Sampler{clock: c, store: store, client: client, log: log}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(func() {
 		supervise.Run(s.life, log, "replica hours", func() {
-			// On the second, so that an hour's end is the end of a tick.
-			for sleep(s.life, time.Until(time.Now().Truncate(tick).Add(tick))) {
+			// Ticks fall on whole seconds, so that an hour ends with a tick.
+			for clock.Sleep(s.life, untilNextTick(c.Now())) {
 				s.tick()
 			}
 		})
@@ -58,16 +61,18 @@ func Start(store func([]ledger.ReplicaHour), client *http.Client, log *slog.Logg
 	return s
 }
 
-// Watch closes the accounts of the replicas that it had, and starts on these.
+func untilNextTick(now time.Time) time.Duration { return now.Truncate(tick).Add(tick).Sub(now) }
+
+// Watch counts the time of the present replicas up to now, and replaces them with these.
 func (s *Sampler) Watch(replicas []Replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.configured = time.Now()
+	s.configured = s.clock.Now()
 	s.watchLocked(replicas, false)
 }
 
-// Follow is Watch for replicas that have only come and gone. The exporters that
-// stay are read when they would have been, however often that happens.
+// Follow is like Watch, for when discovery has added or removed replicas and no
+// setting has changed. Exporters that stay keep their schedule, however often it is called.
 func (s *Sampler) Follow(replicas []Replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,7 +80,7 @@ func (s *Sampler) Follow(replicas []Replica) {
 }
 
 func (s *Sampler) watchLocked(replicas []Replica, keepRunning bool) {
-	now := time.Now()
+	now := s.clock.Now()
 	s.sampleLocked(now)
 
 	exporters := exportersOf(replicas, s.exporters)
@@ -91,7 +96,7 @@ func (s *Sampler) watchLocked(replicas []Replica, keepRunning bool) {
 			scraping, stop := context.WithCancel(s.life)
 			e.stop = stop
 			s.workers.Go(func() {
-				supervise.Run(scraping, s.log, "GPU samples", func() { e.run(scraping, s.client, s.log) })
+				supervise.Run(scraping, s.log, "GPU samples", func() { e.run(scraping, s.clock, s.client, s.log) })
 			})
 		}
 	}
@@ -105,7 +110,7 @@ func (s *Sampler) watchLocked(replicas []Replica, keepRunning bool) {
 		w := newWatch(r, exporters, now)
 		if old := before[r.Name]; old != nil && keepRunning {
 			w.found, w.recentWork, w.recentTime = old.found, old.recentWork, old.recentTime
-			w.devices.recall(old.devices)
+			w.devices.inherit(old.devices)
 		}
 		s.watches = append(s.watches, w)
 	}
@@ -117,7 +122,7 @@ func (s *Sampler) Close() {
 	s.workers.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
+	now := s.clock.Now()
 	s.sampleLocked(now)
 	s.storeLocked(now)
 	s.watches = nil
@@ -129,7 +134,7 @@ func (s *Sampler) Describe(models []status.Model) {
 	defer s.mu.Unlock()
 	described := map[string]*status.Telemetry{}
 	for _, w := range s.watches {
-		described[w.Name] = w.describe(time.Now())
+		described[w.Name] = w.describe(s.clock.Now())
 	}
 	for _, m := range models {
 		for i, b := range m.Backends {
@@ -141,7 +146,7 @@ func (s *Sampler) Describe(models []status.Model) {
 func (s *Sampler) tick() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
+	now := s.clock.Now()
 	s.sampleLocked(now)
 	if now.Sub(s.configured) < eagerFor || now.Sub(s.stored) >= storeEvery {
 		s.storeLocked(now)
@@ -157,13 +162,4 @@ func (s *Sampler) sampleLocked(now time.Time) {
 func (s *Sampler) storeLocked(now time.Time) {
 	s.store(s.unstored)
 	s.unstored, s.stored = nil, now
-}
-
-// sleep waits, and reports false if ctx ends first.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
-	return ctx.Err() == nil
 }

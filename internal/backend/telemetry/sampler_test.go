@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -36,7 +38,7 @@ type rig struct {
 func inRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{}
-		r.Sampler = Start(r.add, &http.Client{Transport: r}, slog.New(slog.DiscardHandler))
+		r.Sampler = Start(clock.System, r.add, &http.Client{Transport: r}, slog.New(slog.DiscardHandler))
 		defer r.Close()
 		test(t, r)
 	})

@@ -22,35 +22,35 @@ var errNoExporter = errors.New("it has no exporter")
 type Replica struct {
 	Name   string
 	Models []string    // sorted
-	GPU    *config.GPU // nil has no settings
+	GPU    *config.GPU // nil if it has no gpu settings
 	// Read returns its activity since the last call. It works even once the replica has been removed.
 	Read func() Activity
 }
 
 // Activity is what the gateway has seen of a replica over a stretch of time.
 type Activity struct {
-	// These are as at its end.
+	// These three are read at the end of the time.
 	Hosted, Healthy bool
 	KVUse           meter.Opt[float64]
 
-	Worked                          time.Duration // with any request in flight
+	Worked                          time.Duration // the time for which some request was in flight
 	PrefillPerToken, DecodePerToken time.Duration // zero if not known
 }
 
-// watch keeps the account of one replica.
+// watch accounts for one replica's time.
 type watch struct {
 	Replica
-	devices whereabouts
+	devices locator
 
-	until  time.Time // to which its time has been counted
+	until  time.Time // its time has been counted up to here
 	hosted bool
-	found  gpu.Type // what its exporter has called its devices
-	// recentWork and recentTime are seconds, which fade.
+	found  gpu.Type // the type of its devices, according to its exporter
+	// recentWork and recentTime are in seconds, and decay over recentMemory.
 	recentWork, recentTime float64
 }
 
 func newWatch(r Replica, exporters map[string]*exporter, now time.Time) *watch {
-	return &watch{Replica: r, devices: newWhereabouts(r.GPU, exporters), until: now, hosted: r.Read().Hosted}
+	return &watch{Replica: r, devices: newLocator(r.GPU, exporters), until: now, hosted: r.Read().Hosted}
 }
 
 // advance counts the time up to now, and returns it as a part of each hour that it touches.
@@ -60,14 +60,15 @@ func (w *watch) advance(now time.Time) []ledger.ReplicaHour {
 		return nil
 	}
 	activity := w.Read()
-	if w.until, w.hosted = now, activity.Hosted; w.hosted {
+	w.until, w.hosted = now, activity.Hosted
+	if w.hosted {
 		return nil
 	}
 	fade := math.Exp(-length.Seconds() / recentMemory.Seconds())
 	w.recentWork = fade*w.recentWork + min(activity.Worked, length).Seconds()
 	w.recentTime = fade*w.recentTime + length.Seconds()
 
-	seen := stretch{Activity: activity, length: length}
+	seen := period{Activity: activity, length: length}
 	if sample, err := w.sample(from, now); err == nil {
 		seen.sample = &sample
 		if known, ok := gpu.Lookup(sample.Model); ok {

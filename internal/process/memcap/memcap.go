@@ -23,6 +23,6 @@ var Bytes = sync.OnceValue(func() int {
 // Apply has the collector work harder as the cap comes near, unless GOMEMLIMIT has set it already.
 func Apply() {
 	if limit := Bytes(); limit < math.MaxInt && debug.SetMemoryLimit(-1) == math.MaxInt64 {
-		debug.SetMemoryLimit(int64(limit / 3 * 2)) // the rest is for SQLite, threads and a heap with gaps
+		debug.SetMemoryLimit(int64(limit / 3 * 2)) // the rest is for SQLite, threads and a fragmented heap
 	}
 }

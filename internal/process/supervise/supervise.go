@@ -12,6 +12,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/clock"
 )
 
 // The pause before a restart doubles from the shortest to the longest, so that a lasting fault can't spin.
@@ -52,12 +54,10 @@ func Run(ctx context.Context, log *slog.Logger, task string, work func()) {
 			return
 		}
 		if time.Since(began) > 2*longestPause {
-			pause = shortestPause // it had been well for a long time
+			pause = shortestPause // it ran for a long time, so this is a new fault
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Tally counts the panics that a logger is told of. Every part of a gateway has
-// the gateway's logger, so they need nothing more to be counted. The zero value is ready.
+// Tally counts the panics that are logged. Every part of a gateway already has
+// the gateway's logger, so none needs to be given a counter. The zero value is ready.
 type Tally struct {
 	mu     sync.Mutex
 	byTask map[string]Failing

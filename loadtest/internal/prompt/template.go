@@ -45,6 +45,9 @@ type Call struct {
 
 // Render returns the prompt: a system turn with the leading system text and
 // then the tools, the other messages in order, and the opening of the answer.
+//
+// The order of tools and of the keys in their parameters changes the tokens. JSON's
+// white space and escapes, sampling parameters and call ids do not.
 func (c Conversation) Render() []Token {
 	var tokens []Token
 	for _, setting := range c.Settings {

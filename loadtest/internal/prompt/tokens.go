@@ -100,7 +100,8 @@ func Blocks(salt string, size int, parts ...[]Token) []sim.BlockID {
 	for _, part := range parts {
 		for _, token := range part {
 			hash = mix(hash, token)
-			if filled++; filled == size {
+			filled++
+			if filled == size {
 				ids, filled = append(ids, sim.BlockID(hash)), 0
 			}
 		}

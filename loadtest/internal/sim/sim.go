@@ -1,6 +1,14 @@
 // Package sim is a discrete-event model of an inference engine's scheduler:
 // continuous batching, chunked prefill and a prefix cache of finite size.
 //
+// In each step every decoding sequence gets one token, and the prompts share one
+// chunk of prefill, so a long prompt slows every stream beside it:
+//
+//	step = step time + prefilled tokens / prefill rate + context tokens × context time
+//
+// Only full blocks are cached, generated tokens included. A block hits only if
+// everything before it is equal.
+//
 // It has no clock and no goroutine. The caller owns time: it calls StartStep,
 // lets the returned duration pass, really or virtually, and calls FinishStep.
 // Sequences may be submitted and aborted at any point, also during a step.

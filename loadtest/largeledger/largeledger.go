@@ -1,6 +1,6 @@
-// Package books measures reports and an export over a large ledger, through
+// Package largeledger measures reports and an export over a large ledger, through
 // the real program, while it serves requests.
-package books
+package largeledger
 
 import (
 	"bytes"

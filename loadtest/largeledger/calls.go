@@ -1,4 +1,4 @@
-package books
+package largeledger
 
 import (
 	"context"
@@ -27,7 +27,8 @@ func callingWhile(ctx context.Context, url string, work func() error) (callTimes
 	var times []float64
 	for tick := time.Tick(callInterval); ; {
 		started := time.Now()
-		if calls.Made++; !answered(ctx, url) {
+		calls.Made++
+		if !answered(ctx, url) {
 			calls.Failed++
 		}
 		times = append(times, time.Since(started).Seconds()*1000)

@@ -17,34 +17,34 @@ import (
 type systemLines struct {
 	Checked int `json:"checked"`
 	Lost    int `json:"lost"`
-	// Strangers are requests that match no turn of the workload, and so can't be checked.
-	Strangers int `json:"unknown_requests"`
+	// Unknown counts requests that match no turn of the workload, and so can't be checked.
+	Unknown int `json:"unknown_requests"`
 }
 
 func (l *systemLines) add(other systemLines) {
 	l.Checked += other.Checked
 	l.Lost += other.Lost
-	l.Strangers += other.Strangers
+	l.Unknown += other.Unknown
 }
 
-// witness stands in front of the engines, and looks in each request for every
+// lineChecker stands in front of the engines, and looks in each request for every
 // line of the system prompt that its client wrote.
-type witness struct {
+type lineChecker struct {
 	conversations map[string]workload.Conversation // by their first question
 
 	mu   sync.Mutex
 	seen systemLines
 }
 
-func newWitness(w workload.Workload) *witness {
+func newLineChecker(w workload.Workload) *lineChecker {
 	conversations := map[string]workload.Conversation{}
 	for _, c := range w {
 		conversations[c.Prompt(nil).Messages[1].Content] = c
 	}
-	return &witness{conversations: conversations}
+	return &lineChecker{conversations: conversations}
 }
 
-func (w *witness) watch(e *engine.Engine) http.Handler {
+func (w *lineChecker) watch(e *engine.Engine) http.Handler {
 	return http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
 		if request.Method == http.MethodPost {
 			body, _ := io.ReadAll(request.Body) // the engine refuses one that is cut short
@@ -58,7 +58,7 @@ func (w *witness) watch(e *engine.Engine) http.Handler {
 	})
 }
 
-func (w *witness) check(body []byte) systemLines {
+func (w *lineChecker) check(body []byte) systemLines {
 	var opening string
 	var answers []string
 	arrived := map[string]bool{}
@@ -76,11 +76,12 @@ func (w *witness) check(body []byte) systemLines {
 	}
 	c, known := w.conversations[opening]
 	if !known || len(answers) >= len(c.Turns) {
-		return systemLines{Strangers: 1}
+		return systemLines{Unknown: 1}
 	}
 	var lines systemLines
 	for line := range strings.SplitSeq(c.Prompt(answers).Messages[0].Content, "\n") {
-		if lines.Checked++; !arrived[line] {
+		lines.Checked++
+		if !arrived[line] {
 			lines.Lost++
 		}
 	}
@@ -98,7 +99,7 @@ func textOf(content gjson.Result) string {
 	return strings.Join(parts, "\n")
 }
 
-func (w *witness) lines() systemLines {
+func (w *lineChecker) lines() systemLines {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.seen

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sluice-gateway/sluice/loadtest/books"
-	"github.com/sluice-gateway/sluice/loadtest/result"
+	"github.com/sluice-gateway/sluice/loadtest/largeledger"
 )
 
-type booksCommand struct {
+type largeLedgerCommand struct {
 	DataDir  string `arg:"" type:"path" help:"Where to keep the made-up ledger, at about 1.6 KB a record. One from an earlier run is used again."`
 	Sluice   string `default:"sluice" placeholder:"PATH" help:"The sluice program (default: beside this one, else on PATH)."`
 	Records  int    `default:"10000000" help:"Records to make up."`
@@ -17,7 +16,7 @@ type booksCommand struct {
 	Format   string `default:"table" enum:"table,json" help:"Form of the results: ${enum}."`
 }
 
-func (c *booksCommand) Validate() error {
+func (c *largeLedgerCommand) Validate() error {
 	if c.Records < 1 {
 		return errors.New("--records must be positive")
 	}
@@ -25,13 +24,10 @@ func (c *booksCommand) Validate() error {
 }
 
 // Run prints the results. A missed target is a result, and not a failure.
-func (c *booksCommand) Run(ctx context.Context, con console) error {
-	report, err := books.Run(ctx, books.Options{Sluice: c.Sluice, DataDir: c.DataDir, Records: c.Records, Zone: c.Timezone, Export: c.Export, Log: con.log})
+func (c *largeLedgerCommand) Run(ctx context.Context, con console) error {
+	report, err := largeledger.Run(ctx, largeledger.Options{Sluice: c.Sluice, DataDir: c.DataDir, Records: c.Records, Zone: c.Timezone, Export: c.Export, Log: con.log})
 	if err != nil {
 		return err
 	}
-	if c.Format == "json" {
-		return result.WriteJSON(con.out, report)
-	}
-	return report.WriteTable(con.out)
+	return con.print(c.Format, report)
 }

@@ -1,4 +1,4 @@
-package books
+package largeledger
 
 import (
 	"log/slog"

@@ -16,7 +16,7 @@ import (
 // The models' names.
 const big, small = "big", "small"
 
-// answerTokens is where an answer ends by itself. One that is cut off sooner makes no qualified task.
+// answerTokens is where an answer ends by itself. A task whose answer is cut off sooner does not count as qualified.
 const answerTokens = 40
 
 // engines has each model's speed, for the live traffic and for the history.
@@ -25,8 +25,8 @@ var engines = map[string]engine.Config{
 	small: {Model: "simulated-8b", OutputTokens: answerTokens, PrefillRate: 24_000, StepTime: 25 * time.Millisecond},
 }
 
-// stage is what stands around the gateway, and the source of its configuration.
-type stage struct {
+// environment holds the simulated engines and the teams, and is the source of the gateway's configuration.
+type environment struct {
 	Big, Small []string // the engines' URLs
 	Teams      []*team
 	Token      string
@@ -36,12 +36,12 @@ type stage struct {
 	stops     []func()
 }
 
-func (s *stage) startEngines() error {
+func (e *environment) startEngines() error {
 	for _, pool := range []struct {
 		model    string
 		urls     *[]string
 		replicas int
-	}{{big, &s.Big, 3}, {small, &s.Small, 1}} {
+	}{{big, &e.Big, 3}, {small, &e.Small, 1}} {
 		for range pool.replicas {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
@@ -50,20 +50,20 @@ func (s *stage) startEngines() error {
 			simulated := engine.New(engines[pool.model])
 			server := &http.Server{Handler: simulated, ReadHeaderTimeout: time.Minute}
 			go server.Serve(listener) //nolint:errcheck // it returns when it is closed
-			s.stops = append(s.stops, simulated.Close, func() { server.Close() })
+			e.stops = append(e.stops, simulated.Close, func() { server.Close() })
 			*pool.urls = append(*pool.urls, "http://"+listener.Addr().String())
 		}
 	}
 	return nil
 }
 
-func (s *stage) stopEngines() {
-	for _, stop := range s.stops {
+func (e *environment) stopEngines() {
+	for _, stop := range e.stops {
 		stop()
 	}
 }
 
-// Few seats let a few dozen requests make a flood, which keeps the demo light.
+// A low max_concurrency lets a few dozen requests make a flood, which keeps the demo light.
 var configuration = template.Must(template.New("").Parse(`
 name: demo
 log: {level: warn}
@@ -105,7 +105,7 @@ teams:
     keys: [{name: {{.KeyName}}, key: {{.Key}}}]
     classes: [{{.Class}}{{if .Floods}}, standard{{end}}]
     limits: {requests_per_minute: 600}
-    {{- if .Mess}}
+    {{- if .ChangingLine}}
     standardize: {mode: auto, holdout: {{.Holdout}}}
     {{- end}}
     {{- with .Budget}}
@@ -127,13 +127,13 @@ fleet:
 `))
 
 // Load implements server.Source.
-func (s *stage) Load() (*config.Config, error) {
+func (e *environment) Load() (*config.Config, error) {
 	var text strings.Builder
-	if err := configuration.Execute(&text, s); err != nil {
+	if err := configuration.Execute(&text, e); err != nil {
 		return nil, err
 	}
-	return config.Parse("demo", []byte(text.String()), s.overrides)
+	return config.Parse("demo", []byte(text.String()), e.overrides)
 }
 
 // Changed implements server.Source. The demo's configuration never changes.
-func (*stage) Changed(context.Context) bool { return false }
+func (*environment) Changed(context.Context) bool { return false }

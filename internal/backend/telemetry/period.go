@@ -8,16 +8,16 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// stretch is all that is known of a replica between two ticks.
-type stretch struct {
+// period is all that is known of a replica between two ticks.
+type period struct {
 	Activity
 	length time.Duration
-	sample *gpu.Sample // nil in a gap
+	sample *gpu.Sample // nil if the GPUs were not sampled
 }
 
-// split shares the stretch among the hours that it touches. It is placed back
-// from its end, so that a step of the wall clock neither makes time nor loses any.
-func (s stretch) split(blank ledger.ReplicaHour, end time.Time) []ledger.ReplicaHour {
+// split shares the period among the hours that it touches. It counts back
+// from the end, so that a step of the wall clock neither makes time nor loses any.
+func (s period) split(blank ledger.ReplicaHour, end time.Time) []ledger.ReplicaHour {
 	var parts []ledger.ReplicaHour
 	end = end.UTC()
 	for at := end.Add(-s.length); at.Before(end); at = blank.Start.Add(time.Hour) {
@@ -29,8 +29,8 @@ func (s stretch) split(blank ledger.ReplicaHour, end time.Time) []ledger.Replica
 	return parts
 }
 
-// fill returns an hour with so much of the stretch in it.
-func (s stretch) fill(hour ledger.ReplicaHour, length time.Duration) ledger.ReplicaHour {
+// fill returns an hour that holds the given length of the period.
+func (s period) fill(hour ledger.ReplicaHour, length time.Duration) ledger.ReplicaHour {
 	gauge := func(share float64) ledger.Gauge {
 		return ledger.Gauge{Seen: length, Used: time.Duration(math.Round(float64(length) * min(max(share, 0), 1)))}
 	}

@@ -13,29 +13,29 @@ const (
 	Failed
 )
 
-// Outcome is what a client saw of one request.
-type Outcome struct {
+// Observation is what a client saw of one request.
+type Observation struct {
 	Sent time.Duration // since the start of the run
-	Lag  time.Duration // by which it was sent late, in real time
+	Lag  time.Duration // how late it was sent, in real time
 
 	End     End
 	Problem string // why it was not answered
 
 	Streamed bool
-	TTFT     time.Duration // of a stream
+	TTFT     time.Duration // only for a stream
 	Total    time.Duration // to the last token, or to the refusal or failure
 
 	PromptTokens, CachedTokens, OutputTokens int
 	// CacheReported says that the server gave a count of cached tokens, if only 0.
 	CacheReported bool
 
-	Model      string // that answered: x-sluice-model, else the body's
+	Model      string // the model that answered: x-sluice-model, else the body's
 	Degraded   string // x-sluice-degraded
 	RetryAfter string
 }
 
-// TBT returns a stream's mean time between tokens, if it has two.
-func (o *Outcome) TBT() (time.Duration, bool) {
+// TBT returns a stream's mean time between tokens, if it has at least two.
+func (o *Observation) TBT() (time.Duration, bool) {
 	if !o.Streamed || o.OutputTokens < 2 {
 		return 0, false
 	}
@@ -47,7 +47,7 @@ type SLO struct{ TTFT, TBT time.Duration }
 
 // Met judges a request as the gateway's records do. One that is not streamed
 // has the two objectives added up for its length.
-func (s SLO) Met(o *Outcome) bool {
+func (s SLO) Met(o *Observation) bool {
 	if o.End != Answered {
 		return false
 	}
@@ -61,12 +61,12 @@ func (s SLO) Met(o *Outcome) bool {
 // Price is dollars for a million tokens of each kind.
 type Price struct{ Input, CachedInput, Output float64 }
 
-func (p Price) of(o *Outcome) float64 {
+func (p Price) of(o *Observation) float64 {
 	uncached := o.PromptTokens - o.CachedTokens
 	return (p.Input*float64(uncached) + p.CachedInput*float64(o.CachedTokens) + p.Output*float64(o.OutputTokens)) / 1e6
 }
 
-// Terms are what outcomes are judged and priced by.
+// Terms are what observations are judged and priced by.
 type Terms struct {
 	SLO   SLO
 	Price Price // the zero price gives no cost

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/internal/rig"
 	"github.com/sluice-gateway/sluice/loadtest/result"
 )
@@ -25,22 +27,22 @@ var terms = result.Terms{
 	ModelPrices: map[string]result.Price{smallModel: {Input: 0.25, CachedInput: 0.025, Output: 0.5}},
 }
 
-// site is the servers of one run.
-type site struct {
+// deployment is the servers of one run.
+type deployment struct {
 	*plan
-	servers, doomed  rig.Rig
+	servers, toKill  rig.Rig
 	big, next, spare []string     // engines' URLs; the first of big is the one that can be killed
 	front            rig.Gateways // nil if traffic goes straight to the engines
 }
 
-func (s *site) start(ctx context.Context, program string, direct bool) (err error) {
+func (s *deployment) start(ctx context.Context, program string, direct bool) (err error) {
 	engines := func(on *rig.Rig, n int, model string, faster float64) (urls []string) {
 		if err == nil {
 			urls, err = on.Engines(ctx, n, s.variant.engine(model, faster), nil)
 		}
 		return urls
 	}
-	s.big = append(engines(&s.doomed, 1, bigModel, 1), engines(&s.servers, s.replicas-1, bigModel, 1)...)
+	s.big = append(engines(&s.toKill, 1, bigModel, 1), engines(&s.servers, s.replicas-1, bigModel, 1)...)
 	if s.swapAt > 0 {
 		s.next = engines(&s.servers, s.replicas, nextModel, 1)
 	}
@@ -53,15 +55,15 @@ func (s *site) start(ctx context.Context, program string, direct bool) (err erro
 	return err
 }
 
-func (s *site) close() {
+func (s *deployment) close() {
 	s.servers.Close()
-	s.doomed.Close()
+	s.toKill.Close()
 }
 
 func keyOf(team string) string { return "sk-overload-" + team }
 
 // config names the teams and the backends, and tunes nothing.
-func (s *site) config(backends []string) string {
+func (s *deployment) config(backends []string) string {
 	var b strings.Builder
 	b.WriteString("teams:\n")
 	for _, t := range s.streams {
@@ -83,7 +85,7 @@ type route struct {
 	model string
 }
 
-func (s *site) routes() []route {
+func (s *deployment) routes() []route {
 	switch {
 	case s.front != nil:
 		return []route{{always, s.front.URLs(), bigModel}}
@@ -98,21 +100,14 @@ func (s *site) routes() []route {
 	}
 }
 
-// upset kills a replica and then swaps the model, if the plan says to.
-func (s *site) upset(ctx context.Context) error {
+// disrupt kills a replica and then swaps the model, if the plan says to.
+func (s *deployment) disrupt(ctx context.Context) error {
 	start := time.Now()
-	reach := func(at time.Duration) bool {
-		select {
-		case <-time.After(time.Until(start.Add(at))):
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
+	reach := func(at time.Duration) bool { return clock.Sleep(ctx, time.Until(start.Add(at))) }
 	if s.swapAt == 0 || !reach(s.killAt) {
 		return nil
 	}
-	s.doomed.Stop()
+	s.toKill.Stop()
 	if s.front == nil || !reach(s.swapAt) {
 		return nil
 	}
