@@ -229,8 +229,8 @@ func (b booksTrial) refuseAnImport() {
 	ambiguous := header + "01/03/2025,02/03/2025,24,50,committed\n"
 	b.upload(ambiguous)
 	b.wantValues("#import", "source", "azure", "decimal", "point")
-	b.wantText("#outcome", "“Dates” as “Day first”")
-	b.wantNoText("#outcome", "--")
+	b.wantText("#feedback", "“Dates” as “Day first”")
+	b.wantNoText("#feedback", "--")
 
 	b.fill("#import", "date_order", "dmy")
 	b.upload(ambiguous)

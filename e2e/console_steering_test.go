@@ -183,7 +183,7 @@ func (s steeringTrial) endAReplacedOrder() {
 	s.order(admin.DegradeRequest{Model: "big", Level: "shed"})
 	s.pressInRow("switch", "downshift", "End")
 	s.wantOrders("=shed")
-	s.wantText("#outcome", "replaced", "nothing was ended")
+	s.wantText("#feedback", "replaced", "nothing was ended")
 }
 
 func (s steeringTrial) endAnExemption() {
@@ -201,7 +201,7 @@ func (s steeringTrial) refuseAnOrder() {
 	s.openStill()
 	s.fill("#switch .form", typed...)
 	s.follow("switch", "Apply")
-	s.wantText("#outcome", "nothing to trim")
+	s.wantText("#feedback", "nothing to trim")
 	s.wantValues("#switch .form", typed...)
 }
 
@@ -239,7 +239,7 @@ func (s steeringTrial) confirmATeamsOrder() {
 	s.openStill()
 	s.fill("#switch .form", "level", "shed", "team", "research", "class", "batch")
 	s.follow("switch", "Apply")
-	s.wantText("#outcome strong", "big, for team research's class batch, is set to shed")
+	s.wantText("#feedback strong", "big, for team research's class batch, is set to shed")
 }
 
 func (s steeringTrial) restoreADeadReplica() {
@@ -248,10 +248,10 @@ func (s steeringTrial) restoreADeadReplica() {
 	s.drain("gpu-1")
 	s.openStill()
 	s.pressInRow("replicas", "gpu-dead", "Restore")
-	s.wantText("#outcome", "no longer drained", "down", "no usable replica of lab")
-	s.wantNoText("#outcome", "back in service")
+	s.wantText("#feedback", "no longer drained", "down", "no usable replica of lab")
+	s.wantNoText("#feedback", "back in service")
 	s.pressInRow("replicas", "gpu-1", "Restore")
-	s.wantText("#outcome", "gpu-1 is back in service")
+	s.wantText("#feedback", "gpu-1 is back in service")
 }
 
 func (s steeringTrial) noticeADrain() {
@@ -304,7 +304,7 @@ func (s steeringTrial) signInAgain() {
 	s.endSession()
 	s.follow("switch", "Apply")
 	s.typeToken("operator-token")
-	s.wantText("#outcome", "nothing was changed")
+	s.wantText("#feedback", "nothing was changed")
 	s.wantOrders()
 	s.wantValues("#switch .form", typed...)
 	s.follow("switch", "Apply")
@@ -315,7 +315,7 @@ func (s steeringTrial) signInAgain() {
 	s.pressInRow("switch", "research", "End")
 	s.typeToken("operator-token")
 	s.wantOrders("research=shed")
-	s.follow("outcome", "End the order for big, for team research")
+	s.follow("feedback", "End the order for big, for team research")
 	s.wantOrders()
 }
 
@@ -328,7 +328,7 @@ func (s steeringTrial) steerAsATeam() {
 	}
 	s.fill("#switch .form", "level", "auto", "reason", "we need it")
 	s.follow("switch", "Apply")
-	s.wantText("#outcome", "order that oncall has given")
+	s.wantText("#feedback", "order that oncall has given")
 	s.wantValues("#switch .form", "level", "auto", "reason", "we need it")
 
 	s.order(admin.DegradeRequest{Model: "big", Level: "auto"})

@@ -101,7 +101,7 @@ func (c consoleTrial) flipTheSwitch() {
 	c.wantModel("big")
 	c.do(chromedp.SetValue(chromedp.CSS("#switch [name=for]"), "5m"), chromedp.SendKeys(chromedp.CSS("#switch [name=reason]"), "A drill"))
 	c.follow("switch", "Apply")
-	c.wantText("#outcome", "big is set to downshift")
+	c.wantText("#feedback", "big is set to downshift")
 	c.wantModel("small")
 	// The page finds out by itself.
 	eventually(c.t, "the page shows the change", func() bool {

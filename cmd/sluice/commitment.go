@@ -70,7 +70,7 @@ func (r *reportCommand) adviseOnFile(c streams) error {
 		return usageError{err}
 	}
 	var text bytes.Buffer
-	if err := request.Commitment.Table(advice).Write(&text, r.Format); err != nil {
+	if err := request.Commitment.Report(advice).Write(&text, r.Format); err != nil {
 		return usageError{err}
 	}
 	return r.write(c, text.Bytes())

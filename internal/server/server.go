@@ -118,7 +118,7 @@ func Start(options Options) (*Server, error) {
 
 // open does the steps of starting that can fail. After a failure nothing is left open.
 func (s *Server) open(cfg *config.Config) (err error) {
-	if s.observer, err = observe.New(cfg.Name, s.log); err != nil {
+	if s.observer, err = observe.New(cfg.Name, s.clock, s.log); err != nil {
 		return err
 	}
 	if s.ports, err = openPorts(cfg, s.log); err != nil {
@@ -134,9 +134,9 @@ func (s *Server) open(cfg *config.Config) (err error) {
 }
 
 func (s *Server) adminHandler() http.Handler {
-	api := admin.New(s, s.stores.ledger.Reader())
+	api := admin.New(s, s.stores.ledger.Reader(), s.clock)
 	api.MountMetrics(s.observer.ServeMetrics)
-	console.Mount(api, s.Config)
+	console.Mount(api, s.Config, s.clock)
 	return admin.Guard(api, time.Minute, s.log)
 }
 

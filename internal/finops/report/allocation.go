@@ -8,7 +8,7 @@ import (
 )
 
 // allocation reports where the bill went, a row for each line of each group.
-func allocation(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func allocation(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	by, query, err := costQuery(ctx, reader, req, "team")
 	if err != nil {
 		return nil, err
@@ -21,19 +21,20 @@ func allocation(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 	all := total.Total()
 	t := tableOfFields(by, lineFields(null, all))
 	for _, row := range rows {
-		t.addLines(by.cells(row.Group), row)
+		addLines(t, by.cells(row.Group), row)
 	}
 	lines := tableOfFields(nil, lineFields(null, all))
-	lines.addLines(nil, total)
+	addLines(lines, nil, total)
 
 	var lacks missing
 	lacks.unless(all.Priced() && all.Unpriced == 0, gpuCostInput)
-	t.annexes = []annex{{"lines", lines}, adjustments(costs), lacks.annex()}
-	t.showAs("Where the cost of the GPUs went. Overhead is configured, and is not on the bill.", annex{"groups", t})
-	return t, nil
+	report := &Report{main: t, annexes: []annex{{"lines", lines}, adjustments(costs), lacks.annex()}}
+	report.showAs("Where the cost of the GPUs went. Overhead is configured, and is not on the bill.", annex{"groups", t})
+	return report, nil
 }
 
-func (t *Table) addLines(cells []cell, row *fleet.Row) {
+// addLines adds a row to t for each line of cost that is not empty.
+func addLines(t *table, cells []cell, row *fleet.Row) {
 	for line, amount := range row.Lines {
 		if amount.Paid+amount.Busy > 0 || amount.Spend != 0 || amount.Billed != 0 || amount.Overhead() != 0 {
 			t.addFields(append([]cell(nil), cells...), lineFields(label(fleet.Line(line).String()), amount))
@@ -57,7 +58,7 @@ func lineFields(line cell, a fleet.Amount) []field {
 
 // adjustments lists what is on the bill but is no GPU spend.
 func adjustments(costs *fleet.Allocation) annex {
-	t := &Table{columns: []column{{"kind", texts}, {"effective_usd", numbers}, {"billed_usd", numbers}}}
+	t := &table{columns: []column{{"kind", texts}, {"effective_usd", numbers}, {"billed_usd", numbers}}}
 	add := func(kind ledger.ChargeKind, a fleet.Adjustment) {
 		if a != (fleet.Adjustment{}) {
 			t.rows = append(t.rows, []cell{cell(kind), money(a.Effective), money(a.Billed)})

@@ -11,13 +11,14 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// basis is what a report's figures rest on.
+// basis says how far a report's figures can be trusted: which definition of qualified they use, and how many
+// tokens were unpriced or estimated.
 type basis struct {
 	versions string // of the definitions of qualified
 	ledger.Sums
 }
 
-// readBasis reads the period's sums too, unless they are given.
+// readBasis reads the basis of a period. It reads the period's sums too if whole is nil.
 func readBasis(ctx context.Context, reader *ledger.Reader, req Request, whole *ledger.Sums) (*basis, error) {
 	versions, err := reader.DefinitionVersions(ctx, req.From, req.To)
 	if err != nil {
@@ -38,7 +39,7 @@ func (b *basis) tokens() int64       { return b.PromptTokens + b.OutputTokens }
 func (b *basis) unknownCache() int64 { return b.PromptTokens - b.KnownPromptTokens }
 
 func (b *basis) json() string {
-	t, row := new(Table), []cell{}
+	t, row := new(table), []cell{}
 	for _, f := range []field{
 		textField("definition_version", label(b.versions)),
 		numberField(outcomeShare.name, outcomeShare.value(b.Sums)),
@@ -57,7 +58,7 @@ func (b *basis) writeFooter(w io.Writer) {
 		roughShare(b.UnpricedTokens, b.tokens()), roughShare(b.EstimatedTokens, b.tokens()), roughShare(b.unknownCache(), b.PromptTokens))
 }
 
-// roughShare never rounds some to none.
+// roughShare writes a share as a percentage. It never shows a share above zero as 0%.
 func roughShare(part, whole int64) cell {
 	if whole == 0 {
 		return "n/a"

@@ -27,7 +27,7 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 		if strings.Contains(text, "T") && strings.Contains(text, " ") {
 			hint = "; in a URL, write + as %2B"
 		}
-		return time.Time{}, mistake("%q is not a time: write a date like 2026-03-01 or a time like 2026-03-01T09:30:00Z%s", text, hint)
+		return time.Time{}, requestErrorf("%q is not a time: write a date like 2026-03-01 or a time like 2026-03-01T09:30:00Z%s", text, hint)
 	}
 	return t, nil
 }

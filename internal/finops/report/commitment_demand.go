@@ -51,7 +51,7 @@ func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request, minRe
 	return all.sorted(), nil
 }
 
-// addReplicas takes hours in order.
+// addReplicas adds the demand of the replicas' hours, which must be in order of time.
 func (all demands) addReplicas(hours []ledger.ReplicaHour, s sizing) {
 	for len(hours) > 0 {
 		n := 1
@@ -63,8 +63,8 @@ func (all demands) addReplicas(hours []ledger.ReplicaHour, s sizing) {
 	}
 }
 
-// addHour gives an hour to every type that has been seen, since one that did not run was not needed.
-// The present commitment is that of the last hour in which a type ran.
+// addHour adds one hour to every type of GPU seen so far. A type that did not run in it had a demand of zero. The
+// present commitment is that of the last hour in which a type ran.
 func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
 	var watched time.Duration
 	for _, h := range replicas {
@@ -93,8 +93,8 @@ func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
 	}
 }
 
-// addBill puts what was bought in place of what the backends' settings say.
-// The present commitment is then the mean over the time that bills cover.
+// addBill replaces what the backends' settings say was bought by what the bills say. The present commitment is
+// then the mean over the time that the bills cover.
 func (all demands) addBill(lines []ledger.BillLine, req Request) {
 	lines = slices.DeleteFunc(lines, func(line ledger.BillLine) bool { return line.GPUHours == 0 })
 	served := slices.Collect(maps.Keys(all))
@@ -152,7 +152,7 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// An hour is only a name here, since the order of hours changes nothing.
+// demandLayout reads the hour as plain text, since the order of the hours does not matter.
 var demandLayout = &sheet.Layout{
 	Name:    "a table of demand",
 	Columns: []sheet.Column{{Name: "hour"}, {Name: "gpus", Kind: sheet.Number}, {Name: "gpu_type", Optional: true}},

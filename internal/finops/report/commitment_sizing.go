@@ -11,7 +11,7 @@ import (
 // sizing works out which replicas had to run.
 type sizing struct {
 	utilisation float64
-	minReplicas map[string]int // by model; one that is left out needs one
+	minReplicas map[string]int // by model; a model that is left out needs one replica
 }
 
 // replicaPool is the replicas of one hour that could do each other's work.
@@ -20,7 +20,7 @@ type replicaPool struct {
 	models  []string
 	load    float64   // the GPUs that its work takes at the target utilisation
 	spare   []float64 // the sizes of the replicas that have not been counted, smallest first
-	least   float64   // the smallest of all
+	least   float64   // the size of its smallest replica
 
 	replicas int
 	gpus     float64
@@ -31,7 +31,7 @@ func (s sizing) needed(hour []ledger.ReplicaHour) map[string]float64 {
 	pools := s.poolsOf(hour)
 	kept := map[string]int{}
 	for _, p := range pools {
-		p.carryLoad()
+		p.keepForLoad()
 		for _, model := range p.models {
 			kept[model] += p.replicas
 		}
@@ -74,8 +74,9 @@ func (s sizing) poolsOf(hour []ledger.ReplicaHour) (pools []*replicaPool) {
 	return pools
 }
 
-// carryLoad keeps the smallest replica that holds what is left of the load, or else the largest, until none is left.
-func (p *replicaPool) carryLoad() {
+// keepForLoad keeps replicas until they can carry the load. Each time it takes the smallest one that can carry the
+// rest, or else the largest.
+func (p *replicaPool) keepForLoad() {
 	left := func() float64 { return p.load*(1-1e-9) - p.gpus } // rounding must not call for a replica
 	for left() > 0 && len(p.spare) > 0 {
 		i, _ := slices.BinarySearch(p.spare, left())
@@ -84,7 +85,7 @@ func (p *replicaPool) carryLoad() {
 	p.keepSmallest(int(math.Ceil(max(0, left()) / p.least)))
 }
 
-// keepSmallest adds more replicas than ran, if it must.
+// keepSmallest keeps n more replicas, smallest first. If too few ran, it assumes more of the smallest size.
 func (p *replicaPool) keepSmallest(n int) {
 	for ; n > 0 && len(p.spare) > 0; n-- {
 		p.keep(0)

@@ -11,10 +11,10 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-func asJSON(t *testing.T, table *Table) string {
+func asJSON(t *testing.T, report *Report) string {
 	t.Helper()
 	var out strings.Builder
-	check(t, table.Write(&out, "json"))
+	check(t, report.Write(&out, "json"))
 	return out.String()
 }
 
@@ -49,7 +49,7 @@ func TestTheDemandCurveFallsFromTheBusiestHour(t *testing.T) {
 		demand.Hourly = append(demand.Hourly, float64(1+gpus))
 	}
 	terms := Commitment{CommittedRate: 12e8, OnDemandRate: 2e9, Growth: 2}
-	curve := gjson.Get(asJSON(t, terms.Table([]Advice{terms.advise(demand)})), "demand").Array()
+	curve := gjson.Get(asJSON(t, terms.Report([]Advice{terms.advise(demand)})), "demand").Array()
 	if len(curve) != 51 {
 		t.Fatalf("the curve has %d points", len(curve))
 	}

@@ -10,14 +10,14 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// axis is a column that rows are grouped by: a dimension, or else a period.
+// axis is a column that rows are grouped by. It is either a dimension or a period.
 type axis struct {
 	name      string
 	dimension ledger.Dimension
 	period    *period
 }
 
-// tagPrefix and a tag's name make the name of its axis.
+// tagPrefix comes before a tag's name in the name of its axis.
 const tagPrefix = "tag:"
 
 func allAxes() []axis {
@@ -34,14 +34,16 @@ func allAxes() []axis {
 // grouping is the axes of a report, in the order of its columns.
 type grouping []axis
 
-// parseGrouping forgives spaces, empty names, repeats, and case but in a tag's name.
+// parseGrouping reads the columns to group by, or uses fallback if there are none. It ignores spaces, empty names
+// and repeats, and ignores case except in a tag's name.
 func parseGrouping(names []string, fallback ...string) (grouping, error) {
 	all := grouping(allAxes())
 	var g grouping
 	for _, name := range names {
 		kind, tag, _ := strings.Cut(strings.TrimSpace(name), ":")
 		isTag := strings.EqualFold(kind+":", tagPrefix) && tag != ""
-		if name = strings.ToLower(strings.TrimSpace(name)); isTag {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if isTag {
 			name = tagPrefix + tag
 		}
 		switch i := slices.Index(all.names(), name); {
@@ -49,9 +51,9 @@ func parseGrouping(names []string, fallback ...string) (grouping, error) {
 		case i >= 0:
 			g = append(g, all[i])
 		case !isTag:
-			return nil, unknown("column", name, append(all.names(), tagPrefix+"NAME"))
+			return nil, unknownChoice("column", name, append(all.names(), tagPrefix+"NAME"))
 		case g.tag() != "":
-			return nil, mistake("a report groups by one tag at most: choose %q or %q", g.tag(), tag)
+			return nil, requestErrorf("a report groups by one tag at most: choose %q or %q", g.tag(), tag)
 		default:
 			g = append(g, axis{name: name, dimension: ledger.Tag})
 		}
@@ -112,8 +114,8 @@ func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request
 	return groups, err
 }
 
-// bounds returns the time around t in which no period changes: a week that is
-// also grouped by month can be two rows.
+// bounds returns the longest time around t in which none of the grouping's periods changes. A week that spans two
+// months is two rows if the report is grouped by both.
 func (g grouping) bounds(t time.Time) (start, end time.Time) {
 	for _, a := range g {
 		if a.period == nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // kpis reports the seven inference KPIs.
-func kpis(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func kpis(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	by, query, err := costQuery(ctx, reader, req, "model")
 	if err != nil {
 		return nil, err
@@ -34,14 +34,14 @@ func kpis(ctx context.Context, reader *ledger.Reader, req Request) (*Table, erro
 	if query.Period != nil {
 		latency = append(latency, "ttft_ms_gained", "ttft_cost_per_ms_gained_usd", "tbt_ms_gained", "tbt_cost_per_ms_gained_usd")
 	}
-	t.annexes = []annex{total.missing().annex()}
-	t.showAs("Inference KPIs. Token cost and GPU cost are two views of the same calls: never add them.",
+	report := &Report{main: t, annexes: []annex{total.missing().annex()}}
+	report.showAs("Inference KPIs. Token cost and GPU cost are two views of the same calls: never add them.",
 		annex{"cache and answers", t.narrowed(by, "cache_hit_rate", "token_hit_rate", "answers", "cost_per_answer_usd", "gpu_cost_per_answer_usd")},
 		annex{"latency", t.narrowed(by, latency...)},
 		annex{"serving", t.narrowed(by, "gpu_spend_usd", "hours_in_service", "serving_cost_per_hour_usd", "bandwidth_use", "bandwidth_cost_usd")},
 		annex{"runtime", t.narrowed(by, "productive_runtime", "waste", "gpu_activity", "busy_source", "kv_use", "throughput_to_best", "queue_mean_ms", "success_rate")},
 	)
-	return t, nil
+	return report, nil
 }
 
 type kpiRow struct {
@@ -71,7 +71,7 @@ func meanMillis(micros, n int64) meter.Opt[float64] {
 	return meter.Opt[float64]{Value: float64(micros) / 1000 / float64(n), Known: n > 0}
 }
 
-// fields takes the row of the same labels in the period before, or nil.
+// fields returns the row's columns. Before is the row with the same labels in the previous period, or nil.
 func (r *kpiRow) fields(before *kpiRow) []field {
 	c, priced := &r.cost, r.cost.Priced()
 	return slices.Concat([]field{

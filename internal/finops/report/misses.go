@@ -16,7 +16,7 @@ var missMeasures = []measure{
 }
 
 // misses ranks the causes of cache misses by what they cost.
-func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	chosen, err := parseGrouping(req.By, "team", "model")
 	if err != nil {
 		return nil, err
@@ -48,12 +48,12 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 		slices.SortFunc(row.advice, (*advice).compare)
 		groups[i], suggestions[i] = row.Group, label(suggestion(cache.Cause(row.Labels[ledger.Cause]), row.advice))
 	}
-	table := tabulate(by, groups, missMeasures)
-	table.addNotes("suggestion", suggestions)
+	report := &Report{main: tabulate(by, groups, missMeasures)}
+	report.main.addNotes("suggestion", suggestions)
 	if gains := gainsAnnex(by, rows); len(gains.rows) > 0 {
-		table.annexes = append(table.annexes, gains)
+		report.annexes = append(report.annexes, gains)
 	}
-	return table, addHoldout(ctx, table, reader, chosen, req)
+	return report, addHoldout(ctx, report, reader, chosen, req)
 }
 
 func byLoss(a, b ledger.Group) int {
@@ -62,12 +62,13 @@ func byLoss(a, b ledger.Group) int {
 
 type missRow struct {
 	ledger.Group
-	gainable ledger.Group // the part that acting now would spare
+	gainable ledger.Group // the part of the loss that a fix would still prevent
 	advice   []*advice
 }
 
 func (r *missRow) add(sums ledger.Sums, remedy remedy, line cache.VolatileLine) {
-	if r.Add(sums); remedy.gains() {
+	r.Add(sums)
+	if remedy.gains() {
 		r.gainable.Add(sums)
 	}
 	i := slices.IndexFunc(r.advice, func(a *advice) bool { return a.remedy == remedy && a.line.ID == line.ID })
@@ -79,8 +80,9 @@ func (r *missRow) add(sums ledger.Sums, remedy remedy, line cache.VolatileLine) 
 
 var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerAnswer, outcomeShare, passRate}
 
-// addHoldout sets the conversations that were left alone beside the rest, in the groups that have any.
-func addHoldout(ctx context.Context, table *Table, reader *ledger.Reader, chosen grouping, req Request) error {
+// addHoldout adds a table that compares the holdout, whose prompts were left alone, with the other conversations
+// of the same group.
+func addHoldout(ctx context.Context, report *Report, reader *ledger.Reader, chosen grouping, req Request) error {
 	chosen = chosen.without(ledger.Cause, ledger.Line, ledger.Holdout)
 	by := chosen.with(ledger.Holdout)
 	all, err := by.groups(ctx, reader, req)
@@ -97,7 +99,7 @@ func addHoldout(ctx context.Context, table *Table, reader *ledger.Reader, chosen
 	if len(groups) > 0 {
 		comparison := tabulate(by, groups, holdoutMeasures)
 		comparison.total = nil
-		table.annexes = append(table.annexes, annex{"holdout", comparison})
+		report.annexes = append(report.annexes, annex{"holdout", comparison})
 	}
 	return err
 }

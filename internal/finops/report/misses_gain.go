@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// remedy is what would have spared some misses. Those before byCause gain nothing.
+// remedy is what would have prevented some cache misses. For those before byCause, there is nothing left to gain.
 type remedy uint8
 
 const (
@@ -30,8 +30,9 @@ const (
 
 func (r remedy) gains() bool { return r >= byCause }
 
-// ruleSettles is how long a new rule gets before misses count against it, as each prefix misses once more when its line moves.
-const ruleSettles = 10 * time.Minute
+// ruleGracePeriod is how long a new rule gets before misses count against it. Each prefix misses once more when
+// its line is moved.
+const ruleGracePeriod = 10 * time.Minute
 
 // adviser judges misses by the rules and the settings as they are now.
 type adviser struct {
@@ -39,17 +40,18 @@ type adviser struct {
 	cfg   *config.Config // nil if it is not known
 }
 
-// settled returns the start of the first whole hour in which a rule that is on should have had its effect.
-func settled(line cache.VolatileLine) time.Time {
-	return line.Since.Add(ruleSettles + time.Hour).Truncate(time.Hour)
+// effectiveFrom returns the start of the first whole hour in which a rule that is on should have had its effect.
+func effectiveFrom(line cache.VolatileLine) time.Time {
+	return line.Since.Add(ruleGracePeriod + time.Hour).Truncate(time.Hour)
 }
 
-// groups reads the misses by all that their remedy depends on, which includes whether they came before their rule.
+// groups reads the misses, grouped by everything that their remedy depends on. That includes whether they came
+// before their rule.
 func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping, req Request) ([]ledger.Group, error) {
 	cuts := []time.Time{time.Unix(0, 0), time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)} // the ledger's own limits
 	for _, line := range a.lines {
 		if line.State == cache.On && (req.Only.Team == "" || req.Only.Team == line.Team) {
-			cuts = append(cuts, settled(line))
+			cuts = append(cuts, effectiveFrom(line))
 		}
 	}
 	slices.SortFunc(cuts, time.Time.Compare)
@@ -97,7 +99,7 @@ func (a adviser) remedyFor(g *ledger.Group) remedy {
 		return addRule
 	case !on:
 		return switchRuleOn
-	case g.Start.Before(settled(line)):
+	case g.Start.Before(effectiveFrom(line)):
 		return alreadyMoved
 	}
 	return changeThePrompt
@@ -131,7 +133,7 @@ func (x *advice) compare(y *advice) int {
 // rulesShown is how many volatile lines one row gives a rule for.
 const rulesShown = 3
 
-// suggestion words the first of a row's advice.
+// suggestion puts the best of a row's advice into words.
 func suggestion(cause cache.Cause, all []*advice) string {
 	best := all[0]
 	var rules []string
@@ -167,7 +169,8 @@ func gainsAnnex(by grouping, rows []missRow) annex {
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.gainable, b.gainable) })
 	groups, rules := make([]ledger.Group, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
-		if groups[i] = row.gainable; row.advice[0].remedy == switchRuleOn {
+		groups[i] = row.gainable
+		if row.advice[0].remedy == switchRuleOn {
 			rules[i] = label(row.advice[0].line.ID)
 		}
 	}

@@ -14,9 +14,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// Packet is the name of the report that is a page of HTML.
-const Packet = "packet"
-
 //go:embed packet.html
 var packetSource string
 
@@ -54,10 +51,9 @@ var cardTexts = map[finance.Number]struct{ title, formula string }{
 	finance.SpendToBudget:  {"Spend to budget", "GPU spend ÷ the fleet's budget"},
 }
 
-// packet makes the page for a review. A period among the request's columns is
-// the step of its trends, and the others group its tables. In any other format
-// it is the scorecard.
-func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+// packet makes the page for a review. If the request groups by a period, that is the step of the charts; the other
+// columns group the tables. In any format but HTML it is the same as the scorecard.
+func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	by, err := parseGrouping(req.By)
 	if err != nil {
 		return nil, err
@@ -79,8 +75,8 @@ func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 	if err != nil {
 		return nil, err
 	}
-	t := whole.table()
-	p := newPage(req, whole, trend, t)
+	report := whole.report()
+	p := newPage(req, whole, trend, report)
 
 	req.By = nil
 	costs, err := allocation(ctx, reader, req)
@@ -91,13 +87,13 @@ func packet(ctx context.Context, reader *ledger.Reader, req Request) (*Table, er
 	if err := p.advise(ctx, reader, req); err != nil {
 		return nil, err
 	}
-	t.page = func(w io.Writer) error {
+	report.html = func(w io.Writer) error {
 		var basis strings.Builder
-		t.basis.writeFooter(&basis) // which Run has added by now
+		report.basis.writeFooter(&basis) // which Run has added by now
 		p.Basis = basis.String()
 		return packetTemplate.Execute(w, p)
 	}
-	return t, nil
+	return report, nil
 }
 
 // advise adds the commitment advice, or the reason why there is none.
@@ -107,7 +103,7 @@ func (p *page) advise(ctx context.Context, reader *ledger.Reader, req Request) e
 		return nil
 	}
 	advice, err := commitment(ctx, reader, req)
-	if _, mistaken := errors.AsType[*RequestError](err); mistaken {
+	if _, isRequestError := errors.AsType[*RequestError](err); isRequestError {
 		p.Advice = []string{"There is no advice: " + err.Error() + "."}
 		return nil
 	} else if err != nil {
@@ -115,19 +111,19 @@ func (p *page) advise(ctx context.Context, reader *ledger.Reader, req Request) e
 	}
 	p.Advice = strings.Split(advice.title, "\n")
 	for _, view := range advice.views {
-		p.Commitment = append(p.Commitment, gridOf(view.Table))
+		p.Commitment = append(p.Commitment, gridOf(view.table))
 	}
 	return nil
 }
 
-func newPage(req Request, whole, trend *scores, t *Table) *page {
+func newPage(req Request, whole, trend *scores, scorecard *Report) *page {
 	p := &page{
 		Period: periodText(req) + req.scope(), Made: req.Now.In(req.Zone).Format("2006-01-02 15:04") + " " + req.Zone.String(),
 		Trend: trend.by[0].name, Limited: len(whole.limits) > 0, Notes: whole.total.notes(),
 		Breaches: gridOf(whole.breachTable(whole.total)), RowBreaches: gridOf(whole.breachTable(whole.rows...)),
-		Numbers: gridOf(t.narrowed(whole.by, numberNames()...)),
-		Sums:    gridOf(t.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "provider_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
-		Missing: gridOf(t.annexed("missing")),
+		Numbers: gridOf(scorecard.main.narrowed(whole.by, numberNames()...)),
+		Sums:    gridOf(scorecard.main.narrowed(whole.by, "busy_gpu_hours", "paid_gpu_hours", "committed_gpu_hours", "gpu_spend_usd", "provider_spend_usd", "qualified_tasks", "good_req_minutes", "req_minutes")),
+		Missing: gridOf(scorecard.annexed("missing")),
 	}
 	if whole.replaced != 0 {
 		p.Notes = append(p.Notes, "Imported weeks with a spend of "+readable("imported_usd", money(whole.imported))+
@@ -141,7 +137,8 @@ func newPage(req Request, whole, trend *scores, t *Table) *page {
 			Chart:    trend.chart(n),
 		}
 		if limit, limited := whole.limits[n]; limited {
-			if c.Limit = "at most "; n.HasFloor() {
+			c.Limit = "at most "
+			if n.HasFloor() {
 				c.Limit = "at least "
 			}
 			c.Limit += readableFloat(n, limit.Threshold)
@@ -169,7 +166,8 @@ func (r *scoreRow) notes() (notes []string) {
 
 func periodText(req Request) string {
 	text := func(t time.Time) string {
-		if t = t.In(req.Zone); t.Hour()+t.Minute()+t.Second() == 0 {
+		t = t.In(req.Zone)
+		if t.Hour()+t.Minute()+t.Second() == 0 {
 			return t.Format(time.DateOnly)
 		}
 		return t.Format(time.RFC3339)
@@ -183,8 +181,4 @@ func periodText(req Request) string {
 		return "Before " + text(req.To)
 	}
 	return "From " + text(req.From) + " to before " + text(req.To)
-}
-
-func (t *Table) annexed(name string) *Table {
-	return t.annexes[slices.IndexFunc(t.annexes, func(a annex) bool { return a.name == name })].Table
 }

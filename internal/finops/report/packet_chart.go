@@ -15,7 +15,7 @@ const plotLeft, plotRight, plotTop, plotBottom = 52, 232, 8, 82
 type chart struct {
 	Path        string
 	Points      []point
-	Threshold   float64 // its height; 0 for none
+	Threshold   float64 // the height of the threshold's line; 0 for none
 	Low, High   string  // the values at the plot's edges
 	First, Last string  // periods
 }
@@ -26,7 +26,8 @@ type point struct {
 	Breached bool
 }
 
-// chart returns nil if no period has the number. One that lacks it is a gap in the line.
+// chart plots a number over time. It returns nil if no period has the number, and leaves a gap for a period that
+// lacks it.
 func (s *scores) chart(n finance.Number) *chart {
 	limit, limited := s.limits[n]
 	low, high := math.Inf(1), math.Inf(-1)
@@ -41,7 +42,7 @@ func (s *scores) chart(n finance.Number) *chart {
 	if limited {
 		low, high = min(low, limit.Threshold), max(high, limit.Threshold)
 	}
-	low = min(low, high-math.Abs(high)/10) // so that a steady number does not look wild
+	low = min(low, high-math.Abs(high)/10) // a minimum range, so that small changes do not look dramatic
 	height := func(value float64) float64 {
 		return math.Round(plotBottom - (plotBottom-plotTop)*(value-low)/max(high-low, 1e-9))
 	}
@@ -50,19 +51,19 @@ func (s *scores) chart(n finance.Number) *chart {
 		c.Threshold = height(limit.Threshold)
 	}
 	var path strings.Builder
-	pen := 'M'
+	command := 'M'
 	for i, row := range s.rows {
 		value := row.Value(n, row.budget)
 		if !value.Known {
-			pen = 'M'
+			command = 'M'
 			continue
 		}
 		p := point{
 			X: math.Round(plotLeft + (plotRight-plotLeft)*(float64(i)+0.5)/float64(len(s.rows))), Y: height(value.Value),
 			Title: row.name() + ": " + readable(string(n), row.number(n)), Breached: limited && n.Breaches(value.Value, limit),
 		}
-		fmt.Fprintf(&path, "%c%g %g", pen, p.X, p.Y)
-		c.Points, pen = append(c.Points, p), 'L'
+		fmt.Fprintf(&path, "%c%g %g", command, p.X, p.Y)
+		c.Points, command = append(c.Points, p), 'L'
 	}
 	c.Path = path.String()
 	return c

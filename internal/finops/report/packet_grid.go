@@ -25,24 +25,24 @@ type gridCell struct {
 
 var headingWords = strings.NewReplacer("_usd", "", "_", " ", "gpu", "GPU", "slo", "SLO", "req_", "request ")
 
-func gridOf(t *Table) (g grid) {
+func gridOf(t *table) (g grid) {
 	for _, c := range t.columns {
 		heading := headingWords.Replace(c.name)
 		g.Header = append(g.Header, gridCell{strings.ToUpper(heading[:1]) + heading[1:], c.kind == numbers})
 	}
 	for _, row := range t.rows {
-		g.Rows = append(g.Rows, t.gridRow(row))
+		g.Rows = append(g.Rows, gridRow(t, row))
 	}
 	if t.total != nil && len(t.rows) > 1 {
-		g.Total = t.gridRow(t.total)
+		g.Total = gridRow(t, t.total)
 		g.Total[0].Text = "Total"
 	}
 	return g
 }
 
-func (t *Table) gridRow(row []cell) []gridCell {
+func gridRow(t *table, row []cell) []gridCell {
 	cells := make([]gridCell, len(row))
-	named := slices.Index(t.header(), "number") // a breach, whose figures are in that number's unit
+	named := slices.Index(t.header(), "number") // in a table of breaches, each row's figures are in the unit of the number that it names
 	for i, c := range t.columns {
 		switch {
 		case i == named:
@@ -100,7 +100,8 @@ func grouped(n *big.Rat, places int) string {
 	text, negative := strings.CutPrefix(n.FloatString(places), "-")
 	digits, _, _ := strings.Cut(text, ".")
 	whole, _ := new(big.Int).SetString(digits, 10)
-	if text = humanize.BigComma(whole) + text[len(digits):]; negative {
+	text = humanize.BigComma(whole) + text[len(digits):]
+	if negative {
 		return "−" + text
 	}
 	return text

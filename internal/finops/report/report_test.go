@@ -67,10 +67,10 @@ func ledgerOf(t *testing.T, records ...meter.Record) *ledger.Reader {
 
 func written(t *testing.T, reader *ledger.Reader, req Request, format string) string {
 	t.Helper()
-	table, err := Run(t.Context(), reader, "usage", req)
+	report, err := Run(t.Context(), reader, "usage", req)
 	check(t, err)
 	var out strings.Builder
-	check(t, table.Write(&out, format))
+	check(t, report.Write(&out, format))
 	return out.String()
 }
 
@@ -206,18 +206,18 @@ func TestAnyGroupingSumsToTheTotal(t *testing.T) {
 }
 
 func TestTextCannotActOnItsReader(t *testing.T) {
-	table := &Table{
+	report := &Report{main: &table{
 		columns: []column{{"team", texts}, {"saved_usd", numbers}},
 		rows:    [][]cell{{"=1+1", "-0.5"}, {" @x", "1"}, {"a\x1b[2J\n\u009b\"é", "1"}},
 		total:   []cell{null, "1.5"},
-	}
+	}}
 	for format, wants := range map[string][]string{
 		"csv":   {"\n'=1+1,-0.5\n", "\n' @x,1\n", `"a\x1b[2J\n\u009b""é"`},
 		"table": {`a\x1b[2J\n\u009b"é`},
 		"json":  {`{"team":"=1+1","saved_usd":-0.5}`, `"a\u001b[2J\u000a\u009b\"é"`},
 	} {
 		var out strings.Builder
-		check(t, table.Write(&out, format))
+		check(t, report.Write(&out, format))
 		for _, want := range wants {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("no %s in\n%s", want, &out)
@@ -252,7 +252,7 @@ func TestMistakesSayWhatIsRight(t *testing.T) {
 		`unknown report "use": choose from ` + strings.Join(Names(), ", "): run("use", Request{}),
 		`unknown column "teams": choose from org, product`:                 run("usage", Request{By: []string{"teams"}}),
 		`is after to`: run("usage", Request{From: time.Unix(2, 0), To: time.Unix(1, 0)}),
-		`unknown format "xml": choose from table, json, csv`: new(Table).Write(io.Discard, "xml"),
+		`unknown format "xml": choose from table, json, csv`: new(Report).Write(io.Discard, "xml"),
 		`write a date like`: parse("03/04/2026"),
 		`write + as %2B`:    parse("2026-03-01T09:30:00 01:00"),
 	} {

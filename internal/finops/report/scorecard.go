@@ -1,7 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,12 +15,12 @@ import (
 )
 
 // scorecard reports the six numbers, their sums and their breaches.
-func scorecard(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func scorecard(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	card, err := readScores(ctx, reader, req, "team")
 	if err != nil {
 		return nil, err
 	}
-	return card.table(), nil
+	return card.report(), nil
 }
 
 // scores is a scorecard before it is laid out.
@@ -50,7 +53,7 @@ func readScores(ctx context.Context, reader *ledger.Reader, req Request, fallbac
 	s := &scores{by: by, req: req, limits: query.Plan.Limits, total: &scoreRow{cells: make([]cell, len(by))}}
 	s.imported, s.replaced = card.Imported, card.Replaced
 	s.total.budget = card.Budget(time.Time{})
-	all := gather[scoreRow](by)
+	all := newRowSet[scoreRow](by)
 	for i := range card.Parts {
 		part := &card.Parts[i]
 		all.at(part.Start, &part.Labels).add(part)
@@ -59,7 +62,7 @@ func readScores(ctx context.Context, reader *ledger.Reader, req Request, fallbac
 	for _, key := range all.sorted() {
 		row := all.rows[key]
 		row.cells, row.budget = by.cells(key), card.Budget(key.Start)
-		if row.hasSums() { // imported weeks may have taken the place of them all
+		if row.hasSums() { // imported weeks may have replaced all of its sums
 			s.rows = append(s.rows, row)
 		}
 	}
@@ -91,24 +94,25 @@ func (r *scoreRow) number(n finance.Number) cell {
 	return decimal(r.Value(n, r.budget), 6)
 }
 
-func (s *scores) table() *Table {
+func (s *scores) report() *Report {
 	t := tableOfFields(s.by, s.fields(s.total))
 	for _, row := range s.rows {
 		t.addFields(row.cells, s.fields(row))
 	}
-	t.annexes = []annex{{"breaches", s.breachTable(append([]*scoreRow{s.total}, s.rows...)...)}, s.missing(s.total).annex(), s.replacedSpend()}
-	t.showAs("The fleet's scorecard"+s.req.scope()+".",
+	report := &Report{main: t}
+	report.annexes = []annex{{"breaches", s.breachTable(append([]*scoreRow{s.total}, s.rows...)...)}, s.missing(s.total).annex(), s.replacedSpend()}
+	report.showAs("The fleet's scorecard"+s.req.scope()+".",
 		annex{"numbers", t.narrowed(s.by, numberNames()...)},
 		annex{"hours", t.narrowed(s.by, "busy_gpu_hours", "busy_source", "named_product_share", "paid_gpu_hours", "committed_gpu_hours", "unseen_gpu_hours")},
 		annex{"money", t.narrowed(s.by, "gpu_spend_usd", "billed_usd", "provider_spend_usd", "budget_usd", "qualified_tasks", "uncosted_tasks")},
 		annex{"service", t.narrowed(s.by, "good_req_minutes", "req_minutes", "slo_attainment_by_count", "releases")},
 	)
-	return t
+	return report
 }
 
 // replacedSpend says why the spend differs from the bill's, where imported weeks stand in for some of it.
 func (s *scores) replacedSpend() annex {
-	t := &Table{columns: []column{{"measured_usd", numbers}, {"imported_usd", numbers}}}
+	t := &table{columns: []column{{"measured_usd", numbers}, {"imported_usd", numbers}}}
 	if s.replaced != 0 {
 		t.rows = [][]cell{{money(s.replaced), money(s.imported)}}
 	}
@@ -181,4 +185,70 @@ func (s *scores) missing(r *scoreRow) (m missing) {
 	m.unless(len(r.LeadDays) > 0, releasesInput)
 	m.unless(r.budget > 0 || s.req.Confined, budgetInput)
 	return m
+}
+
+const (
+	maxDrivers = 3
+	noTeam     = "(no team)"
+)
+
+// breach is a number of a row that is beyond its threshold.
+type breach struct {
+	finance.Limit
+	number finance.Number
+	row    *scoreRow
+}
+
+func (s *scores) breaches(r *scoreRow) (breaches []breach) {
+	for _, n := range finance.Numbers {
+		limit, limited := s.limits[n]
+		if value := r.Value(n, r.budget); limited && value.Known && n.Breaches(value.Value, limit) {
+			breaches = append(breaches, breach{limit, n, r})
+		}
+	}
+	return breaches
+}
+
+// drivers names the teams that do most to cause the breach, the worst first.
+func (b breach) drivers() string {
+	shortfall := func(team string) float64 { return b.row.teams[team].Shortfall(b.number, b.Threshold) }
+	teams := slices.SortedFunc(maps.Keys(b.row.teams), func(x, y string) int {
+		return cmp.Or(cmp.Compare(shortfall(y), shortfall(x)), cmp.Compare(x, y))
+	})
+	var names []string
+	for _, team := range teams[:min(len(teams), maxDrivers)] {
+		if shortfall(team) > 0 {
+			names = append(names, cmp.Or(team, noTeam))
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// breachTable lists the breaches of some rows.
+func (s *scores) breachTable(rows ...*scoreRow) *table {
+	t := &table{columns: []column{
+		{"scope", texts}, {"number", texts}, {"value", numbers}, {"threshold", numbers}, {"owner", texts}, {"teams", texts}, {"action", texts},
+	}}
+	for _, row := range rows {
+		scope := "total"
+		if row != s.total {
+			scope = row.name()
+		}
+		for _, b := range s.breaches(row) {
+			t.rows = append(t.rows, []cell{
+				label(scope), cell(b.number), row.number(b.number), decimal(meter.Some(b.Threshold), 9),
+				label(b.Owner), label(b.drivers()), label(b.Action),
+			})
+		}
+	}
+	return t
+}
+
+// name joins the row's labels.
+func (r *scoreRow) name() string {
+	labels := make([]string, len(r.cells))
+	for i, c := range r.cells {
+		labels[i] = cmp.Or(string(c), "(none)")
+	}
+	return strings.Join(labels, " / ")
 }

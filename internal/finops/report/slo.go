@@ -14,9 +14,6 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// SLO is the name of the report on objectives, the one that can find a breach.
-const SLO = "slo"
-
 var percentiles = [...]int{50, 95, 99}
 
 // sloRow is how one class, or one team in it, was served in one period.
@@ -26,12 +23,13 @@ type sloRow struct {
 	times   [len(ledger.Timings)][len(percentiles)]meter.Opt[time.Duration]
 	targets slo.Targets
 	history slo.History // up to the report's end; empty in a report by period
-	// sinceFrom says that the report was given a start. A burn may come from before it, and so is no breach.
+	// sinceFrom is set if the report was given a start. A high burn rate may then be due to earlier calls, so it
+	// does not count as a breach.
 	sinceFrom bool
 }
 
 // objectives reports latency, availability, quality and cost against each class's targets.
-func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	by, err := sloGrouping(req.By)
 	if err != nil {
 		return nil, err
@@ -56,18 +54,17 @@ func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Table
 	if slices.Contains(by.names(), ledger.Team.String()) {
 		rows, shown = teams, teams
 	}
-	table := layout.table(rows)
-	table.Verdict = judge(rows)
+	report := &Report{main: layout.table(rows), Verdict: judge(rows)}
 	if len(req.By) == 0 {
 		layout.by = by.with(ledger.Team)
-		table.annexes = append(table.annexes, annex{"teams", layout.table(teams)})
+		report.annexes = append(report.annexes, annex{"teams", layout.table(teams)})
 		shown = withTeams(classes, teams)
 	}
-	table.title = fmt.Sprintf("Calls that ended from %s to %s",
+	report.title = fmt.Sprintf("Calls that ended from %s to %s",
 		query.From.In(req.Zone).Truncate(time.Minute).Format(time.RFC3339),
 		query.To.In(req.Zone).Add(time.Minute-1).Truncate(time.Minute).Format(time.RFC3339)) + req.scope()
-	table.views = layout.views(shown)
-	return table, nil
+	report.views = layout.views(shown)
+	return report, nil
 }
 
 // sloGrouping puts the class first, asked for or not: objectives are never blended across classes.
@@ -77,8 +74,9 @@ func sloGrouping(names []string) (grouping, error) {
 		valid = append(valid, p.name)
 	}
 	for _, name := range names {
-		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && !slices.Contains(valid, name) {
-			return nil, mistake("the slo report has no column %q: choose from %s", name, strings.Join(valid, ", "))
+		name = strings.ToLower(strings.TrimSpace(name))
+		if name != "" && !slices.Contains(valid, name) {
+			return nil, requestErrorf("the slo report has no column %q: choose from %s", name, strings.Join(valid, ", "))
 		}
 	}
 	return parseGrouping(append([]string{ledger.Class.String()}, names...))
@@ -130,7 +128,8 @@ func readSLORows(ctx context.Context, reader *ledger.Reader, query ledger.Servic
 	return classes, teams, err
 }
 
-// withTeams returns the rows of both kinds, but for a class's own where it has only one team.
+// withTeams returns the rows of the classes and of their teams. A class with only one team has just that team's
+// row.
 func withTeams(classes, teams []sloRow) []sloRow {
 	size := map[string]int{}
 	for _, row := range teams {
@@ -139,13 +138,13 @@ func withTeams(classes, teams []sloRow) []sloRow {
 	return append(slices.DeleteFunc(slices.Clone(classes), func(row sloRow) bool { return size[row.group.Labels[ledger.Class]] == 1 }), teams...)
 }
 
-// verdict is how a row stands against one objective.
+// verdict is whether a row meets one objective.
 type verdict string
 
 const (
 	unjudged verdict = "" // no target, or no calls that it applies to
 	met      verdict = "met"
-	burning  verdict = "burning" // met over the period, but the alert's rule holds at its end
+	burning  verdict = "burning" // met over the period, but burning its budget fast enough at the end to raise an alert
 	missed   verdict = "missed"
 )
 

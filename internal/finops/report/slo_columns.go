@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -15,24 +14,15 @@ import (
 // sloLayout says which columns the report on objectives has.
 type sloLayout struct {
 	by      grouping
-	windows bool // the error budget and the burn rates, which mean nothing by period
+	windows bool // whether to show the error budget and burn rates, which make no sense for a row of one period
 }
 
 var burnWindows = []slo.Window{slo.FiveMinutes, slo.HalfHour, slo.Hour, slo.SixHours, slo.ThreeDays}
 
-// field is a column and one row's value in it.
-type field struct {
-	column
-	value cell
-}
-
-func numberField(name string, value cell) field { return field{column{name, numbers}, value} }
-func textField(name string, value cell) field   { return field{column{name, texts}, value} }
-
-// tableOf makes a table of the lines that each row gives, after the grouping's columns.
-// Blank is a line with the columns that the others have.
-func (l sloLayout) tableOf(rows []sloRow, blank []field, lines func(*sloRow) [][]field) *Table {
-	t := new(Table)
+// tableOf makes a table from the lines that each row gives, after the grouping's columns. It takes the names of
+// the other columns from blank, which is a sample line.
+func (l sloLayout) tableOf(rows []sloRow, blank []field, lines func(*sloRow) [][]field) *table {
+	t := new(table)
 	for _, name := range l.by.names() {
 		t.columns = append(t.columns, column{name, texts})
 	}
@@ -54,7 +44,7 @@ func (l sloLayout) tableOf(rows []sloRow, blank []field, lines func(*sloRow) [][
 
 // table has every column in one wide row, for programs. Its total has only
 // the two counts that make sense across classes.
-func (l sloLayout) table(rows []sloRow) *Table {
+func (l sloLayout) table(rows []sloRow) *table {
 	t := l.tableOf(rows, l.fields(new(sloRow)), func(r *sloRow) [][]field { return [][]field{l.fields(r)} })
 	var all slo.Counts
 	for i := range rows {
@@ -102,27 +92,14 @@ func (r *sloRow) target(o slo.Objective) meter.Opt[float64] {
 	return meter.Opt[float64]{Value: r.targets.Of(o), Known: r.targets.Of(o) > 0}
 }
 
-// budgetLeft is a share of the budget, and below zero once that is overspent.
+// budgetLeft returns the share of the error budget that is left. It is negative once the budget is overspent.
 func (r *sloRow) budgetLeft(o slo.Objective) meter.Opt[float64] {
 	left := r.history[slo.BudgetWindow].Of(o).Burn(r.targets.Of(o))
 	left.Value = 1 - left.Value
 	return left
 }
 
-// decimal has so many places at most.
-func decimal(n meter.Opt[float64], places int) cell {
-	if !n.Known {
-		return null
-	}
-	scale := math.Pow10(places)
-	rounded := math.Round(n.Value*scale) / scale
-	if rounded == 0 {
-		return "0" // and not -0
-	}
-	return cell(strconv.FormatFloat(rounded, 'f', -1, 64))
-}
-
-// roughMillis shows no more decimals than a sketch can vouch for.
+// roughMillis writes a percentile in milliseconds, with no more decimals than its sketch is accurate to.
 func roughMillis(t meter.Opt[time.Duration]) cell {
 	ms, places := float64(t.Value)/float64(time.Millisecond), 0
 	if ms < 10 {

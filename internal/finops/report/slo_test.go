@@ -42,11 +42,11 @@ func TestSLO(t *testing.T) {
 	run := func(req Request, format string) (string, Verdict) {
 		t.Helper()
 		req.Now, req.Targets = sloNow, map[string]slo.Targets{"batch": {Availability: 0.9}}
-		table, err := Run(t.Context(), reader, SLO, req)
+		report, err := Run(t.Context(), reader, SLO, req)
 		check(t, err)
 		var out strings.Builder
-		check(t, table.Write(&out, format))
-		return out.String(), *table.Verdict
+		check(t, report.Write(&out, format))
+		return out.String(), *report.Verdict
 	}
 
 	const want = `Calls that ended from 2026-02-18T12:00:00Z to 2026-03-20T12:00:00Z

@@ -3,27 +3,14 @@ package report
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// withBudgetWindow gives a request with no start that of the error budget. It is
-// on a quarter of an hour, from which the ledger has sums ready.
-func (req Request) withBudgetWindow() Request {
-	if req.From.IsZero() {
-		end := req.To
-		if end.IsZero() {
-			end = req.Now
-		}
-		req.From = end.Add(-slo.BudgetWindow.Length()).Truncate(15 * time.Minute)
-	}
-	return req
-}
-
-// addValue gives rows the sums behind quality and cost per answer, which go by arrival as in the other reports.
+// addValue gives the rows the sums behind quality and cost per answer. As in the other reports, a call counts in
+// the period in which it arrived.
 func addValue(ctx context.Context, reader *ledger.Reader, by grouping, req Request, rowSets ...[]sloRow) error {
 	type rowKey struct {
 		start       int64

@@ -68,7 +68,7 @@ func (l sloLayout) objectiveLine(r *sloRow, o slo.Objective) []field {
 	return append(line, textField("status", cell(status)))
 }
 
-// shareRoundedDown keeps a near miss from looking like its target.
+// shareRoundedDown rounds down, so that a share just below its target does not look equal to it.
 func shareRoundedDown(part, whole int64) meter.Opt[float64] {
 	const steps = 1e5
 	return meter.Opt[float64]{Value: math.Floor(float64(part)*steps/float64(whole)) / steps, Known: whole > 0}
@@ -99,11 +99,4 @@ func timesLine(r *sloRow) []field {
 	}
 	degraded := meter.Opt[float64]{Value: float64(r.Degraded) / float64(r.Answers), Known: r.Answers > 0}
 	return append(line, numberField("degraded", percent(degraded, 1)))
-}
-
-func percent(share meter.Opt[float64], places int) cell {
-	if !share.Known {
-		return null
-	}
-	return decimal(meter.Some(share.Value*100), places) + "%"
 }

@@ -8,12 +8,6 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// The measures of outcomes that several reports show.
-var (
-	outcomeShare = measure{"outcome_share", func(s ledger.Sums) cell { return ratio(s.TasksWithOutcome, s.Tasks) }}
-	passRate     = measure{"pass_rate", func(s ledger.Sums) cell { return ratio(s.PassedTasks, s.Quality().Calls) }}
-)
-
 var taskMeasures = []measure{
 	{"tasks", func(s ledger.Sums) cell { return count(s.Tasks) }},
 	{"qualified_tasks", func(s ledger.Sums) cell { return count(s.QualifiedTasks) }},
@@ -34,7 +28,7 @@ var taskMeasures = []measure{
 }
 
 // tasks reports what whole tasks took, each under its last call.
-func tasks(ctx context.Context, reader *ledger.Reader, req Request) (*Table, error) {
+func tasks(ctx context.Context, reader *ledger.Reader, req Request) (*Report, error) {
 	by, err := parseGrouping(req.By, "team", "model")
 	if err != nil {
 		return nil, err
@@ -43,10 +37,11 @@ func tasks(ctx context.Context, reader *ledger.Reader, req Request) (*Table, err
 	if err != nil {
 		return nil, err
 	}
-	return tabulate(by, slices.DeleteFunc(groups, func(g ledger.Group) bool { return g.Tasks == 0 }), taskMeasures), nil
+	groups = slices.DeleteFunc(groups, func(g ledger.Group) bool { return g.Tasks == 0 })
+	return &Report{main: tabulate(by, groups, taskMeasures)}, nil
 }
 
-// taskCostOver divides the cost of all the tasks' calls. Like ifPriced, it shows no unpriced work as free.
+// taskCostOver divides the cost of all the tasks' calls by n. Like ifPriced, it never shows unpriced work as free.
 func taskCostOver(s ledger.Sums, n int64) cell {
 	if n == 0 || s.TaskUnpriced > 0 && s.TaskCost == 0 {
 		return null

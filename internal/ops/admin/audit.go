@@ -1,9 +1,7 @@
 package admin
 
 import (
-	"context"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -12,6 +10,16 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
+
+// auditRoutes serve the audit log.
+type auditRoutes struct {
+	reader *ledger.Reader
+	config func() *config.Config
+}
+
+func (h auditRoutes) addTo(routes *router) {
+	routes.handleForTeams("GET /api/v1/audit", config.Viewer, h.audit)
+}
 
 // AuditKinds lists the kinds of entry, for a message.
 func AuditKinds() string {
@@ -22,7 +30,7 @@ func AuditKinds() string {
 	return strings.Join(names, ", ")
 }
 
-func (b books) audit(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+func (h auditRoutes) audit(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 	params, err := teamParameters(r, caller, "kind", "by", "model", "class", "from", "to", "limit", "cursor")
 	if err != nil {
 		return err
@@ -31,15 +39,15 @@ func (b books) audit(w http.ResponseWriter, r *http.Request, caller config.Token
 	if kind != "" && !slices.Contains(audit.Kinds, kind) {
 		return badRequest("kind", "There is no kind %.50q. Choose from: %s.", kind, AuditKinds())
 	}
-	q, err := b.pageQuery(params)
+	q, err := readPageQuery(params, h.config())
 	if err != nil {
 		return err
 	}
 	traffic := audit.Traffic{Model: q.Model, Team: q.Team, Class: params.Get("class"), Confined: caller.Team != ""}
-	if team := policy.TeamNamed(b.config().Teams, q.Team); team != nil {
+	if team := policy.TeamNamed(h.config().Teams, q.Team); team != nil {
 		traffic.TeamModels = team.Models
 	}
-	page, err := b.reader.Audit(r.Context(), ledger.AuditQuery{
+	page, err := h.reader.Audit(r.Context(), ledger.AuditQuery{
 		From: q.From, To: q.To, Limit: q.Limit, Cursor: q.Cursor, Kind: kind, By: params.Get("by"), AppliesTo: traffic,
 	})
 	if err != nil {
@@ -48,16 +56,5 @@ func (b books) audit(w http.ResponseWriter, r *http.Request, caller config.Token
 	return writeJSON(w, struct {
 		ledger.AuditPage
 		Timezone string `json:"timezone"`
-	}{page, b.config().Timezone.String()})
-}
-
-// AuditPage is some entries as the gateway stored them.
-type AuditPage struct {
-	Page
-	Timezone string `json:"timezone"` // the gateway's, to show them in
-}
-
-// Audit returns a page of the audit log, newest first.
-func (c *Client) Audit(ctx context.Context, query url.Values) (AuditPage, error) {
-	return call[AuditPage](ctx, c, http.MethodGet, "/api/v1/audit?"+query.Encode(), nil)
+	}{page, h.config().Timezone.String()})
 }

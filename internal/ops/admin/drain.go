@@ -1,13 +1,19 @@
 package admin
 
 import (
-	"context"
-	"encoding/json"
 	"net/http"
 
-	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/policy"
 )
+
+// drainRoutes take replicas out of service and put them back.
+type drainRoutes struct {
+	process Process
+}
+
+func (h drainRoutes) addTo(routes *router) {
+	routes.handleForOperators("PUT /api/v1/drain", h.drain)
+}
 
 // drainRequest is the body of PUT /api/v1/drain.
 type drainRequest struct {
@@ -16,7 +22,7 @@ type drainRequest struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
-func (o operations) drain(w http.ResponseWriter, r *http.Request, who string) error {
+func (h drainRoutes) drain(w http.ResponseWriter, r *http.Request, who string) error {
 	var request drainRequest
 	if err := readJSON(w, r, &request); err != nil {
 		return err
@@ -24,7 +30,7 @@ func (o operations) drain(w http.ResponseWriter, r *http.Request, who string) er
 	if request.Drained == nil {
 		return badRequest("drained", `The body needs "drained": true to drain the backend, or false to restore it.`)
 	}
-	controls, err := o.process.Controls()
+	controls, err := h.process.Controls()
 	if err != nil {
 		return err
 	}
@@ -33,10 +39,4 @@ func (o operations) drain(w http.ResponseWriter, r *http.Request, who string) er
 		return err
 	}
 	return writeJSON(w, result)
-}
-
-// Drain takes a replica out of service or puts it back, and returns its new state.
-func (c *Client) Drain(ctx context.Context, backend string, drained bool, reason string) (status.Drained, error) {
-	body, _ := json.Marshal(drainRequest{backend, &drained, reason}) // strings and booleans always encode
-	return call[status.Drained](ctx, c, http.MethodPut, "/api/v1/drain", body)
 }

@@ -3,11 +3,8 @@ package admin
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/exports"
@@ -15,6 +12,17 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
+
+// exportRoutes stream the ledger as CSV or Parquet files.
+type exportRoutes struct {
+	reader *ledger.Reader
+	config func() *config.Config
+}
+
+func (h exportRoutes) addTo(routes *router) {
+	routes.handleForTeams("GET /api/v1/exports/focus", config.Viewer, h.exporting("focus", exports.FOCUS))
+	routes.handleForTeams("GET /api/v1/exports/records", config.Viewer, h.exporting("records", exports.Records, searchParameters...))
+}
 
 const exportChunk = 64 << 10
 
@@ -26,23 +34,18 @@ var exportFormats = map[string]struct {
 	"parquet": {sheet.Parquet, "application/vnd.apache.parquet"},
 }
 
-func (b books) addExports(routes *router) {
-	routes.handleForTeams("GET /api/v1/exports/focus", config.Viewer, b.exporting("focus", exports.FOCUS))
-	routes.handleForTeams("GET /api/v1/exports/records", config.Viewer, b.exporting("records", exports.Records, searchParameters...))
-}
-
-func (b books) exporting(name string, export exports.Export, more ...string) teamHandler {
+func (h exportRoutes) exporting(name string, export exports.Export, more ...string) teamHandler {
 	return func(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 		params, err := teamParameters(r, caller, append([]string{"model", "from", "to", "format"}, more...)...)
 		if err != nil {
 			return err
 		}
-		request := exports.Request{Only: ledger.Filter{Team: params.Get("team"), Model: b.ownName(params.Get("model"))}, Zone: b.config().Timezone}
+		request := exports.Request{Only: ledger.Filter{Team: params.Get("team"), Model: ledgerModelName(h.config(), params.Get("model"))}, Zone: h.config().Timezone}
 		if request.Search, err = readSearch(params); err != nil {
 			return err
 		}
-		request.Complete = fleet.NewPricer(b.reader).Price
-		if request.From, request.To, err = b.period(params); err != nil {
+		request.Complete = fleet.NewPricer(h.reader).Price
+		if request.From, request.To, err = readPeriod(params, h.config().Timezone); err != nil {
 			return err
 		}
 		extension := cmp.Or(params.Get("format"), "csv")
@@ -54,7 +57,7 @@ func (b books) exporting(name string, export exports.Export, more ...string) tea
 		reply := &download{ResponseWriter: w, name: name + "." + extension, contentType: format.contentType}
 		chunks := bufio.NewWriterSize(reply, exportChunk)
 		table := format.newWriter(chunks, export.Columns)
-		if err = export.Write(r.Context(), b.reader, request, table); err == nil {
+		if err = export.Write(r.Context(), h.reader, request, table); err == nil {
 			err = cmp.Or(table.Close(), chunks.Flush())
 		}
 		if err != nil && reply.begun {
@@ -65,7 +68,8 @@ func (b books) exporting(name string, export exports.Export, more ...string) tea
 	}
 }
 
-// download sets a file's headers with its first byte, so that an error until then is an ordinary one.
+// download sets a file's headers when its first byte is written. Until then, an error can still be sent as a
+// normal reply.
 type download struct {
 	http.ResponseWriter
 	name, contentType string
@@ -79,17 +83,4 @@ func (d *download) Write(p []byte) (int, error) {
 		d.Header().Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", d.name))
 	}
 	return d.ResponseWriter.Write(p)
-}
-
-// Export copies an export to out as it comes. After an error, out holds only a part.
-func (c *Client) Export(ctx context.Context, name string, query url.Values, out io.Writer) error {
-	response, err := c.patient().send(ctx, http.MethodGet, "/api/v1/exports/"+name+"?"+query.Encode(), nil, http.NoBody)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if _, err := io.Copy(out, response.Body); err != nil {
-		return fmt.Errorf("the export was cut short, and is not complete: %w", err)
-	}
-	return nil
 }

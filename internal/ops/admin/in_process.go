@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// inProcess hands requests straight to a handler, and streams its replies.
+// inProcess is an http.RoundTripper that calls a handler directly, and streams its reply through a pipe.
 type inProcess struct{ handler http.Handler }
 
 func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -54,7 +54,8 @@ func (r *pipedReply) Write(p []byte) (int, error) {
 	return r.pipe.Write(p)
 }
 
-// pipedBody waits at Close for the handler, so that the ledger can be closed next.
+// pipedBody is the body of such a reply. Close waits for the handler to return, so that the ledger can then be
+// closed safely.
 type pipedBody struct {
 	*io.PipeReader
 	served <-chan struct{}
@@ -66,7 +67,7 @@ func (b pipedBody) Close() error {
 	return err
 }
 
-// abort breaks off a reply that has begun, so that its reader can't take it for whole.
+// abort breaks off a reply that has begun, so that the client can't mistake it for a complete one.
 func abort(w http.ResponseWriter, r *http.Request, cause error) {
 	if local, ok := w.(*pipedReply); ok {
 		local.pipe.CloseWithError(cause)

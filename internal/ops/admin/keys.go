@@ -2,20 +2,19 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
-const longestKeyName = 100
+const maxKeyNameBytes = 100
 
 // KeyControls manage teams' API keys.
 type KeyControls interface {
@@ -31,20 +30,24 @@ type KeyRequest struct {
 	Expires string `json:"expires,omitempty"` // a duration, a date or a time
 }
 
-type keyRoutes struct{ process Process }
-
-func (k keyRoutes) addTo(routes *router) {
-	routes.handleForTeams("GET /api/v1/keys", config.Viewer, k.list)
-	routes.handleForTeams("POST /api/v1/keys", config.Operator, k.create)
-	routes.handleForTeams("DELETE /api/v1/keys/{id}", config.Operator, k.revoke)
+// keyRoutes list, create and revoke teams' API keys.
+type keyRoutes struct {
+	process Process
+	clock   clock.Clock
 }
 
-func (k keyRoutes) list(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+func (h keyRoutes) addTo(routes *router) {
+	routes.handleForTeams("GET /api/v1/keys", config.Viewer, h.list)
+	routes.handleForTeams("POST /api/v1/keys", config.Operator, h.create)
+	routes.handleForTeams("DELETE /api/v1/keys/{id}", config.Operator, h.revoke)
+}
+
+func (h keyRoutes) list(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 	params, err := teamParameters(r, caller)
 	if err != nil {
 		return err
 	}
-	controls, err := k.process.Controls()
+	controls, err := h.process.Controls()
 	if err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func (k keyRoutes) list(w http.ResponseWriter, r *http.Request, caller config.To
 	return writeJSON(w, List[status.Key]{keys})
 }
 
-func (k keyRoutes) create(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+func (h keyRoutes) create(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 	var request KeyRequest
 	if err := readJSON(w, r, &request); err != nil {
 		return err
@@ -71,14 +74,14 @@ func (k keyRoutes) create(w http.ResponseWriter, r *http.Request, caller config.
 	switch {
 	case team == "":
 		return badRequest("team", `The body needs "team", the name of the team that the key is for.`)
-	case len(name) > longestKeyName || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return badRequest("name", "A key's name is printable text of up to %d bytes.", longestKeyName)
+	case len(name) > maxKeyNameBytes || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return badRequest("name", "A key's name is printable text of up to %d bytes.", maxKeyNameBytes)
 	}
-	expires, err := parseExpiry(request.Expires, time.Now(), k.process.Config().Timezone)
+	expires, err := parseExpiry(request.Expires, h.clock.Now(), h.process.Config().Timezone)
 	if err != nil {
 		return err
 	}
-	controls, err := k.process.Controls()
+	controls, err := h.process.Controls()
 	if err != nil {
 		return err
 	}
@@ -107,12 +110,12 @@ func parseExpiry(text string, now time.Time, zone *time.Location) (time.Time, er
 	return expires.UTC(), nil
 }
 
-func (k keyRoutes) revoke(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+func (h keyRoutes) revoke(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 	params, err := parameters(r, "reason")
 	if err != nil {
 		return err
 	}
-	controls, err := k.process.Controls()
+	controls, err := h.process.Controls()
 	if err != nil {
 		return err
 	}
@@ -127,20 +130,4 @@ func (k keyRoutes) revoke(w http.ResponseWriter, r *http.Request, caller config.
 		return err
 	}
 	return writeJSON(w, key)
-}
-
-// Keys returns a team's keys, or everyone's.
-func (c *Client) Keys(ctx context.Context, team string) (List[status.Key], error) {
-	return call[List[status.Key]](ctx, c, http.MethodGet, "/api/v1/keys?team="+url.QueryEscape(team), nil)
-}
-
-// CreateKey makes a key, and returns it with its secret.
-func (c *Client) CreateKey(ctx context.Context, request KeyRequest) (status.Key, error) {
-	body, _ := json.Marshal(request) // strings always encode
-	return call[status.Key](ctx, c, http.MethodPost, "/api/v1/keys", body)
-}
-
-// RevokeKey stops a key from working, and returns its new state.
-func (c *Client) RevokeKey(ctx context.Context, idOrName, reason string) (status.Key, error) {
-	return call[status.Key](ctx, c, http.MethodDelete, "/api/v1/keys/"+url.PathEscape(idOrName)+"?reason="+url.QueryEscape(reason), nil)
 }

@@ -1,25 +1,82 @@
 package admin
 
 import (
-	"context"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/policy"
 )
+
+// orderRoutes give and end operators' orders, which set a model's level.
+type orderRoutes struct {
+	process Process
+	clock   clock.Clock
+}
+
+func (h orderRoutes) addTo(routes *router) {
+	routes.handleForTeams("PUT /api/v1/degrade", config.Operator, h.degrade)
+	routes.handleForTeams("DELETE /api/v1/degrade", config.Operator, h.endOrder)
+}
+
+// DegradeRequest is the body of PUT /api/v1/degrade.
+type DegradeRequest struct {
+	Model  string `json:"model"`
+	Level  string `json:"level"`
+	Team   string `json:"team,omitempty"`
+	Class  string `json:"class,omitempty"`
+	For    string `json:"for,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (h orderRoutes) degrade(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+	var request DegradeRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	order := policy.Order{
+		Scope: policy.Scope{Model: request.Model, Team: request.Team, Class: request.Class},
+		Level: policy.Level(request.Level), Since: h.clock.Now().UTC(), By: caller.Name, Reason: request.Reason,
+	}
+	if !slices.Contains(policy.OrderLevels, order.Level) {
+		return badRequest("level", "There is no level %.50q. The levels are auto, off, delay, trim, downshift and shed.", request.Level)
+	}
+	if request.For != "" {
+		length, err := config.ParseDuration(request.For)
+		if err != nil || length <= 0 {
+			return badRequest("for", "%.50q is not a length of time. Write one such as 90s, 30m or 2d.", request.For)
+		}
+		order.Until = order.Since.Add(length)
+	}
+	if caller.Team != "" {
+		if err := h.checkTeamOrder(caller, order); err != nil {
+			return err
+		}
+	}
+	controls, err := h.process.Controls()
+	if err != nil {
+		return err
+	}
+	model, err := controls.Degrade(r.Context(), order)
+	if err != nil {
+		return err
+	}
+	if caller.Team != "" {
+		model.Model = modelFor(h.process.Config(), caller.Team, model.Model)
+	}
+	return writeJSON(w, model)
+}
 
 // EndRequest has the parameters of DELETE /api/v1/degrade.
 type EndRequest struct {
 	policy.Scope
-	Since  string // of the order that is meant; empty for whichever the scope has
+	Since  string // the start of the order to end; if empty, the scope's current order ends
 	Reason string
 }
 
-func (o operations) endOrder(w http.ResponseWriter, r *http.Request, caller config.Token) error {
+func (h orderRoutes) endOrder(w http.ResponseWriter, r *http.Request, caller config.Token) error {
 	params, err := parameters(r, "model", "team", "class", "since", "reason")
 	if err != nil {
 		return err
@@ -37,11 +94,11 @@ func (o operations) endOrder(w http.ResponseWriter, r *http.Request, caller conf
 		}
 	}
 	if caller.Team != "" {
-		if ending.Since, err = o.checkTeamEnding(caller, ending); err != nil {
+		if ending.Since, err = h.checkTeamEnding(caller, ending); err != nil {
 			return err
 		}
 	}
-	controls, err := o.process.Controls()
+	controls, err := h.process.Controls()
 	if err != nil {
 		return err
 	}
@@ -50,17 +107,18 @@ func (o operations) endOrder(w http.ResponseWriter, r *http.Request, caller conf
 		return err
 	}
 	if caller.Team != "" {
-		result.Model = o.modelFor(caller.Team, result.Model)
+		result.Model = modelFor(h.process.Config(), caller.Team, result.Model)
 	}
 	return writeJSON(w, result)
 }
 
-// checkTeamEnding returns the start of the order that it has allowed, so that no other can end in its place.
-func (o operations) checkTeamEnding(caller config.Token, ending policy.Ending) (time.Time, error) {
+// checkTeamEnding checks that a team's token may end an order. It returns that order's start, which the caller
+// passes on, so that an order that replaces it in the meantime is not ended instead.
+func (h orderRoutes) checkTeamEnding(caller config.Token, ending policy.Ending) (time.Time, error) {
 	if ending.Team != caller.Team {
-		return time.Time{}, beyondTeam(caller, `Give that as "team".`).About("team")
+		return time.Time{}, errTeamOnly(caller, `Give that as "team".`).About("team")
 	}
-	m, err := o.teamModel(caller, ending.Model)
+	m, err := findModel(statusFor(h.process, caller).Models, ending.Model)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -69,8 +127,8 @@ func (o operations) checkTeamEnding(caller config.Token, ending policy.Ending) (
 	if err != nil {
 		return time.Time{}, err
 	}
-	if !MayEnd(o.process.Config().Admin.Tokens, caller, order) {
-		return time.Time{}, beyondTeam(caller, "It can't end the order that "+order.By+" has given. Ask them, or wait for its end.")
+	if !MayEnd(h.process.Config().Admin.Tokens, caller, order) {
+		return time.Time{}, errTeamOnly(caller, "It can't end the order that "+order.By+" has given. Ask them, or wait for its end.")
 	}
 	return order.Since, nil
 }
@@ -81,8 +139,24 @@ func MayEnd(tokens []config.Token, caller config.Token, order policy.Order) bool
 		slices.ContainsFunc(tokens, func(t config.Token) bool { return t.Name == order.By && t.Team == caller.Team })
 }
 
-// EndOrder ends one order, and returns it with the model's new state.
-func (c *Client) EndOrder(ctx context.Context, request EndRequest) (status.Ended, error) {
-	query := url.Values{"model": {request.Model}, "team": {request.Team}, "class": {request.Class}, "since": {request.Since}, "reason": {request.Reason}}
-	return call[status.Ended](ctx, c, http.MethodDelete, "/api/v1/degrade?"+query.Encode(), nil)
+// checkTeamOrder lets a team degrade its own traffic, but not exempt it. The narrowest order wins, so a team's
+// order could otherwise override one that an operator gave for the whole model.
+func (h orderRoutes) checkTeamOrder(caller config.Token, order policy.Order) error {
+	if order.Team != caller.Team {
+		return errTeamOnly(caller, `Give that as "team".`).About("team")
+	}
+	if order.Level == policy.Off {
+		return errTeamOnly(caller, "The level off would exempt it at the others' expense, and needs a token that has no team.").About("level")
+	}
+	m, err := findModel(statusFor(h.process, caller).Models, order.Model)
+	if err != nil {
+		return err
+	}
+	for _, existing := range m.Orders {
+		overlaps := existing.Class == "" || order.Class == "" || existing.Class == order.Class
+		if overlaps && existing.Level != policy.Auto && !MayEnd(h.process.Config().Admin.Tokens, caller, existing) {
+			return errTeamOnly(caller, "It can't change the order that "+existing.By+" has given for this traffic. Ask them, or wait for its end.")
+		}
+	}
+	return nil
 }

@@ -12,9 +12,11 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
+// action is something that a form can do.
 type action struct {
-	do func(*visit) (outcome, error)
-	// offer says what a row's button would do, for a button away from the row. It is nil for an action that has a form.
+	do func(*submission) (feedback, error)
+	// offer words a button that repeats the action after a new sign-in, away from the table row that it came from.
+	// It is nil for an action with a form of its own, which is filled in again instead.
 	offer func(fields url.Values) string
 }
 
@@ -46,60 +48,61 @@ func scopeIn(fields url.Values) policy.Scope {
 	return policy.Scope{Model: fields.Get("model"), Team: fields.Get("team"), Class: fields.Get("class")}
 }
 
-func degrade(v *visit) (outcome, error) {
-	scope, level := scopeIn(v.r.PostForm), v.posted("level")
-	after, err := v.api.Degrade(v.r.Context(), admin.DegradeRequest{
-		Model: scope.Model, Team: scope.Team, Class: scope.Class, Level: level, For: v.posted("for"), Reason: v.posted("reason"),
+func degrade(s *submission) (feedback, error) {
+	scope, level := scopeIn(s.r.PostForm), s.posted("level")
+	after, err := s.api.Degrade(s.r.Context(), admin.DegradeRequest{
+		Model: scope.Model, Team: scope.Team, Class: scope.Class, Level: level, For: s.posted("for"), Reason: s.posted("reason"),
 	})
-	result := outcome{Tone: good, Text: fmt.Sprintf("%s is set to %s.", scope.Subject(), level), Notes: v.explanations(after.Model)}
+	result := feedback{Tone: good, Text: fmt.Sprintf("%s is set to %s.", scope.Subject(), level), Notes: s.explanations(after.Model)}
 	if touches := after.Touches; touches.Share != nil {
 		result.Text += fmt.Sprintf(" That touches %s of the model's requests of the last minute, and %d that wait.", percentage(*touches.Share), touches.Queued)
 	}
 	return result, err
 }
 
-func endOrder(v *visit) (outcome, error) {
-	after, err := v.api.EndOrder(v.r.Context(), admin.EndRequest{Scope: scopeIn(v.r.PostForm), Since: v.posted("since")})
+func endOrder(s *submission) (feedback, error) {
+	after, err := s.api.EndOrder(s.r.Context(), admin.EndRequest{Scope: scopeIn(s.r.PostForm), Since: s.posted("since")})
 	text := fmt.Sprintf("The order that set %s to %s has ended.", after.Order.Subject(), after.Order.Level)
-	return outcome{Tone: good, Text: text, Notes: v.explanations(after.Model)}, err
+	return feedback{Tone: good, Text: text, Notes: s.explanations(after.Model)}, err
 }
 
-func (v *visit) explanations(m status.Model) (lines []string) {
+func (s *submission) explanations(m status.Model) (lines []string) {
 	for _, line := range m.Explanation {
-		lines = append(lines, v.explanation(line))
+		lines = append(lines, s.times.explanation(line))
 	}
 	return lines
 }
 
-func drain(v *visit) (outcome, error) {
-	after, err := v.api.Drain(v.r.Context(), v.posted("backend"), v.posted("drained") == "true", v.posted("reason"))
+func drain(s *submission) (feedback, error) {
+	after, err := s.api.Drain(s.r.Context(), s.posted("backend"), s.posted("drained") == "true", s.posted("reason"))
 	switch {
 	case err != nil:
-		return outcome{}, err
+		return feedback{}, err
 	case !after.Drained:
-		return v.restored(after), nil
+		return s.restored(after), nil
 	case len(after.Unserved) > 0:
-		return outcome{Tone: warn, Text: fmt.Sprintf("%s is drained, which leaves no usable replica of %s.", after.Backend, strings.Join(after.Unserved, ", "))}, nil
+		return feedback{Tone: warn, Text: fmt.Sprintf("%s is drained, which leaves no usable replica of %s.", after.Backend, strings.Join(after.Unserved, ", "))}, nil
 	}
-	return outcome{Tone: good, Text: fmt.Sprintf("%s gets no new requests, and has %d to finish.", after.Backend, after.InFlight)}, nil
+	return feedback{Tone: good, Text: fmt.Sprintf("%s gets no new requests, and has %d to finish.", after.Backend, after.InFlight)}, nil
 }
 
-// restored says whether a replica that is no longer drained does in fact get requests.
-func (v *visit) restored(after status.Drained) outcome {
-	result := outcome{Tone: warn, Text: after.Backend + " is no longer drained, but it is in no pool now."}
-	for _, m := range v.status().Models {
+// restored tells the user whether a replica that is no longer drained really gets requests again.
+func (s *submission) restored(after status.Drained) feedback {
+	result := feedback{Tone: warn, Text: after.Backend + " is no longer drained, but it is in no pool now."}
+	current, _ := s.api.Status(s.r.Context()) // the replica is restored even if this fails
+	for _, m := range current.Models {
 		i := slices.IndexFunc(m.Backends, func(b status.Backend) bool { return b.Name == after.Backend })
 		if i < 0 {
 			continue
 		}
-		if state, feeling := health(m.Backends[i]); feeling != good {
-			result = outcome{Tone: warn, Text: fmt.Sprintf("%s is no longer drained, but gets no requests for %s until it recovers: %s.", after.Backend, m.Name, state)}
+		if state, severity := health(m.Backends[i]); severity != good {
+			result = feedback{Tone: warn, Text: fmt.Sprintf("%s is no longer drained, but gets no requests for %s until it recovers: %s.", after.Backend, m.Name, state)}
 			for _, problem := range m.Backends[i].Problems {
 				result.Notes = append(result.Notes, sentence(problem))
 			}
 			break
 		}
-		result = outcome{Tone: good, Text: after.Backend + " is back in service."}
+		result = feedback{Tone: good, Text: after.Backend + " is back in service."}
 	}
 	if len(after.Unserved) > 0 {
 		result.Tone, result.Notes = warn, append(result.Notes, "There is still no usable replica of "+strings.Join(after.Unserved, ", ")+".")
@@ -107,9 +110,9 @@ func (v *visit) restored(after status.Drained) outcome {
 	return result
 }
 
-func switchRule(v *visit) (outcome, error) {
-	rule, err := v.api.SwitchRule(v.r.Context(), v.posted("id"), v.posted("enabled") == "true")
-	result := outcome{Tone: good, Text: fmt.Sprintf("Team %s's rule for “%s” is %s.", rule.Team, rule.Pattern, rule.State)}
+func switchRule(s *submission) (feedback, error) {
+	rule, err := s.api.SwitchRule(s.r.Context(), s.posted("id"), s.posted("enabled") == "true")
+	result := feedback{Tone: good, Text: fmt.Sprintf("Team %s's rule for “%s” is %s.", rule.Team, rule.Pattern, rule.State)}
 	switch {
 	case rule.State != string(cache.On):
 	case len(rule.Models) == 0:
@@ -120,12 +123,12 @@ func switchRule(v *visit) (outcome, error) {
 	return result, err
 }
 
-func createKey(v *visit) (outcome, error) {
-	key, err := v.api.CreateKey(v.r.Context(), admin.KeyRequest{Team: v.posted("team"), Name: v.posted("name"), Expires: v.posted("expires")})
-	return outcome{Tone: good, Text: fmt.Sprintf("This is team %s's new key. Copy it now: it is not shown again.", key.Team), Secret: key.Secret}, err
+func createKey(s *submission) (feedback, error) {
+	key, err := s.api.CreateKey(s.r.Context(), admin.KeyRequest{Team: s.posted("team"), Name: s.posted("name"), Expires: s.posted("expires")})
+	return feedback{Tone: good, Text: fmt.Sprintf("This is team %s's new key. Copy it now: it is not shown again.", key.Team), Secret: key.Secret}, err
 }
 
-func revokeKey(v *visit) (outcome, error) {
-	key, err := v.api.RevokeKey(v.r.Context(), v.posted("id"), v.posted("reason"))
-	return outcome{Tone: good, Text: fmt.Sprintf("Team %s's key %s is revoked.", key.Team, key.Name)}, err
+func revokeKey(s *submission) (feedback, error) {
+	key, err := s.api.RevokeKey(s.r.Context(), s.posted("id"), s.posted("reason"))
+	return feedback{Tone: good, Text: fmt.Sprintf("Team %s's key %s is revoked.", key.Team, key.Name)}, err
 }

@@ -12,37 +12,40 @@ import (
 )
 
 const (
-	mostAttention = 8
-	nearlySpent   = 0.8
+	maxAttentionItems = 8
+	nearlySpent       = 0.8
 )
 
-// attention lists all that is wrong now.
-func (v *visit) attention() []item {
-	s, scores := v.status(), v.recentScores.byTeam(v)
+// attention finds what needs an operator's attention. Several pages show some of its items.
+type attention struct{ *pageContext }
+
+// all lists everything that is wrong now.
+func (c attention) all(scores report) []item {
+	s := c.data.status()
 	return slices.Concat(
-		v.troubles(s), v.poolTroubles(s), v.drains(s), v.spentErrorBudgets(), v.budgetTroubles(s), v.bestGain(), v.breaches(scores), v.replacedSpend(scores),
+		c.gatewayProblems(s), c.poolProblems(s), c.drains(s), c.spentErrorBudgets(), c.budgetProblems(s), c.bestGain(), c.breaches(scores), c.replacedSpend(scores),
 	)
 }
 
-// attentionPanel shows the worst items first, and all of them if the address asks.
-func (v *visit) attentionPanel(items []item) *panel {
+// panel shows the worst items first. It shows all of them only if the URL asks for that.
+func (c attention) panel(items []item) *panel {
 	slices.SortStableFunc(items, func(a, b item) int {
 		order := []tone{bad, warn, plain}
 		return slices.Index(order, a.Tone) - slices.Index(order, b.Tone)
 	})
 	pane := &panel{ID: "attention", Title: "Needs attention now", Items: items}
-	if more := len(items) - mostAttention; more > 1 && v.query.Get("attention") != "all" {
-		pane.Items, pane.More = items[:mostAttention], &link{Text: fmt.Sprintf("And %d more", more), Href: v.here("attention", "all") + "#attention"}
+	if more := len(items) - maxAttentionItems; more > 1 && c.links.query.Get("attention") != "all" {
+		pane.Items, pane.More = items[:maxAttentionItems], &link{Text: fmt.Sprintf("And %d more", more), Href: c.links.here("attention", "all") + "#attention"}
 	}
 	return pane
 }
 
-// troubles are the gateway's own, and its alerts.
-func (v *visit) troubles(s status.Status) (items []item) {
+// gatewayProblems lists the gateway's alerts, and the problems that are not those of one pool.
+func (c attention) gatewayProblems(s status.Status) (items []item) {
 	for _, alert := range s.Alerts {
 		items = append(items, item{
 			Tone: bad, Text: fmt.Sprintf("The class %s is burning its %s error budget.", alert.Class, alert.Objective), Detail: sentence(alert.String()),
-			Href: v.link("/operations") + "#error-budgets", Action: "Error budgets",
+			Href: c.links.to("/operations") + "#error-budgets", Action: "Error budgets",
 		})
 	}
 	for _, problem := range s.Ledger.Problems {
@@ -67,21 +70,17 @@ func (v *visit) troubles(s status.Status) (items []item) {
 	return items
 }
 
-func (v *visit) pools(s status.Status) []status.Model {
-	return slices.DeleteFunc(slices.Clone(s.Models), func(m status.Model) bool { return v.model != "" && m.Name != v.model })
-}
-
-func (v *visit) poolTroubles(s status.Status) (items []item) {
-	operations := v.link("/operations")
-	for _, m := range v.pools(s) {
+func (c attention) poolProblems(s status.Status) (items []item) {
+	operations := c.links.to("/operations")
+	for _, m := range c.filter.pools(s) {
 		var down []string
 		for _, b := range m.Backends {
-			if _, feeling := health(b); feeling == bad {
+			if _, severity := health(b); severity == bad {
 				down = append(down, b.Name)
 			}
 		}
 		lost := item{Tone: bad, Detail: strings.Join(down[:min(len(down), 5)], ", ")}
-		if v.seesFleet() {
+		if c.user.seesFleet() {
 			lost.Href, lost.Action = operations+"#replicas", "Replicas"
 		}
 		if m.Scaling.Replicas == 0 {
@@ -92,8 +91,8 @@ func (v *visit) poolTroubles(s status.Status) (items []item) {
 		if lost.Text != "" {
 			items = append(items, lost)
 		}
-		if text := v.levelTrouble(m); text != "" {
-			items = append(items, item{Tone: warn, Text: text, Detail: v.explanation(m.Explanation...), Href: operations + "#switch", Action: "The switch"})
+		if text := c.levelProblem(m); text != "" {
+			items = append(items, item{Tone: warn, Text: text, Detail: c.times.explanation(m.Explanation...), Href: operations + "#switch", Action: "The switch"})
 		}
 		for _, class := range m.Classes {
 			if class.QueueAgeMS > float64(time.Second.Milliseconds()) {
@@ -107,13 +106,13 @@ func (v *visit) poolTroubles(s status.Status) (items []item) {
 	return items
 }
 
-// levelTrouble is empty if the chosen traffic is served as usual.
-func (v *visit) levelTrouble(m status.Model) string {
+// levelProblem describes a model's degradation. It is empty if the chosen traffic is served as usual.
+func (c attention) levelProblem(m status.Model) string {
 	if m.Level != string(policy.Normal) {
 		return m.Name + " is at the level " + m.Level + "."
 	}
 	orders := slices.DeleteFunc(slices.Clone(m.Orders), func(o policy.Order) bool {
-		return o.Level == policy.Auto || v.team != "" && o.Team != "" && o.Team != v.team
+		return o.Level == policy.Auto || c.filter.team != "" && o.Team != "" && o.Team != c.filter.team
 	})
 	switch len(orders) {
 	case 0:
@@ -124,10 +123,10 @@ func (v *visit) levelTrouble(m status.Model) string {
 	return fmt.Sprintf("Operators have given %d orders for parts of %s's traffic.", len(orders), m.Name)
 }
 
-// drains lists the replicas that are out of service by choice, and so are easily forgotten.
-func (v *visit) drains(s status.Status) (items []item) {
+// drains lists the drained replicas, since an operator can easily forget to restore one.
+func (c attention) drains(s status.Status) (items []item) {
 	seen := map[string]bool{}
-	for _, m := range v.pools(s) {
+	for _, m := range c.filter.pools(s) {
 		for _, b := range m.Backends {
 			if b.Drain == nil || seen[b.Name] {
 				continue
@@ -135,23 +134,24 @@ func (v *visit) drains(s status.Status) (items []item) {
 			seen[b.Name] = true
 			items = append(items, item{
 				Tone: warn, Text: fmt.Sprintf("The replica %s of %s is drained.", b.Name, strings.Join(modelsOn(s, b.Name), ", ")),
-				Detail: sentence(v.drainedBy(*b.Drain)), Href: v.link("/operations") + "#replicas", Action: "Replicas",
+				Detail: sentence(drainedBy(c.times, *b.Drain)), Href: c.links.to("/operations") + "#replicas", Action: "Replicas",
 			})
 		}
 	}
 	return items
 }
 
-// spentErrorBudgets goes by the budgets' own window, whatever period the page shows.
-func (v *visit) spentErrorBudgets() (items []item) {
-	for _, class := range v.report("slo", "by", "class", "from", "", "to", "").Data {
+// spentErrorBudgets lists the error budgets that are used up. It uses their own 30 days, whatever period the page
+// shows.
+func (c attention) spentErrorBudgets() (items []item) {
+	for _, class := range c.data.report("slo", "by", "class", "from", "", "to", "").Data {
 		for _, o := range slo.Objectives {
 			if left := class[string(o)+"_budget_left"]; left != "" && left.number() <= 0 {
 				items = append(items, item{
 					Tone: bad, Text: fmt.Sprintf("The class %s has spent its %s error budget.", class["class"], o),
 					Detail: fmt.Sprintf("In the last 30 days %s of its calls met that objective, against a target of %s.",
 						percent.format(class[string(o)]), percent.format(class[string(o)+"_target"])),
-					Href: v.link("/operations", "period", "30d", "from", "", "to", "") + "#error-budgets", Action: "Error budgets",
+					Href: c.links.to("/operations", "period", "30d", "from", "", "to", "") + "#error-budgets", Action: "Error budgets",
 				})
 			}
 		}
@@ -159,16 +159,16 @@ func (v *visit) spentErrorBudgets() (items []item) {
 	return items
 }
 
-func (v *visit) budgetTroubles(s status.Status) (items []item) {
+func (c attention) budgetProblems(s status.Status) (items []item) {
 	for _, team := range s.Teams {
 		b := team.Budget
-		if b == nil || v.team != "" && team.Name != v.team || float64(b.Spent) < nearlySpent*float64(b.USD) {
+		if b == nil || c.filter.team != "" && team.Name != c.filter.team || float64(b.Spent) < nearlySpent*float64(b.USD) {
 			continue
 		}
 		found := item{
 			Tone: warn, Text: fmt.Sprintf("Team %s has used %s of its budget.", team.Name, percent.format(share(float64(b.Spent), float64(b.USD)))),
 			Detail: fmt.Sprintf("%s of %s for the %s.", dollars.format(value(b.Spent.String())), dollars.format(value(b.USD.String())), b.Per),
-			Href:   v.link("/teams") + "#budgets", Action: "Budgets",
+			Href:   c.links.to("/teams") + "#budgets", Action: "Budgets",
 		}
 		if b.Remaining == 0 {
 			found.Tone, found.Text = bad, "Team "+team.Name+" has spent its budget."
@@ -178,8 +178,8 @@ func (v *visit) budgetTroubles(s status.Status) (items []item) {
 	return items
 }
 
-// breaches sums up the scorecard's, which has the details.
-func (v *visit) breaches(scores report) []item {
+// breaches sums up the scorecard's breaches in one item, which links to the details.
+func (c attention) breaches(scores report) []item {
 	var numbers []string
 	for _, b := range scores.Breaches {
 		if number := termOf(b.text("number")); b["scope"] == "total" {
@@ -189,18 +189,38 @@ func (v *visit) breaches(scores report) []item {
 	if numbers == nil {
 		return nil
 	}
-	return []item{{Tone: warn, Text: "The scorecard is in breach for this period.", Detail: strings.Join(numbers, " "), Href: v.drill("/scorecard") + "#breaches", Action: "Breaches"}}
+	return []item{{Tone: warn, Text: "The scorecard is in breach for this period.", Detail: strings.Join(numbers, " "), Href: c.links.drill("/scorecard") + "#breaches", Action: "Breaches"}}
 }
 
-// replacedSpend says why the scorecard's spend is not that of the bill.
-func (v *visit) replacedSpend(scores report) (items []item) {
+// replacedSpend explains why the scorecard's spend differs from the bill, if imported weeks replace some of it.
+func (c attention) replacedSpend(scores report) (items []item) {
 	for _, r := range scores.ReplacedSpend {
 		items = append(items, item{
 			Tone: warn, Text: "Imported weekly facts have replaced some of this period's GPU spend.",
 			Detail: fmt.Sprintf("%s from weekly facts stands in place of %s that was billed or measured, so the scorecard can differ from the bill.",
 				dollars.format(r["imported_usd"]), dollars.format(r["measured_usd"])),
-			Href: v.drill("/scorecard") + "#scores", Action: "GPU spend",
+			Href: c.links.drill("/scorecard") + "#scores", Action: "GPU spend",
 		})
 	}
 	return items
 }
+
+// bestGain names the cause of the last day's cache misses that is most worth fixing.
+func (c attention) bestGain() []item {
+	from, _ := lastDuration(day, time.Hour)(c.times.now)
+	misses := byGain(c.data.report("misses", "from", apiTime(from), "to", ""))
+	cost := c.data.report("usage", "by", "model", "from", apiTime(from), "to", "").Total["cost_usd"].number()
+	if len(misses) == 0 || misses[0]["gainable_usd"].number() <= minGainShare*cost {
+		return nil
+	}
+	best := misses[0]
+	return []item{{
+		Tone:   warn,
+		Text:   fmt.Sprintf("Team %s could have saved %s on %s's cache misses in the last 24 hours.", best["team"], best.shown("gainable_usd"), best["model"]),
+		Detail: causeName(best["cause"]) + ". " + best.text("suggestion"), Form: c.ui.gainButton(best),
+		Href: c.links.to("/cache", "team", best.text("team"), "period", "24h", "from", "", "to", "") + "#misses", Action: "Fix it",
+	}}
+}
+
+// minGainShare is the share of the last day's cost that a fix must save to be worth mentioning.
+const minGainShare = 0.02

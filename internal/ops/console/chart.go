@@ -7,18 +7,19 @@ import (
 	"strings"
 )
 
-// A chart is drawn in a box of 100 by 100, which the page stretches. Its text is HTML, and so keeps its shape.
+// box is the width and height in which a chart is drawn. The page stretches it to fit. Its labels are HTML, and so
+// are not stretched with it.
 const box = 100
 
-// mostSeries is how many colours there are. Further series are added together.
-const mostSeries = 6
+// maxSeries is the number of colours. Any further series are added together.
+const maxSeries = 6
 
 type chart struct {
-	Summary string   // for those who can't see it
+	Summary string   // for screen readers
 	YTicks  []string // from the top down
 	XTicks  []string
 	Series  []drawnSeries
-	Rules   []rule
+	Marks   []drawnMark
 	Columns []hoverColumn
 }
 
@@ -27,8 +28,8 @@ type drawnSeries struct {
 	Line, Area, Bars string // paths
 }
 
-// rule is a level that is marked across a chart.
-type rule struct {
+// drawnMark is a horizontal line across a chart, such as a threshold.
+type drawnMark struct {
 	Name string
 	Y    float64
 }
@@ -47,7 +48,7 @@ type plot struct {
 	bars   bool // stacked, in place of lines
 	// zoomed lets the scale start above zero, for a line that is only there to show a trend.
 	zoomed bool
-	levels []level
+	marks  []mark
 }
 
 type series struct {
@@ -55,12 +56,12 @@ type series struct {
 	values []value
 }
 
-type level struct {
+type mark struct {
 	name  string
 	value float64
 }
 
-// draw returns nil if no value is known.
+// draw works out the chart's paths and labels. It returns nil if no value is known.
 func (p plot) draw() *chart {
 	low, high, known := p.extent()
 	if !known {
@@ -72,8 +73,8 @@ func (p plot) draw() *chart {
 		c.YTicks = append(c.YTicks, strings.TrimSuffix(p.unit.formatNumber(n), ".00"))
 	}
 	c.XTicks = slices.Compact([]string{p.labels[0], p.labels[(len(p.labels)-1)/2], p.labels[len(p.labels)-1]})
-	for _, l := range p.levels {
-		c.Rules = append(c.Rules, rule{l.name, y(l.value)})
+	for _, l := range p.marks {
+		c.Marks = append(c.Marks, drawnMark{l.name, y(l.value)})
 	}
 	width, floors := box/float64(len(p.labels)), make([]float64, len(p.labels))
 	for _, s := range p.series {
@@ -103,18 +104,19 @@ func (p plot) extent() (low, high float64, known bool) {
 				continue
 			}
 			n := s.values[i].number()
-			if stacked += max(n, 0); p.bars {
+			stacked += max(n, 0)
+			if p.bars {
 				n = stacked
 			}
 			low, high, known = min(low, n), max(high, n), true
 		}
 	}
-	for _, l := range p.levels {
+	for _, l := range p.marks {
 		low, high = min(low, l.value), max(high, l.value)
 	}
 	switch {
 	case p.zoomed:
-		// A steady number must not look wild.
+		// Keep a minimum range, or small changes in a steady number would look dramatic.
 		margin := max(high-low, math.Abs(high)/10, 1e-12) / 8
 		return min(low, high-8*margin) - margin, high + margin, known
 	case p.unit == percent && high <= 1:
@@ -123,7 +125,7 @@ func (p plot) extent() (low, high float64, known bool) {
 	return min(low, 0), roundUp(high), known
 }
 
-// roundUp returns a top for a scale whose middle is also a round number.
+// roundUp returns a round number for the top of a scale, such that half of it is round too.
 func roundUp(n float64) float64 {
 	if n <= 0 {
 		return 1
@@ -147,7 +149,8 @@ func barsOf(values []value, floors []float64, width float64, y func(float64) flo
 	return path.String()
 }
 
-// lineOf leaves a gap where a value is not known, and a dot where one stands alone.
+// lineOf returns the SVG paths of a line and of the area below it. An unknown value leaves a gap, and a value
+// between two gaps is a dot.
 func lineOf(values []value, y func(float64) float64) (line, area string) {
 	x := func(i int) float64 {
 		if len(values) == 1 {

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -46,8 +45,8 @@ func TestATrendKeepsEachDayWhenTheClocksChange(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	v := &visit{cfg: &config.Config{Timezone: zone}, now: time.Date(2026, 3, 31, 9, 0, 0, 0, zone)}
-	p := v.overTime([]row{{"day": "2026-03-28", "cost_usd": "1"}, {"day": "2026-03-30", "cost_usd": "3"}}, "day", "cost_usd", "")
+	f := filter{times: localTime{time.Date(2026, 3, 31, 9, 0, 0, 0, zone)}}
+	p := f.overTime([]row{{"day": "2026-03-28", "cost_usd": "1"}, {"day": "2026-03-30", "cost_usd": "3"}}, "day", "cost_usd", "")
 	if !slices.Equal(p.labels, []string{"28 Mar", "29 Mar", "30 Mar", "31 Mar"}) || !slices.Equal(p.series[0].values, []value{"1", "", "3", ""}) {
 		t.Errorf("got %v at %v", p.series[0].values, p.labels)
 	}
@@ -66,7 +65,7 @@ func TestATimelineDividesARequestsTime(t *testing.T) {
 
 func TestABreachOfTheLeadTimesP90IsMarkedBesideItsMedian(t *testing.T) {
 	r := row{"lead_time_p50_days": "11", "lead_time_p90_days": "16", "busy_fraction": "0.7", "breaches": "lead_time_p90_days"}
-	got := new(visit).cells(r, []string{"lead_time_p50_days", "busy_fraction"}, markBreach)
+	got := widgets{}.cells(r, []string{"lead_time_p50_days", "busy_fraction"}, markBreach)
 	if got[0].Text != "11 d, p90 16 d" || got[0].Tone != bad || got[1].Tone != plain {
 		t.Errorf("the cells are %+v", got)
 	}
@@ -83,10 +82,10 @@ func TestAPeriodEndsWithItsLastDayInTheMiddleOfAMonth(t *testing.T) {
 
 		"period=7d&from=2026-01-01&was_dates=true": "9 Mar 2026 to 15 Mar 2026",
 	} {
-		v := &visit{cfg: &config.Config{Timezone: time.UTC}, now: time.Date(2026, 3, 15, 12, 0, 30, 0, time.UTC)}
-		v.query, _ = url.ParseQuery(query)
-		if err := v.readFilter("30d"); err != nil || v.dates() != want {
-			t.Errorf("%s is %s, want %s (%v)", query, v.dates(), want, err)
+		params, _ := url.ParseQuery(query)
+		f, err := readFilter(withoutStaleDates(params), "30d", localTime{time.Date(2026, 3, 15, 12, 0, 30, 0, time.UTC)})
+		if err != nil || f.dates() != want {
+			t.Errorf("%s is %s, want %s (%v)", query, f.dates(), want, err)
 		}
 	}
 }
@@ -98,7 +97,7 @@ func TestAMessageNamesFieldsAndLeavesQuotedTextAlone(t *testing.T) {
 		`rate: "x" is not a currency`:                                             `“Exchange rates”: "x" is not a currency`,
 		`bill--only.csv is empty`:                                                 `bill--only.csv is empty`,
 	} {
-		if got := inWordsOf(slices.Concat(importFields()), message); got != want {
+		if got := withFieldLabels(slices.Concat(importFields()), message); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -10,30 +10,64 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	reports "github.com/sluice-gateway/sluice/internal/finops/report"
-	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 )
 
 const day = 24 * time.Hour
 
-// filter is what the URL says that a page is about.
+// filter is the period, team and model that a page's URL selects.
 type filter struct {
-	period      string    // the name of a preset, or empty for dates
-	from, to    time.Time // to is zero for now
+	times       localTime
+	period      string    // the name of a preset, or empty if the URL gives dates
+	from, to    time.Time // to is zero if the period runs until now
 	team, model string
-	// through is where the period ends even if that is yet to come, which is what a budget goes by.
+	// through is the end of the period, even if that is in the future. Budgets are counted up to it.
 	through time.Time
 }
 
+// readFilter reads a filter from a query. Dates win over a period, since the form sends both. With an error, the
+// filter is still good enough to draw the form with.
+func readFilter(query url.Values, defaultPeriod string, times localTime) (filter, error) {
+	f := filter{times: times, team: query.Get("team"), model: query.Get("model")}
+	if from, to := query.Get("from"), query.Get("to"); from != "" || to != "" {
+		err := f.readDates(from, to)
+		return f, err
+	}
+	f.period = cmp.Or(query.Get("period"), defaultPeriod)
+	if f.period == "" {
+		return f, nil
+	}
+	i := slices.IndexFunc(presets, func(p preset) bool { return p.name == f.period })
+	if i < 0 {
+		return f, fmt.Errorf("there is no period %.30q; choose one such as 24h, 30d or last-month", f.period)
+	}
+	f.from, f.through = presets[i].bounds(times.now)
+	if !f.through.After(times.now) {
+		f.to = f.through
+	}
+	return f, nil
+}
+
+// withoutStaleDates drops the dates from a query in which a period was chosen to replace them. The page's script
+// clears them; without scripts, the form marks them with was_dates.
+func withoutStaleDates(query url.Values) url.Values {
+	if query.Has("was_dates") && query.Get("period") != "" {
+		query = withParams(query, "from", "", "to", "")
+	}
+	return withParams(query, "was_dates", "")
+}
+
+// preset is a period that can be chosen by name.
 type preset struct {
 	name, title string
 	bounds      func(now time.Time) (from, to time.Time)
 }
 
-// The periods start where the ledger's sums do, so that a report need not read single records.
+// presets start on the boundaries of the ledger's sums, so that a report need not read single records.
 var presets = []preset{
-	{"15m", "Last 15 minutes", lately(15*time.Minute, time.Minute)},
-	{"1h", "Last hour", lately(time.Hour, 15*time.Minute)},
-	{"24h", "Last 24 hours", lately(day, time.Hour)},
+	{"15m", "Last 15 minutes", lastDuration(15*time.Minute, time.Minute)},
+	{"1h", "Last hour", lastDuration(time.Hour, 15*time.Minute)},
+	{"24h", "Last 24 hours", lastDuration(day, time.Hour)},
 	{"7d", "Last 7 days", lastDays(7)},
 	{"30d", "Last 30 days", lastDays(30)},
 	{"90d", "Last 90 days", lastDays(90)},
@@ -45,7 +79,7 @@ var presets = []preset{
 
 type bounds = func(time.Time) (from, to time.Time)
 
-func lately(length, grain time.Duration) bounds {
+func lastDuration(length, grain time.Duration) bounds {
 	return func(now time.Time) (from, to time.Time) {
 		return now.Add(-length).Truncate(grain), now.Truncate(time.Minute).Add(time.Minute)
 	}
@@ -66,55 +100,32 @@ func previous(unit bounds) bounds {
 	}
 }
 
-// readFilter lets dates win over a period, as the form sends both.
-func (v *visit) readFilter(usual string) error {
-	v.team, v.model = cmp.Or(v.token.Team, v.query.Get("team")), v.query.Get("model")
-	// Without scripts, nothing clears the dates when a period is chosen in their place.
-	if v.query.Has("was_dates") && v.query.Get("period") != "" {
-		v.query = changed(v.query, "from", "", "to", "")
-	}
-	v.query.Del("was_dates")
-	if from, to := v.query.Get("from"), v.query.Get("to"); from != "" || to != "" {
-		return v.readDates(from, to)
-	}
-	if v.period = cmp.Or(v.query.Get("period"), usual); v.period == "" {
-		return nil
-	}
-	i := slices.IndexFunc(presets, func(p preset) bool { return p.name == v.period })
-	if i < 0 {
-		return fmt.Errorf("there is no period %.30q; choose one such as 24h, 30d or last-month", v.period)
-	}
-	if v.from, v.through = presets[i].bounds(v.now); !v.through.After(v.now) {
-		v.to = v.through
-	}
-	return nil
-}
-
-func (v *visit) readDates(from, to string) error {
+func (f *filter) readDates(from, to string) error {
 	var badFrom, badTo error
-	v.from, badFrom = reports.ParseTime(from, v.cfg.Timezone)
-	v.to, badTo = reports.ParseTime(to, v.cfg.Timezone)
+	f.from, badFrom = reports.ParseTime(from, f.times.zone())
+	f.to, badTo = reports.ParseTime(to, f.times.zone())
 	switch err := cmp.Or(badFrom, badTo); {
 	case err != nil:
 		return err
-	case v.from.After(v.now):
+	case f.from.After(f.times.now):
 		return errors.New("the period starts in the future; choose an earlier date")
-	case !v.from.Before(v.end()):
+	case !f.from.Before(f.end()):
 		return errors.New("the period must start before it ends")
 	}
-	if v.through = v.to; v.to.IsZero() {
-		_, v.through = calendar.Day(v.now)
+	f.through = f.to
+	if f.to.IsZero() {
+		_, f.through = calendar.Day(f.times.now)
 	}
 	return nil
 }
 
 // dates names the period by its first and last days, or by its times if it is not of whole days.
-func (v *visit) dates() string {
+func (f *filter) dates() string {
 	isMidnight := func(t time.Time) bool {
 		start, _ := calendar.Day(t)
 		return start.Equal(t)
 	}
-	from, last, layout := v.from.In(v.cfg.Timezone), v.through.In(v.cfg.Timezone), "2 Jan 2006 15:04"
+	from, last, layout := f.from.In(f.times.zone()), f.through.In(f.times.zone()), "2 Jan 2006 15:04"
 	if (from.IsZero() || isMidnight(from)) && isMidnight(last) {
 		last, layout = last.Add(-time.Hour), "2 Jan 2006"
 	}
@@ -128,16 +139,16 @@ func (v *visit) dates() string {
 	}
 }
 
-func (v *visit) end() time.Time {
-	if v.to.IsZero() {
-		return v.now
+func (f *filter) end() time.Time {
+	if f.to.IsZero() {
+		return f.times.now
 	}
-	return v.to
+	return f.to
 }
 
 // step returns the unit of time that gives the period's charts a sensible number of points.
-func (v *visit) step() string {
-	switch length := v.end().Sub(v.from); {
+func (f *filter) step() string {
+	switch length := f.end().Sub(f.from); {
 	case length <= 3*day:
 		return "hour"
 	case length <= 100*day:
@@ -153,71 +164,10 @@ func apiTime(t time.Time) string {
 	return t.Format(time.RFC3339)
 }
 
-func (v *visit) apiQuery() url.Values {
-	return changed(url.Values{}, "from", apiTime(v.from), "to", apiTime(v.to), "team", v.team, "model", v.model)
+func (f *filter) apiQuery() url.Values {
+	return withParams(url.Values{}, "from", apiTime(f.from), "to", apiTime(f.to), "team", f.team, "model", f.model)
 }
 
-// chosen returns the parameters that follow the visitor from page to page.
-func (v *visit) chosen() url.Values {
-	kept := url.Values{}
-	for _, name := range []string{"period", "from", "to", "team", "model"} {
-		kept = changed(kept, name, v.query.Get(name))
-	}
-	return kept
-}
-
-type filterForm struct {
-	Period, Team, Model field
-	From, To            string
-	Zone                string
-	Kept                []field // the page's own parameters
-	Reset               string  // empty if nothing is chosen
-}
-
-func (v *visit) filterForm(s screen) *filterForm {
-	if s.period == "" {
-		return nil
-	}
-	f := &filterForm{From: v.query.Get("from"), To: v.query.Get("to"), Zone: v.cfg.Timezone.String()}
-	f.Period = field{Name: "period", Label: "Period", Value: v.period}
-	if v.period == "" {
-		f.Period.Options = []option{{"", "Other dates"}}
-		if !v.through.IsZero() { // which it is for dates that were refused
-			f.Period.Options[0].Text = v.dates()
-		}
-	}
-	for _, p := range presets {
-		f.Period.Options = append(f.Period.Options, option{p.name, p.title})
-	}
-	if v.seesFleet() {
-		f.Team = choice("team", "Team", v.team, "All teams", v.teamNames()...)
-	}
-	f.Model = choice("model", "Model", v.model, "All models", v.modelNames()...)
-	f.Kept = hiddenFields(changed(v.selection(), "period", "", "from", "", "to", "", "team", "", "model", ""))
-	if len(v.selection()) > 0 {
-		f.Reset = s.path
-	}
-	return f
-}
-
-func (v *visit) teamNames() (names []string) {
-	for _, t := range v.cfg.Teams {
-		if v.seesFleet() || t.Name == v.token.Team {
-			names = append(names, t.Name)
-		}
-	}
-	return names
-}
-
-func (v *visit) modelNames() (names []string) {
-	var allowed []string
-	if team := policy.TeamNamed(v.cfg.Teams, v.token.Team); team != nil {
-		allowed = team.Models
-	}
-	for _, m := range v.cfg.Models {
-		if len(allowed) == 0 || slices.Contains(allowed, m.Name) {
-			names = append(names, m.Name)
-		}
-	}
-	return names
+func (f *filter) pools(s status.Status) []status.Model {
+	return slices.DeleteFunc(slices.Clone(s.Models), func(m status.Model) bool { return f.model != "" && m.Name != f.model })
 }

@@ -11,18 +11,18 @@ import (
 
 const viewersChangeNothing = "You are signed in as a viewer. This takes an operator's token."
 
-// form changes something, or with the method get chooses what is shown.
+// form is an HTML form. One with the method post changes something, and one with get chooses what is shown.
 type form struct {
 	Action, Method string
 	Fields         []field
-	Extra          []field // folded away
+	Extra          []field // shown under "More options"
 	Submit         string
 	Confirm        string // a question to ask first
 	Upload         bool
-	Locked         string // why the visitor can't use it
+	Locked         string // why the user can't use it
 
-	Outcome  *outcome // why it was not carried out
-	Unfolded bool     // Extra has something that the visitor typed
+	Feedback *feedback // why it was not carried out
+	Unfolded bool      // Extra has something that the user typed
 }
 
 type field struct {
@@ -36,7 +36,7 @@ type option struct{ Value, Text string }
 
 func hidden(name, value string) field { return field{Name: name, Value: value, Type: "hidden"} }
 
-// hiddenFields has one for each of some parameters.
+// hiddenFields returns a hidden field for each parameter.
 func hiddenFields(query url.Values) (fields []field) {
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		fields = append(fields, hidden(name, query.Get(name)))
@@ -44,7 +44,7 @@ func hiddenFields(query url.Values) (fields []field) {
 	return fields
 }
 
-// choice has a first option for no value, unless none is empty.
+// choice returns a drop-down list. If none is not empty, it labels a first option that has no value.
 func choice(name, label, value, none string, values ...string) field {
 	f := field{Name: name, Label: label}
 	if none != "" {
@@ -57,7 +57,8 @@ func choice(name, label, value, none string, values ...string) field {
 	return f
 }
 
-// set adds a value that is not among a list's options, or the list would show another.
+// set gives the field a value. If that is not among a list's options it is added, or the browser would show
+// another.
 func (f *field) set(value string) {
 	f.Value = value
 	if f.Options != nil && value != "" && !slices.ContainsFunc(f.Options, func(o option) bool { return o.Value == value }) {
@@ -67,32 +68,32 @@ func (f *field) set(value string) {
 
 const actionsPath = "/actions/"
 
-// action returns a form that does one of the actions, and comes back to this page.
-func (v *visit) action(name, submit string, fields ...field) *form {
+// actionForm returns a form that does one of the actions, and comes back to this page.
+func (w widgets) actionForm(name, submit string, fields ...field) *form {
 	f := &form{Action: actionsPath + name, Method: "post", Submit: submit}
-	f.Fields = append(slices.Clone(fields), hidden("back", v.here()), hidden("once", v.once))
-	if !v.mayChange() {
+	f.Fields = append(slices.Clone(fields), hidden("back", w.links.here()), hidden("once", w.formID))
+	if !w.user.mayChange() {
 		f.Locked = viewersChangeNothing
 	}
 	return f
 }
 
-// search returns a form that shows this page again with new values of its fields, and all other parameters as they are.
-func (v *visit) search(submit string, fields ...field) *form {
-	kept := v.selection()
+// searchForm returns a form that shows this page again with new values of its fields, and all other parameters as they are.
+func (l links) searchForm(submit string, fields ...field) *form {
+	kept := l.selection()
 	for _, f := range fields {
 		kept.Del(f.Name)
 	}
-	return &form{Action: v.r.URL.Path, Method: "get", Submit: submit, Fields: slices.Concat(fields, hiddenFields(kept))}
+	return &form{Action: l.path, Method: "get", Submit: submit, Fields: slices.Concat(fields, hiddenFields(kept))}
 }
 
-// refill puts back what the visitor had typed, and marks the field at fault.
-func (f *form) refill(typed url.Values, atFault string) {
+// refill puts back what the user had typed, and marks the field at fault.
+func (f *form) refill(typed url.Values, invalidField string) {
 	for _, fields := range [][]field{f.Fields, f.Extra} {
 		for i := range fields {
 			if field := &fields[i]; field.Type != "hidden" && typed.Has(field.Name) {
 				field.set(typed.Get(field.Name))
-				field.Invalid = field.Name == atFault
+				field.Invalid = field.Name == invalidField
 			}
 		}
 	}
@@ -103,8 +104,9 @@ func (f *form) refill(typed url.Values, atFault string) {
 // It also finds quoted text, which is the user's own and must be passed over.
 var optionInMessage = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\B--([a-z][a-z-]*[a-z])( [a-z]+\b)?|^([a-z_]+): `)
 
-// inWordsOf makes one of the API's messages name a form's fields, where it names the command line's flags.
-func inWordsOf(fields []field, message string) string {
+// withFieldLabels rewrites a message of the API for a form. Where it names a command-line flag, it names the field
+// instead.
+func withFieldLabels(fields []field, message string) string {
 	return optionInMessage.ReplaceAllStringFunc(message, func(found string) string {
 		parts := optionInMessage.FindStringSubmatch(found)
 		flag, nextWord, parameter := parts[1], parts[2], parts[3]

@@ -2,17 +2,18 @@ package console
 
 import "strings"
 
-// term is what a column is called and means. Each is defined once, for every figure and table that shows it.
+// term is a column's title, unit and definition. Each is defined once, for every figure and table that shows it.
 type term struct {
 	Title      string
 	unit       unit
 	Definition string
 }
 
-// Class is that of the term's cells.
+// Class returns the CSS class of the term's cells.
 func (t term) Class() string { return t.unit.class() }
 
-// termOf takes any other column to be a label, such as team or tag:feature.
+// termOf looks a column up. One that is not in the glossary, such as team or tag:feature, is taken to be plain
+// text.
 func termOf(name string) term {
 	if t, ok := glossary[name]; ok {
 		return t
@@ -57,7 +58,7 @@ var glossary = map[string]term{
 	"desired_replicas": {"Desired", count, "The replicas that the offered traffic calls for, at 75% use. It is the signal for an autoscaler."},
 	"load":             {"Load", amount, "The replicas that the offered traffic would keep fully busy, by estimate."},
 	"backend":          {"Replica", word, ""},
-	"seats":            {"Seats", count, "The most requests that it is given at once: its max_concurrency, or a limit that was learned."},
+	"seats":            {"Concurrency", count, "The most requests that it is given at once: its max_concurrency, or a limit that was learned."},
 	"pending_tokens":   {"To prefill", tokens, "Uncached prompt tokens of the requests that have no first token yet."},
 	"kv_usage":         {"KV use", percent, "By the engine's own metrics."},
 	"problems":         {"Notes", prose, ""},

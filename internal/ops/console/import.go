@@ -10,7 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 )
 
-// importFields are named as the API's parameters are.
+// importFields returns the fields of the import form. They have the names of the API's parameters.
 func importFields() (usual, extra []field) {
 	usual = []field{
 		{Name: "file", Label: "CSV or Parquet", Type: "file", Wide: true},
@@ -31,9 +31,9 @@ func importFields() (usual, extra []field) {
 	return usual, extra
 }
 
-func (v *visit) importPanel() *panel {
+func importPanel(ui widgets) *panel {
 	usual, extra := importFields()
-	upload := v.action("import", "Import", usual...)
+	upload := ui.actionForm("import", "Import", usual...)
 	upload.Upload, upload.Extra = true, extra
 	return &panel{
 		ID: "import", Title: "Import a bill", Form: upload,
@@ -41,36 +41,37 @@ func (v *visit) importPanel() *panel {
 	}
 }
 
-func importFile(v *visit) (outcome, error) {
-	kind := v.posted("kind")
-	if form := v.r.MultipartForm; form == nil || len(form.File["file"]) == 0 || kind != "bill" && kind != "facts" && kind != "releases" {
-		return outcome{}, errors.New("choose a file to import, and say what it holds")
+func importFile(s *submission) (feedback, error) {
+	kind := s.posted("kind")
+	if form := s.r.MultipartForm; form == nil || len(form.File["file"]) == 0 || kind != "bill" && kind != "facts" && kind != "releases" {
+		return feedback{}, errors.New("choose a file to import, and say what it holds")
 	}
 	options, names := url.Values{}, []string{"date_order", "decimal"}
 	if kind == "bill" {
 		names = append(names, imports.BillParameters...)
 	}
 	for _, name := range names {
-		for text := range strings.SplitSeq(v.posted(name), ";") {
-			if text = strings.TrimSpace(text); text != "" {
+		for text := range strings.SplitSeq(s.posted(name), ";") {
+			text = strings.TrimSpace(text)
+			if text != "" {
 				options.Add(name, text)
 			}
 		}
 	}
-	summary, err := v.api.Import(v.r.Context(), kind, options, v.uploads)
+	summary, err := s.api.Import(s.r.Context(), kind, options, s.uploads)
 
 	fields := slices.Concat(importFields())
 	if refusal, ok := errors.AsType[*admin.ReplyError](err); ok {
-		refusal.Message = inWordsOf(fields, refusal.Message)
+		refusal.Message = withFieldLabels(fields, refusal.Message)
 	}
 	for i, note := range summary.Notes {
-		summary.Notes[i] = inWordsOf(fields, note)
+		summary.Notes[i] = withFieldLabels(fields, note)
 	}
-	return outcome{Tone: good, Text: summary.Text, Notes: summary.Notes}, err
+	return feedback{Tone: good, Text: summary.Text, Notes: summary.Notes}, err
 }
 
-func (v *visit) uploads(yield func(imports.File, error) bool) {
-	for _, upload := range v.r.MultipartForm.File["file"] {
+func (s *submission) uploads(yield func(imports.File, error) bool) {
+	for _, upload := range s.r.MultipartForm.File["file"] {
 		file, err := upload.Open()
 		more := yield(imports.File{Name: upload.Filename, Reader: file}, err)
 		if err != nil || file.Close() != nil || !more {

@@ -2,7 +2,7 @@ package console
 
 import "net/http"
 
-// tone is how something is doing. Pages show it by a word or a sign as well as by colour.
+// tone says how good or bad something is. Pages show it by a word or a sign as well as by colour.
 type tone string
 
 const (
@@ -17,13 +17,13 @@ type page struct {
 	Title, Lead string
 	Gateway     string
 	Notice      string
-	Who         *visitor // nil where no token is asked for
+	Who         *signedInAs // nil where no token is asked for
 	Navigation  []link
 	Trail       []link
 	Filter      *filterForm
 	RefreshMS   int64
 
-	Outcome  *outcome
+	Feedback *feedback
 	Problems []string
 	Figures  []figure
 	Panels   []*panel
@@ -31,7 +31,7 @@ type page struct {
 	status int
 }
 
-type visitor struct{ Name, Role, Team string }
+type signedInAs struct{ Name, Role, Team string }
 
 type link struct {
 	Text, Href string
@@ -48,23 +48,23 @@ type figure struct {
 // panel is a titled part of a page. It shows whichever of its parts are set, in this order.
 type panel struct {
 	ID, Title, Lead string
-	Half            bool // of a wide page's width
+	Half            bool // it takes half the width of a wide page
 	Links           []link
 	CSV             string
 	Terms           []term
 
 	Items    []item
 	Chart    *chart
-	Timeline []stretch
+	Timeline []phase
 	Facts    []fact
 	Table    *table
-	Empty    string // in place of items, a chart and rows, if it has none
+	Empty    string // shown if it has no items, chart or table
 	Notes    []item
 	Form     *form
 	More     *link
 
-	rows    []row // behind the table or the chart, for the download
-	read    pager // in place of rows, if the download has more than can be held
+	rows    []row // the data of the table or the chart, for the CSV download
+	read    pager // replaces rows if the download is too large to hold in memory
 	columns []string
 }
 
@@ -73,25 +73,14 @@ type item struct {
 	Tone         tone
 	Text, Detail string
 	Href, Action string
-	Form         *form // a button that sees to it
+	Form         *form // a button that fixes it
 }
 
 type fact struct{ Label, Value, Href string }
 
-// Bare reports whether the panel has nothing to show, and should say why.
-func (p *panel) Bare() bool {
+// IsEmpty reports whether the panel has nothing to show, and should say why.
+func (p *panel) IsEmpty() bool {
 	return p.Empty != "" && len(p.Items) == 0 && p.Chart == nil && p.Table == nil
-}
-
-func (v *visit) newPage(s screen) *page {
-	p := &page{Title: s.title, Gateway: v.cfg.Name, Notice: v.cfg.Admin.Notice, RefreshMS: s.refresh.Milliseconds(), status: http.StatusOK}
-	if len(v.cfg.Admin.Tokens) > 0 {
-		p.Who = &visitor{v.token.Name, string(v.token.Role), v.token.Team}
-	}
-	for _, other := range screens() {
-		p.Navigation = append(p.Navigation, link{other.title, v.link(other.path), other.path == s.path})
-	}
-	return p
 }
 
 func (p *page) add(panels ...*panel) { p.Panels = append(p.Panels, panels...) }
@@ -101,9 +90,21 @@ func (p *page) refuse(status int, title, why string) {
 	p.add(&panel{ID: "refusal", Title: "Why", Items: []item{{Tone: bad, Text: sentence(why), Href: "/", Action: "Overview"}}})
 }
 
+// newPage returns a page with its header and navigation, and no content yet.
+func newPage(c *pageContext, spec pageSpec) *page {
+	p := &page{Title: spec.title, Gateway: c.cfg.Name, Notice: c.cfg.Admin.Notice, RefreshMS: spec.refresh.Milliseconds(), status: http.StatusOK}
+	if token := c.user.token; len(c.cfg.Admin.Tokens) > 0 {
+		p.Who = &signedInAs{token.Name, string(token.Role), token.Team}
+	}
+	for _, other := range navigation {
+		p.Navigation = append(p.Navigation, link{other.title, c.links.to(other.path), other.path == spec.path})
+	}
+	return p
+}
+
 // refuse answers with a page that has only the reason.
-func (v *visit) refuse(status int, title, why string) {
-	p := v.newPage(screen{})
+func refuse(w http.ResponseWriter, c *pageContext, status int, title, why string) {
+	p := newPage(c, pageSpec{})
 	p.refuse(status, title, why)
-	render(v.w, status, "page", p)
+	render(w, status, "page", p)
 }

@@ -11,18 +11,20 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 )
 
 const (
-	sessionLife  = 12 * time.Hour
-	mostSessions = 10_000
+	sessionLifetime = 12 * time.Hour
+	maxSessions     = 10_000
 )
 
-// sessions are who has signed in. A cookie holds a random name and never the
-// token, and a session lasts only while its token is in the configuration.
+// sessions records who has signed in. The cookie holds a random id, and never the token. A session ends as soon as
+// its token is removed from the configuration.
 type sessions struct {
+	clock  clock.Clock
 	cookie string
 	byID   *lru.Cache[string, session]
 }
@@ -32,11 +34,12 @@ type session struct {
 	expires time.Time
 }
 
-func newSessions(cfg *config.Config) *sessions {
-	// Browsers share cookies between a host's ports, where there may be other gateways.
+func newSessions(cfg *config.Config, clock clock.Clock) *sessions {
+	// Browsers share cookies between the ports of a host, where other gateways may run, so each gateway names its
+	// own.
 	own := sha256.Sum256([]byte(cfg.Name + " " + cfg.Admin.Listen))
-	byID, _ := lru.New[string, session](mostSessions) // fails only for a size below 1
-	return &sessions{cookie: fmt.Sprintf("sluice_%x", own[:4]), byID: byID}
+	byID, _ := lru.New[string, session](maxSessions) // fails only for a size below 1
+	return &sessions{clock: clock, cookie: fmt.Sprintf("sluice_%x", own[:4]), byID: byID}
 }
 
 func (s *sessions) tokenOf(r *http.Request, tokens []config.Token) (config.Token, bool) {
@@ -48,7 +51,7 @@ func (s *sessions) tokenOf(r *http.Request, tokens []config.Token) (config.Token
 		return config.Token{}, false
 	}
 	found, ok := s.byID.Get(cookie.Value)
-	if !ok || time.Now().After(found.expires) {
+	if !ok || s.clock.Now().After(found.expires) {
 		return config.Token{}, false
 	}
 	return admin.TokenWith(tokens, found.token)
@@ -61,17 +64,17 @@ func (s *sessions) setCookie(w http.ResponseWriter, r *http.Request, id string, 
 	})
 }
 
-func (c *console) signedIn(serve func(*visit)) http.Handler {
+func (s *server) signedIn(serve func(http.ResponseWriter, *http.Request, user)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		cfg := c.config()
-		token, ok := c.sessions.tokenOf(r, cfg.Admin.Tokens)
+		cfg := s.config()
+		token, ok := s.sessions.tokenOf(r, cfg.Admin.Tokens)
 		if ok {
-			serve(c.newVisit(w, r, cfg, token))
+			serve(w, r, user{token, cfg})
 			return
 		}
 		to := "/sign-in"
 		if r.Method == http.MethodPost {
-			to += "?interrupted=true&next=" + url.QueryEscape(c.interrupt(w, r))
+			to += "?interrupted=true&next=" + url.QueryEscape(s.interrupt(w, r))
 		} else if r.URL.RequestURI() != "/" {
 			to += "?next=" + url.QueryEscape(r.URL.RequestURI())
 		}
@@ -80,45 +83,36 @@ func (c *console) signedIn(serve func(*visit)) http.Handler {
 }
 
 type signInPage struct {
-	Next, Mistake string
+	Next, Problem string
 	Interrupted   bool
 }
 
-func (c *console) askForToken(w http.ResponseWriter, r *http.Request) {
+func (s *server) askForToken(w http.ResponseWriter, r *http.Request) {
 	next := localPath(r.URL.Query().Get("next"))
-	if _, ok := c.sessions.tokenOf(r, c.config().Admin.Tokens); ok {
+	if _, ok := s.sessions.tokenOf(r, s.config().Admin.Tokens); ok {
 		http.Redirect(w, r, next, http.StatusSeeOther)
 		return
 	}
 	render(w, http.StatusOK, "sign-in", signInPage{Next: next, Interrupted: r.URL.Query().Has("interrupted")})
 }
 
-func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, largestForm)
+func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	next, digest := localPath(r.PostFormValue("next")), sha256.Sum256([]byte(strings.TrimSpace(r.PostFormValue("token"))))
-	if _, ok := admin.TokenWith(c.config().Admin.Tokens, digest); !ok {
-		render(w, http.StatusUnauthorized, "sign-in", signInPage{Next: next, Mistake: "That is not one of this gateway's admin tokens. An application's API key won't do."})
+	if _, ok := admin.TokenWith(s.config().Admin.Tokens, digest); !ok {
+		render(w, http.StatusUnauthorized, "sign-in", signInPage{Next: next, Problem: "That is not one of this gateway's admin tokens. An application's API key won't do."})
 		return
 	}
 	id := rand.Text()
-	c.sessions.byID.Add(id, session{digest, time.Now().Add(sessionLife)})
-	c.sessions.setCookie(w, r, id, sessionLife)
+	s.sessions.byID.Add(id, session{digest, s.clock.Now().Add(sessionLifetime)})
+	s.sessions.setCookie(w, r, id, sessionLifetime)
 	http.Redirect(w, r, next, http.StatusSeeOther)
 }
 
-func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
-	if cookie, err := r.Cookie(c.sessions.cookie); err == nil {
-		c.sessions.byID.Remove(cookie.Value)
+func (s *server) signOut(w http.ResponseWriter, r *http.Request) {
+	if cookie, err := r.Cookie(s.sessions.cookie); err == nil {
+		s.sessions.byID.Remove(cookie.Value)
 	}
-	c.sessions.setCookie(w, r, "", -time.Second)
+	s.sessions.setCookie(w, r, "", -time.Second)
 	http.Redirect(w, r, "/sign-in", http.StatusSeeOther)
-}
-
-// localPath returns a place to go next, which a link must not be able to put on another site.
-func localPath(text string) string {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "" || u.Host != "" || !strings.HasPrefix(u.Path, "/") || strings.HasPrefix(u.Path, "//") || strings.Contains(u.Path, `\`) {
-		return "/"
-	}
-	return u.String()
 }

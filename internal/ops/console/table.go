@@ -2,66 +2,11 @@ package console
 
 import (
 	"cmp"
-	"encoding/json"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
+	"time"
 )
 
-// mostRows is how many a page shows of one table. Its download has them all.
-const mostRows = 200
-
-// row is a row of a report, by column. Which columns it has depends on how the report was grouped.
-type row map[string]value
-
-// value is exact, as the API wrote it. The empty value is null.
-type value string
-
-// UnmarshalJSON also flattens a record's lists and tags.
-func (v *value) UnmarshalJSON(text []byte) (err error) {
-	var parts []string
-	switch text[0] {
-	case 'n':
-	case '"':
-		return json.Unmarshal(text, (*string)(v))
-	case '[':
-		err = json.Unmarshal(text, &parts)
-	case '{':
-		var members map[string]value
-		err = json.Unmarshal(text, &members)
-		for _, name := range slices.Sorted(maps.Keys(members)) {
-			parts = append(parts, name+"="+string(members[name]))
-		}
-	default:
-		parts = []string{string(text)}
-	}
-	*v = value(strings.Join(parts, ", "))
-	return err
-}
-
-// number is 0 for null.
-func (v value) number() float64 {
-	n, _ := strconv.ParseFloat(string(v), 64)
-	return n
-}
-
-func numeric[N int | int64 | float64](n N) value {
-	return value(strconv.FormatFloat(float64(n), 'f', -1, 64))
-}
-
-// share is null for no whole.
-func share(part, whole float64) value {
-	if whole == 0 {
-		return ""
-	}
-	return value(strconv.FormatFloat(part/whole, 'f', 6, 64))
-}
-
-func (r row) text(name string) string { return string(r[name]) }
-
-// shown returns a column's value as people read it.
-func (r row) shown(name string) string { return termOf(name).unit.format(r[name]) }
+// maxRows is the most rows that a page shows of one table. Its CSV download has them all.
+const maxRows = 200
 
 type table struct {
 	Columns []term
@@ -73,7 +18,7 @@ type table struct {
 type cell struct {
 	Text, Href string
 	Label      string // its column's title
-	Class      string // its unit's
+	Class      string // the CSS class of its unit
 	Tone       tone
 	Bar        *float64 // in percent
 	Form       *form
@@ -93,30 +38,31 @@ type tableSpec struct {
 	button func(row) *form
 }
 
-func (v *visit) table(s tableSpec) *panel {
+func (w widgets) table(s tableSpec) *panel {
 	p := &panel{ID: s.id, Title: s.title, Lead: s.lead, Empty: s.empty, rows: s.rows, columns: s.columns}
 	if len(s.rows) == 0 {
 		return p
 	}
-	t := &table{Omitted: max(len(s.rows)-cmp.Or(s.most, mostRows), 0)}
+	t := &table{Omitted: max(len(s.rows)-cmp.Or(s.most, maxRows), 0)}
 	for _, name := range s.columns {
-		if t.Columns = append(t.Columns, termOf(name)); termOf(name).Definition != "" {
+		t.Columns = append(t.Columns, termOf(name))
+		if termOf(name).Definition != "" {
 			p.Terms = append(p.Terms, termOf(name))
 		}
 	}
-	buttons := s.button != nil && v.mayChange()
+	buttons := s.button != nil && w.user.mayChange()
 	if buttons {
 		t.Columns = append(t.Columns, term{})
 	}
 	for _, r := range s.rows[:len(s.rows)-t.Omitted] {
-		cells := v.cells(r, s.columns, s.decorate)
+		cells := w.cells(r, s.columns, s.decorate)
 		if buttons {
 			cells = append(cells, cell{Class: "button", Form: s.button(r)})
 		}
 		t.Rows = append(t.Rows, cells)
 	}
 	if s.total != nil && len(s.rows) > 1 {
-		t.Total = v.cells(s.total, s.columns, nil)
+		t.Total = w.cells(s.total, s.columns, nil)
 		for i := range t.Total {
 			if !t.Columns[i].unit.isNumber() {
 				t.Total[i].Text = ""
@@ -124,16 +70,17 @@ func (v *visit) table(s tableSpec) *panel {
 		}
 		t.Total[0].Text, t.Total[0].Class = "Total", ""
 	}
-	p.Table, p.CSV = t, v.csvLink(s.id)
+	p.Table, p.CSV = t, w.links.csv(s.id)
 	return p
 }
 
-func (v *visit) cells(r row, columns []string, decorate func(row, string, *cell)) []cell {
+func (w widgets) cells(r row, columns []string, decorate func(row, string, *cell)) []cell {
 	cells := make([]cell, len(columns))
 	for i, name := range columns {
 		unit := termOf(name).unit
-		if cells[i] = (cell{Text: r.shown(name), Label: termOf(name).Title, Class: unit.class()}); unit == moment {
-			cells[i].Text = v.clock(r[name])
+		cells[i] = (cell{Text: r.shown(name), Label: termOf(name).Title, Class: unit.class()})
+		if unit == moment {
+			cells[i].Text = w.times.formatValue(r[name])
 		}
 		if decorate != nil {
 			decorate(r, name, &cells[i])
@@ -150,4 +97,30 @@ func bar(part, whole float64) *float64 {
 		return new(0.0)
 	}
 	return new(min(max(100*part/whole, 0), 100))
+}
+
+// searchTimeout is how long a page keeps searching for rows. After that it shows what it has, with a link to
+// search on.
+const searchTimeout = 3 * time.Second
+
+// pager reads a table that is too long to hold. A page may be short, or empty, and still have a next.
+type pager func(cursor string, limit int) (rows []row, next string, err error)
+
+// pagedTable shows a screenful of rows from the address's cursor on, with a link to the older ones. Its download has them all.
+func (w widgets) pagedTable(data *apiReader, s tableSpec, read pager, shown int, older string) *panel {
+	next := w.links.query.Get("cursor")
+	for began := time.Now(); !w.links.query.Has("csv"); {
+		rows, after, err := read(next, shown-len(s.rows))
+		s.rows, next = append(s.rows, rows...), after
+		if !data.ok(err) || next == "" || len(s.rows) == shown || time.Since(began) > searchTimeout {
+			break
+		}
+	}
+	pane := w.table(s)
+	pane.read = read
+	if next != "" {
+		pane.More, pane.CSV = &link{Text: older, Href: w.links.here("cursor", next) + "#" + s.id}, w.links.csv(s.id)
+		pane.Empty = "None of the latest matches, but there are older ones to search."
+	}
+	return pane
 }

@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
-	reports "github.com/sluice-gateway/sluice/internal/finops/report"
 )
 
 // overTime plots a column of rows that are grouped by a step of time, with a series for each value of another column, if one is named.
-func (v *visit) overTime(rows []row, step, column, seriesBy string) plot {
+func (f *filter) overTime(rows []row, step, column, seriesBy string) plot {
 	p := plot{title: termOf(column).Title, unit: termOf(column).unit}
-	starts := v.stepsOf(rows, step)
+	starts := f.stepsOf(rows, step)
 	places := map[int64]int{}
 	for i, start := range starts {
 		layout := "2 Jan"
@@ -23,8 +22,8 @@ func (v *visit) overTime(rows []row, step, column, seriesBy string) plot {
 		p.labels, places[start.Unix()] = append(p.labels, start.Format(layout)), i
 	}
 	names := largestFirst(rows, seriesBy, column)
-	for i, name := range names[:min(len(names), mostSeries)] {
-		if i == mostSeries-1 && len(names) > mostSeries {
+	for i, name := range names[:min(len(names), maxSeries)] {
+		if i == maxSeries-1 && len(names) > maxSeries {
 			name = "Others"
 		} else if seriesBy == "" {
 			name = p.title
@@ -32,30 +31,25 @@ func (v *visit) overTime(rows []row, step, column, seriesBy string) plot {
 		p.series = append(p.series, series{cmp.Or(name, "(none)"), make([]value, len(starts))})
 	}
 	for _, r := range rows {
-		if at, ok := places[v.startOf(r, step).Unix()]; ok && r[column] != "" {
-			sum := &p.series[min(slices.Index(names, r.text(seriesBy)), mostSeries-1)].values[at]
+		if at, ok := places[f.times.startOf(r, step).Unix()]; ok && r[column] != "" {
+			sum := &p.series[min(slices.Index(names, r.text(seriesBy)), maxSeries-1)].values[at]
 			*sum = numeric(sum.number() + r[column].number())
 		}
 	}
 	return p
 }
 
-func (v *visit) startOf(r row, step string) time.Time {
-	start, _ := reports.ParseTime(r.text(step), v.cfg.Timezone) // the API wrote it
-	return start.In(v.cfg.Timezone)
-}
-
 // stepsOf returns the start of each step from the first that has a row to the end of the period.
-func (v *visit) stepsOf(rows []row, step string) (starts []time.Time) {
+func (f *filter) stepsOf(rows []row, step string) (starts []time.Time) {
 	const most = 600
 	next := map[string]bounds{"hour": calendar.Hour, "day": calendar.Day, "week": calendar.Week}[step]
-	end := v.end()
-	if end.After(v.now) {
-		end = v.now
+	end := f.end()
+	if end.After(f.times.now) {
+		end = f.times.now
 	}
 	start := end
 	for _, r := range rows {
-		if at := v.startOf(r, step); at.Before(start) {
+		if at := f.times.startOf(r, step); at.Before(start) {
 			start = at
 		}
 	}
@@ -73,24 +67,29 @@ func largestFirst(rows []row, by, column string) []string {
 	return slices.SortedFunc(maps.Keys(sums), func(a, b string) int { return cmp.Or(cmp.Compare(sums[b], sums[a]), cmp.Compare(a, b)) })
 }
 
-// stacked is a panel of a sum over time, in bars that are split by another column.
-func (v *visit) stacked(id, title string, rows []row, column, by, empty string) *panel {
-	plotted := v.overTime(rows, v.step(), column, by)
+// stackedChart returns a panel with a column's sum over time, in bars that are split by another column.
+func stackedChart(f filter, l links, id, title string, rows []row, column, by, empty string) *panel {
+	plotted := f.overTime(rows, f.step(), column, by)
 	plotted.bars = true
-	p := &panel{ID: id, Title: title, Chart: plotted.draw(), Empty: empty, rows: rows, columns: []string{v.step(), by, column}}
+	p := &panel{ID: id, Title: title, Chart: plotted.draw(), Empty: empty, rows: rows, columns: []string{f.step(), by, column}}
 	if p.Chart != nil {
-		p.CSV, p.Terms = v.csvLink(id), []term{termOf(column)}
+		p.CSV, p.Terms = l.csv(id), []term{termOf(column)}
 	}
 	return p
 }
 
-// figure shows a column of a total, over its trend in rows that are grouped by a step of time.
-func (v *visit) figure(column string, total row, rows []row, step string) figure {
-	trend := v.overTime(rows, step, column, "")
+// plainFigure shows one column of a row as a figure.
+func plainFigure(column string, r row) figure {
+	return figure{ID: column, Label: termOf(column).Title, Value: r.shown(column), Definition: termOf(column).Definition}
+}
+
+// figure shows a column of a total, with a small chart of its trend. The rows must be grouped by step.
+func (f *filter) figure(column string, total row, rows []row, step string) figure {
+	trend := f.overTime(rows, step, column, "")
 	trend.zoomed = true
-	f := figure{ID: column, Label: termOf(column).Title, Value: total.shown(column), Definition: termOf(column).Definition}
+	result := plainFigure(column, total)
 	if len(trend.labels) > 1 {
-		f.Trend = trend.draw()
+		result.Trend = trend.draw()
 	}
-	return f
+	return result
 }

@@ -5,17 +5,15 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
-// null is shown for what is not known, which is never 0.
+// null is shown for a value that is not known. Such a value is never shown as 0.
 const null = "–"
 
 // unit is how a column's values are written for people. Downloads keep them exact.
@@ -23,7 +21,7 @@ type unit uint8
 
 const (
 	word   unit = iota
-	prose       // which wraps
+	prose       // text that may wrap
 	code        // an id or a pattern
 	moment      // a time, shown in the gateway's zone
 	count
@@ -85,7 +83,7 @@ func (u unit) formatNumber(n float64) string {
 
 func grouped(n float64) string { return humanize.Comma(int64(math.Round(n))) }
 
-// significant rounds only the fraction.
+// significant rounds to a number of significant digits, but never rounds the whole part.
 func significant(n float64, digits int) string {
 	if n == 0 || n >= math.Pow10(digits-1) {
 		return grouped(n)
@@ -122,7 +120,7 @@ func exactDollars(v value) string {
 	return "$" + whole + "." + fraction + "00"[min(len(fraction), 2):]
 }
 
-// percentage never rounds to all or to none.
+// percentage writes a share. It shows 0% and 100% only for exactly none and all.
 func percentage(n float64) string {
 	switch {
 	case n == 0 || n >= 1:
@@ -147,33 +145,7 @@ func duration(ms float64) string {
 	return significant(ms, 2) + " ms"
 }
 
-func timeValue(t time.Time) value { return value(apiTime(t)) }
-
-func (v *visit) clock(text value) string {
-	t, err := time.Parse(time.RFC3339, string(text))
-	if err != nil {
-		return null
-	}
-	return v.clockTime(t)
-}
-
-// clockTime writes a time in the gateway's zone, with only as much of the date as it needs.
-func (v *visit) clockTime(t time.Time) string {
-	switch t = t.In(v.cfg.Timezone); {
-	case t.Year() != v.now.Year():
-		return t.Format("2 Jan 2006 15:04")
-	case t.YearDay() != v.now.YearDay():
-		return t.Format("2 Jan 15:04")
-	}
-	return t.Format("15:04:05")
-}
-
-// explanation joins a pool's sentences, with their times as the rest of the page has them.
-func (v *visit) explanation(sentences ...string) string {
-	return audit.RewriteTimes(strings.Join(sentences, " "), v.clockTime)
-}
-
-// sentence makes one of a message that was written to follow a colon.
+// sentence turns an error message into a sentence, with a capital and a full stop.
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {

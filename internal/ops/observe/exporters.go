@@ -23,8 +23,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
-// complainEvery is the least time between two warnings about one signal.
-const complainEvery = 5 * time.Minute
+// warnEvery is the least time between two warnings about one signal.
+const warnEvery = 5 * time.Minute
 
 // exporters send the signals over OTLP. Each is nil if its signal is not exported.
 type exporters struct {
@@ -32,46 +32,47 @@ type exporters struct {
 	metrics sdkmetric.Exporter
 	logs    sdklog.Exporter
 
-	couriers []*courier
+	senders []*sender
 	// abandon ends the exports that are under way, and fails all later ones.
 	abandon context.CancelCauseFunc
 }
 
 func newExporters(s settings, log *slog.Logger) (*exporters, error) {
-	life, abandon := context.WithCancelCause(context.Background())
+	lifetime, abandon := context.WithCancelCause(context.Background())
 	e := &exporters{abandon: abandon}
-	courierOf := func(signal string) *courier {
-		c := &courier{signal: signal, life: life, log: log}
-		e.couriers = append(e.couriers, c)
+	senderOf := func(signal string) *sender {
+		c := &sender{signal: signal, lifetime: lifetime, log: log}
+		e.senders = append(e.senders, c)
 		return c
 	}
 	var spansErr, metricsErr, logsErr error
 	if to := s.traces; to != nil {
-		exporter := spanExporter{courier: courierOf("traces")}
+		exporter := spanExporter{sender: senderOf("traces")}
 		if to.grpc {
-			exporter.SpanExporter, spansErr = otlptracegrpc.New(life, only(to.plainLocal, otlptracegrpc.WithInsecure())...)
+			exporter.SpanExporter, spansErr = otlptracegrpc.New(lifetime, optionIf(to.plainLocal, otlptracegrpc.WithInsecure())...)
 		} else {
-			// Only this exporter could send JSON, and the signals are to be alike.
-			options := append(only(to.plainLocal, otlptracehttp.WithInsecure()), otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf))
-			exporter.SpanExporter, spansErr = otlptracehttp.New(life, options...)
+			// Of the three exporters only this one can send JSON. It is held to protobuf, so that all signals are
+			// sent alike.
+			options := append(optionIf(to.plainLocal, otlptracehttp.WithInsecure()), otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf))
+			exporter.SpanExporter, spansErr = otlptracehttp.New(lifetime, options...)
 		}
 		e.spans = exporter
 	}
 	if to := s.metrics; to != nil {
-		exporter := metricExporter{courier: courierOf("metrics")}
+		exporter := metricExporter{sender: senderOf("metrics")}
 		if to.grpc {
-			exporter.Exporter, metricsErr = otlpmetricgrpc.New(life, only(to.plainLocal, otlpmetricgrpc.WithInsecure())...)
+			exporter.Exporter, metricsErr = otlpmetricgrpc.New(lifetime, optionIf(to.plainLocal, otlpmetricgrpc.WithInsecure())...)
 		} else {
-			exporter.Exporter, metricsErr = otlpmetrichttp.New(life, only(to.plainLocal, otlpmetrichttp.WithInsecure())...)
+			exporter.Exporter, metricsErr = otlpmetrichttp.New(lifetime, optionIf(to.plainLocal, otlpmetrichttp.WithInsecure())...)
 		}
 		e.metrics = exporter
 	}
 	if to := s.logs; to != nil {
-		exporter := logExporter{courier: courierOf("logs")}
+		exporter := logExporter{sender: senderOf("logs")}
 		if to.grpc {
-			exporter.Exporter, logsErr = otlploggrpc.New(life, only(to.plainLocal, otlploggrpc.WithInsecure())...)
+			exporter.Exporter, logsErr = otlploggrpc.New(lifetime, optionIf(to.plainLocal, otlploggrpc.WithInsecure())...)
 		} else {
-			exporter.Exporter, logsErr = otlploghttp.New(life, only(to.plainLocal, otlploghttp.WithInsecure())...)
+			exporter.Exporter, logsErr = otlploghttp.New(lifetime, optionIf(to.plainLocal, otlploghttp.WithInsecure())...)
 		}
 		e.logs = exporter
 	}
@@ -81,74 +82,75 @@ func newExporters(s settings, log *slog.Logger) (*exporters, error) {
 	return e, nil
 }
 
-func only[Option any](wanted bool, option Option) []Option {
+func optionIf[Option any](wanted bool, option Option) []Option {
 	if wanted {
 		return []Option{option}
 	}
 	return nil
 }
 
-// courier runs one signal's exports. It keeps their errors from the SDK, which would print every one.
-type courier struct {
+// sender runs the exports of one signal. It logs their errors itself, at most once in warnEvery, because the SDK
+// would print every one.
+type sender struct {
 	signal   string
-	life     context.Context
+	lifetime context.Context
 	log      *slog.Logger
 	failures atomic.Int64
 
-	mu         sync.Mutex
-	complained time.Time
-	owesRelief bool // the last thing logged was a failure
+	mu          sync.Mutex
+	lastWarning time.Time
+	warned      bool // a failure has been logged, and the recovery has not
 }
 
-func (c *courier) deliver(ctx context.Context, export func(context.Context) error) {
+func (s *sender) send(ctx context.Context, export func(context.Context) error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
-	_ = supervise.Try(c.log, "OTLP export", func() { c.note(export(ctx), time.Now()) })
+	defer context.AfterFunc(s.lifetime, func() { cancel(context.Cause(s.lifetime)) })()
+	_ = supervise.Try(s.log, "OTLP export", func() { s.note(export(ctx), time.Now()) })
 }
 
-func (c *courier) note(err error, now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (s *sender) note(err error, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err == nil {
-		if c.owesRelief {
-			c.log.Info("the OTLP collector is taking data again", "signal", c.signal)
+		if s.warned {
+			s.log.Info("the OTLP collector is taking data again", "signal", s.signal)
 		}
-		c.owesRelief = false
+		s.warned = false
 		return
 	}
-	if failures := c.failures.Add(1); now.Sub(c.complained) >= complainEvery {
-		c.log.Warn("can't export to the OTLP collector; requests are not affected", "signal", c.signal, "failures", failures, "error", err)
-		c.complained, c.owesRelief = now, true
+	if failures := s.failures.Add(1); now.Sub(s.lastWarning) >= warnEvery {
+		s.log.Warn("can't export to the OTLP collector; requests are not affected", "signal", s.signal, "failures", failures, "error", err)
+		s.lastWarning, s.warned = now, true
 	}
 }
 
 type spanExporter struct {
 	sdktrace.SpanExporter
-	*courier
+	*sender
 }
 
 func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	e.deliver(ctx, func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) })
+	e.send(ctx, func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) })
 	return nil
 }
 
 type metricExporter struct {
 	sdkmetric.Exporter
-	*courier
+	*sender
 }
 
 func (e metricExporter) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
-	e.deliver(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, metrics) })
+	e.send(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, metrics) })
 	return nil
 }
 
 type logExporter struct {
 	sdklog.Exporter
-	*courier
+	*sender
 }
 
 func (e logExporter) Export(ctx context.Context, records []sdklog.Record) error {
-	e.deliver(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, records) })
+	e.send(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, records) })
 	return nil
 }

@@ -46,56 +46,56 @@ var (
 
 // Sluice's sums over requests.
 var (
-	queueDuration = &metric{"sluice.queue.duration", "s", "Time from a request's arrival to its first seat, or to its refusal by the queue.",
+	queueDuration = &metric{"sluice.queue.duration", "s", "Time from a request's arrival to its first assignment to a replica, or to its refusal by the queue.",
 		[]float64{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300}}
 
-	requests         = plain("sluice.requests", "{request}", "Requests that have ended, by result.")
-	degradedAnswers  = plain("sluice.degraded_answers", "{request}", "Answers that were trimmed or downshifted.")
-	tokens           = plain("sluice.tokens", "{token}", "Tokens, by part: cached, uncached or unknown in the prompt, and output.")
-	cost             = plain("sluice.cost.usd", "{USD}", "What tokens cost at the configured prices, by part.")
-	saved            = plain("sluice.saved.usd", "{USD}", "What the cache and downshifting saved.")
-	cacheHits        = plain("sluice.cache.hits", "{request}", "Requests with some of their prompt cached.")
-	cacheMisses      = plain("sluice.cache.misses", "{request}", "Requests that missed the cache in whole or in part, by cause.")
-	cacheLostTokens  = plain("sluice.cache.lost_tokens", "{token}", "Uncached tokens that would have hit but for the cause.")
-	cacheLostDollars = plain("sluice.cache.lost.usd", "{USD}", "What the lost tokens cost beyond hits.")
-	backendAttempts  = plain("sluice.backend.attempts", "{attempt}", "Attempts on a backend that have ended, by result.")
+	requests         = newMetric("sluice.requests", "{request}", "Requests that have ended, by result.")
+	degradedAnswers  = newMetric("sluice.degraded_answers", "{request}", "Answers that were trimmed or downshifted.")
+	tokens           = newMetric("sluice.tokens", "{token}", "Tokens, by part: cached, uncached or unknown in the prompt, and output.")
+	cost             = newMetric("sluice.cost.usd", "{USD}", "What tokens cost at the configured prices, by part.")
+	saved            = newMetric("sluice.saved.usd", "{USD}", "What the cache and downshifting saved.")
+	cacheHits        = newMetric("sluice.cache.hits", "{request}", "Requests with some of their prompt cached.")
+	cacheMisses      = newMetric("sluice.cache.misses", "{request}", "Requests that missed the cache in whole or in part, by cause.")
+	cacheLostTokens  = newMetric("sluice.cache.lost_tokens", "{token}", "Uncached tokens that would have hit but for the cause.")
+	cacheLostDollars = newMetric("sluice.cache.lost.usd", "{USD}", "What the lost tokens cost beyond hits.")
+	backendAttempts  = newMetric("sluice.backend.attempts", "{attempt}", "Attempts on a backend that have ended, by result.")
 )
 
 // Sluice's readings of the present.
 var (
-	activeRequests = plain("sluice.active_requests", "{request}", "Requests that have a seat.")
-	queueLength    = plain("sluice.queue.length", "{request}", "Requests that wait for a seat.")
-	queueAge       = plain("sluice.queue.age", "s", "How long the oldest request in the queue has waited.")
-	modelLevel     = plain("sluice.model.level", "", "1 for the level that the whole model is at, and 0 for the others.")
-	modelOrders    = plain("sluice.model.orders", "{order}", "Operators' orders in force on the model.")
+	activeRequests = newMetric("sluice.active_requests", "{request}", "Requests that are in flight on a replica.")
+	queueLength    = newMetric("sluice.queue.length", "{request}", "Requests that wait for a replica.")
+	queueAge       = newMetric("sluice.queue.age", "s", "How long the oldest request in the queue has waited.")
+	modelLevel     = newMetric("sluice.model.level", "", "1 for the level that the whole model is at, and 0 for the others.")
+	modelOrders    = newMetric("sluice.model.orders", "{order}", "Operators' orders in force on the model.")
 
-	scalingLoad     = plain("sluice.scaling.load", "{replica}", "Replicas that the offered traffic would keep fully busy, by estimate.")
-	scalingReplicas = plain("sluice.scaling.replicas", "{replica}", "Replicas that are usable.")
-	scalingDesired  = plain("sluice.scaling.desired_replicas", "{replica}", "Replicas that an autoscaler should run.")
-	scalingPending  = plain("sluice.scaling.pending_tokens", "{token}", "Prompt tokens that are queued or still without a first token.")
+	scalingLoad     = newMetric("sluice.scaling.load", "{replica}", "Replicas that the offered traffic would keep fully busy, by estimate.")
+	scalingReplicas = newMetric("sluice.scaling.replicas", "{replica}", "Replicas that are usable.")
+	scalingDesired  = newMetric("sluice.scaling.desired_replicas", "{replica}", "Replicas that an autoscaler should run.")
+	scalingPending  = newMetric("sluice.scaling.pending_tokens", "{token}", "Prompt tokens that are queued or still without a first token.")
 
-	backendUp      = plain("sluice.backend.up", "", "1 if the backend passes its health check.")
-	backendDrained = plain("sluice.backend.drained", "", "1 if an operator has drained the backend.")
-	backendBreaker = plain("sluice.backend.breaker", "", "1 for the state that the backend's breaker is in, and 0 for the others.")
-	backendActive  = plain("sluice.backend.active_requests", "{request}", "Requests on the backend's replica, over all its models.")
+	backendUp      = newMetric("sluice.backend.up", "", "1 if the backend passes its health check.")
+	backendDrained = newMetric("sluice.backend.drained", "", "1 if an operator has drained the backend.")
+	backendBreaker = newMetric("sluice.backend.breaker", "", "1 for the state that the backend's breaker is in, and 0 for the others.")
+	backendActive  = newMetric("sluice.backend.active_requests", "{request}", "Requests on the backend's replica, over all its models.")
 
-	burnRate    = plain("sluice.slo.burn_rate", "", "The share of calls that missed in the window, as a multiple of the share that the target allows.")
-	burning     = plain("sluice.slo.burning", "", "1 while the gateway's own burn alert is raised.")
-	budgetLimit = plain("sluice.budget.limit.usd", "{USD}", "A team's budget for its present period.")
-	budgetSpent = plain("sluice.budget.spent.usd", "{USD}", "What a team with a budget has spent in its present period.")
+	burnRate    = newMetric("sluice.slo.burn_rate", "", "The share of calls that missed in the window, as a multiple of the share that the target allows.")
+	burning     = newMetric("sluice.slo.burning", "", "1 while the gateway's own burn alert is raised.")
+	budgetLimit = newMetric("sluice.budget.limit.usd", "{USD}", "A team's budget for its present period.")
+	budgetSpent = newMetric("sluice.budget.spent.usd", "{USD}", "What a team with a budget has spent in its present period.")
 
-	journalBacklog = plain("sluice.journal.backlog", "{record}", "Records in the journal that the ledger has yet to take.")
-	journalDurable = plain("sluice.journal.durable", "", "1 if records are reaching the disk.")
-	journalDropped = plain("sluice.journal.dropped", "{record}", "Records that could not be kept.")
-	ledgerProblems = plain("sluice.ledger.problems", "{problem}", "Things that are wrong with the journal or the ledger now.")
+	journalBacklog = newMetric("sluice.journal.backlog", "{record}", "Records in the journal that the ledger has yet to take.")
+	journalDurable = newMetric("sluice.journal.durable", "", "1 if records are reaching the disk.")
+	journalDropped = newMetric("sluice.journal.dropped", "{record}", "Records that could not be kept.")
+	ledgerProblems = newMetric("sluice.ledger.problems", "{problem}", "Things that are wrong with the journal or the ledger now.")
 
-	bodyMemoryUsed  = plain("sluice.body_memory.used", "By", "What the bodies of open requests hold.")
-	bodyMemoryLimit = plain("sluice.body_memory.limit", "By", "The most that they may hold.")
+	bodyMemoryUsed  = newMetric("sluice.body_memory.used", "By", "What the bodies of open requests hold.")
+	bodyMemoryLimit = newMetric("sluice.body_memory.limit", "By", "The most that they may hold.")
 
-	ready          = plain("sluice.ready", "", "1 if the gateway should be sent requests.")
-	reloadRefused  = plain("sluice.reload.refused", "", "1 if the last reload of the configuration was refused.")
-	panics         = plain("sluice.panics", "{panic}", "Panics in background tasks, which were then restarted.")
-	exportFailures = plain("sluice.otlp.failures", "{export}", "Exports that the collector did not take.")
+	ready          = newMetric("sluice.ready", "", "1 if the gateway should be sent requests.")
+	reloadRefused  = newMetric("sluice.reload.refused", "", "1 if the last reload of the configuration was refused.")
+	panics         = newMetric("sluice.panics", "{panic}", "Panics in background tasks, which were then restarted.")
+	exportFailures = newMetric("sluice.otlp.failures", "{export}", "Exports that the collector did not take.")
 )
 
 // operation returns a route's gen_ai.operation.name.

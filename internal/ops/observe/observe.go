@@ -1,13 +1,10 @@
-// Package observe tells OpenTelemetry and Prometheus what a gateway does.
+// Package observe reports what a gateway does to OpenTelemetry and Prometheus.
 //
-// A request adds to sums in this package's own tables, which allocates nothing,
-// and the SDK reads those when it is scraped or exports. A request that is
-// sampled also notes a few times, and its spans are built from them at its end.
-// Nothing on a request's path waits for a collector: what finds no room in an
-// exporter's queue is dropped.
+// A request adds to sums in this package's own tables, which allocates nothing. The SDK reads those when it is
+// scraped or exports. A request that is sampled also notes a few times, and its spans are built from them when it
+// ends. A request never waits for a collector: what does not fit in an exporter's queue is dropped.
 //
-// Every label's value is a constant or comes from the configuration, so no
-// client can add a series.
+// Every label's value is a constant or comes from the configuration, so no client can add a series.
 package observe
 
 import (
@@ -29,6 +26,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
@@ -51,23 +49,23 @@ type Process interface {
 // Observer is one gateway's traces, metrics and logs. It sets none of the SDK's globals.
 type Observer struct {
 	log       *slog.Logger
+	clock     clock.Clock
 	sampler   sampler
 	resource  *resource.Resource
 	exporters *exporters
 	registry  *prometheus.Registry
 	scraped   sdkmetric.Reader
 	traffic   traffic
+	producer  producer
 
 	// Start sets the rest.
-	process   Process
-	started   time.Time
 	tracer    trace.Tracer // nil unless spans are exported
-	costLog   log.Logger   // nil unless records are
+	costLog   log.Logger   // nil unless records are exported
 	shutdowns []func(context.Context) error
 }
 
-// New sets an Observer up by the OTEL_* variables, and dials nothing. Start comes next.
-func New(gateway string, logger *slog.Logger) (*Observer, error) {
+// New sets up an Observer from the OTEL_* variables. It makes no connection. Call Start next.
+func New(gateway string, clock clock.Clock, logger *slog.Logger) (*Observer, error) {
 	settings, err := readSettings()
 	if err != nil {
 		return nil, err
@@ -80,7 +78,8 @@ func New(gateway string, logger *slog.Logger) (*Observer, error) {
 			return nil, err
 		}
 	}
-	o := &Observer{log: logger, sampler: settings.sampler}
+	o := &Observer{log: logger, clock: clock, sampler: settings.sampler}
+	o.producer = producer{log: logger, clock: clock, traffic: &o.traffic}
 	o.resource, err = resource.New(context.Background(), resource.WithTelemetrySDK(), resource.WithAttributes(
 		attribute.String("service.name", "sluice"),
 		attribute.String("service.version", version.String()),
@@ -89,7 +88,7 @@ func New(gateway string, logger *slog.Logger) (*Observer, error) {
 	if err != nil && !settings.disabled {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	if o.registry, o.scraped, err = newRegistry(o); err != nil {
+	if o.registry, o.scraped, err = newRegistry(&o.producer); err != nil {
 		return nil, err
 	}
 	if o.exporters, err = newExporters(settings, logger); err != nil {
@@ -112,12 +111,12 @@ func EnvironmentWarnings() []string {
 
 // Start begins to export. It must come before any request or scrape, and Close after the last.
 func (o *Observer) Start(process Process) {
-	o.process, o.started = process, time.Now()
+	o.producer.state = stateReader{process, o.exporters.senders, o.clock.Now()}
 	metering := []sdkmetric.Option{sdkmetric.WithResource(o.resource), sdkmetric.WithReader(o.scraped)}
 	if exporter := o.exporters.metrics; exporter != nil {
-		metering = append(metering, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithProducer(o))))
+		metering = append(metering, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithProducer(&o.producer))))
 	}
-	o.shutdowns = append(o.shutdowns, sdkmetric.NewMeterProvider(metering...).Shutdown, o.keepForgetting())
+	o.shutdowns = append(o.shutdowns, sdkmetric.NewMeterProvider(metering...).Shutdown, o.startPruning(process))
 	if exporter := o.exporters.spans; exporter != nil {
 		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(o.resource), sdktrace.WithBatcher(exporter),
 			sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithIDGenerator(chosenIDs{}))
@@ -142,4 +141,23 @@ func (o *Observer) Close() {
 		})
 	}
 	closing.Wait()
+}
+
+// keepRemovedFor is how long the series of something that was removed are kept, so that their last values are
+// collected.
+const keepRemovedFor = 5 * time.Minute
+
+// startPruning prunes the series once a minute. It can't wait for a scrape, since discovery keeps changing the
+// backends even if nothing scrapes.
+func (o *Observer) startPruning(process Process) (stop func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	go supervise.Run(ctx, o.log, "metrics upkeep", func() {
+		for clock.Sleep(ctx, time.Minute) {
+			o.traffic.prune(process, o.clock.Now().Add(-keepRemovedFor))
+		}
+	})
+	return func(context.Context) error {
+		cancel()
+		return nil
+	}
 }

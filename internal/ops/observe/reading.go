@@ -2,22 +2,32 @@ package observe
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
 
-// Produce implements the SDK's Producer, through which both OTLP and Prometheus get every metric.
-func (o *Observer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
-	r := &reading{now: time.Now(), places: map[*metric]int{}}
+// producer gives every metric to the SDK, which asks for them at each scrape and each OTLP export.
+type producer struct {
+	log     *slog.Logger
+	clock   clock.Clock
+	traffic *traffic
+	state   stateReader // set by [Observer.Start]
+}
+
+// Produce implements the SDK's Producer.
+func (p *producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
+	r := &reading{now: p.clock.Now(), index: map[*metric]int{}}
 	// The SDK calls this from goroutines of its own. What was read before a panic is still given.
-	_ = supervise.Try(o.log, "metrics collection", func() {
-		o.traffic.report(r)
-		o.reportState(r.series(o.started))
+	_ = supervise.Try(p.log, "metrics collection", func() {
+		p.traffic.report(r)
+		p.state.report(r.series(p.state.started))
 	})
 	return []metricdata.ScopeMetrics{{Scope: scope, Metrics: r.metrics}}, nil
 }
@@ -27,7 +37,7 @@ type metric struct {
 	bounds                  []float64 // of a histogram's buckets
 }
 
-func plain(name, unit, description string) *metric {
+func newMetric(name, unit, description string) *metric {
 	return &metric{name: name, unit: unit, description: description}
 }
 
@@ -35,16 +45,16 @@ func plain(name, unit, description string) *metric {
 type reading struct {
 	now     time.Time
 	metrics []metricdata.Metrics
-	places  map[*metric]int
+	index   map[*metric]int
 }
 
 func (r *reading) dataOf(m *metric) *metricdata.Aggregation {
-	place, known := r.places[m]
+	i, known := r.index[m]
 	if !known {
-		place = len(r.metrics)
-		r.places[m], r.metrics = place, append(r.metrics, metricdata.Metrics{Name: m.name, Unit: m.unit, Description: m.description})
+		i = len(r.metrics)
+		r.index[m], r.metrics = i, append(r.metrics, metricdata.Metrics{Name: m.name, Unit: m.unit, Description: m.description})
 	}
-	return &r.metrics[place].Data
+	return &r.metrics[i].Data
 }
 
 // series adds points that have the same labels to a reading.
@@ -55,7 +65,7 @@ type series struct {
 }
 
 func (r *reading) series(start time.Time, labels ...attribute.KeyValue) series {
-	return series{r, start, attribute.NewSet(withoutBlanks(labels)...)}
+	return series{r, start, attribute.NewSet(withoutEmpty(labels)...)}
 }
 
 func (s series) with(key attribute.Key, value string) series {

@@ -1,25 +1,27 @@
 package observe
 
 import (
+	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/log"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// Request follows one request, and belongs to its goroutine. Begin comes first
-// and End last. Between them, each try is Wait, Attempt and, unless it is the
-// one that ends the request, perhaps AttemptFailed.
+// Request observes one request, and is used only by that request's goroutine. Call Begin first and End last. For
+// each try between them, call Wait and then Attempt, and then AttemptFailed if the try fails.
 type Request struct {
 	observer *Observer
-	caller   traceparent // without a span, if the trace begins here
+	caller   traceparent // has no span if the trace begins here
 	sampled  bool
 	attempt  attempt // the latest
-	open     bool    // it has not ended
+	open     bool    // the latest attempt has not ended
 
-	// These are kept only if it is sampled.
+	// These are kept only for a sampled request.
 	tracestate string
 	waitsSince time.Time
 	ended      []attempt
@@ -39,7 +41,7 @@ type attempt struct {
 	errorType          string
 }
 
-// Begin takes in the caller's trace headers. A request that is not metered will have no End, and so has no spans.
+// Begin reads the caller's trace headers. A request that is not metered gets no call of End, and so has no spans.
 func (r *Request) Begin(o *Observer, traceparent, tracestate []byte, metered bool) {
 	r.observer, r.caller = o, parseTraceparent(traceparent)
 	if o.tracer == nil || !metered {
@@ -48,7 +50,8 @@ func (r *Request) Begin(o *Observer, traceparent, tracestate []byte, metered boo
 	if !r.caller.trace.IsValid() {
 		r.caller.trace, tracestate = newTraceID(), nil
 	}
-	if r.sampled = o.sampler.samples(r.caller); r.sampled {
+	r.sampled = o.sampler.samples(r.caller)
+	if r.sampled {
 		r.tracestate = string(tracestate)
 	}
 }
@@ -61,17 +64,17 @@ func (r *Request) TraceID() string {
 	return ""
 }
 
-// BeganTrace reports whether the trace is the gateway's own, to which no tracestate of the caller's belongs.
+// BeganTrace reports whether the gateway started the trace. If so, the caller's tracestate must not be passed on.
 func (r *Request) BeganTrace() bool { return r.caller.trace.IsValid() && !r.caller.span.IsValid() }
 
-// Wait notes that the request asks for a seat. Asking again keeps the first time.
+// Wait notes that the request asks for a replica. Asking again keeps the first time.
 func (r *Request) Wait() {
 	if r.sampled && r.waitsSince.IsZero() {
-		r.waitsSince = time.Now()
+		r.waitsSince = r.observer.clock.Now()
 	}
 }
 
-// Attempt notes that the request has had a seat since a time, and is about to be sent.
+// Attempt notes that the request is about to be sent to a replica, which it was assigned at since.
 func (r *Request) Attempt(to Target, since time.Time) {
 	r.attempt, r.open = attempt{Target: to, span: newSpanID(), queued: r.waitsSince, start: since}, true
 	r.waitsSince = time.Time{}
@@ -85,9 +88,9 @@ func (r *Request) AppendTraceparent(b []byte) []byte {
 	return traceparent{r.caller.trace, r.attempt.span, r.caller.flags.WithSampled(r.sampled)}.appendTo(b)
 }
 
-// AttemptFailed ends the attempt, with what the client would be told if no other followed.
+// AttemptFailed ends the attempt. The result and code are what the client would get if there were no retry.
 func (r *Request) AttemptFailed(result meter.Result, code string) {
-	r.endAttempt(result, errorType(code), time.Now())
+	r.endAttempt(result, errorType(code), r.observer.clock.Now())
 }
 
 func (r *Request) endAttempt(result meter.Result, errorType string, now time.Time) {
@@ -99,11 +102,11 @@ func (r *Request) endAttempt(result meter.Result, errorType string, now time.Tim
 	}
 }
 
-// End counts the request, and hands its spans and its record to the exporters.
-// Asked is the configured name of the model that it asked for, if there is one.
+// End counts the request, and hands its spans and its record to the exporters. The argument asked is the
+// configured name of the model that the client asked for, or empty if there is no such model.
 func (r *Request) End(record *meter.Record, asked string) {
 	o := r.observer
-	end := ending{Record: record, at: record.Time.Add(record.Total), asked: asked, errorType: errorType(record.Error), onEngine: r.open}
+	end := finished{Record: record, at: record.Time.Add(record.Total), asked: asked, errorType: errorType(record.Error), onEngine: r.open}
 	if r.open {
 		r.endAttempt(record.Result, end.errorType, end.at)
 	}
@@ -116,14 +119,31 @@ func (r *Request) End(record *meter.Record, asked string) {
 		within = r.emitSpans(end)
 	}
 	if o.costLog != nil {
-		o.logCost(end, within)
+		logCost(o.costLog, end, within)
 	}
 }
 
-// ending is a record, with what else is known of its request.
-type ending struct {
+// finished is a request that has ended: its record, and what the record does not hold.
+type finished struct {
 	*meter.Record
 	at                       time.Time
 	asked, engine, errorType string
-	onEngine                 bool // its last attempt lasted to its end
+	onEngine                 bool // the request ended during its last attempt, and not in the queue
+}
+
+// logCost exports a record. Its body is the journal's JSON, which keeps the dollars exact.
+func logCost(to log.Logger, end finished, within traceparent) {
+	var entry log.Record
+	entry.SetEventName("sluice.cost_record")
+	entry.SetTimestamp(end.at)
+	entry.SetSeverity(log.SeverityInfo)
+	entry.SetBody(attribute.StringValue(string(end.AppendJSON(make([]byte, 0, 2048)))))
+	entry.AddAttributes(withoutEmpty([]attribute.KeyValue{
+		keyRequestID.String(end.ID), keyTeam.String(end.Team), keyClass.String(end.Class), keyModel.String(end.Model), keyResult.String(string(end.Result)),
+	})...)
+	ctx := context.Background()
+	if within.span.IsValid() {
+		ctx = trace.ContextWithSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{TraceID: within.trace, SpanID: within.span, TraceFlags: within.flags}))
+	}
+	to.Emit(ctx, entry)
 }

@@ -10,6 +10,7 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
@@ -36,7 +37,7 @@ func observing(t testing.TB, share string) *Observer {
 		t.Cleanup(collector.Close)
 		setenv(t, "TRACES_SAMPLER=traceidratio TRACES_SAMPLER_ARG="+share+" EXPORTER_OTLP_TRACES_ENDPOINT="+collector.URL)
 	}
-	o, err := New("a", slog.New(slog.DiscardHandler))
+	o, err := New("a", clock.System, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,7 +104,7 @@ func TestWhatHasGoneIsForgottenOnceIdle(t *testing.T) {
 		idleSince time.Time
 		want      string
 	}{{time.Now().Add(-time.Minute), "3 3 4 3 3"}, {time.Now().Add(time.Minute), "1 1 1 1 1"}} {
-		o.forget(step.idleSince)
+		o.traffic.prune(oneBackend{}, step.idleSince)
 		all := &o.traffic
 		if got := fmt.Sprint(len(all.timings.rows), len(all.queues.rows), len(all.usage.rows), len(all.misses.rows), len(all.attempts.rows)); got != step.want {
 			t.Errorf("the tables have %s rows, want %s", got, step.want)

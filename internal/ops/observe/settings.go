@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// settings are what the OTEL_* variables leave for the gateway to decide. The
-// SDK reads the rest itself, but passes over a mistake, so they are checked here.
+// settings are the OTEL_* variables that the gateway acts on. The SDK reads the others itself, but ignores
+// mistakes in them, so they are checked here too.
 type settings struct {
 	disabled              bool
 	traces, metrics, logs *destination // nil if the signal is not exported
@@ -24,7 +24,7 @@ type settings struct {
 
 type destination struct {
 	grpc bool
-	// plainLocal asks for the standard's default, http://localhost, where the SDK's own has TLS.
+	// plainLocal selects the standard's default endpoint, http://localhost. The SDK's own default uses TLS.
 	plainLocal bool
 }
 
@@ -49,7 +49,8 @@ var unsupported = []struct {
 func readSettings() (settings, error) {
 	var env environment
 	var s settings
-	if s.disabled = env.choice("OTEL_SDK_DISABLED", "true", "false") == "true"; s.disabled {
+	s.disabled = env.choice("OTEL_SDK_DISABLED", "true", "false") == "true"
+	if s.disabled {
 		return s, nil
 	}
 	env.pairs("OTEL_RESOURCE_ATTRIBUTES", anyKey)
@@ -68,7 +69,8 @@ func readSettings() (settings, error) {
 		s.logs = env.destination("LOGS")
 		env.counts("OTEL_BLRP_", "SCHEDULE_DELAY", "EXPORT_TIMEOUT", "MAX_QUEUE_SIZE", "MAX_EXPORT_BATCH_SIZE")
 	}
-	if s.warnings, s.ignored = env.warnings, env.ignored; len(env.mistakes) > 0 {
+	s.warnings, s.ignored = env.warnings, env.ignored
+	if len(env.mistakes) > 0 {
 		return s, errors.New(strings.Join(env.mistakes, "\n"))
 	}
 	return s, nil
@@ -81,7 +83,7 @@ func otlpNames(signal, setting string) [2]string {
 	return [2]string{"OTEL_EXPORTER_OTLP_" + signal + "_" + setting, "OTEL_EXPORTER_OTLP_" + setting}
 }
 
-// inForce returns the name that decides a signal's setting, and whether it is set.
+// inForce returns the variable that decides a signal's setting, and whether it is set.
 func inForce(signal, setting string) (name string, set bool) {
 	for _, name = range otlpNames(signal, setting) {
 		if variable(name) != "" {
@@ -148,7 +150,7 @@ func (e *environment) destination(signal string) *destination {
 		return nil
 	}
 	for _, name := range otlpNames(signal, "ENDPOINT") {
-		// It is not quoted, since it may hold a secret.
+		// The message does not quote the URL, since it may hold a secret.
 		if u, err := url.Parse(variable(name)); variable(name) != "" && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
 			e.refuse(name, "is not an http or https URL; write one such as http://collector:4318, also for grpc")
 		}

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+
+	"github.com/sluice-gateway/sluice/internal/clock"
 )
 
 func setenv(t testing.TB, assignments string) {
@@ -25,13 +27,13 @@ func TestWhichSignalsAreExported(t *testing.T) {
 	} {
 		t.Run(variables, func(t *testing.T) {
 			setenv(t, variables)
-			o, err := New("a", slog.New(slog.DiscardHandler))
+			o, err := New("a", clock.System, slog.New(slog.DiscardHandler))
 			if err != nil {
 				t.Fatal(err)
 			}
 			var signals []string
-			for _, courier := range o.exporters.couriers {
-				signals = append(signals, courier.signal)
+			for _, sender := range o.exporters.senders {
+				signals = append(signals, sender.signal)
 			}
 			if got := strings.Join(signals, " "); got != want {
 				t.Errorf("got %q, want %q", got, want)
@@ -56,7 +58,7 @@ func TestAValidVariableThatIsNotSupportedGivesAWarning(t *testing.T) {
 		t.Run(variables, func(t *testing.T) {
 			setenv(t, "EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1 "+variables)
 			var logged strings.Builder
-			o, err := New("a", slog.New(slog.NewTextHandler(&logged, nil)))
+			o, err := New("a", clock.System, slog.New(slog.NewTextHandler(&logged, nil)))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -64,7 +66,7 @@ func TestAValidVariableThatIsNotSupportedGivesAWarning(t *testing.T) {
 			if text := logged.String(); strings.Count(text, "level=WARN") != 1 || !strings.Contains(text, "OTEL_"+name+" is") {
 				t.Errorf("want one warning about OTEL_%s, got:\n%s", name, text)
 			}
-			if got := len(o.exporters.couriers); got != exported {
+			if got := len(o.exporters.senders); got != exported {
 				t.Errorf("%d signals are exported, want %d", got, exported)
 			}
 		})

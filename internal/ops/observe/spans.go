@@ -15,7 +15,7 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// span is a stretch of a request that is over.
+// span is a part of a request that has ended.
 type span struct {
 	name       string
 	kind       trace.SpanKind
@@ -25,8 +25,8 @@ type span struct {
 	failure    string // its error.type, if its status is an error
 }
 
-// emitSpans builds the request's spans, and returns the place of the outermost.
-func (r *Request) emitSpans(end ending) traceparent {
+// emitSpans builds the request's spans, and returns the ids of the outermost one.
+func (r *Request) emitSpans(end finished) traceparent {
 	state, _ := trace.ParseTraceState(r.tracestate) // one that is malformed is dropped, as the standard allows
 	caller := trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(trace.SpanContextConfig{
 		TraceID: r.caller.trace, SpanID: r.caller.span, TraceFlags: r.caller.flags, TraceState: state, Remote: r.caller.span.IsValid(),
@@ -47,7 +47,7 @@ func (r *Request) emitSpans(end ending) traceparent {
 	return traceparent{r.caller.trace, whole.id, r.caller.flags.WithSampled(true)}
 }
 
-func (r *Request) emitAttempt(request context.Context, i int, end ending) {
+func (r *Request) emitAttempt(request context.Context, i int, end finished) {
 	a, served := &r.ended[i], end.onEngine && i == len(r.ended)-1
 	call := span{
 		name: operation(end.Endpoint) + " " + a.Model, kind: trace.SpanKindClient, id: a.span, start: a.start, end: a.end,
@@ -75,7 +75,7 @@ func (r *Request) emit(parent context.Context, s span) context.Context {
 		s.id = newSpanID()
 	}
 	within, emitted := r.observer.tracer.Start(context.WithValue(parent, chosenIDs{}, traceparent{trace: r.caller.trace, span: s.id}), s.name,
-		trace.WithSpanKind(s.kind), trace.WithTimestamp(s.start), trace.WithAttributes(withoutBlanks(s.attributes)...))
+		trace.WithSpanKind(s.kind), trace.WithTimestamp(s.start), trace.WithAttributes(withoutEmpty(s.attributes)...))
 	if s.failure != "" {
 		emitted.SetStatus(codes.Error, s.failure)
 	}
@@ -90,7 +90,8 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// chosenIDs gives a span the ids that an engine has already been told. A context is the only way that the SDK has to pass them.
+// chosenIDs makes the SDK use ids that were chosen earlier, and that an engine may already have been sent. The SDK
+// offers no way to pass them other than through a context.
 type chosenIDs struct{}
 
 func (chosenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
@@ -103,7 +104,7 @@ func (c chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID 
 	return id
 }
 
-func requestAttributes(end ending) []attribute.KeyValue {
+func requestAttributes(end finished) []attribute.KeyValue {
 	attributes := []attribute.KeyValue{
 		attribute.String("http.request.method", "POST"), attribute.String("http.route", end.Endpoint), attribute.Int("http.response.status_code", end.Status),
 		keyRequestID.String(end.ID), keyTeam.String(end.Team), keyClass.String(end.Class), keyResult.String(string(end.Result)), keyError.String(end.errorType),
@@ -119,7 +120,7 @@ func requestAttributes(end ending) []attribute.KeyValue {
 	return attributes
 }
 
-func attemptAttributes(a *attempt, number int, end ending) []attribute.KeyValue {
+func attemptAttributes(a *attempt, number int, end finished) []attribute.KeyValue {
 	attributes := []attribute.KeyValue{
 		keyOperation.String(operation(end.Endpoint)), keyProvider.String(a.Engine), keyRequestModel.String(a.Model), attribute.Bool("gen_ai.request.stream", end.Stream),
 		keyBackend.String(a.Backend), attribute.Int("sluice.attempt", number), keyResult.String(string(a.result)), keyError.String(a.errorType),
@@ -135,7 +136,7 @@ func attemptAttributes(a *attempt, number int, end ending) []attribute.KeyValue 
 }
 
 // answerAttributes go on one span only, so that a tool that adds up tokens counts them once.
-func answerAttributes(a *attempt, end ending) []attribute.KeyValue {
+func answerAttributes(a *attempt, end finished) []attribute.KeyValue {
 	attributes := []attribute.KeyValue{
 		keyResponseModel.String(a.Model), attribute.String("sluice.usage_source", string(end.UsageSource)),
 		attribute.Int64("gen_ai.usage.input_tokens", end.Tokens.Prompt), attribute.Int64("gen_ai.usage.output_tokens", end.Tokens.Output),
@@ -152,6 +153,6 @@ func answerAttributes(a *attempt, end ending) []attribute.KeyValue {
 	return attributes
 }
 
-func withoutBlanks(attributes []attribute.KeyValue) []attribute.KeyValue {
+func withoutEmpty(attributes []attribute.KeyValue) []attribute.KeyValue {
 	return slices.DeleteFunc(attributes, func(a attribute.KeyValue) bool { return a.Value.Type() == attribute.STRING && a.Value.AsString() == "" })
 }

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
@@ -13,45 +14,52 @@ var (
 	breakerStates = [...]string{"closed", "half-open", "open"}
 )
 
-// reportState reads what the admin API's status does, so what has been removed has no gauges.
-func (o *Observer) reportState(at series) {
-	now := o.process.Status()
-	at.flag(ready, now.State == status.Ready)
-	at.flag(reloadRefused, now.ReloadError != "")
-	at.gauge(bodyMemoryUsed, float64(now.BodyBytes))
-	at.gauge(bodyMemoryLimit, float64(o.process.Config().Limits.BodyMemory))
-	at.gauge(journalBacklog, float64(now.Ledger.Backlog))
-	at.flag(journalDurable, now.Ledger.Durable)
-	at.counter(journalDropped, float64(now.Ledger.Dropped))
-	at.gauge(ledgerProblems, float64(len(now.Ledger.Problems)))
+// stateReader turns the gateway's present state into gauges.
+type stateReader struct {
+	process Process
+	senders []*sender
+	started time.Time
+}
+
+// report reads the same status as the admin API does, so anything that has been removed has no gauges.
+func (s *stateReader) report(at series) {
+	current := s.process.Status()
+	at.flag(ready, current.State == status.Ready)
+	at.flag(reloadRefused, current.ReloadError != "")
+	at.gauge(bodyMemoryUsed, float64(current.BodyBytes))
+	at.gauge(bodyMemoryLimit, float64(s.process.Config().Limits.BodyMemory))
+	at.gauge(journalBacklog, float64(current.Ledger.Backlog))
+	at.flag(journalDurable, current.Ledger.Durable)
+	at.counter(journalDropped, float64(current.Ledger.Dropped))
+	at.gauge(ledgerProblems, float64(len(current.Ledger.Problems)))
 	var panicked int64
-	for _, task := range now.Panics {
+	for _, task := range current.Panics {
 		panicked += task.Panics
 	}
 	at.counter(panics, float64(panicked))
-	for _, courier := range o.exporters.couriers {
-		at.with(keySignal, courier.signal).counter(exportFailures, float64(courier.failures.Load()))
+	for _, sender := range s.senders {
+		at.with(keySignal, sender.signal).counter(exportFailures, float64(sender.failures.Load()))
 	}
-	for _, model := range now.Models {
-		o.reportModel(at.with(keyModel, model.Name), &model)
+	for _, model := range current.Models {
+		s.reportModel(at.with(keyModel, model.Name), &model)
 	}
-	for _, team := range now.Teams {
+	for _, team := range current.Teams {
 		if budget := team.Budget; budget != nil {
 			ofTeam := at.with(keyTeam, team.Name)
 			ofTeam.gauge(budgetLimit, dollars(budget.USD))
 			ofTeam.gauge(budgetSpent, dollars(budget.Spent))
 		}
 	}
-	for _, rate := range o.process.BurnRates() {
+	for _, rate := range s.process.BurnRates() {
 		ofObjective := at.with(keyClass, rate.Class).with(keyObjective, string(rate.Objective))
 		for window, burn := range rate.Burns {
 			ofObjective.with(keyWindow, slo.Window(window).String()).gauge(burnRate, burn)
 		}
-		ofObjective.flag(burning, slices.ContainsFunc(now.Alerts, func(a slo.Alert) bool { return a.Class == rate.Class && a.Objective == rate.Objective }))
+		ofObjective.flag(burning, slices.ContainsFunc(current.Alerts, func(a slo.Alert) bool { return a.Class == rate.Class && a.Objective == rate.Objective }))
 	}
 }
 
-func (o *Observer) reportModel(at series, model *status.Model) {
+func (s *stateReader) reportModel(at series, model *status.Model) {
 	for _, level := range levels {
 		at.with(keyLevel, string(level)).flag(modelLevel, string(level) == model.Level)
 	}
@@ -63,7 +71,7 @@ func (o *Observer) reportModel(at series, model *status.Model) {
 
 	// The status leaves out a class that is idle, which should read as 0.
 	classes := map[string]status.Class{}
-	for name := range o.process.Config().Classes {
+	for name := range s.process.Config().Classes {
 		classes[name] = status.Class{}
 	}
 	for _, class := range model.Classes {

@@ -14,7 +14,7 @@ type table[Labels comparable, Sums any] struct {
 type row[Labels comparable, Sums any] struct {
 	labels      Labels
 	sums        Sums
-	first, last time.Time // that it was added to
+	first, last time.Time // when it was first and last added to
 }
 
 // add changes a row under the table's lock. It allocates only if the row is new.
@@ -33,7 +33,7 @@ func (t *table[Labels, Sums]) add(labels Labels, now time.Time, change func(*Sum
 	change(&r.sums)
 }
 
-// snapshot copies the rows, so that requests wait for no more than that.
+// snapshot copies the rows, so that requests wait only for the copy and not for a whole export.
 func (t *table[Labels, Sums]) snapshot() []row[Labels, Sums] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -44,8 +44,8 @@ func (t *table[Labels, Sums]) snapshot() []row[Labels, Sums] {
 	return rows
 }
 
-// forget removes the rows that have been idle since a time, unless they are still wanted.
-func (t *table[Labels, Sums]) forget(idleSince time.Time, wanted func(Labels) bool) {
+// prune removes the rows that have been idle since a time, unless they are still wanted.
+func (t *table[Labels, Sums]) prune(idleSince time.Time, wanted func(Labels) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for labels, r := range t.rows {
@@ -55,12 +55,12 @@ func (t *table[Labels, Sums]) forget(idleSince time.Time, wanted func(Labels) bo
 	}
 }
 
-// mostBounds is the most that any histogram has.
-const mostBounds = 16
+// maxBounds is the largest number of bucket bounds that any histogram has.
+const maxBounds = 16
 
 // histogram counts values in the buckets of a metric.
 type histogram struct {
-	buckets [mostBounds + 1]uint64
+	buckets [maxBounds + 1]uint64
 	count   uint64
 	sum     float64
 }

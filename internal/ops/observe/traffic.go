@@ -2,12 +2,13 @@ package observe
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// traffic is the sums over requests. Histograms have many series each, so theirs are not kept by team.
+// traffic holds the sums over all requests. Histograms are not kept by team, since each has many series.
 type traffic struct {
 	timings  table[timingLabels, timings]
 	queues   table[queueLabels, histogram]
@@ -49,7 +50,7 @@ func (t *traffic) addAttempt(a *attempt) {
 	t.attempts.add(backendLabels{a.Model, a.Backend}, a.end, func(b *byResult) { b.add(a.result) })
 }
 
-func (t *traffic) add(end *ending) {
+func (t *traffic) add(end *finished) {
 	r := end.Record
 	t.timings.add(timingLabels{operation(r.Endpoint), end.engine, end.asked, r.Model, r.Class, end.errorType}, end.at, func(t *timings) { t.add(r) })
 	t.usage.add(usageLabels{r.Team, r.Model, r.Class}, end.at, func(u *usage) { u.add(r) })
@@ -136,7 +137,7 @@ func (t *traffic) report(to *reading) {
 	}
 }
 
-// report gives the zeros too, since a rate can't see a series' first step.
+// report includes the results with a count of zero. A rate() query would otherwise miss a series' first increase.
 func (b *byResult) report(at series, of *metric) {
 	for i, result := range results {
 		at.with(keyResult, string(result)).counter(of, float64(b[i]))
@@ -163,3 +164,25 @@ func (u *usage) report(at series) {
 }
 
 func dollars(amount meter.USD) float64 { return float64(amount) / 1e9 }
+
+// prune drops the idle series of backends, models, teams and classes that no longer exist.
+func (t *traffic) prune(process Process, idleSince time.Time) {
+	cfg := process.Config()
+	// A request that names no known model or class is counted without that label.
+	teams, models, backends := map[string]bool{policy.DefaultTeam: len(cfg.Teams) == 0}, map[string]bool{"": true}, map[backendLabels]bool{}
+	isClass := func(name string) bool { return name == "" || cfg.Classes[name] != nil }
+	for _, team := range cfg.Teams {
+		teams[team.Name] = true
+	}
+	for _, model := range process.Status().Models {
+		models[model.Name] = true
+		for _, backend := range model.Backends {
+			backends[backendLabels{model.Name, backend.Name}] = true
+		}
+	}
+	t.timings.prune(idleSince, func(l timingLabels) bool { return models[l.asked] && models[l.model] && isClass(l.class) })
+	t.queues.prune(idleSince, func(l queueLabels) bool { return models[l.model] && isClass(l.class) })
+	t.usage.prune(idleSince, func(l usageLabels) bool { return teams[l.team] && models[l.model] && isClass(l.class) })
+	t.misses.prune(idleSince, func(l missLabels) bool { return teams[l.team] && models[l.model] })
+	t.attempts.prune(idleSince, func(l backendLabels) bool { return backends[l] })
+}

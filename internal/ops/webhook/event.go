@@ -27,11 +27,11 @@ type message struct {
 	Entry   json.RawMessage `json:"entry"`
 }
 
-// These three are how Slack's text makes a mention or a disguised link.
+// slackEscaper escapes the three characters with which Slack's text makes a mention or a disguised link.
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func (e event) body() []byte {
-	// Cutting before escaping can't split an escape. The entry has the whole text.
+	// The text is cut before it is escaped, so that no escape is split. The entry has the whole text.
 	text := fmt.Sprintf("[%.100s] %.2000s", e.gateway, e.entry.Summary())
 	if e.entry.By != audit.Automatic {
 		text += fmt.Sprintf(" (by %.100s)", e.entry.By)

@@ -10,12 +10,13 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
 const (
-	mostQueued     = 256
+	maxQueued      = 256
 	attemptTimeout = 10 * time.Second
 	firstPause     = time.Second
 	longestPause   = time.Minute
@@ -23,7 +24,7 @@ const (
 	patience = time.Hour
 )
 
-// Health is the state of one webhook. Its counts run from when it was configured.
+// Health is the state of one webhook. Its counts start when it is configured.
 type Health struct {
 	Name    string       `json:"name"`
 	Events  []audit.Kind `json:"events"`
@@ -38,6 +39,7 @@ type Health struct {
 // hook is one webhook's queue, and the loop that empties it.
 type hook struct {
 	url     string
+	clock   clock.Clock
 	client  *http.Client
 	log     *slog.Logger
 	stop    context.CancelFunc
@@ -63,14 +65,15 @@ func (h *hook) describe() Health {
 	return health
 }
 
-func (h *hook) offer(e event) {
+func (h *hook) enqueue(e event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !slices.Contains(h.health.Events, e.entry.Kind) {
 		return
 	}
-	// The oldest that waits makes room, since the newest says how things are now.
-	if len(h.queue) == mostQueued {
+	// A full queue drops its oldest waiting event, since the newest says how things are now. The one at index 0 is
+	// being sent.
+	if len(h.queue) == maxQueued {
 		h.queue = slices.Delete(h.queue, 1, 2)
 		h.health.Dropped++
 	}
@@ -93,7 +96,7 @@ func (h *hook) run(ctx context.Context) {
 		if ctx.Err() != nil && failure != nil {
 			break
 		}
-		h.settle(e, failure)
+		h.finishAttempt(e, failure)
 		if failure == nil || failure.final {
 			pauses.Reset()
 		} else if lastChance || !h.pause(ctx, failure.retryAfter, pauses.NextBackOff()) {
@@ -119,7 +122,7 @@ func (h *hook) isClosing() bool {
 // next waits for an event, and leaves it at the head of the queue.
 func (h *hook) next(ctx context.Context) (e event, ok bool) {
 	for ctx.Err() == nil {
-		closing := h.isClosing() // read first, so that all that came before Close is seen
+		closing := h.isClosing() // read before the queue, so that every event that came before Close is seen
 		h.mu.Lock()
 		if ok = len(h.queue) > 0; ok {
 			e = h.queue[0]
@@ -154,16 +157,19 @@ func (h *hook) pause(ctx context.Context, asked, backOff time.Duration) bool {
 	return true
 }
 
-// settle notes how an attempt went, and takes the event off the queue unless it is to be tried again.
-func (h *hook) settle(e event, failed *failure) {
+// finishAttempt notes how an attempt went, and takes the event off the queue unless it is to be tried again.
+func (h *hook) finishAttempt(e event, failed *failure) {
 	h.mu.Lock()
 	name, problem := h.health.Name, h.health.Problem
-	dropped := failed != nil && (failed.final || time.Since(e.queued) >= patience)
+	dropped := failed != nil && (failed.final || h.clock.Now().Sub(e.queued) >= patience)
 	if failed == nil {
 		h.health.Problem, h.health.FailingSince = "", time.Time{}
 		h.health.Sent++
-	} else if h.health.Problem = failed.problem; problem == "" {
-		h.health.FailingSince = time.Now().UTC()
+	} else {
+		h.health.Problem = failed.problem
+		if problem == "" {
+			h.health.FailingSince = h.clock.Now().UTC()
+		}
 	}
 	if dropped {
 		h.health.Dropped++
@@ -171,7 +177,7 @@ func (h *hook) settle(e event, failed *failure) {
 	if failed == nil || dropped {
 		h.queue = slices.Delete(h.queue, 0, 1)
 	}
-	h.mu.Unlock() // a log can block, and offer must not
+	h.mu.Unlock() // before logging, which can block: enqueue must never wait for that
 
 	switch {
 	case dropped:

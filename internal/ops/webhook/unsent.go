@@ -16,7 +16,7 @@ type Unsent struct {
 	Queued  time.Time   `json:"queued"`
 }
 
-// Unsent returns what still waits, in each webhook's order. It is for after Close.
+// Unsent returns the events that are still queued, in each webhook's order. Call it after Close.
 func (n *Notifier) Unsent() (all []Unsent) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -30,7 +30,8 @@ func (n *Notifier) Unsent() (all []Unsent) {
 	return all
 }
 
-// Resume queues what an earlier run left, for the webhooks whose URL has stayed. It must precede Notify.
+// Resume queues the events that an earlier run left, for the webhooks whose URL is unchanged. Call it before
+// Notify.
 func (n *Notifier) Resume(unsent []Unsent) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -38,13 +39,13 @@ func (n *Notifier) Resume(unsent []Unsent) {
 		digest := h.digest()
 		for _, u := range unsent {
 			if u.Webhook == digest {
-				h.offer(event{gateway: u.Gateway, entry: u.Entry, queued: u.Queued})
+				h.enqueue(event{gateway: u.Gateway, entry: u.Entry, queued: u.Queued})
 			}
 		}
 	}
 }
 
-// digest stands for the URL, which is a secret.
+// digest identifies the webhook on disk, where its URL must not be stored, since that is a secret.
 func (h *hook) digest() string {
 	sum := sha256.Sum256([]byte(h.url))
 	return hex.EncodeToString(sum[:])

@@ -12,8 +12,8 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
@@ -22,22 +22,23 @@ import (
 // Notifier sends entries to webhooks. It is safe for concurrent use.
 type Notifier struct {
 	gateway string
+	clock   clock.Clock
 	client  *http.Client
 	log     *slog.Logger
 
-	life    context.Context
-	end     context.CancelFunc
-	closing chan struct{}
-	senders sync.WaitGroup
+	lifetime context.Context
+	cancel   context.CancelFunc
+	closing  chan struct{}
+	senders  sync.WaitGroup
 
 	mu    sync.Mutex
 	hooks []*hook
 }
 
 // New returns a Notifier with no webhooks yet. Close must be called on it.
-func New(log *slog.Logger) *Notifier {
-	n := &Notifier{log: log, closing: make(chan struct{})}
-	n.life, n.end = context.WithCancel(context.Background())
+func New(clock clock.Clock, log *slog.Logger) *Notifier {
+	n := &Notifier{clock: clock, log: log, closing: make(chan struct{})}
+	n.lifetime, n.cancel = context.WithCancel(context.Background())
 	n.client = &http.Client{
 		Transport: http.DefaultTransport.(*http.Transport).Clone(),
 		Timeout:   attemptTimeout,
@@ -52,27 +53,27 @@ func New(log *slog.Logger) *Notifier {
 func (n *Notifier) Configure(gateway string, webhooks []config.Webhook) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	gone := n.hooks
+	removed := n.hooks
 	n.gateway, n.hooks = gateway, nil
 	for _, w := range webhooks {
 		var h *hook
-		if i := slices.IndexFunc(gone, func(old *hook) bool { return old.url == w.URL }); i >= 0 {
-			h = gone[i]
-			gone = slices.Delete(gone, i, i+1)
+		if i := slices.IndexFunc(removed, func(old *hook) bool { return old.url == w.URL }); i >= 0 {
+			h = removed[i]
+			removed = slices.Delete(removed, i, i+1)
 		} else {
 			h = n.start(w.URL)
 		}
 		h.configure(w)
 		n.hooks = append(n.hooks, h)
 	}
-	for _, h := range gone {
+	for _, h := range removed {
 		h.stop()
 	}
 }
 
 func (n *Notifier) start(url string) *hook {
-	ctx, stop := context.WithCancel(n.life)
-	h := &hook{url: url, client: n.client, log: n.log, stop: stop, closing: n.closing, added: make(chan struct{}, 1)}
+	ctx, stop := context.WithCancel(n.lifetime)
+	h := &hook{url: url, clock: n.clock, client: n.client, log: n.log, stop: stop, closing: n.closing, added: make(chan struct{}, 1)}
 	n.senders.Go(func() { supervise.Run(ctx, n.log, "webhook", func() { h.run(ctx) }) })
 	return h
 }
@@ -82,7 +83,7 @@ func (n *Notifier) Notify(entry audit.Entry) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, h := range n.hooks {
-		h.offer(event{gateway: n.gateway, entry: entry, queued: time.Now()})
+		h.enqueue(event{gateway: n.gateway, entry: entry, queued: n.clock.Now()})
 	}
 }
 
@@ -100,8 +101,8 @@ func (n *Notifier) Health() []Health {
 // Close sends what is queued, until a webhook fails or ctx ends, and logs what is left.
 func (n *Notifier) Close(ctx context.Context) {
 	close(n.closing)
-	defer context.AfterFunc(ctx, n.end)()
+	defer context.AfterFunc(ctx, n.cancel)()
 	n.senders.Wait()
-	n.end()
+	n.cancel()
 	n.client.CloseIdleConnections()
 }

@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
@@ -60,7 +61,7 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func scripted(replies ...string) (*Notifier, *script) {
-	n, s := New(slog.New(slog.DiscardHandler)), &script{replies: replies}
+	n, s := New(clock.System, slog.New(slog.DiscardHandler)), &script{replies: replies}
 	n.client.Transport = s
 	n.Configure("gw", []config.Webhook{webhookAt("http://hook.invalid")})
 	return n, s
@@ -92,16 +93,16 @@ func TestRetriesKeepTheOrder(t *testing.T) {
 func TestTheQueueIsBoundedInSizeAndAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, s := scripted("500")
-		for i := range mostQueued + 10 {
+		for i := range maxQueued + 10 {
 			n.Notify(level(strconv.Itoa(i)))
 		}
-		if h := n.Health()[0]; h.Queued != mostQueued || h.Dropped != 10 {
+		if h := n.Health()[0]; h.Queued != maxQueued || h.Dropped != 10 {
 			t.Errorf("when it is full: %+v", h)
 		}
 		time.Sleep(24 * time.Hour)
 		n.Close(t.Context())
 		tried := slices.Compact(s.texts)
-		if h := n.Health()[0]; h.Queued != 0 || h.Dropped != mostQueued+10 || len(tried) != mostQueued || tried[0] != "0" || tried[1] != "11" {
+		if h := n.Health()[0]; h.Queued != 0 || h.Dropped != maxQueued+10 || len(tried) != maxQueued || tried[0] != "0" || tried[1] != "11" {
 			t.Errorf("a day later: %+v, after trying %q", h, tried)
 		}
 	})
@@ -190,7 +191,7 @@ func TestFailuresKeepTheURLSecret(t *testing.T) {
 			receiver.Start()
 		}
 		var log bytes.Buffer
-		n := New(slog.New(slog.NewTextHandler(&log, nil)))
+		n := New(clock.System, slog.New(slog.NewTextHandler(&log, nil)))
 		n.Configure("gw", []config.Webhook{webhookAt(receiver.URL + "/top_secret")})
 		n.Notify(level("a"))
 		n.Close(t.Context())

@@ -50,7 +50,7 @@ type Recorder struct {
 
 // Start returns a Recorder, which must be closed. Redis may be nil.
 func Start(c clock.Clock, store *ledger.Store, redis *redislink.Link, gatewayName func() string, log *slog.Logger) *Recorder {
-	r := &Recorder{Webhooks: webhook.New(log), clock: c, store: store, log: log, arbiter: newArbiter(store, redis), gatewayName: gatewayName}
+	r := &Recorder{Webhooks: webhook.New(c, log), clock: c, store: store, log: log, arbiter: newArbiter(store, redis), gatewayName: gatewayName}
 	r.unclaimed = startQueue(r.announceIfFirst)
 	r.unlogged = startQueue(r.logEntry)
 	return r

@@ -1,7 +1,7 @@
 // Every page works without this. It keeps some of them fresh, and asks before what can't be undone.
 "use strict";
 
-// An outcome is shown once, so its address is not worth keeping.
+// An action's feedback is shown only once, so its id is taken out of the address.
 const address = new URL(location.href);
 if (address.searchParams.has("done")) {
   address.searchParams.delete("done");

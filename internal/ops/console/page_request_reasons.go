@@ -1,0 +1,87 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// reasons says in words why a request was routed, kept waiting, degraded or missed.
+func reasons(l links, r *meter.Record) []item {
+	return slices.DeleteFunc([]item{whyRouted(r), whyWaited(r), whyDegraded(l, r), whyMissed(l, r), howStandardized(r)}, func(i item) bool { return i.Text == "" })
+}
+
+func whyRouted(r *meter.Record) item {
+	if r.Backend == "" {
+		return item{Tone: warn, Text: "It reached no replica.", Detail: "It ended with " + r.Error + "."}
+	}
+	why := map[meter.Route]string{
+		meter.RoutePrefix:     fmt.Sprintf("That replica held the most of its prompt: about %s tokens, by estimate.", grouped(float64(r.ExpectedCached))),
+		meter.RouteLoad:       "No replica held more of its prompt than another, and this one promised the least delay.",
+		meter.RouteHolderBusy: "Another held more of its prompt, but was busy or out of service.",
+		meter.RouteOnly:       "No other replica could take it.",
+		meter.RouteStored:     "That replica keeps the response that it continues.",
+	}[r.Route]
+	if r.Attempts > 1 {
+		why += fmt.Sprintf(" This was attempt %d.", r.Attempts)
+	}
+	return item{Text: "It was routed to " + r.Backend + ".", Detail: why}
+}
+
+func whyWaited(r *meter.Record) item {
+	if r.WaitedFor == "" {
+		return item{}
+	}
+	return item{Tone: warn, Text: "It waited " + ms(r.Queue) + " in the queue.", Detail: "What it waited for: " + r.WaitedFor + "."}
+}
+
+func whyDegraded(l links, r *meter.Record) item {
+	found := item{Tone: warn, Href: l.to("/operations", "team", r.Team, "model", r.ModelRequested) + "#audit", Action: "Audit log", Detail: map[meter.DegradeCause]string{
+		meter.ByOrder:     "An operator had ordered that.",
+		meter.ByOverload:  "Its model was overloaded, and it would have been late.",
+		meter.ByBudget:    "Its team had too little left of its budget, or of its tokens a minute.",
+		meter.ByNoReplica: "Its model had no replica that could take it.",
+	}[r.DegradeCause]}
+	switch {
+	case slices.Contains(r.Degraded, "downshift"):
+		found.Text = fmt.Sprintf("It was downshifted from %s to %s.", r.ModelRequested, r.Model)
+	case len(r.Degraded) > 0:
+		found.Text = "It was trimmed."
+	case r.DegradeCause != "":
+		found.Tone, found.Text = bad, "It was refused."
+	default:
+		return item{Tone: good, Text: "It was not degraded."}
+	}
+	return found
+}
+
+func whyMissed(l links, r *meter.Record) item {
+	cause := cache.Cause(r.MissCause)
+	switch {
+	case r.Tokens.Prompt == 0 || cause == "" && r.CacheSource != meter.Reported:
+		return item{}
+	case cause == "":
+		return item{Tone: good, Text: "All of its prompt that could hit the cache did."}
+	case r.Holdout && cause.MendedByStandardizing():
+		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: "There is nothing to do, as the holdout is meant to have such misses."}
+	case r.LostTokens == 0:
+		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: cause.Suggestion()}
+	}
+	return item{
+		Tone: warn, Text: fmt.Sprintf("%s tokens missed the cache: %s.", grouped(float64(r.LostTokens)), strings.ToLower(causeName(value(cause)))),
+		Detail: cause.Suggestion(), Href: l.to("/cache", "team", r.Team), Action: "The team's misses",
+	}
+}
+
+func howStandardized(r *meter.Record) item {
+	switch {
+	case r.Holdout:
+		return item{Text: "Its prompt was left as it came.", Detail: "Its conversation is in the holdout, for comparison."}
+	case len(r.Standardized) > 0:
+		return item{Text: "Its prompt was standardised.", Detail: "Applied: " + strings.Join(r.Standardized, ", ") + "."}
+	}
+	return item{}
+}
