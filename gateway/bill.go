@@ -32,7 +32,7 @@ func (x *exchange) countTokens() {
 	}
 	if !usage.IsComplete(&x.reply, x.api.Generates) {
 		// These cost a lock or a pass over the body, so only an estimate gets them.
-		call.CutAt = x.hold.cutAt
+		call.CutAt = x.hold.OutputAtCut()
 		call.Backend.ContextLength = cmp.Or(x.g.dispatcher.contextOf(on.member), x.model.ContextLength)
 		call.Backend.Stalled = x.repliedAfter == 0 && x.g.dispatcher.stoodStillSince(on.replica, on.taken)
 		if x.api.Anthropic && on.kind.Hosted && x.draft != nil {

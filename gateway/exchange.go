@@ -21,6 +21,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
+	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/meter/usage"
@@ -52,7 +53,7 @@ type exchange struct {
 	ticket         ticket
 	failures       failures
 	replay         replay
-	hold           hold
+	hold           quota.Hold
 	seat           seat
 	served         seat // the last one, kept for the record
 	reply          wire.Reply
@@ -85,7 +86,6 @@ type exchangeRoom struct {
 	call        upstream.Call
 	fingerprint cache.Fingerprint
 	timing      meter.Timing
-	digits      [32]byte // for writing a header
 	traceparent [observe.TraceparentLength]byte
 }
 
@@ -110,7 +110,7 @@ func (x *exchange) serve() *wire.Error {
 
 	for {
 		x.prepare() // trim, standardise and fingerprint
-		if err := x.holdQuota(&x.failures); err != nil {
+		if err := x.holdQuota(); err != nil {
 			return err
 		}
 		x.observed.Wait()
@@ -126,7 +126,8 @@ func (x *exchange) serve() *wire.Error {
 		}
 		fault.Conceal(x.seat.APIKey)
 		x.observeFault(fault)
-		if x.withdrawCap(fault) {
+		if x.hold.WithdrawCap(fault) {
+			x.withdrawAttempt()
 			continue
 		}
 		if err := x.searchOn(fault, x.giveUp(fault)); err != nil {

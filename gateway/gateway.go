@@ -29,6 +29,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
@@ -37,6 +38,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
+	"github.com/sluice-gateway/sluice/internal/quota"
 )
 
 const (
@@ -72,11 +74,9 @@ type Gateway struct {
 	responses    *responseIndex
 	sealMakers   sealMakers
 	bodies       bodymem.Pool
-	quotas       quotas
+	quotas       *quota.Service
 	keys         keyring
 	factsCopy    factsCopy
-	uncounted    uncounted
-	usage        usageCache
 	quality      qualityGuard
 	hangups      *inbound.HangupWatcher // nil where the system has none
 
@@ -122,6 +122,7 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 		ReadTimeout:                  cfg.Timeouts.Idle,
 		IdleTimeout:                  keepAlive,
 	}
+	g.quotas = quota.New(quota.Options{Clock: clock.System, Ledger: store, Redis: redis, DataDir: cfg.DataDir, Audit: record, Log: log})
 	g.Configure(cfg)
 	if g.desk != nil {
 		g.desk.bus.Start(g.desk)
@@ -144,6 +145,9 @@ func (g *Gateway) Serve(listener net.Listener) error {
 // BodyBytes returns how much of limits.body_memory is in use.
 func (g *Gateway) BodyBytes() int64 { return g.bodies.Used() }
 
+// Quotas returns the teams' accounts.
+func (g *Gateway) Quotas() *quota.Service { return g.quotas }
+
 // Retire has each connection closed after its next reply, so that clients have moved on by Shutdown.
 func (g *Gateway) Retire() { g.retiring.Store(true) }
 
@@ -165,7 +169,7 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 	if g.desk != nil {
 		g.desk.bus.Close()
 	}
-	g.quotas.keeper.Close()
+	g.quotas.Close()
 	g.hangups.Close()
 	return drainErr
 }

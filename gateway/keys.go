@@ -46,6 +46,7 @@ func (x *exchange) identify(secrets ...[]byte) *wire.Error {
 			return errKeysUnread()
 		} else if state == policy.KeyActive {
 			x.holder, x.caller = caller, &x.holder
+			x.hold.Begin(x.cfg.accounts[caller.Team.Name])
 			return nil
 		}
 		lapsed, given = cmp.Or(lapsed, key), true

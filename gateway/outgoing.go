@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"strings"
+
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -39,4 +41,16 @@ func (x *exchange) prioritize(out *wire.Outgoing, to *member) {
 		setting = meter.Some(false)
 	}
 	to.kind.Prioritize(out, x.class.Priority-x.cfg.Classes[config.UsualClass].Priority, setting)
+}
+
+// capOutput limits the answer to what the request's hold pays for.
+func (x *exchange) capOutput(out *wire.Outgoing, to *member) {
+	if limit := x.hold.Cap(); limit > 0 {
+		out.Cap(limit, isOpenAI(to.URL.Host))
+	}
+}
+
+func isOpenAI(host string) bool {
+	host, _, _ = strings.Cut(host, ":")
+	return strings.HasSuffix(host, ".openai.com") || strings.HasSuffix(host, ".openai.azure.com") || strings.HasSuffix(host, ".cognitiveservices.azure.com")
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -12,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/backend/engine"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -27,8 +27,6 @@ const (
 type pool struct {
 	name       string
 	estimators usage.Estimators
-	// hidesOutput is set once a stream has been billed for far more than it showed.
-	hidesOutput atomic.Bool
 
 	// The dispatcher's lock guards the rest.
 	members []*member
@@ -267,4 +265,22 @@ func highestClasses(cfg *config.Config) (highest []string) {
 		}
 	}
 	return highest
+}
+
+// replicasOf sums up a pool's replicas, for a hold that must do for any of them.
+func (d *dispatcher) replicasOf(p *pool) (r quota.Replicas) {
+	unknown := false
+	d.any(p, func(m *member) bool {
+		if context := int64(m.contextLocked()); context > 0 {
+			r.LongestContext, r.ShortestContext = max(r.LongestContext, context), min(cmp.Or(r.ShortestContext, context), context)
+		} else {
+			unknown = true
+		}
+		r.Hosted = r.Hosted || m.kind.Hosted
+		return false
+	})
+	if unknown {
+		r.LongestContext = 0
+	}
+	return r
 }

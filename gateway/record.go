@@ -20,9 +20,7 @@ func (x *exchange) finish(err *wire.Error) {
 		return
 	}
 	r := &x.record
-	x.settleQuota()
-	x.g.store.Append(r)
-	x.publishQuota()
+	x.settleAndRecord()
 	x.observeEnd()
 	x.guardAgainstFloods()
 	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
@@ -62,7 +60,7 @@ func (x *exchange) conclude(err *wire.Error) {
 	}
 	x.charge()
 	if x.class != nil {
-		r.JudgeSLO(x.hold.excuse(x.class.SLO.TTFT), x.class.SLO.TBT, x.hold.excuse(x.class.SLO.Total))
+		r.JudgeSLO(x.hold.ExtendObjective(x.class.SLO.TTFT), x.class.SLO.TBT, x.hold.ExtendObjective(x.class.SLO.Total))
 	}
 }
 

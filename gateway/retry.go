@@ -212,7 +212,7 @@ func (x *exchange) refusal(cause error) *wire.Error {
 	}
 	switch {
 	case errors.Is(cause, errBarred) && !past.failed():
-		return x.hold.barredBy
+		return x.hold.LastRefusal()
 	case past.last != nil:
 		return past.last.ClientError()
 	case x.ticket.home != "":
@@ -222,4 +222,12 @@ func (x *exchange) refusal(cause error) *wire.Error {
 			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)
 	}
 	return x.errNoBackend()
+}
+
+// withdrawAttempt ends an attempt as if it had not been made, with no blame for its replica.
+func (x *exchange) withdrawAttempt() {
+	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
+	x.call.Close()
+	x.leave(ending{})
+	x.served = seat{}
 }

@@ -66,7 +66,7 @@ func (x *exchange) route() *wire.Error {
 	if string(path) == modelsPath {
 		return x.guarded(x.listModels, http.MethodGet)
 	}
-	if string(path) == usagePath {
+	if string(path) == "/v1/usage" {
 		return x.guarded(x.showUsage, http.MethodGet)
 	}
 	if string(path) == outcomesPath {

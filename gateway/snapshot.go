@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -15,9 +16,9 @@ type snapshot struct {
 	*config.Config
 	loaded    time.Time
 	directory *policy.Directory
-	models    map[string]*model  // by name and by alias
-	accounts  map[string]account // of the teams that have limits or a budget
-	tls       *tls.Config        // nil for plain HTTP
+	models    map[string]*model // by name and by alias
+	accounts  quota.Accounts
+	tls       *tls.Config // nil for plain HTTP
 }
 
 // model joins a model's configuration to its live pool.
@@ -40,7 +41,7 @@ func (g *Gateway) Configure(cfg *config.Config) {
 	recalling.Go(func() { g.recallOtherModels(pools) })
 	replicas := g.startReplicas(cfg, (*replica).reconfigure)
 	recalling.Wait()
-	next.accounts = g.openAccounts(cfg)
+	next.accounts = g.quotas.Configure(cfg)
 	g.install(next, pools, replicas)
 }
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -124,9 +125,9 @@ func (s *stream) WriteTo(client io.Writer) (int64, error) {
 		}
 	}()
 	for !s.ended {
-		if x.holdIsDue() {
-			if err := x.followAnswer(s.flush); err != nil {
-				s.fail(err)
+		if x.hold.Due(&x.reply) {
+			if err := x.hold.Grow(x.client.Context(), &x.reply, s.flush); err != nil {
+				s.fail(cmp.Or(x.interrupted(), err))
 				return 0, nil
 			}
 		}
@@ -135,7 +136,7 @@ func (s *stream) WriteTo(client io.Writer) (int64, error) {
 			return 0, nil
 		}
 	}
-	if err := x.capError(); err != nil {
+	if err := x.hold.CapError(&x.reply); err != nil {
 		s.unsent = s.unsent[:s.endAt]
 		s.fail(err)
 		return 0, nil
@@ -256,7 +257,7 @@ func (s *stream) nextEvent() (sse.Event, error) {
 		if s.x.timing.Started() && !s.winding {
 			if deadline, moved := s.silence.Slide(); moved {
 				call.SetDeadline(deadline)
-				s.x.renewHold()
+				s.x.hold.Renew()
 			}
 		}
 		if err := s.events.Fill(); err != nil {

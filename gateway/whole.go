@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
@@ -86,8 +85,9 @@ func (x *exchange) sendWhole(body []byte) {
 	x.conclude(nil)
 	x.dropDraft()
 	x.streaming = true
-	if x.metered() && x.caller.Team.HasQuota() {
-		x.setLimitHeaders(new(x.account().Standing(time.Now()))) // they leave before it is settled
+	if x.metered() { // the headers leave before it is settled
+		x.hold.ReadRates()
+		x.hold.SetHeaders(&x.http.Response.Header)
 	}
 	x.http.SetBodyStream(&largeReply{x, body}, len(body))
 }
@@ -114,7 +114,7 @@ func (r *largeReply) WriteTo(client io.Writer) (written int64, err error) {
 		if written += int64(n); err != nil {
 			return written, err
 		}
-		x.renewHold()
+		x.hold.Renew()
 	}
 	x.finish(nil)
 	n, err := client.Write(r.body[last:])

@@ -7,7 +7,7 @@ import (
 
 const LateSettling = lateSettling
 
-func (a *Account) Remembered() int { return len(a.holds) }
+func (a *Account) Remembered() int { return len(a.holds.byID) }
 
 var noon = time.Date(2026, 3, 11, 12, 0, 0, 0, time.UTC)
 

@@ -48,7 +48,7 @@ func (s *Server) Status() status.Status {
 	}
 	if g := s.gateway.Load(); g != nil {
 		described.Models, described.Rules, described.BodyBytes = g.Models(), g.Rules(), g.BodyBytes()
-		described.Teams, described.Sharing = g.Teams(), g.Peers()
+		described.Teams, described.Sharing = g.Quotas().Teams(), g.Peers()
 		described.AbsentDrains = g.AbsentDrains()
 		s.sampler.Describe(described.Models)
 	}
