@@ -1,0 +1,124 @@
+package prompt
+
+import (
+	"slices"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Options says how a request is to be prepared.
+type Options struct {
+	Model *config.Model
+	// Trim cuts the request down by the model's trim settings.
+	Trim bool
+	// TeamSettings overrides the model's settings for standardising.
+	TeamSettings *config.Standardize
+	// OptedOut is set if the client has asked for its prompt to be left alone.
+	OptedOut bool
+	// TokensPerByte is the team's estimated rate on this model.
+	TokensPerByte float64
+
+	// Conversation decides whether the request is in the holdout.
+	Conversation cache.Conversation
+	// EarlierHoldout decides it instead, if it is known. A request that continues a
+	// stored response no longer shows the first user message, which names a conversation.
+	EarlierHoldout meter.Opt[bool]
+}
+
+// Prepare trims, standardises and fingerprints the prompt, and fills in the Summary.
+// It undoes whatever an earlier call did.
+func (r *Request) Prepare(o *Options) {
+	r.setTrimmed(nil)
+	if r.model != nil {
+		r.rescan()
+	}
+	r.model, r.outgoing.marked = o.Model, false
+	if o.Trim {
+		r.trim(o.Model.Trim)
+	}
+	r.makePlan(o)
+	r.standardize()
+
+	scope := cache.Scope{Model: o.Model.Name}
+	if o.Model.IsolateCache != config.Shared {
+		scope.Team = r.parsed.Team
+	}
+	r.summary.describe(&r.parsed, scope, o.TokensPerByte)
+}
+
+// Trimmed reports whether Prepare has cut anything from the request.
+func (r *Request) Trimmed() bool { return r.trimmed != nil }
+
+// Holdout reports whether Prepare has left the prompt unstandardised, for comparison.
+func (r *Request) Holdout() bool { return r.holdout }
+
+// Steps names what has been done to the prompt, as a record lists it. BodyFor can
+// change the list. The caller must not.
+func (r *Request) Steps() []string {
+	switch {
+	case !r.outgoing.marked:
+		return r.steps
+	case len(r.steps) == 0:
+		return markerOnly
+	}
+	return append(slices.Clip(r.steps), stepTeamMarker)
+}
+
+// trim cuts the body down, if there is memory for the copy.
+func (r *Request) trim(how *wire.Trim) {
+	scratch := 2 * r.parsed.Size()
+	if !r.memory.Take(scratch) {
+		return
+	}
+	r.setTrimmed(how.Apply(&r.parsed))
+	r.memory.giveBack(scratch)
+	if r.trimmed != nil {
+		r.rescan()
+	}
+}
+
+func (r *Request) setTrimmed(body []byte) {
+	if more := cap(body) - cap(r.trimmed); more != 0 {
+		r.memory.Add(more)
+	}
+	r.trimmed = body
+}
+
+// makePlan decides how far the prompt is standardised.
+func (r *Request) makePlan(o *Options) {
+	r.plan = cache.Plan{Standardize: o.Model.Standardize.With(*o.TeamSettings), Context: r.context, Memory: &r.memory}
+	r.holdout = false
+	switch {
+	case r.plan.Mode == config.StandardizeOff || !r.parsed.API.Converses() || o.OptedOut:
+		r.plan.Mode = config.StandardizeOff
+	case o.inHoldout(r.plan.Holdout.Value):
+		r.plan.HoldOut()
+		r.holdout = true
+	case r.plan.Mode == config.StandardizeAuto:
+		r.plan.Learned = r.service.learner.Moved(r.parsed.Team)
+	}
+}
+
+func (o *Options) inHoldout(share float64) bool {
+	if o.EarlierHoldout.Known {
+		return share > 0 && o.EarlierHoldout.Value
+	}
+	return o.Conversation.Within(share)
+}
+
+func (r *Request) standardize() {
+	r.steps = r.service.standardizer.Standardize(&r.parsed, &r.plan)
+	r.memory.shrinkTo(r.parsed.EditBytes())
+}
+
+// rescan undoes the standardising.
+func (r *Request) rescan() {
+	body := r.body
+	if r.trimmed != nil {
+		body = r.trimmed
+	}
+	_ = r.parsed.Scan(r.parsed.API, body) // it has scanned before, or is made from a body that has
+}
