@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// A line that changes can also say who a prompt is about. So until it is a rule, which must
-// match exactly, only the labels of its values are stored.
+// A line that changes can also say who a prompt is about. So while it is only Seen, just the
+// labels of its values are stored. A rule has to match exactly, and is stored whole.
 const (
 	// omission stands in a pattern's fixed text for the words that were left out.
 	omission = "{…}"
@@ -16,8 +16,8 @@ const (
 	// These bound what a label may have besides commonWords.
 	mostOwnWords = 2
 	mostOwnBytes = 20
-	// leastTelling is how many bytes of words a rule needs, so as not to match other lines.
-	leastTelling = 4
+	// shortestLabel is how many bytes of words a rule needs, so as not to match other lines.
+	shortestLabel = 4
 )
 
 var (
@@ -31,8 +31,8 @@ var (
 		aktuelle aktuelles datum uhrzeit zeit fecha hora heure`))
 )
 
-// abridged returns the pattern with only the label before each value, and whether that is enough to tell the line by.
-func (p Pattern) abridged() (short Pattern, telling bool) {
+// abridged returns the pattern with only the label before each value, and whether that is enough to recognise the line by.
+func (p Pattern) abridged() (short Pattern, recognisable bool) {
 	short = Pattern{Fixed: slices.Clone(p.Fixed), Slots: p.Slots}
 	for i, piece := range p.Fixed {
 		from, to := 0, len(piece)
@@ -47,7 +47,7 @@ func (p Pattern) abridged() (short Pattern, telling bool) {
 		}
 	}
 	kept := labelWord.FindAllString(strings.Join(short.Fixed, " "), -1)
-	return short, slices.Equal(short.Fixed, p.Fixed) || len(strings.Join(kept, "")) >= leastTelling
+	return short, slices.Equal(short.Fixed, p.Fixed) || len(strings.Join(kept, "")) >= shortestLabel
 }
 
 func isCommon(word string) bool { return slices.Contains(commonWords, strings.ToLower(word)) }

@@ -24,7 +24,7 @@ func TestOnlyTheLabelsOfASeenLineAreStored(t *testing.T) {
 		"Jane Doe: %s":                               "",
 		"Jane at %s":                                 "",
 	} {
-		s := newSchool(t)
+		s := newLearnerRig(t)
 		s.plan.Mode = config.StandardizeSafe
 		for minute := range 7 {
 			s.send("a", role, fmt.Sprintf(form, fmt.Sprint("10:1", minute)), manner)
@@ -44,14 +44,14 @@ func TestOnlyTheLabelsOfASeenLineAreStored(t *testing.T) {
 
 func TestALineThatWasStoredByItsLabelsCanStillBecomeARule(t *testing.T) {
 	line := func(minute int) string { return "Welcome to Oak House. " + clock(minute) }
-	s := newSchool(t)
+	s := newLearnerRig(t)
 	s.send("a", line(0), role)
 	s.send("a", line(1), role)
-	s = newSchool(t, slices.Collect(maps.Values(s.kept))...)
+	s = newLearnerRig(t, slices.Collect(maps.Values(s.kept))...)
 	for minute := range examplesToLearn {
 		s.send("a", line(minute), role)
 	}
-	s = newSchool(t, slices.Collect(maps.Values(s.kept))...)
+	s = newLearnerRig(t, slices.Collect(maps.Values(s.kept))...)
 	if !s.send("a", line(9), role) {
 		t.Errorf("the line was not moved by the rules %q", s.rules())
 	}

@@ -3,6 +3,7 @@ package cache
 import (
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/sluice-gateway/sluice/cache/internal/hashing"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -16,11 +17,12 @@ type chain struct {
 	rates    TokenRates
 	digester digester
 
-	before, item uint64 // the hashes of the items so far, and of the present one so far
-	length       int    // of the canonical text so far
-	itemAt       int    // that length at the start of the present item
-	cutAt        int    // and at the end of the last block
-	bytes, media int    // of the body so far
+	before       uint64 // the hash of the finished items
+	item         uint64 // the hash of the present item so far
+	length       int    // the length of the canonical text so far
+	itemAt       int    // what length was at the start of the present item
+	cutAt        int    // what length was at the end of the last block
+	bytes, media int    // how much of the body's text and media has been taken in
 
 	// An item's text is hashed in pieces whose sizes depend only on the item, so that its own hash is the same in any place.
 	piece     xxhash.Digest
@@ -31,12 +33,13 @@ func (c *chain) tokens() int { return int(float64(c.bytes)*c.rates.PerByte) + c.
 
 func (c *chain) cut() {
 	c.cutAt = c.length
-	c.Blocks = append(c.Blocks, Block{mix(c.before, c.item), c.tokens()})
+	c.Blocks = append(c.Blocks, Block{hashing.Mix(c.before, c.item), c.tokens()})
 }
 
 // cutAnyRest ends a block here, unless one has just ended.
 func (c *chain) cutAnyRest() {
-	if c.closePiece(); c.length > c.cutAt {
+	c.closePiece()
+	if c.length > c.cutAt {
 		c.cut()
 	}
 }
@@ -46,10 +49,10 @@ func blockSize(after int) int { return max(shortestBlock, after/blockFraction) }
 func (c *chain) blockIsFull() bool { return c.length-c.cutAt >= blockSize(c.cutAt) }
 
 // endItem ends a block where a message or tool ends, which is where prompts
-// most often part. The item started so many bytes into the body's text, and has this size there.
+// most often diverge. The item started so many bytes into the body's text, and has this size there.
 func (c *chain) endItem(role wire.Role, start, size int) {
 	c.closePiece()
-	c.length++ // even an empty item takes up room
+	c.length++ // even an empty item has a length
 	c.bytes = start + size
 	for i := len(c.Blocks) - 1; i >= 0 && c.Blocks[i].Tokens > c.tokens(); i-- {
 		c.Blocks[i].Tokens = c.tokens() // some of what was counted as text has turned out to be media
@@ -57,13 +60,13 @@ func (c *chain) endItem(role wire.Role, start, size int) {
 	if len(c.Blocks) < mostShortBlocks || c.blockIsFull() {
 		c.cut()
 	}
-	c.items = append(c.items, item{hash: c.item, end: c.tokens(), bytes: int32(size), role: role})
-	c.before, c.item, c.itemAt = mix(c.before, c.item), 0, c.length
+	c.Items = append(c.Items, Item{Hash: c.item, End: c.tokens(), Bytes: int32(size), Role: role})
+	c.before, c.item, c.itemAt = hashing.Mix(c.before, c.item), 0, c.length
 }
 
 func (c *chain) addMessage(m *wire.Message) {
 	start := c.bytes
-	c.item = mix(c.item, uint64(m.Role))
+	c.item = hashing.Mix(c.item, uint64(m.Role))
 	if list := m.List(); list != nil {
 		c.addList(list)
 	} else {
@@ -112,11 +115,12 @@ func (c *chain) addList(list []byte) {
 // addHash takes in what the digester has just made of a piece of the message, unless that is nothing.
 func (c *chain) addHash(hash uint64, of *wire.Message) {
 	hashed := c.digester.bytes
-	if c.digester.bytes = 0; hash == 0 {
+	c.digester.bytes = 0
+	if hash == 0 {
 		return
 	}
 	c.closePiece()
-	c.item = mix(c.item, hash)
+	c.item = hashing.Mix(c.item, hash)
 	if of.Media == 0 {
 		c.length, c.bytes = c.length+hashed, c.bytes+hashed
 	}
@@ -124,7 +128,7 @@ func (c *chain) addHash(hash uint64, of *wire.Message) {
 
 func (c *chain) addText(escaped []byte) {
 	for len(escaped) > 0 {
-		text, rest := jsonscan.NextCanonical(escaped, c.digester.room[:])
+		text, rest := jsonscan.NextCanonical(escaped, c.digester.scratch[:])
 		c.bytes += len(escaped) - len(rest) - len(text)
 		c.addCanonical(text)
 		escaped = rest
@@ -153,7 +157,7 @@ func (c *chain) addCanonical(text []byte) {
 
 func (c *chain) closePiece() {
 	if c.pieceLeft > 0 {
-		c.item, c.pieceLeft = mix(c.item, c.piece.Sum64()), 0
+		c.item, c.pieceLeft = hashing.Mix(c.item, c.piece.Sum64()), 0
 	}
 }
 
@@ -161,7 +165,8 @@ func (c *chain) closePiece() {
 const usualToolLength = 512
 
 func (c *chain) addTool(t *wire.Tool) {
-	if c.item = t.Hash; c.item == 0 {
+	c.item = t.Hash
+	if c.item == 0 {
 		c.item = hashTool(t.Text)
 	}
 	c.length += usualToolLength

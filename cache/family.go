@@ -22,7 +22,7 @@ const (
 // systemText is all of a prompt's leading system text, with a sketch to compare it by.
 type systemText struct {
 	escaped []byte
-	hashes  []uint64 // of its lines that are not blank, sorted
+	hashes  []uint64 // the hashes of its lines that are not blank, sorted
 	// sketch has a bit for each line and for each end of the text. Texts that
 	// differ in few bits differ in few lines.
 	sketch [16]uint64
@@ -76,9 +76,9 @@ func (t *systemText) distance(other *systemText) (n int) {
 // a template, as far as the gateway can see it.
 type family struct {
 	id     uint32
-	space  uint64     // that of its team and its client's salt
-	latest systemText // which is never changed, only replaced
-	change blame      // how its latest two members differ
+	scope  uint64       // see SystemPrompt.Scope
+	latest systemText   // its latest member, which is never changed
+	change SystemChange // how its latest two members differ
 }
 
 // families keeps each team's most recently changed families, within bounds. It is safe for concurrent use.
@@ -88,10 +88,10 @@ type families struct {
 }
 
 // closest returns the team's family that is most like the text, or nil if it has none.
-func (fs *families) closest(team string, space uint64, text *systemText) (closest *family) {
+func (fs *families) closest(team string, scope uint64, text *systemText) (closest *family) {
 	least := math.MaxInt
 	for f := range fs.Values(team) {
-		if distance := f.latest.distance(text); f.space == space && distance <= least {
+		if distance := f.latest.distance(text); f.scope == scope && distance <= least {
 			closest, least = f, distance
 		}
 	}

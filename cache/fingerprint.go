@@ -1,10 +1,9 @@
 package cache
 
 import (
-	"math/bits"
-
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/sluice-gateway/sluice/cache/internal/hashing"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -28,19 +27,22 @@ type Block struct {
 // prompts share a Block when they are equal up to its end, however their JSON is spelt.
 type Fingerprint struct {
 	Blocks []Block
+	// OwnBlocks is how many of Blocks come before any text that the gateway appended.
+	OwnBlocks int
 
-	model, salt, settings uint64
-	items                 []item // the system messages, the tools, then the turns
-	systemEnd, toolsEnd   int    // in items
-	ownBlocks             int    // those before any text that the gateway appended
+	// These hash the model's name, the client's cache_salt and the chat template's arguments.
+	Model, Salt, Settings uint64
+	// Items has the system messages, then the tools from SystemEnd, then the turns from ToolsEnd.
+	Items               []Item
+	SystemEnd, ToolsEnd int
 }
 
-// item is one message or tool.
-type item struct {
-	hash  uint64 // of itself alone, wherever it stands
-	end   int    // the estimated tokens of the prompt up to its end
-	bytes int32
-	role  wire.Role
+// Item is one message or tool.
+type Item struct {
+	Hash  uint64 // the same wherever the item stands
+	End   int    // the estimated tokens of the prompt up to the item's end
+	Bytes int32
+	Role  wire.Role
 }
 
 // Tokens returns the estimated length of the prompt.
@@ -53,15 +55,15 @@ func (f *Fingerprint) Tokens() int {
 
 // Opening names the prompt through its first turn, and so is the same for later turns.
 func (f *Fingerprint) Opening() uint64 {
-	return mix(f.model, hashItems(f.items[:min(f.toolsEnd+1, len(f.items))]))
+	return hashing.Mix(f.Model, HashItems(f.Items[:min(f.ToolsEnd+1, len(f.Items))]))
 }
 
-// tokensBefore returns the estimated tokens of the first n items.
-func (f *Fingerprint) tokensBefore(n int) int {
+// TokensBefore returns the estimated tokens of the first n items.
+func (f *Fingerprint) TokensBefore(n int) int {
 	if n == 0 {
 		return 0
 	}
-	return f.items[n-1].end
+	return f.Items[n-1].End
 }
 
 // TokenRates turns a prompt's size into an estimate of its tokens.
@@ -85,43 +87,39 @@ var templateArguments = [...]wire.Field{
 // text, the tools, then the conversation.
 func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 	var d digester
-	*f = Fingerprint{Blocks: f.Blocks[:0], items: f.items[:0], model: xxhash.Sum64String(scope.Model), salt: d.value(r.Value(wire.FieldCacheSalt))}
+	*f = Fingerprint{Blocks: f.Blocks[:0], Items: f.Items[:0], Model: xxhash.Sum64String(scope.Model), Salt: d.value(r.Value(wire.FieldCacheSalt))}
 	for _, field := range templateArguments {
-		f.settings = mix(f.settings, d.value(r.Value(field)))
+		f.Settings = hashing.Mix(f.Settings, d.value(r.Value(field)))
 	}
 	var documents uint64
 	if r.API == wire.Chat {
 		documents = d.value(r.Value(wire.FieldDocuments))
 	}
-	f.settings = mix(f.settings, documents)
-	c := chain{Fingerprint: f, rates: rates, before: mix(mix(mix(f.model, xxhash.Sum64String(scope.Team)), f.salt), f.settings)}
+	f.Settings = hashing.Mix(f.Settings, documents)
+	c := chain{Fingerprint: f, rates: rates, before: hashing.Mix(hashing.Mix(hashing.Mix(f.Model, xxhash.Sum64String(scope.Team)), f.Salt), f.Settings)}
 
 	messages, system := r.Prompt.Messages, len(r.Prompt.System())
 	for i := range system {
 		c.addMessage(&messages[i])
 	}
-	f.systemEnd = len(f.items)
+	f.SystemEnd = len(f.Items)
 	for i := range r.Prompt.Tools {
 		c.addTool(&r.Prompt.Tools[i])
 	}
-	f.toolsEnd = len(f.items)
+	f.ToolsEnd = len(f.Items)
 	for i := system; i < len(messages); i++ {
 		c.addMessage(&messages[i])
 	}
 	c.cutAnyRest()
-	f.ownBlocks = len(f.Blocks)
+	f.OwnBlocks = len(f.Blocks)
 	c.addText(r.Prompt.Appended)
 	c.cutAnyRest()
 }
 
-func hashOf(text []byte) uint64 {
-	if len(text) == 0 {
-		return 0
+// HashItems names a run of items, in their order.
+func HashItems(items []Item) (hash uint64) {
+	for _, it := range items {
+		hash = hashing.Mix(hash, it.Hash)
 	}
-	return xxhash.Sum64(text)
-}
-
-func mix(hash, value uint64) uint64 {
-	const odd = 0x9E3779B97F4A7C15
-	return (bits.RotateLeft64(hash, 29)^value)*odd + 1
+	return hash
 }

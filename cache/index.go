@@ -10,30 +10,38 @@ const (
 	mostEntries = 1 << 18
 )
 
+// Sequence numbers events in their order. It wraps around, so compare two only with After.
+type Sequence uint32
+
+// After reports whether s is later than other.
+func (s Sequence) After(other Sequence) bool { return int32(s-other) > 0 }
+
 // Index remembers the blocks that one replica should hold, forgetting the least
 // recently sent as the replica's own cache does. It is not safe for concurrent use.
 //
 // A prompt's later blocks are forgotten before its earlier ones, so whatever an
 // Index holds of a prompt is a prefix.
 type Index struct {
-	capacity, held int // tokens
+	capacity, held int // in tokens
 	context        int // the most tokens in a prompt that the replica takes; 0 if that is not known
-	places         places
+	byHash         entryMap
 	// entries is a ring through entry 0, from the most recent to the least. It
 	// has no pointers, so the garbage collector need not walk it.
 	entries []entry
-	free    int32 // a list through next
+	free    int32 // the first unused entry; the others follow through next
 
-	// Each counts prompts. Added is the latest, and answered the latest that the
-	// replica is known to have cached. Doubted was missed once, if doubting is set.
-	added, answered, doubted Moment
-	doubting                 bool
+	added    Sequence // the number of the latest prompt
+	answered Sequence // the number of the latest prompt that the replica is known to have cached
+	// While doubting is set, one miss has suggested that the replica has evicted
+	// the blocks of prompt number doubted. See Correct.
+	doubting bool
+	doubted  Sequence
 }
 
 type entry struct {
 	hash       uint64
 	tokens     int32
-	added      Moment
+	added      Sequence
 	prev, next int32
 }
 
@@ -46,7 +54,7 @@ func NewIndex(capacity int) *Index {
 
 // Clear forgets everything, as a replica does when it restarts.
 func (x *Index) Clear() {
-	*x = Index{capacity: x.capacity, context: x.context, places: newPlaces(), entries: make([]entry, 1), added: x.added, answered: x.answered}
+	*x = Index{capacity: x.capacity, context: x.context, byHash: newEntryMap(), entries: make([]entry, 1), added: x.added, answered: x.answered}
 }
 
 // Resize sets the capacity, in tokens.
@@ -55,7 +63,7 @@ func (x *Index) Resize(capacity int) {
 	x.trim()
 }
 
-// SetContext says how many tokens the longest prompt that the replica takes has.
+// SetContext sets the replica's context length, in tokens.
 func (x *Index) SetContext(tokens int) { x.context = tokens }
 
 // Size returns the tokens that the Index holds, and how many it can.
@@ -63,42 +71,42 @@ func (x *Index) Size() (held, capacity int) { return x.held, x.capacity }
 
 // Match returns how many of the prompt's tokens the replica should hold.
 func (x *Index) Match(prompt []Block) int {
-	missing := func(i int) bool { return x.places.find(prompt[i].Hash) == 0 }
+	missing := func(i int) bool { return x.byHash.find(prompt[i].Hash) == 0 }
 	if len(prompt) == 0 || missing(0) {
 		return 0
 	}
 	return prompt[sort.Search(len(prompt), missing)-1].Tokens
 }
 
-// Receipt is what an Index expected of a prompt when it was added.
-type Receipt struct {
-	added  Moment
-	blocks int    // that were held already
-	tokens int    // in those
-	since  Moment // when the last of those was last sent
-	firm   bool   // and it had been answered by now
+// Insertion is what an Index expected of a prompt when it was added.
+type Insertion struct {
+	added  Sequence // the prompt's number
+	blocks int      // how many of its blocks were held already
+	tokens int      // the tokens in those blocks
+	since  Sequence // the number of the prompt that last sent the last of those blocks
+	firm   bool     // that prompt had been answered, so the replica really had cached them
 }
 
 // Add notes that the prompt has been sent to the replica. One that is plainly too long is left
-// out: the replica will refuse it, and so will keep all that making room for it would forget.
-func (x *Index) Add(prompt []Block) Receipt {
+// out: the replica will refuse it, and so evicts nothing for it.
+func (x *Index) Add(prompt []Block) Insertion {
 	x.added++
-	receipt := Receipt{added: x.added}
+	insertion := Insertion{added: x.added}
 	if x.context > 0 && len(prompt) > 0 && prompt[len(prompt)-1].Tokens > 2*x.context {
-		return receipt
+		return insertion
 	}
 	after, tokens := int32(0), 0
 	for _, block := range prompt {
-		x.places.warm(block.Hash)
+		x.byHash.warm(block.Hash)
 	}
 	for i, block := range prompt {
-		at := x.places.find(block.Hash)
+		at := x.byHash.find(block.Hash)
 		if at != 0 {
 			if x.entries[at].added == x.added {
 				continue // two of the prompt's hashes collide, and an entry can't follow itself
 			}
 			x.unlink(at)
-			receipt.blocks, receipt.tokens, receipt.since = i+1, block.Tokens, x.entries[at].added
+			insertion.blocks, insertion.tokens, insertion.since = i+1, block.Tokens, x.entries[at].added
 		} else {
 			at = x.allocate(block.Hash, block.Tokens-tokens)
 		}
@@ -107,41 +115,42 @@ func (x *Index) Add(prompt []Block) Receipt {
 		after, tokens = at, block.Tokens
 	}
 	x.trim()
-	receipt.firm = !receipt.since.after(x.answered)
-	return receipt
+	insertion.firm = !insertion.since.After(x.answered)
+	return insertion
 }
 
 // Retract forgets what a prompt added, when the replica never got to it.
-func (x *Index) Retract(prompt []Block, receipt Receipt) {
-	for _, block := range prompt[min(receipt.blocks, len(prompt)):] {
-		if at := x.places.find(block.Hash); at != 0 && x.entries[at].added == receipt.added {
+func (x *Index) Retract(prompt []Block, insertion Insertion) {
+	for _, block := range prompt[min(insertion.blocks, len(prompt)):] {
+		if at := x.byHash.find(block.Hash); at != 0 && x.entries[at].added == insertion.added {
 			x.remove(at)
 		}
 	}
 }
 
-// Correct takes in how many of a prompt's tokens the replica did hold, on the
-// scale of their estimate, and whether that was diagnosed as an eviction. A
-// replica that has lost a block has lost all that are older, so they go too. That
-// takes two such misses with no hit as old between them, since a chat template
-// can make one by itself.
-func (x *Index) Correct(receipt Receipt, cached int, evicted bool) {
-	if receipt.added.after(x.answered) {
-		x.answered = receipt.added
+// Correct takes in how many of a prompt's tokens the replica really held, scaled to
+// the Fingerprint's estimate, and whether the miss was diagnosed as an eviction.
+//
+// A replica that has evicted a block has evicted all older ones, so the Index forgets
+// those too. One miss is not enough, since a chat template can cause one by itself.
+// It takes two, with no hit on equally old blocks between them.
+func (x *Index) Correct(insertion Insertion, cached int, evicted bool) {
+	if insertion.added.After(x.answered) {
+		x.answered = insertion.added
 	}
-	const telling = 256 // tokens; less is within the error of an estimate
+	const significant = 256 // tokens; less is within the error of an estimate
 	switch {
-	case !receipt.firm || receipt.tokens < telling:
-	case !evicted || cached >= receipt.tokens*9/10:
-		x.doubting = x.doubting && receipt.since.after(x.doubted)
+	case !insertion.firm || insertion.tokens < significant:
+	case !evicted || cached >= insertion.tokens*9/10:
+		x.doubting = x.doubting && insertion.since.After(x.doubted)
 	case !x.doubting:
-		x.doubting, x.doubted = true, receipt.since
+		x.doubting, x.doubted = true, insertion.since
 	default:
-		lost := receipt.since
-		if lost.after(x.doubted) {
+		lost := insertion.since
+		if lost.After(x.doubted) {
 			lost, x.doubted = x.doubted, lost
 		}
-		for oldest := x.entries[0].prev; oldest != 0 && !x.entries[oldest].added.after(lost); oldest = x.entries[0].prev {
+		for oldest := x.entries[0].prev; oldest != 0 && !x.entries[oldest].added.After(lost); oldest = x.entries[0].prev {
 			x.remove(oldest)
 		}
 	}
@@ -150,7 +159,7 @@ func (x *Index) Correct(receipt Receipt, cached int, evicted bool) {
 // Latest returns up to so many blocks for another Index's Backfill, the most
 // recently sent first. Their Tokens are a running total.
 func (x *Index) Latest(most int) []Block {
-	blocks, tokens := make([]Block, 0, min(most, x.places.len)), 0
+	blocks, tokens := make([]Block, 0, min(most, x.byHash.len)), 0
 	for at := x.entries[0].next; at != 0 && len(blocks) < most; at = x.entries[at].next {
 		tokens += int(x.entries[at].tokens)
 		blocks = append(blocks, Block{x.entries[at].hash, tokens})
@@ -158,11 +167,11 @@ func (x *Index) Latest(most int) []Block {
 	return blocks
 }
 
-// Backfill takes in another Index's Latest, as older than all that it has.
+// Backfill adds the blocks from another Index's Latest, as older than all that x has.
 func (x *Index) Backfill(latest []Block) {
 	oldest, tokens := x.entries[x.entries[0].prev].added, 0
 	for _, block := range latest {
-		if x.places.find(block.Hash) == 0 {
+		if x.byHash.find(block.Hash) == 0 {
 			at := x.allocate(block.Hash, block.Tokens-tokens)
 			x.entries[at].added = oldest
 			x.linkAfter(x.entries[0].prev, at)
@@ -174,10 +183,10 @@ func (x *Index) Backfill(latest []Block) {
 
 func (x *Index) trim() {
 	for at, over := x.entries[0].prev, x.held-x.capacity; over > 0 && at != 0; at = x.entries[at].prev {
-		x.places.warm(x.entries[at].hash)
+		x.byHash.warm(x.entries[at].hash)
 		over -= int(x.entries[at].tokens)
 	}
-	for x.held > x.capacity || x.places.len > mostEntries {
+	for x.held > x.capacity || x.byHash.len > mostEntries {
 		x.remove(x.entries[0].prev)
 	}
 }
@@ -192,7 +201,7 @@ func (x *Index) allocate(hash uint64, tokens int) int32 {
 	}
 	tokens = max(tokens, tokensPerEntry)
 	x.entries[at] = entry{hash: hash, tokens: int32(tokens)}
-	x.places.put(hash, at)
+	x.byHash.put(hash, at)
 	x.held += tokens
 	return at
 }
@@ -200,7 +209,7 @@ func (x *Index) allocate(hash uint64, tokens int) int32 {
 func (x *Index) remove(at int32) {
 	x.unlink(at)
 	e := &x.entries[at]
-	x.places.remove(e.hash)
+	x.byHash.remove(e.hash)
 	x.held -= int(e.tokens)
 	e.next, x.free = x.free, at
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -77,8 +78,8 @@ func TestAMillionPromptsLevelOff(t *testing.T) {
 	for i := range uint64(1_000_000) {
 		index.Add([]Block{{Hash: 0, Tokens: 1}, {Hash: i + 1, Tokens: 2}})
 	}
-	if most := capacity/tokensPerEntry + 3; index.places.len > most || len(index.entries) > most {
-		t.Errorf("%d places and %d entries", index.places.len, len(index.entries))
+	if most := capacity/tokensPerEntry + 3; index.byHash.len > most || len(index.entries) > most {
+		t.Errorf("%d places and %d entries", index.byHash.len, len(index.entries))
 	}
 	if got := index.Match([]Block{{Hash: 0, Tokens: 1}, {Hash: 1, Tokens: 2}}); got != 1 {
 		t.Errorf("the first prompt matches %d tokens, want only the start that all share", got)
@@ -146,8 +147,8 @@ func TestIndexIsCorrectedByTwoMisses(t *testing.T) {
 func TestTwinsThatBothMissCorrectNothing(t *testing.T) {
 	index := NewIndex(1 << 20)
 	index.Correct(index.Add(prompt(0)), 0, false)
-	for _, receipt := range []Receipt{index.Add(prompt(1)), index.Add(prompt(1)), index.Add(prompt(1))} {
-		index.Correct(receipt, 0, true)
+	for _, insertion := range []Insertion{index.Add(prompt(1)), index.Add(prompt(1)), index.Add(prompt(1))} {
+		index.Correct(insertion, 0, true)
 	}
 	if got := heldOf(index, 2); !slices.Equal(got, []int{1000, 1000}) {
 		t.Errorf("it holds %v", got)
@@ -178,7 +179,24 @@ func TestAPromptThatRepeatsABlockLeavesTheIndexWhole(t *testing.T) {
 		t.Fatalf("the index lists %v, want three blocks", latest)
 	}
 	index.Resize(0)
-	if held, _ := index.Size(); held != 0 || index.places.len != 0 {
-		t.Errorf("an index with no capacity holds %d tokens in %d blocks", held, index.places.len)
+	if held, _ := index.Size(); held != 0 || index.byHash.len != 0 {
+		t.Errorf("an index with no capacity holds %d tokens in %d blocks", held, index.byHash.len)
+	}
+}
+
+func TestBackfillIsOlderThanWhatAnIndexHas(t *testing.T) {
+	prompt := func(n uint64) []Block { return []Block{{n, 100}, {n + 1, 300}} }
+	veteran, newcomer := NewIndex(10_000), NewIndex(700)
+	for _, n := range []uint64{10, 20, 30} {
+		veteran.Add(prompt(n))
+	}
+	newcomer.Add(prompt(40))
+	newcomer.Backfill(veteran.Latest(100))
+	var held []int
+	for _, n := range []uint64{10, 20, 30, 40} {
+		held = append(held, newcomer.Match(prompt(n)))
+	}
+	if want := []int{0, 100, 300, 300}; !reflect.DeepEqual(held, want) {
+		t.Errorf("it holds %v, want %v", held, want)
 	}
 }

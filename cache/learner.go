@@ -2,11 +2,8 @@ package cache
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,33 +16,10 @@ const (
 	// setting with a few choices, which costs little to cache once for each.
 	examplesToLearn = 4
 
-	mostAnchors    = 256 // for each line
-	mostRules      = 64  // for each team
-	mostCandidates = 256 // lines of each team's that are watched and not yet rules
+	mostAnchors    = 256 // templates for each line
+	mostRules      = 64  // rules for each team
+	mostCandidates = 256 // lines that are watched but are not yet rules, for each team
 )
-
-// LineState is how far a VolatileLine has come.
-type LineState string
-
-// The states of a line. Only one that is On is moved.
-const (
-	Seen      LineState = "seen"      // it has changed
-	Suggested LineState = "suggested" // it keeps changing, and the gateway won't move it unasked
-	On        LineState = "on"
-	Off       LineState = "off" // an operator has switched it off, and it is not learned again
-)
-
-// VolatileLine is a line of one team's system prompts that changes between requests.
-type VolatileLine struct {
-	ID      string  `json:"id"`
-	Team    string  `json:"team"`
-	Pattern Pattern `json:"pattern"`
-	// Anchors has the hash of a fixed line of each template in which it has changed. It is moved only in those.
-	Anchors []uint64  `json:"anchors"`
-	State   LineState `json:"state"`
-	Since   time.Time `json:"since"`        // when it came to this state
-	By      string    `json:"by,omitempty"` // who switched it, if anyone did
-}
 
 // Keeper stores lines. Its methods are called with a lock held, and must not block.
 type Keeper interface {
@@ -60,6 +34,8 @@ type Learner struct {
 	mu     sync.RWMutex
 	teams  map[string]*teamLines
 	keeper Keeper // nil until Start, and nothing is learned till then
+
+	families families // has its own locks
 }
 
 type teamLines struct {
@@ -70,8 +46,8 @@ type teamLines struct {
 
 type watchedLine struct {
 	VolatileLine
-	values  []uint64 // the hashes of its first few
-	changes int
+	values  []uint64 // the hashes of its first few values
+	changes int      // how often it has been seen to change
 }
 
 // Start has keeper store all changes from now on. Lines that were only seen
@@ -179,9 +155,9 @@ func (l *Learner) Switch(id string, on bool, by string, now time.Time) (Volatile
 	return VolatileLine{}, errNoLine
 }
 
-// note takes in a change within the template of an anchor, and makes a rule or
-// a suggestion of it if asked to learn. It returns the line's id, and how many
-// values it has had, up to a few.
+// note counts one change of a line, in the template that anchor identifies. If learn is
+// set and the line has had enough values, it becomes a rule or a suggestion. note returns
+// the line's id and how many values it has had, up to examplesToLearn.
 func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn bool, now time.Time) (id string, values int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -208,12 +184,13 @@ func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn 
 	}
 	before := line.State
 	// Once a line is a rule, one change is enough to extend it to another template.
-	anchored := learn && anchor != 0 && (change.free || before != On) && before != Off && !slices.Contains(line.Anchors, anchor)
+	anchored := learn && anchor != 0 && (change.standalone || before != On) && before != Off && !slices.Contains(line.Anchors, anchor)
 	if anchored {
 		line.Anchors = append(slices.Clone(line.Anchors[max(len(line.Anchors)+1-mostAnchors, 0):]), anchor)
 	}
 	if learn && len(line.values) == examplesToLearn && (before == Seen || before == Suggested) {
-		if line.State = Suggested; change.free && team.mayMove(line, change.now) {
+		line.State = Suggested
+		if change.standalone && team.mayMove(line, change.now) {
 			line.State = On
 		}
 	}
@@ -229,13 +206,14 @@ func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn 
 	return id, len(line.values)
 }
 
-// keepLocked stores a rule whole, and a line that was only seen by its labels.
+// keepLocked stores a line. One that is only Seen is abridged first, for privacy, and is
+// not stored if too little is left to recognise it by.
 func (l *Learner) keepLocked(line VolatileLine, justLearned bool) {
-	telling := true
+	recognisable := true
 	if line.State == Seen {
-		line.Pattern, telling = line.Pattern.abridged()
+		line.Pattern, recognisable = line.Pattern.abridged()
 	}
-	if telling {
+	if recognisable {
 		l.keeper.Keep(line, justLearned)
 	}
 }
@@ -247,14 +225,4 @@ func (t *teamLines) mayMove(line *watchedLine, example string) bool {
 		!slices.ContainsFunc(t.candidates.Values(), func(other *watchedLine) bool {
 			return other.Pattern.Slots[0] == SlotText && other.changes > line.changes && other.Pattern.matches(example)
 		})
-}
-
-// LineID names a team's line. It leaves out the kinds of slot, since an id can look like a number.
-func LineID(team string, p Pattern) string {
-	name := team + "\x00" + strings.Join(p.Fixed, "\x00")
-	if p.Slots[0] == SlotText {
-		name += "\x00\x00"
-	}
-	digest := sha256.Sum256([]byte(name))
-	return hex.EncodeToString(digest[:5])
 }

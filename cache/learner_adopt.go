@@ -7,7 +7,7 @@ import (
 
 // Adopt merges in a line that was stored, or that another gateway has. Learners
 // that adopt the same lines, in any order, come to move the same ones. It returns
-// the line as it now stands, whether that changed, and whether it has more than theirs.
+// the merged line. Fresh is set if this Learner's version changed, and ahead if theirs is out of date.
 func (l *Learner) Adopt(theirs VolatileLine) (merged VolatileLine, fresh, ahead bool) {
 	if len(theirs.Pattern.Slots) == 0 || len(theirs.Pattern.Fixed) != len(theirs.Pattern.Slots)+1 {
 		return theirs, false, false
@@ -18,7 +18,7 @@ func (l *Learner) Adopt(theirs VolatileLine) (merged VolatileLine, fresh, ahead 
 	ours := team.find(theirs.ID)
 	switch {
 	case ours == nil && theirs.State == Seen && team.candidates.Len() >= mostCandidates:
-		return theirs, false, false // or gateways would push each other's lines out without end
+		return theirs, false, false // taking it would evict a line, and gateways would evict each other's for ever
 	case ours == nil:
 		ours, fresh = &watchedLine{VolatileLine: theirs}, true
 		if !theirs.isRule() {
@@ -38,10 +38,8 @@ func (l *Learner) Adopt(theirs VolatileLine) (merged VolatileLine, fresh, ahead 
 	return ours.VolatileLine, fresh, ahead
 }
 
-func (v *VolatileLine) isRule() bool { return v.State == On || v.State == Off }
-
-// compare is positive if v stands over another version of the line: an
-// operator's last word, or else the first to have come furthest.
+// compare is positive if v wins over another version of the line. An operator's latest
+// switch wins. Otherwise the more advanced state does, and of equal states the earlier.
 func (v *VolatileLine) compare(other *VolatileLine) int {
 	progress := func(line *VolatileLine) int { return slices.Index([]LineState{Seen, Suggested, On, Off}, line.State) }
 	switch {

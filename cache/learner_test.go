@@ -18,38 +18,39 @@ type keptLines map[string]VolatileLine
 func (k keptLines) Keep(line VolatileLine, _ bool) { k[line.ID] = line }
 func (k keptLines) Forget(id string)               { delete(k, id) }
 
-// school runs system prompts past a Learner as the gateway does.
-type school struct {
+// learnerRig runs system prompts past a Learner as the gateway does.
+type learnerRig struct {
 	Learner
-	t         *testing.T
-	diagnoser *Diagnoser
-	kept      keptLines
-	plan      Plan
+	t    *testing.T
+	sent map[[2]string]bool // by team and system text
+	kept keptLines
+	plan Plan
 }
 
-func newSchool(t *testing.T, stored ...VolatileLine) *school {
-	s := &school{t: t, kept: keptLines{}, plan: Plan{Standardize: config.Standardize{Mode: config.StandardizeAuto}}}
+func newLearnerRig(t *testing.T, stored ...VolatileLine) *learnerRig {
+	s := &learnerRig{t: t, sent: map[[2]string]bool{}, kept: keptLines{}, plan: Plan{Standardize: config.Standardize{Mode: config.StandardizeAuto}}}
 	s.Start(s.kept)
 	for _, line := range stored {
 		s.Adopt(line)
 	}
-	s.diagnoser = NewDiagnoser(&s.Learner)
 	return s
 }
 
 // send returns whether a line was moved.
-func (s *school) send(team string, lines ...string) bool {
+func (s *learnerRig) send(team string, lines ...string) bool {
 	r := scan(s.t, wire.Messages, fmt.Sprintf(`{"model":"m","system":%s,"messages":[{"role":"user","content":"hi"}]}`, jsonscan.Quote(strings.Join(lines, "\n"))))
 	plan := s.plan
 	plan.Learned = s.Moved(team)
 	steps := standardizer.Standardize(r, &plan)
-	var f Fingerprint
-	f.Take(r, Scope{Model: "m"}, TokenRates{PerByte: 0.25})
-	s.diagnoser.Observe(Sent{Request: r, Fingerprint: &f, Team: team, Plan: &plan, At: s.diagnoser.Now()})
+	system := r.Prompt.System()
+	if key := [2]string{team, string(system[0].Content)}; !s.sent[key] { // only a new text is observed
+		s.sent[key] = true
+		s.Observe(SystemPrompt{Team: team, Messages: system, Plan: &plan})
+	}
 	return slices.Contains(steps, stepLearned)
 }
 
-func (s *school) rules() string {
+func (s *learnerRig) rules() string {
 	var rules []string
 	for _, line := range s.Rules() {
 		rules = append(rules, string(line.State)+" "+line.Pattern.String())
@@ -101,7 +102,7 @@ func TestWhatIsLearned(t *testing.T) {
 		"unlike prompts":  {func(i int) []string { return []string{clock(i), paragraph + strings.Repeat("x", i)} }, ""},
 		"a steady prompt": {func(int) []string { return []string{clock(0), role} }, ""},
 	} {
-		s := newSchool(t)
+		s := newLearnerRig(t)
 		for i := range 12 {
 			s.send("a", c.prompt(i)...)
 		}
@@ -112,7 +113,7 @@ func TestWhatIsLearned(t *testing.T) {
 }
 
 func TestARuleIsOneTeamsAndStaysAsItIsSwitched(t *testing.T) {
-	s := newSchool(t)
+	s := newLearnerRig(t)
 	for i := range examplesToLearn {
 		if s.send("a", clock(i), role) || i < 2 && s.send("b", clock(30+i), role) {
 			t.Fatalf("a line was moved after %d examples", i)
@@ -124,7 +125,7 @@ func TestARuleIsOneTeamsAndStaysAsItIsSwitched(t *testing.T) {
 	if _, err := s.Switch(s.Rules()[0].ID, false, "oncall", time.Now()); err != nil {
 		t.Fatal(err)
 	}
-	s = newSchool(t, slices.Collect(maps.Values(s.kept))...)
+	s = newLearnerRig(t, slices.Collect(maps.Values(s.kept))...)
 	for i := range 3 * examplesToLearn {
 		if s.send("a", clock(i), role) {
 			t.Fatal("a rule that was switched off came back")
@@ -136,7 +137,7 @@ func TestARuleIsOneTeamsAndStaysAsItIsSwitched(t *testing.T) {
 }
 
 func TestNothingIsLearnedUnlessAsked(t *testing.T) {
-	s := newSchool(t)
+	s := newLearnerRig(t)
 	s.plan.Mode = config.StandardizeSafe
 	for i := range 12 {
 		s.send("a", clock(i), role)
@@ -147,14 +148,14 @@ func TestNothingIsLearnedUnlessAsked(t *testing.T) {
 }
 
 func TestWhatIsWatchedIsBounded(t *testing.T) {
-	s := newSchool(t)
+	s := newLearnerRig(t)
 	word := func(n int) string { return strings.Map(func(r rune) rune { return r - '0' + 'a' }, fmt.Sprint(n)) }
 	for n := range 600 {
 		for i := range examplesToLearn {
 			s.send("a", strings.Repeat(word(n)+" ", 5000), fmt.Sprintf("Field %s: %d", word(n), i))
 		}
 	}
-	families := &s.diagnoser.families
+	families := &s.families
 	count := len(slices.Collect(families.Values("a")))
 	if len(s.Moved("a")) != mostRules || len(s.kept) != mostRules+mostCandidates || count > mostFamilies || families.Size() > familyBytes {
 		t.Errorf("%d rules, %d lines, %d families of %d bytes", len(s.Moved("a")), len(s.kept), count, families.Size())
@@ -162,7 +163,7 @@ func TestWhatIsWatchedIsBounded(t *testing.T) {
 }
 
 func TestARuleMovesOnlyInTheTemplatesWhereItsLineChanges(t *testing.T) {
-	s := newSchool(t)
+	s := newLearnerRig(t)
 	for i := range examplesToLearn {
 		s.send("a", clock(i), role)
 	}
@@ -183,5 +184,19 @@ func TestAConversationKeepsItsNameWhenItsBreakpointMoves(t *testing.T) {
 	}
 	if plain := name(`"hi"`); plain != name(`[{"type":"text","text":"hi","cache_control":{}}]`) || plain == name(`"ho"`) {
 		t.Error("the name follows the form and not the text")
+	}
+}
+
+func TestOneTeamsLongSystemPromptsDoNotStopAnothersLearning(t *testing.T) {
+	s := newLearnerRig(t)
+	for i := range examplesToLearn - 1 {
+		s.send("quiet", clock(i), role)
+	}
+	for n := range familyBytes/500_000 + 1 {
+		s.send("loud", strings.Repeat(fmt.Sprintf("%c___", 'A'+n), 125_000))
+	}
+	s.send("quiet", clock(examplesToLearn), role)
+	if !s.send("quiet", clock(9), role) {
+		t.Errorf("the rules are %q", s.rules())
 	}
 }

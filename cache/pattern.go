@@ -8,6 +8,9 @@ import (
 	"unicode"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluice-gateway/sluice/cache/internal/hashing"
+	"github.com/sluice-gateway/sluice/cache/internal/overlap"
 )
 
 const (
@@ -157,10 +160,10 @@ type maskedLine struct {
 func maskLine(escaped []byte) maskedLine {
 	line, from := maskedLine{text: string(unescape(escaped))}, 0
 	for start, end := range values(line.text) {
-		line.fixed, from = mix(line.fixed, xxhash.Sum64String(line.text[from:start])), end
+		line.fixed, from = hashing.Mix(line.fixed, xxhash.Sum64String(line.text[from:start])), end
 	}
 	if from > 0 {
-		line.fixed = mix(line.fixed, xxhash.Sum64String(line.text[from:]))
+		line.fixed = hashing.Mix(line.fixed, xxhash.Sum64String(line.text[from:]))
 	}
 	return line
 }
@@ -169,7 +172,7 @@ func maskLine(escaped []byte) maskedLine {
 // in their words. It shows no more than their label.
 func sharedLabel(a, b string) (p Pattern, ok bool) {
 	a, b = mask(a).Fixed[0], mask(b).Fixed[0]
-	label := a[:commonPrefix(a, b)]
+	label := a[:overlap.Prefix(a, b)]
 	if key := keyEnd.FindStringIndex(label); key != nil {
 		label = label[:key[1]]
 	} else {
@@ -256,4 +259,17 @@ func slotOf(value string) Slot {
 		return SlotNumber
 	}
 	return SlotID
+}
+
+// example is a line that has the pattern, with made-up values.
+func (p Pattern) example() string {
+	pieces := []string{p.Fixed[0]}
+	for i, slot := range p.Slots {
+		value := "12345678"
+		if slot == SlotTime {
+			value = "2026-03-01T09:30:00Z"
+		}
+		pieces = append(pieces, value, p.Fixed[i+1])
+	}
+	return strings.Join(pieces, "")
 }

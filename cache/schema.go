@@ -20,7 +20,7 @@ var keywordOrder = []string{
 type shape uint8
 
 const (
-	data    shape = iota // means what it says, in the order that it says it
+	data    shape = iota // a literal, such as an enum or a default, whose order must not change
 	schema               // a schema, or a list of them
 	schemas              // names, each with a schema; their order steers generation
 )
@@ -65,7 +65,7 @@ type schemaSorter struct {
 	moved     reordering
 	allowance int // the bytes that may still be moved; below 0 once it has given up
 
-	keywords []keyword // of the schemas that are open
+	keywords []keyword // those of the schemas that the scanner is inside
 	inOrder  []keyword
 	scratch  []byte
 }
@@ -86,7 +86,8 @@ func (o *schemaSorter) order(tool *wire.Tool) (text []byte, moved reordering) {
 	text = slices.Clone(tool.Text)
 	o.scanner, o.sorted = jsonscan.New(tool.Schema.In(tool.Text)), tool.Schema.In(text)
 	o.moved, o.allowance = 0, mostCopies*len(o.sorted)
-	if o.walk(schema); o.moved == 0 || o.allowance < 0 {
+	o.walk(schema)
+	if o.moved == 0 || o.allowance < 0 {
 		return nil, 0
 	}
 	return text, o.moved
@@ -99,7 +100,8 @@ func (o *schemaSorter) walk(as shape) {
 		s.Span()
 	case as == schemas:
 		for members := s.Object(); members.Next(); {
-			if o.walk(schema); o.sortProperties {
+			o.walk(schema)
+			if o.sortProperties {
 				o.note(keyword{members.Key, 0, jsonscan.Span{Start: members.Start, End: s.Pos()}})
 			}
 		}
@@ -139,20 +141,20 @@ func byRank(a, b keyword) int {
 	return cmp.Or(cmp.Compare(a.rank, b.rank), bytes.Compare(a.name, b.name), a.at.Start-b.at.Start)
 }
 
-func (o *schemaSorter) reorder(places []keyword, what reordering) {
-	if o.allowance < 0 || slices.IsSortedFunc(places, byRank) {
+func (o *schemaSorter) reorder(members []keyword, what reordering) {
+	if o.allowance < 0 || slices.IsSortedFunc(members, byRank) {
 		return
 	}
-	size := places[len(places)-1].at.End - places[0].at.Start
+	size := members[len(members)-1].at.End - members[0].at.Start
 	o.moved, o.allowance = o.moved|what, o.allowance-size
-	o.inOrder = append(o.inOrder[:0], places...)
+	o.inOrder = append(o.inOrder[:0], members...)
 	slices.SortFunc(o.inOrder, byRank)
 	o.scratch = slices.Grow(o.scratch[:0], size)
 	for i, k := range o.inOrder {
 		if i > 0 {
-			o.scratch = append(o.scratch, o.sorted[places[i-1].at.End:places[i].at.Start]...)
+			o.scratch = append(o.scratch, o.sorted[members[i-1].at.End:members[i].at.Start]...)
 		}
 		o.scratch = append(o.scratch, k.at.In(o.sorted)...)
 	}
-	copy(o.sorted[places[0].at.Start:], o.scratch)
+	copy(o.sorted[members[0].at.Start:], o.scratch)
 }

@@ -26,12 +26,12 @@ type Plan struct {
 	// Context is a named template's escaped text, which ends the conversation in any mode.
 	Context []byte
 
-	// Memory, if set, is asked before anything is copied. A step for which it has no room is left out.
+	// Memory, if set, is asked before anything is copied. A step for which there is no memory is left out.
 	Memory Memory
 	// Trace, if set, is told of each line that a step changes.
 	Trace func(step, line string)
 
-	guardsTags bool // though the mode is off
+	guardsTags bool // imitations of the gateway's tags are escaped even though the mode is off
 }
 
 // HoldOut turns standardising off, except that imitations of the gateway's tags are still
@@ -43,7 +43,7 @@ func (p *Plan) HoldOut() {
 
 // Memory is a bound on what the work on a request may allocate.
 type Memory interface {
-	// Take reports whether there is room for so many bytes more, and if so counts them.
+	// Take reports whether so many more bytes fit, and if so counts them.
 	Take(bytes int) bool
 }
 
@@ -102,7 +102,7 @@ func reserveTags(r *wire.Request, plan *Plan) (free, escaped bool) {
 
 func (s *Standardizer) standardizeTools(r *wire.Request, plan *Plan) (steps []string) {
 	tools, size := r.Prompt.Tools, len(r.Value(wire.FieldTools))
-	// Ordering takes a copy of each tool, and room to shuffle one schema.
+	// Ordering takes a copy of each tool, and scratch space for one schema.
 	if len(tools) == 0 || r.Prompt.MoreTools || !plan.affords(size+min(size, longestSchema)) {
 		return nil
 	}
@@ -110,8 +110,11 @@ func (s *Standardizer) standardizeTools(r *wire.Request, plan *Plan) (steps []st
 	if list, known := s.tools.lists.Get(r.Team, key); known {
 		copy(tools, list.tools)
 		steps = list.steps
-	} else if steps = s.orderTools(r.Team, tools, plan.SortProperties); key.list != nil {
-		s.tools.rememberList(r.Team, key, orderedList{slices.Clone(tools), steps})
+	} else {
+		steps = s.orderTools(r.Team, tools, plan.SortProperties)
+		if key.list != nil {
+			s.tools.rememberList(r.Team, key, orderedList{slices.Clone(tools), steps})
+		}
 	}
 	if len(steps) > 0 {
 		r.ToolsChanged()
@@ -124,7 +127,8 @@ func (s *Standardizer) orderTools(team string, tools []wire.Tool, sortProperties
 	var moved reordering
 	for i := range tools {
 		ordered := s.tools.ordered(team, &tools[i], sorter)
-		if tools[i].Hash = ordered.hash; ordered.text != nil {
+		tools[i].Hash = ordered.hash
+		if ordered.text != nil {
 			tools[i].Text, moved = ordered.text, moved|ordered.moved
 		}
 	}

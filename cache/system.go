@@ -28,7 +28,7 @@ type systemEditor struct {
 	canAppend bool // lines may move to the end of the conversation
 	parts     []systemPart
 	lines     []systemLine
-	hashes    []uint64 // of the lines, sorted; taken when an anchor is first looked for
+	hashes    []uint64 // the lines' hashes, sorted; taken when an anchor is first looked for
 	learned   []learnedUse
 	scratch   []byte
 	steps     []string
@@ -37,7 +37,7 @@ type systemEditor struct {
 type systemPart struct {
 	wire.Part
 	message  int
-	from, to int // its lines
+	from, to int // the range of its lines in systemEditor.lines
 	// blockwise is set for one of Anthropic's blocks, all of which are rendered. Elsewhere
 	// a chat template may read only the first part, as Gemma's does, so no line leaves its own.
 	blockwise bool
@@ -46,7 +46,7 @@ type systemPart struct {
 type systemLine struct {
 	text, ending []byte // escaped
 	fate         fate
-	step         string // that changed it, if one did
+	step         string // the step that changed it, if one did
 	learned      int    // one more than the index of the learned pattern that it matches
 }
 
@@ -56,13 +56,14 @@ type learnedUse struct {
 	matches           int
 }
 
+// fate is what is to be done with a line.
 type fate uint8
 
 const (
 	stays fate = iota
-	goes
-	moves     // to the end of the conversation
-	movesLast // in its own text, and so keeps its role whatever the chat template does
+	dropped
+	movesToConversationEnd
+	movesToSystemEnd // it keeps the system role, whatever the chat template does
 )
 
 var systemEditors = sync.Pool{New: func() any { return new(systemEditor) }}
@@ -93,12 +94,12 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 	e.plan, e.canAppend = plan, canAppend
 	e.lines = slices.Grow(e.lines, lines)
 	e.read(system, r.API.Blocks)
-	e.judge()
-	e.settleLast()
+	e.decideFates()
+	e.skipNeedlessMoves()
 	if !e.write(r) {
 		return nil, nil
 	}
-	return e.steps, gather(e.lines, moves)
+	return e.steps, gather(e.lines, movesToConversationEnd)
 }
 
 func (e *systemEditor) release() {
@@ -113,7 +114,8 @@ func countLines(system []wire.Message) (lines int) {
 	for i := range system {
 		for part := range system[i].Parts() {
 			for range splitLines(part.Escaped()) {
-				if lines++; lines > mostSystemLines {
+				lines++
+				if lines > mostSystemLines {
 					return lines
 				}
 			}
@@ -137,8 +139,8 @@ func (e *systemEditor) read(system []wire.Message, inBlocks bool) {
 	}
 }
 
-// judge decides the fate of each line.
-func (e *systemEditor) judge() {
+// decideFates decides the fate of each line.
+func (e *systemEditor) decideFates() {
 	e.learned = append(e.learned, make([]learnedUse, len(e.plan.Learned))...)
 	for i := range e.lines {
 		line := &e.lines[i]
@@ -153,7 +155,7 @@ func (e *systemEditor) judge() {
 	for i := range e.lines {
 		line := &e.lines[i]
 		if atStart && bytes.HasPrefix(line.text, billingLine) {
-			line.fate, line.step = goes, stepBillingLine
+			line.fate, line.step = dropped, stepBillingLine
 		} else if line.learned > 0 {
 			e.applyLearned(line)
 		}
@@ -199,14 +201,14 @@ func (e *systemEditor) applyLearned(line *systemLine) {
 	case e.learned[line.learned-1].matches > 1 && rule.By == "":
 		// Several alike are a list, and belong where they are unless an operator has said otherwise.
 	case rule.keepsRole():
-		line.fate = movesLast
+		line.fate = movesToSystemEnd
 	case e.canAppend:
-		line.fate, line.step = moves, stepLearned
+		line.fate, line.step = movesToConversationEnd, stepLearned
 	}
 }
 
-// settleLast leaves in place the lines that are to move last and are there already, and names the step of the others.
-func (e *systemEditor) settleLast() {
+// skipNeedlessMoves leaves in place the lines that are to move to the end of the system text and are there already, and names the step of the others.
+func (e *systemEditor) skipNeedlessMoves() {
 	message, atEnd := -1, false
 	for _, part := range slices.Backward(e.parts) {
 		if part.message != message || !part.blockwise {
@@ -214,7 +216,7 @@ func (e *systemEditor) settleLast() {
 		}
 		for i := part.to - 1; i >= part.from; i-- {
 			switch line := &e.lines[i]; {
-			case line.fate != movesLast:
+			case line.fate != movesToSystemEnd:
 				atEnd = atEnd && (line.fate != stays || isBlank(line.text))
 			case atEnd:
 				line.fate = stays
@@ -255,12 +257,12 @@ func (e *systemEditor) applyRules(line *systemLine) bool {
 			return e.applyRules(line) // as a second pass would
 		}
 	case rule.Action == config.Drop:
-		line.fate, line.step = goes, string(rule.Action)
+		line.fate, line.step = dropped, string(rule.Action)
 	case isBlank(line.text):
 	case rule.AsSystem:
-		line.fate = movesLast
+		line.fate = movesToSystemEnd
 	case e.canAppend:
-		line.fate, line.step = moves, string(rule.Action)
+		line.fate, line.step = movesToConversationEnd, string(rule.Action)
 	}
 	return true
 }
@@ -284,7 +286,7 @@ func (e *systemEditor) write(r *wire.Request) bool {
 	for _, part := range e.parts {
 		content := &contents[part.message]
 		rewritten, blank := e.join(part)
-		if last := gather(e.lines[part.from:part.to], movesLast); last != nil && part.blockwise {
+		if last := gather(e.lines[part.from:part.to], movesToSystemEnd); last != nil && part.blockwise {
 			content.last = append(content.last, last)
 		} else if last != nil {
 			rewritten = append(append(rewritten, lineBreak...), last...)
@@ -354,7 +356,7 @@ func tidyBlankLines(lines []systemLine) {
 		case started && gap == nil:
 			gap = line
 		default:
-			line.fate, line.step = goes, string(config.Whitespace)
+			line.fate, line.step = dropped, string(config.Whitespace)
 		}
 		if line.ending != nil && !bytes.Equal(line.ending, lineBreak) {
 			line.ending = lineBreak
@@ -364,7 +366,7 @@ func tidyBlankLines(lines []systemLine) {
 		}
 	}
 	if gap != nil {
-		gap.fate, gap.step = goes, string(config.Whitespace)
+		gap.fate, gap.step = dropped, string(config.Whitespace)
 	}
 }
 

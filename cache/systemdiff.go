@@ -5,22 +5,24 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice-gateway/sluice/cache/internal/overlap"
 )
 
 const (
 	// Prompts of one family differ in at most so many lines.
 	mostChangedLines = 8
-	// Prompts that open with so many bytes in common are one application's, however they end.
-	tellingBytes = 200
+	// Prompts whose openings share so many bytes are taken to be one application's, however they end.
+	significantOpening = 200
 )
 
 // systemDiff is how a system text differs from an earlier one.
 type systemDiff struct {
-	changes []lineChange // the lines that are in both, with other values
-	gone    []string     // the lines that only the earlier has, if they are kin
-	buried  bool         // a time, number or id has changed inside a paragraph
-	kin     bool         // they are equal but for a few short lines, or for such values
-	similar bool         // they have much in common
+	changes     []lineChange // the lines that are in both, with other values
+	removed     []string     // the lines that only the earlier text has, if sameFamily is set
+	inParagraph bool         // a time, number or id has changed inside a paragraph
+	sameFamily  bool         // they are equal but for a few short lines, or for such values
+	similar     bool         // they have much in common
 	// anchor is the hash of the longest line that both have, by which their template is known.
 	anchor uint64
 	// stranded counts the bytes of the lines that both have, after the first that differs.
@@ -29,9 +31,9 @@ type systemDiff struct {
 
 // lineChange is one line as two system prompts have it.
 type lineChange struct {
-	pattern  Pattern
-	was, now string
-	free     bool // it has fixed text about it, but leans on none of it
+	pattern    Pattern
+	was, now   string
+	standalone bool // the template has fixed text, and the line makes sense without it
 }
 
 func compareSystems(was, now *systemText) (diff systemDiff) {
@@ -41,7 +43,8 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 		switch {
 		case isBlank(line):
 		case was.has(line):
-			if shared += len(line); added != nil {
+			shared += len(line)
+			if added != nil {
 				diff.stranded += len(line)
 			}
 			if len(line) > longest {
@@ -56,13 +59,13 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 			removed = append(removed, maskLine(line))
 		}
 	}
-	common := max(shared, commonEnds(was.escaped, now.escaped))
+	common := max(shared, overlap.Ends(was.escaped, now.escaped))
 	diff.similar = common > 0 && 2*common >= min(len(was.escaped), len(now.escaped))
 	if !diff.pairFew(added, removed, shared > 0) {
 		diff.pairOpenings(was, now)
 	}
 	for i, change := range diff.changes {
-		diff.changes[i].free = shared > 0 && now.standsFree(change)
+		diff.changes[i].standalone = shared > 0 && now.standsAlone(change)
 	}
 	return diff
 }
@@ -95,9 +98,9 @@ func (diff *systemDiff) pairFew(added, removed []maskedLine, anyShared bool) boo
 		}
 	}
 	*diff = found
-	diff.kin, diff.similar = true, true
+	diff.sameFamily, diff.similar = true, true
 	for _, line := range removed {
-		diff.gone = append(diff.gone, line.text)
+		diff.removed = append(diff.removed, line.text)
 	}
 	return true
 }
@@ -108,7 +111,7 @@ func (diff *systemDiff) addIfRevalued(was, now maskedLine) bool {
 	case now.fixed == 0 || now.fixed != was.fixed:
 		return false
 	case len(now.text) > longestLine:
-		diff.buried = true
+		diff.inParagraph = true
 	default:
 		diff.changes = append(diff.changes, lineChange{pattern: mask(now.text), was: was.text, now: now.text})
 	}
@@ -116,9 +119,9 @@ func (diff *systemDiff) addIfRevalued(was, now maskedLine) bool {
 }
 
 // pairOpenings finds the lines that change within a template that ends in new
-// text, such as retrieved documents. It reads both from the top until they part.
+// text, such as retrieved documents. It reads both from the top until they diverge.
 func (diff *systemDiff) pairOpenings(was, now *systemText) {
-	var found, followed systemDiff // by fixed text
+	var found, followed systemDiff // followed has only the changes that fixed text comes after
 	shared, rest, more := 0, was.escaped, true
 	for line := range splitLines(now.escaped) {
 		if !more || len(found.changes) > mostChangedLines {
@@ -127,15 +130,16 @@ func (diff *systemDiff) pairOpenings(was, now *systemText) {
 		earlier, ending := firstLine(rest)
 		rest, more = rest[len(earlier)+len(ending):], ending != nil
 		if bytes.Equal(line, earlier) {
-			if shared += len(line); !isBlank(line) {
+			shared += len(line)
+			if !isBlank(line) {
 				followed = found
 			}
 		} else if !found.addIfRevalued(maskLine(earlier), maskLine(line)) {
 			break
 		}
 	}
-	if shared >= tellingBytes {
-		diff.similar, diff.changes, diff.buried = true, followed.changes, followed.buried
+	if shared >= significantOpening {
+		diff.similar, diff.changes, diff.inParagraph = true, followed.changes, followed.inParagraph
 	}
 }
 
@@ -146,9 +150,9 @@ var (
 	lead = regexp.MustCompile(`^\s*(?:#.*|.*[:：]|<[^/>]*>)\s*$`)
 )
 
-// standsFree reports whether a line could be taken out of the text, and both still be understood.
-func (t *systemText) standsFree(change lineChange) bool {
-	alike, fenced, free := 0, false, false
+// standsAlone reports whether a line could be taken out of the text, and both still be understood.
+func (t *systemText) standsAlone(change lineChange) bool {
+	alike, fenced, standalone := 0, false, false
 	var previous []byte
 	for escaped := range splitLines(t.escaped) {
 		if opening := bytes.TrimLeft(escaped, " "); bytes.HasPrefix(opening, []byte("```")) || bytes.HasPrefix(opening, []byte("~~~")) {
@@ -156,17 +160,18 @@ func (t *systemText) standsFree(change lineChange) bool {
 		}
 		if len(escaped) <= longestEscapedLine {
 			if line := unescape(escaped); change.pattern.matchesBytes(line) {
-				if alike++; alike > 1 {
+				alike++
+				if alike > 1 {
 					return false // several alike are a list
 				}
-				free = !fenced && !structured.Match(line) && (change.pattern.labelled() || !lead.Match(unescape(previous)))
+				standalone = !fenced && !structured.Match(line) && (change.pattern.labelled() || !lead.Match(unescape(previous)))
 			}
 		}
 		if !isBlank(escaped) {
 			previous = escaped
 		}
 	}
-	return free
+	return standalone
 }
 
 // plainlyVolatile reports whether one change shows that a line carries a value,
@@ -182,20 +187,4 @@ func (c *lineChange) plainlyVolatile() bool {
 		return endsInKey(label) || !strings.HasPrefix(c.pattern.Fixed[1], " ")
 	}
 	return true
-}
-
-// commonEnds returns how many bytes two texts share at their starts and ends.
-func commonEnds(a, b []byte) int {
-	start, end := commonPrefix(a, b), 0
-	for start+end < min(len(a), len(b)) && a[len(a)-1-end] == b[len(b)-1-end] {
-		end++
-	}
-	return start + end
-}
-
-func commonPrefix[T string | []byte](a, b T) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }

@@ -129,7 +129,8 @@ func nextBracket(text []byte, from int) int {
 // nextCodedBracket does the same for a < that is spelt as an escape.
 func nextCodedBracket(text []byte, from int) int {
 	for {
-		if from += jsonscan.IndexNeedlessEscape(text[from:]); from == len(text) {
+		from += jsonscan.IndexNeedlessEscape(text[from:])
+		if from == len(text) {
 			return from
 		}
 		r, size := jsonscan.DecodeRune(text[from:])

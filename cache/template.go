@@ -20,7 +20,7 @@ type Template struct {
 	request *wire.Request
 	version *config.TemplateVersion
 	context [][]byte // its pieces and its variables' values, escaped
-	size    int      // of those together
+	size    int      // the length of context, joined
 }
 
 // FindTemplate returns the template that the request names. An error has the code
@@ -45,7 +45,8 @@ func FindTemplate(r *wire.Request, templates map[string]*config.Template, team s
 		return t, err
 	}
 	for i, piece := range version.Context {
-		if t.add(escape(piece)); i < len(version.Variables) {
+		t.add(escape(piece))
+		if i < len(version.Variables) {
 			t.add(valueOf(call, version, version.Variables[i]))
 		}
 	}

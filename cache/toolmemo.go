@@ -55,7 +55,8 @@ func (m *toolMemo) ordered(team string, tool *wire.Tool, sorter *schemaSorter) o
 	if known {
 		return ordered
 	}
-	if ordered.text, ordered.moved = sorter.order(tool); ordered.text != nil {
+	ordered.text, ordered.moved = sorter.order(tool)
+	if ordered.text != nil {
 		ordered.hash = hashTool(ordered.text)
 	} else {
 		ordered.hash = hashTool(tool.Text)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -32,7 +33,7 @@ type Request struct {
 
 	outgoing outgoing
 	// sentAt orders the latest attempt among the prompts that the diagnoser has observed.
-	sentAt cache.Moment
+	sentAt cache.Sequence
 }
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
@@ -116,7 +117,7 @@ func (r *Request) Observe(replica uint, arrival time.Time) {
 		return
 	}
 	r.summary.Observed = true
-	r.summary.observation = r.service.diagnoser.Observe(cache.Sent{
+	r.summary.observation = r.service.diagnoser.Observe(diagnose.Sent{
 		Request: &r.parsed, Fingerprint: &r.summary.Fingerprint, Plan: &r.plan,
 		Team: r.parsed.Team, Replica: replica, At: r.sentAt, Time: arrival.UTC().Truncate(time.Second),
 	})

@@ -20,13 +20,14 @@ package prompt
 
 import (
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 )
 
 // Service holds what all requests share. It is safe for concurrent use.
 type Service struct {
 	standardizer cache.Standardizer
 	learner      cache.Learner
-	diagnoser    *cache.Diagnoser
+	diagnoser    *diagnose.Diagnoser
 	salts        salts
 }
 
@@ -35,7 +36,7 @@ type Service struct {
 // so it must be quick, and must not change a slice that it has returned.
 func NewService(saltSecret func() []byte) *Service {
 	s := &Service{salts: salts{secret: saltSecret}}
-	s.diagnoser = cache.NewDiagnoser(&s.learner)
+	s.diagnoser = diagnose.New(&s.learner)
 	return s
 }
 
@@ -43,6 +44,6 @@ func NewService(saltSecret func() []byte) *Service {
 func (s *Service) Learner() *cache.Learner { return &s.learner }
 
 // Diagnose says why an observed prompt missed the cache, if it did.
-func (s *Service) Diagnose(summary *Summary, report cache.Outcome) cache.Miss {
+func (s *Service) Diagnose(summary *Summary, report diagnose.Report) diagnose.Miss {
 	return s.diagnoser.Diagnose(&summary.observation, report)
 }

@@ -2,6 +2,7 @@ package prompt
 
 import (
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/meter/usage"
@@ -15,7 +16,7 @@ type Summary struct {
 
 	// Observed is set once the prompt can be diagnosed.
 	Observed    bool
-	observation cache.Observation
+	observation diagnose.Observation
 }
 
 // Reset empties the Summary, and keeps its memory for the next request.

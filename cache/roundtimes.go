@@ -34,16 +34,18 @@ func roundClock(parts []string, step int64) string {
 		return parts[0]
 	}
 	if half != "" {
-		if hour %= 12; strings.EqualFold(half, "p") {
+		hour %= 12
+		if strings.EqualFold(half, "p") {
 			hour += 12
 		}
 	}
 	at := (hour*60+minute)*60 + min(second, 59)
 	at -= at % step
 	if seconds == "" {
-		at -= at % lcm(step, 60) // it must be a time that can be written without them
+		at -= at % lcm(step, 60) // it must be a time that can be written without seconds
 	}
-	if hour = at / 3600; half != "" {
+	hour = at / 3600
+	if half != "" {
 		if hour < 12 {
 			half = strings.NewReplacer("P", "A", "p", "a").Replace(half)
 		}
@@ -70,7 +72,7 @@ func roundUnix(text string, step int64) string {
 	return text
 }
 
-// number returns 0 for what is not one.
+// number parses digits, and returns 0 if there are none.
 func number(digits string) int64 {
 	n, _ := strconv.ParseInt(digits, 10, 64)
 	return n

@@ -1,4 +1,6 @@
-package cache
+package diagnose
+
+import "github.com/sluice-gateway/sluice/cache"
 
 // ways is how many entries a key may choose among.
 const ways = 4
@@ -19,7 +21,7 @@ type table[V any] struct {
 // tableSet keeps its keys together, so that a lookup which misses reads little memory.
 type tableSet[V any] struct {
 	keys   [ways]uint64
-	used   [ways]Moment
+	used   [ways]cache.Sequence
 	teams  [ways]teamNumber
 	values [ways]V
 }
@@ -27,10 +29,10 @@ type tableSet[V any] struct {
 // teamNumber counts teams from 1. An empty entry has 0.
 type teamNumber uint16
 
-// visitor is who uses an entry, and when.
-type visitor struct {
+// access says which team uses an entry, and when.
+type access struct {
 	team teamNumber
-	now  Moment
+	now  cache.Sequence
 }
 
 func newTable[V any](entries int) table[V] {
@@ -58,9 +60,9 @@ func (t *table[V]) peek(key uint64) (value V, found bool) {
 	return value, false
 }
 
-// visit returns the key's value, which starts as the zero V if it was not found.
-// The pointer is good until the next visit.
-func (t *table[V]) visit(key uint64, by visitor) (value *V, found bool) {
+// touch returns the key's value, which starts as the zero V if it was not found.
+// The pointer is good until the next touch.
+func (t *table[V]) touch(key uint64, by access) (value *V, found bool) {
 	set := t.setOf(key)
 	for i := range ways {
 		if set.keys[i] == key {
@@ -79,10 +81,10 @@ func (t *table[V]) visit(key uint64, by visitor) (value *V, found bool) {
 }
 
 // victim returns the way to give up: the oldest that is not protected, or else the oldest.
-func (t *table[V]) victim(set *tableSet[V], by visitor) int {
+func (t *table[V]) victim(set *tableSet[V], by access) int {
 	const unprotected = 1 << 32 // more than any age
 	half, teams := len(t.sets)*ways/2, len(t.held)-1
-	var best uint64 // an age and then a way
+	var best uint64 // the age in the high bits, and the way in the low ones
 	for i, team := range set.teams {
 		age := uint64(by.now - set.used[i])
 		if team == 0 || team == by.team || t.held[team]*teams > half {
@@ -94,8 +96,8 @@ func (t *table[V]) victim(set *tableSet[V], by visitor) int {
 }
 
 // swap stores a value, and returns the one that the key had.
-func (t *table[V]) swap(key uint64, by visitor, value V) (old V, found bool) {
-	at, found := t.visit(key, by)
+func (t *table[V]) swap(key uint64, by access, value V) (old V, found bool) {
+	at, found := t.touch(key, by)
 	if found {
 		old = *at
 	}

@@ -1,26 +1,30 @@
-package cache
+package diagnose
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 // missOf sends a prompt to a replica that has none of it cached, and returns the diagnosis.
 func missOf(t *testing.T, d *Diagnoser, team, members string, replica uint) Cause {
-	r := scan(t, wire.Chat, `{"model":"m",`+members+`}`)
-	var f Fingerprint
-	f.Take(r, Scope{Model: "m"}, TokenRates{PerByte: 0.25})
+	r := new(wire.Request)
+	if err := r.Scan(wire.Chat, []byte(`{"model":"m",`+members+`}`)); err != nil {
+		t.Fatal(err.Message)
+	}
+	var f cache.Fingerprint
+	f.Take(r, cache.Scope{Model: "m"}, cache.TokenRates{PerByte: 0.25})
 	observation := d.Observe(Sent{Request: r, Fingerprint: &f, Team: team, Replica: replica, At: d.Now()})
-	return d.Diagnose(&observation, Outcome{Prompt: f.Tokens(), Elsewhere: f.Tokens()}).Cause
+	return d.Diagnose(&observation, Report{Prompt: f.Tokens(), Elsewhere: f.Tokens()}).Cause
 }
 
 var longQuestion = `"messages":[{"role":"user","content":"` + strings.Repeat("Why? ", 1000) + `"}]`
 
 func TestAnyNumberOfReplicasIsToldApart(t *testing.T) {
-	d := NewDiagnoser(new(Learner))
+	d := New(new(cache.Learner))
 	missOf(t, d, "a", longQuestion, 0)
 	for _, want := range []Cause{RoutedAway, Evicted} {
 		for replica := uint(1); replica < 200; replica++ {
@@ -32,7 +36,7 @@ func TestAnyNumberOfReplicasIsToldApart(t *testing.T) {
 }
 
 func TestOneTeamsFloodLeavesAnothersPromptsRemembered(t *testing.T) {
-	d := NewDiagnoser(new(Learner))
+	d := New(new(cache.Learner))
 	missOf(t, d, "quiet", longQuestion, 0)
 	turns := strings.Repeat(`,{"content":"a"}`, 1000)
 	for i := range 1200 {
@@ -40,19 +44,5 @@ func TestOneTeamsFloodLeavesAnothersPromptsRemembered(t *testing.T) {
 	}
 	if got := missOf(t, d, "quiet", longQuestion, 0); got != Evicted {
 		t.Errorf("the cause is %q, want %q", got, Evicted)
-	}
-}
-
-func TestOneTeamsLongSystemPromptsDoNotStopAnothersLearning(t *testing.T) {
-	s := newSchool(t)
-	for i := range examplesToLearn - 1 {
-		s.send("quiet", clock(i), role)
-	}
-	for n := range familyBytes/500_000 + 1 {
-		s.send("loud", strings.Repeat(fmt.Sprintf("%c___", 'A'+n), 125_000))
-	}
-	s.send("quiet", clock(examplesToLearn), role)
-	if !s.send("quiet", clock(9), role) {
-		t.Errorf("the rules are %q", s.rules())
 	}
 }

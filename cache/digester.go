@@ -3,21 +3,22 @@ package cache
 import (
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/sluice-gateway/sluice/cache/internal/hashing"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 // digester hashes JSON by what an engine renders of it into the prompt. It leaves out
-// escapes, white space, the order of a message's or a part's keys, and the members that only
-// keep books. It reads each value once, however deep it lies.
+// escapes, white space, the order of a message's or a part's keys, and bookkeeping
+// members such as ids. It reads each value once, however deep it lies.
 type digester struct {
-	bytes int      // of the text that it has hashed, in canonical spelling
-	room  [96]byte // for spelling text anew
+	bytes   int      // the length of the text that it has hashed, in canonical spelling
+	scratch [96]byte // for respelling text
 }
 
-// keepsBooks reports whether a member of a message, a part or a tool stays out of the prompt.
-// A few templates do render the id of a call, but prompts hardly ever part at one.
-func keepsBooks(key []byte) bool {
+// isBookkeeping reports whether a member of a message, a part or a tool stays out of the prompt.
+// A few templates do render the id of a call, but prompts hardly ever diverge at one.
+func isBookkeeping(key []byte) bool {
 	switch string(key) {
 	case "id", "call_id", "tool_call_id", "tool_use_id", "index", "status", "cache_control",
 		"annotations", "citations", "logprobs", "signature":
@@ -46,7 +47,7 @@ func isTextType(kind []byte) bool {
 func (d *digester) write(to *xxhash.Digest, escaped []byte) {
 	for len(escaped) > 0 {
 		var piece []byte
-		piece, escaped = jsonscan.NextCanonical(escaped, d.room[:])
+		piece, escaped = jsonscan.NextCanonical(escaped, d.scratch[:])
 		_, _ = to.Write(piece) // a Digest takes all
 		d.bytes += len(piece)
 	}
@@ -54,9 +55,9 @@ func (d *digester) write(to *xxhash.Digest, escaped []byte) {
 
 // text returns 0 for empty text.
 func (d *digester) text(escaped []byte) uint64 {
-	if piece, rest := jsonscan.NextCanonical(escaped, d.room[:]); len(rest) == 0 {
+	if piece, rest := jsonscan.NextCanonical(escaped, d.scratch[:]); len(rest) == 0 {
 		d.bytes += len(piece)
-		return hashOf(piece)
+		return hashing.Of(piece)
 	}
 	var digest xxhash.Digest
 	digest.Reset()
@@ -89,13 +90,13 @@ func (d *digester) value(value jsonscan.Value) uint64 {
 	return d.next(&s)
 }
 
-// next is value, for the scanner's next one. A string, a text part and a list of just that part hash alike.
+// next hashes the scanner's next value, as value does. A string, a text part and a list of just that part hash alike.
 func (d *digester) next(s *jsonscan.Scanner) (hash uint64) {
 	switch s.Kind() {
 	case jsonscan.Null:
 		s.Span()
 	case jsonscan.Bool, jsonscan.Number:
-		hash = hashOf(s.Value())
+		hash = hashing.Of(s.Value())
 	case jsonscan.String, jsonscan.Object:
 		text, other := d.part(s)
 		hash = d.text(text) + other
@@ -104,7 +105,7 @@ func (d *digester) next(s *jsonscan.Scanner) (hash uint64) {
 			if item := d.next(s); first {
 				hash = item
 			} else {
-				hash = mix(hash, item)
+				hash = hashing.Mix(hash, item)
 			}
 		}
 	}
@@ -129,26 +130,27 @@ func (d *digester) part(s *jsonscan.Scanner) (escaped []byte, hash uint64) {
 		case string(key) == "id":
 			id = s.Value()
 		case string(key) == "input": // the arguments of a call
-			hash += member(key, d.verbatim(s.Value()))
-		case !keepsBooks(key):
-			hash += member(key, d.next(s))
+			hash += hashMember(key, d.verbatim(s.Value()))
+		case !isBookkeeping(key):
+			hash += hashMember(key, d.next(s))
 		}
 	}
 	if text != nil && isTextType(kind.Bytes()) {
 		return text.Escaped(), 0
 	}
-	if hash += member(nil, d.text(text.Escaped())); hash == 0 {
+	hash += hashMember(nil, d.text(text.Escaped()))
+	if hash == 0 {
 		hash = d.text(id.Escaped()) // it is a reference to something that the backend keeps
 	}
-	return nil, mix(d.text(kind.Escaped()), hash)
+	return nil, hashing.Mix(d.text(kind.Escaped()), hash)
 }
 
-// member hashes a member so that the sum of an object's members names the object.
-func member(key []byte, value uint64) uint64 {
+// hashMember hashes a member so that the sum of an object's members names the object.
+func hashMember(key []byte, value uint64) uint64 {
 	if value == 0 {
 		return 0
 	}
-	return mix(mix(hashOf(key), value), 0)
+	return hashing.Mix(hashing.Mix(hashing.Of(key), value), 0)
 }
 
 // besideContent hashes what a message has besides its role and content, or returns 0.
@@ -162,41 +164,41 @@ func (d *digester) besideContent(m *wire.Message) uint64 {
 		case string(key) == "type":
 			kind = d.text(value.Escaped())
 		case string(key) == "id":
-			id = hashOf(value)
+			id = hashing.Of(value)
 		case renderedBesideContent(key):
-			known += member(key, d.value(value))
-		case !hasRole && !keepsBooks(key):
-			other += member(key, d.value(value))
+			known += hashMember(key, d.value(value))
+		case !hasRole && !isBookkeeping(key):
+			other += hashMember(key, d.value(value))
 		}
 	}
 	switch {
 	case hasRole || kind == 0 && other == 0:
 		return known
 	case known+other == 0 && m.Content == nil:
-		return mix(kind, id) // it is a reference to an item that the backend keeps
+		return hashing.Mix(kind, id) // it is a reference to an item that the backend keeps
 	}
-	return mix(kind, known+other)
+	return hashing.Mix(kind, known+other)
 }
 
 // hashTool leaves out the order of the definition's own keys, as engines do.
 func hashTool(text jsonscan.Value) uint64 {
 	var d digester
 	s := jsonscan.New(text)
-	return mix(0, d.definition(&s))
+	return hashing.Mix(0, d.definition(&s))
 }
 
-// definition reads a tool in any API's form: flat, or wrapped in a member named for its type.
+// definition reads a tool in any dialect's form: flat, or wrapped in a member named for its type.
 func (d *digester) definition(s *jsonscan.Scanner) (hash uint64) {
 	for members := s.Object(); members.Next(); {
 		switch key := members.Key; string(key) {
 		case "function", "custom":
 			hash += d.definition(s)
 		case "parameters", "input_schema":
-			hash += member(nil, d.verbatim(s.Value()))
+			hash += hashMember(nil, d.verbatim(s.Value()))
 		case "cache_control", "strict":
 		default:
 			if value := s.Value(); value.Kind() != jsonscan.Null && (string(key) != "type" || string(value) != `"function"`) {
-				hash += member(key, d.verbatim(value))
+				hash += hashMember(key, d.verbatim(value))
 			}
 		}
 	}
