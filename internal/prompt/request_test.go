@@ -37,7 +37,7 @@ func optionsFor(model config.Model) *Options {
 
 func attemptOn(salting engine.Salting) *Attempt {
 	return &Attempt{
-		Backend: new(config.Backend), Kind: engine.VLLM, Dialect: wire.Chat,
+		Backend: new(config.Backend), Kind: engine.KindOf("vllm", engine.Catalog{}), Dialect: wire.Chat,
 		Model: "m", QuotedModel: jsonscan.Quote("m"), Salting: salting,
 	}
 }
