@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (x *exchange) admit() (err error) {
 		x.served, x.record.Backend = x.seat, x.seat.Name
 		x.record.Route, x.record.ExpectedCached = x.seat.route, int64(x.seat.cached)
 		x.record.Attempts++
-		x.dispatched = x.g.diagnoser.Now()
+		x.backendDialect = prompt.BackendDialect(x.api, x.seat.kind)
 	}
 	return err
 }
@@ -38,9 +39,9 @@ func (x *exchange) admit() (err error) {
 // relay sends the request to its seat's replica and passes on the answer. If it
 // returns a fault, nothing has reached the client.
 func (x *exchange) relay() *wire.Fault {
-	timeouts, request := &x.cfg.Timeouts, &x.draft.request
-	x.reply = wire.NewReply(request)
-	x.prepareCall(x.seat.member, http.MethodPost, x.seat.URL.API+x.api.Suffix())
+	timeouts, request := &x.cfg.Timeouts, x.request.Parsed()
+	x.reply = x.backendDialect.NewReply(request)
+	x.prepareCall(x.seat.member, http.MethodPost, x.seat.URL.API+x.backendDialect.Suffix())
 	x.call.Waiter = x
 	x.observeAttempt()
 	wait := timeouts.Unstreamed
@@ -67,13 +68,13 @@ func isJSON(header *fasthttp.ResponseHeader) bool {
 // prepare starts a call to the member, with its key. The API may be nil.
 func (m *member) prepare(call *upstream.Call, api *wire.API, method, path string) {
 	call.Prepare(m.replica.client, method, path, m.APIKey)
-	if m.APIKey != "" && api != nil && api.Anthropic {
-		call.Header.Set("X-Api-Key", m.APIKey)
+	if m.APIKey != "" && api != nil && api.KeyHeader != "" {
+		call.Header.Set(api.KeyHeader, m.APIKey)
 	}
 }
 
 func (x *exchange) prepareCall(to *member, method, path string) {
-	to.prepare(&x.call, x.api, method, path)
+	to.prepare(&x.call, x.backendDialect, method, path)
 	header := &x.call.Header
 	// vLLM fails a request whose id is already running, so it gets ours and not the client's.
 	header.Set(headerRequestID, x.record.ID)

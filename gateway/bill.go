@@ -19,11 +19,11 @@ func (x *exchange) countTokens() {
 	r, on := &x.record, &x.served
 	dispatched := on.taken.Sub(r.Time)
 	call := usage.Call{
-		Prompt: &x.prompt, Reply: &x.reply, Estimator: x.estimator(),
+		Prompt: &x.prompt.Prompt, Reply: &x.reply, Estimator: x.estimator(),
 		Generates: x.api.Generates, Streamed: r.Stream, Answered: r.Result == meter.Answered,
 		Took: max(cmp.Or(x.repliedAfter, r.Total)-dispatched, 0),
 		Backend: usage.Backend{
-			Hosted: on.kind.Hosted, ReportsCache: on.reportsCache(x.api),
+			Hosted: on.kind.Hosted, ReportsCache: on.reportsCache(x.backendDialect),
 			ExpectedTokens: on.tokens, ExpectedCached: on.cached, ExpectedPrefill: on.prefill,
 		},
 	}
@@ -35,8 +35,8 @@ func (x *exchange) countTokens() {
 		call.CutAt = x.hold.OutputAtCut()
 		call.Backend.ContextLength = cmp.Or(x.g.dispatcher.contextOf(on.member), x.model.ContextLength)
 		call.Backend.Stalled = x.repliedAfter == 0 && x.g.dispatcher.stoodStillSince(on.replica, on.taken)
-		if x.api.Anthropic && on.kind.Hosted && x.draft != nil {
-			call.CacheMarks = new(x.draft.request.CacheMarks())
+		if x.backendDialect.Blocks && on.kind.Hosted && x.request != nil {
+			call.CacheMarks = new(x.request.Parsed().CacheMarks())
 		}
 	}
 	call.Count(r)
@@ -44,11 +44,11 @@ func (x *exchange) countTokens() {
 	// Only a prompt that should have hit shows that an engine does not report its cache.
 	const sureHit = 256
 	if x.reply.Usage().Cached.N > 0 {
-		x.g.noteHit(on.replica, x.api)
+		x.g.noteHit(on.replica, x.backendDialect)
 	} else if r.CacheSource == meter.Unknown && call.Answered && on.cached >= sureHit {
-		x.g.noteSilence(on.member, x.api)
+		x.g.noteSilence(on.member, x.backendDialect)
 	}
-	x.rememberContext()
+	x.g.responses.Finish(r, x.prompt.Conversation)
 }
 
 // contextOf returns the most tokens that a member takes, or 0 if that is not known.

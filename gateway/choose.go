@@ -11,13 +11,13 @@ import (
 
 // findModel looks up the model that the request names, and makes out its ticket.
 func (x *exchange) findModel() *wire.Error {
-	request := &x.draft.request
+	request := x.request.Parsed()
 	var err *wire.Error
 	if x.asked, err = x.modelNamed(request.Model); err != nil {
 		return err
 	}
 	x.record.Model = x.asked.Name
-	if err := x.checkAdapterFields(); err != nil {
+	if err := x.request.CheckAdapterFields(x.asked.Model); err != nil {
 		return err
 	}
 	team, messages := x.caller.Team, request.Prompt.Messages
@@ -25,7 +25,7 @@ func (x *exchange) findModel() *wire.Error {
 		place: policy.Place{
 			Class: x.class.Name, Team: team.Name, Priority: x.class.Priority, Weight: team.Weight, Arrival: x.record.Time, Bytes: request.Size(),
 		},
-		class: x.class, asked: x.asked, form: form{model: x.asked}, prompt: &x.fingerprint, streamed: request.Stream,
+		class: x.class, asked: x.asked, form: form{model: x.asked}, prompt: &x.prompt.Fingerprint, streamed: request.Stream,
 		conversation: cache.ConversationOf(request, team.Name, x.record.Task),
 		ongoing:      x.record.Task != "" || slices.ContainsFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant }),
 	}
@@ -60,7 +60,7 @@ func (x *exchange) fallbacks() (models []*model) {
 	if len(x.asked.degradeTo) == 0 {
 		return nil
 	}
-	prompt := &x.draft.request.Prompt
+	prompt := &x.request.Parsed().Prompt
 	_, media := prompt.Size()
 	for _, smaller := range x.asked.degradeTo {
 		if x.g.quality.bars(smaller.Name, x.class.Name) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/backend/engine"
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/policy"
@@ -167,4 +169,19 @@ func (m *member) describeLocked(of *model, now time.Time) status.Backend {
 		}
 	}
 	return described
+}
+
+// describeIsolation says how each route keeps the model's teams apart, and what they still share.
+func (m *member) describeIsolation(of *model) (routes map[string]string, problem string) {
+	if of.IsolateCache == config.Shared {
+		return nil, ""
+	}
+	found, marks := m.replica.saltings(), of.Standardize.Mode != config.StandardizeOff
+	routes = map[string]string{}
+	for i, api := range engine.Routes {
+		if found[i] != engine.RouteUnserved {
+			routes[api.Path] = string(found[i].Separation(api, marks))
+		}
+	}
+	return routes, m.kind.SharingProblem(found, marks)
 }

@@ -15,16 +15,16 @@ import (
 	"github.com/oklog/ulid/v2"
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
+	"github.com/sluice-gateway/sluice/internal/prompt"
+	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -35,7 +35,10 @@ type exchange struct {
 	cfg    *snapshot
 	http   *fasthttp.RequestCtx
 	client *inbound.Conn
-	api    *wire.API // nil on the routes that carry no prompt
+	// api is the client's dialect, or nil on the routes that carry no prompt.
+	api *wire.Dialect
+	// backendDialect is that of the latest attempt.
+	backendDialect *wire.Dialect
 
 	caller *policy.Caller // points to holder, once the key is known
 	holder policy.Caller
@@ -43,21 +46,17 @@ type exchange struct {
 	asked  *model // what the client named
 	model  *model // what the request is now made ready for
 
-	body           inbound.Body
-	draft          *draft // the body; nil before it is read, and once no retry can need it
-	trimmed        bool   // it has been made ready in the form that is cut down
-	plan           cache.Plan
-	prompt         usage.Prompt
-	promptObserved bool
-	observation    cache.Observation
-	ticket         ticket
-	failures       failures
-	replay         replay
-	hold           quota.Hold
-	seat           seat
-	served         seat // the last one, kept for the record
-	reply          wire.Reply
-	record         meter.Record
+	body     inbound.Body
+	request  *prompt.Request // nil before the body is read, and once no retry can need it
+	trimmed  bool            // it has been made ready in the form that is cut down
+	ticket   ticket
+	failures failures
+	replay   affinity.Replay
+	hold     quota.Hold
+	seat     seat
+	served   seat // the last one, kept for the record
+	reply    wire.Reply
+	record   meter.Record
 
 	replyMemory bodymem.Reply
 	// repliedAfter is when a large reply had come, though it may then have waited for memory. It is 0 for others.
@@ -68,8 +67,7 @@ type exchange struct {
 	// inquiry closes when the replica that the client gave up on has been tested. It may be nil.
 	inquiry <-chan struct{}
 
-	dispatched cache.Moment
-	observed   observe.Request
+	observed observe.Request
 
 	continuesHoldout bool // the stored response that it continues was left unstandardised
 	streaming        bool // the client is being given one backend's answer, after the handler
@@ -84,7 +82,7 @@ type exchange struct {
 // exchangeRoom is the memory that is worth keeping from one exchange to the next.
 type exchangeRoom struct {
 	call        upstream.Call
-	fingerprint cache.Fingerprint
+	prompt      prompt.Summary
 	timing      meter.Timing
 	traceparent [observe.TraceparentLength]byte
 }
@@ -195,7 +193,7 @@ func (x *exchange) closeBody() {
 func (x *exchange) close() {
 	x.call.Close()
 	x.leave(ending{}) // only a panic leaves a seat taken
-	x.dropDraft()
+	x.releaseBody()
 	x.replyMemory.Free()
 	if chunks, ok := x.out.(chunkWriter); ok {
 		chunks.end()
@@ -203,6 +201,7 @@ func (x *exchange) close() {
 	x.client.Unwatch()
 	x.body.DiscardRest(x.http)
 	x.timing.Reset()
+	x.prompt.Reset()
 	*x = exchange{exchangeRoom: x.exchangeRoom}
 	exchanges.Put(x)
 }

@@ -38,7 +38,10 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
+	"github.com/sluice-gateway/sluice/internal/prompt"
+	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/quota"
+	"github.com/sluice-gateway/sluice/internal/quota/flood"
 )
 
 const (
@@ -64,21 +67,19 @@ type Gateway struct {
 	server   *fasthttp.Server
 	snapshot atomic.Pointer[snapshot]
 
-	dispatcher   dispatcher
-	standardizer cache.Standardizer
-	learner      cache.Learner
-	diagnoser    *cache.Diagnoser
-	saltSecret   atomic.Pointer[ledger.Secret]
-	teamSalts    sync.Map // of teamSalt, by team
-	floodGuards  sync.Map // of *floodGuard, by team
-	responses    *responseIndex
-	sealMakers   sealMakers
-	bodies       bodymem.Pool
-	quotas       *quota.Service
-	keys         keyring
-	factsCopy    factsCopy
-	quality      qualityGuard
-	hangups      *inbound.HangupWatcher // nil where the system has none
+	dispatcher dispatcher
+	prompts    *prompt.Service
+	learner    *cache.Learner
+	saltSecret atomic.Pointer[ledger.Secret]
+	floods     *flood.Guard
+	responses  *affinity.Responses
+	seals      affinity.Seals
+	bodies     bodymem.Pool
+	quotas     *quota.Service
+	keys       keyring
+	factsCopy  factsCopy
+	quality    qualityGuard
+	hangups    *inbound.HangupWatcher // nil where the system has none
 
 	retiring atomic.Bool
 
@@ -96,15 +97,18 @@ type Gateway struct {
 // New returns a Gateway that has had a first look at each of its backends.
 // Redis may be nil. Shutdown must be called on it.
 func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record audit.Recorder, observer *observe.Observer, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, audit: record, observer: observer, store: store, redis: redis, responses: newResponseIndex(store.Reader(), redis != nil || store.Shared())}
+	g := &Gateway{log: log, audit: record, observer: observer, store: store, redis: redis, floods: flood.NewGuard(clock.System)}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.hangups = watchHangups(g.supervise)
-	g.diagnoser = cache.NewDiagnoser(&g.learner)
+	g.prompts = prompt.NewService(func() []byte { return g.saltSecret.Load().Value })
+	g.learner = g.prompts.Learner()
+	g.responses = affinity.NewResponses(store.Reader(), redis != nil || store.Shared(), log)
 	g.dispatcher.audit, g.dispatcher.supervise = record, g.supervise
 	g.dispatcher.suspicion = make(chan struct{}, 1)
 	if redis != nil {
 		g.desk = &newsdesk{g: g, bus: peers.New(redis, cfg.Name, log)}
 		g.dispatcher.outbox = newOutbox(g.desk.bus.Soon)
+		g.responses.Announce, g.seals.Announce = g.desk.announceResponse, g.desk.announceSeal
 	}
 	g.restore()
 	g.server = &fasthttp.Server{

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -148,7 +149,7 @@ func (x *exchange) refuse(err *wire.Error) {
 		x.refuseInStream(err)
 		return
 	}
-	writeError(&x.http.Response, err, x.api != nil && x.api.Anthropic)
+	writeError(&x.http.Response, err, x.api)
 }
 
 func setStreamHeaders(header *fasthttp.ResponseHeader) {
@@ -157,7 +158,7 @@ func setStreamHeaders(header *fasthttp.ResponseHeader) {
 	header.Set("X-Accel-Buffering", "no")
 }
 
-func writeError(response *fasthttp.Response, err *wire.Error, anthropic bool) {
+func writeError(response *fasthttp.Response, err *wire.Error, client *wire.Dialect) {
 	response.SetStatusCode(err.Status)
 	response.Header.SetContentType("application/json")
 	if err.RetryAfter > 0 {
@@ -167,7 +168,7 @@ func writeError(response *fasthttp.Response, err *wire.Error, anthropic bool) {
 	if err.Permanent {
 		response.Header.Set("X-Should-Retry", "false")
 	}
-	response.SetBody(err.Body(anthropic))
+	response.SetBody(cmp.Or(client, wire.Chat).ErrorBody(err))
 }
 
 // retryAfter returns the pause that a backend asks for, or 0.

@@ -75,8 +75,8 @@ func (x *exchange) sendHeadersNow() io.Writer {
 // refuseInStream gives an error to a client that has had only keep-alives.
 func (x *exchange) refuseInStream(err *wire.Error) {
 	reply := x.reply
-	if x.draft != nil {
-		reply = wire.NewReply(&x.draft.request) // the client has none of any attempt's events
+	if x.request != nil {
+		reply = x.api.NewReply(x.request.Parsed()) // the client has none of any attempt's events
 	}
 	_, _ = x.out.Write(reply.ErrorEvent(err))
 }

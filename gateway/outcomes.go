@@ -9,14 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/quota/flood"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-const (
-	outcomesPath = "/v1/outcomes"
-	mostOutcomes = 10_000 // in one request
-)
+const outcomesPath = "/v1/outcomes"
 
 // reportedOutcome is an outcome as a client sends it.
 type reportedOutcome struct {
@@ -36,7 +35,8 @@ func (x *exchange) takeOutcomes() *wire.Error {
 	if err != nil {
 		return err
 	}
-	if err := x.admitOutcomes(len(reported)); err != nil {
+	if err := x.g.floods.TakeOutcomes(x.caller.Team.Name, len(reported)); err != nil {
+		clock.Sleep(x.client.Context(), flood.Delay) // reading them was not free either
 		return err
 	}
 	outcomes, now := make([]meter.Outcome, len(reported)), time.Now().UTC()
@@ -68,8 +68,8 @@ func parseOutcomes(body []byte) ([]reportedOutcome, *wire.Error) {
 	}
 	var outcomes []reportedOutcome
 	for items.More() {
-		if len(outcomes) == mostOutcomes {
-			return nil, wire.BadRequest(wire.CodeInvalidRequest, "", "There are more than %d outcomes. Send them in several requests.", mostOutcomes)
+		if len(outcomes) == flood.MostOutcomes {
+			return nil, wire.BadRequest(wire.CodeInvalidRequest, "", "There are more than %d outcomes. Send them in several requests.", flood.MostOutcomes)
 		}
 		var o reportedOutcome
 		if field, problem := o.decode(items); problem != "" {

@@ -35,11 +35,11 @@ func (n *newsdesk) announce(facts peers.Facts) {
 	}
 }
 
-func (n *newsdesk) announceResponse(id string, home responseHome) {
+func (n *newsdesk) announceResponse(response peers.Response) {
 	if n != nil {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.responses = append(n.responses, peers.Response{ID: id, Team: home.team, Model: home.model, Replica: home.backend, Holdout: home.holdout, Context: home.context})
+		n.responses = append(n.responses, response)
 		n.bus.Soon()
 	}
 }
@@ -68,10 +68,10 @@ func (n *newsdesk) Tell(whole bool) peers.News {
 func (n *newsdesk) Hear(from peers.ID, news *peers.News, inStep bool) {
 	n.g.dispatcher.hear(from, news, inStep)
 	for _, r := range news.Responses {
-		n.g.responses.note(r.ID, responseHome{team: r.Team, model: r.Model, backend: r.Replica, holdout: r.Holdout, context: r.Context})
+		n.g.responses.Adopt(r)
 	}
 	for _, made := range news.Seals {
-		n.g.sealMakers.note(made)
+		n.g.seals.Adopt(made)
 	}
 	// Each gateway stores what is new to it, since the teller may have a ledger of its own, or die first.
 	fresh, _ := n.g.adopt(news.Facts)

@@ -2,72 +2,85 @@ package gateway
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// renderTemplate puts the template that the request names, if any, into its body.
-// From then on that counts as the body that the client sent.
-func (x *exchange) renderTemplate() *wire.Error {
-	d := x.draft
-	if !d.request.NamesTemplate() {
-		return nil
+// readRequest reads and parses the body.
+func (x *exchange) readRequest() *wire.Error {
+	if err := x.readBody(); err != nil {
+		return err
 	}
-	template, err := cache.FindTemplate(&d.request, x.cfg.Templates, x.caller.Team.Name, x.cfg.Limits.Body)
-	if x.record.Template = template.Name; err == nil {
-		return d.render(&template)
+	x.request = x.g.prompts.NewRequest(x.caller.Team.Name, &x.body.Memory, &x.prompt)
+	err := x.request.Parse(x.api, x.body.Bytes())
+	parsed := x.request.Parsed()
+	x.record.ModelRequested, x.record.Stream = label(parsed.Model), parsed.Stream
+	if err != nil {
+		return err
 	}
+	x.record.User = label(parsed.User())
+	return x.chooseClass(parsed.Value(wire.FieldServiceTier).Bytes())
+}
+
+func (x *exchange) readBody() *wire.Error {
+	memory := x.g.bodies.Allocation(x.caller.Team.Name, x.cfg.Limits.BodyMemory)
+	return x.body.Read(x.http, memory, inbound.BodyLimits{Size: x.cfg.Limits.Body, Idle: x.cfg.Timeouts.Idle})
+}
+
+// releaseBody lets go of the body, so that a long stream does not hold its prompt.
+func (x *exchange) releaseBody() {
+	if x.request != nil {
+		x.request.Release()
+		x.request = nil
+	}
+	x.body.Release()
+}
+
+func (x *exchange) renderTemplate() (err *wire.Error) {
+	x.record.Template, err = x.request.RenderTemplate(x.cfg.Templates, x.cfg.Limits.Body)
 	selfHosted := func(m *member) bool { return !m.kind.Hosted }
-	if err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
-		x.ticket.fallbacks = nil // it may be one that the provider keeps
+	if err != nil && err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
+		x.ticket.fallbacks = nil // the template may be one that the provider keeps
 		return nil
 	}
 	return err
 }
 
-// prepare makes the request ready in its ticket's form, starting from the body as the client sent it.
+// prepare makes the prompt ready for the model that the dispatcher has chosen, unless it is already.
 func (x *exchange) prepare() {
-	m, trim, d := x.ticket.form.model, x.ticket.form.trim, x.draft
+	m, trim, r := x.ticket.form.model, x.ticket.form.trim, &x.record
 	if m == x.model && trim == x.trimmed {
 		return
 	}
-	if d.setTrimmed(nil); x.model != nil {
-		x.rescan()
-	}
 	x.model, x.trimmed = m, trim
-	x.record.Model, x.record.Degraded = m.Name, nil
-	if trim {
-		if d.trim(m.Trim); d.trimmed != nil {
-			x.record.Degraded = append(x.record.Degraded, string(policy.Trim))
-			x.rescan()
-		}
+	x.request.Prepare(&prompt.Options{
+		Model: m.Model, Trim: trim, TeamSettings: &x.caller.Team.Standardize, OptedOut: x.optedOut(headerStandardize),
+		TokensPerByte: x.estimator().PromptTokensPerByte(), Conversation: x.ticket.conversation,
+		EarlierHoldout: meter.Opt[bool]{Value: x.continuesHoldout, Known: x.ticket.home != "" && x.request.Parsed().Continues()},
+	})
+	if id := x.prompt.Conversation; id != "" {
+		x.prompt.StoredContext = x.g.responses.ConversationTokens(r.Team, id)
+	}
+
+	r.Model, r.Standardized, r.Holdout, r.Degraded = m.Name, x.request.Steps(), x.request.Holdout(), nil
+	if x.request.Trimmed() {
+		r.Degraded = append(r.Degraded, string(policy.Trim))
 	}
 	if m != x.asked {
-		x.record.Degraded = append(x.record.Degraded, string(policy.Downshift))
+		r.Degraded = append(r.Degraded, string(policy.Downshift))
 	}
-	x.makePlan()
-	x.standardize()
 
-	request, scope := &x.draft.request, cache.Scope{Model: m.Name}
-	if m.IsolateCache != config.Shared {
-		scope.Team = x.caller.Team.Name
-	}
-	x.fingerprint.Take(request, scope, cache.TokenRates{PerByte: x.estimator().PromptTokensPerByte(), PerMedia: meter.TokensPerMedia})
-	stored := x.prompt.StoredContext
-	x.prompt = usage.PromptOf(request)
-	x.prompt.StoredContext = stored
-	if !x.api.Metered {
-		x.fingerprint.Blocks = x.fingerprint.Blocks[:0] // counting tokens computes and caches none
-	}
-	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.Bytes, x.prompt.Media, int(request.MaxTokens)
-	x.recallConversation()
-	if x.ticket.prompt = &x.fingerprint; x.plainlyTooLong() {
+	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.Bytes, x.prompt.Media, int(x.prompt.MaxTokens)
+	x.ticket.prompt = &x.prompt.Fingerprint
+	if x.plainlyTooLong() {
 		x.ticket.prompt = &noPrefill
 	}
 }
@@ -79,71 +92,42 @@ var noPrefill cache.Fingerprint
 // still sent, since an estimate refuses nothing, but other requests must not wait for its prefill.
 func (x *exchange) plainlyTooLong() bool {
 	const shortestContext, margin = 2048, 2
-	each := x.fingerprint.Tokens() / int(max(x.prompt.Texts, 1))
+	each := x.prompt.Fingerprint.Tokens() / int(max(x.prompt.Texts, 1))
 	return each > margin*shortestContext && !x.g.dispatcher.any(x.model.pool, func(m *member) bool {
 		return each <= margin*cmp.Or(m.contextLocked(), x.model.ContextLength, usage.LongestUsualContext)
 	})
 }
 
-// makePlan decides how far the prompt is standardised.
-func (x *exchange) makePlan() {
-	team := x.caller.Team
-	x.plan, x.record.Holdout = cache.Plan{Standardize: x.model.Standardize.With(team.Standardize), Context: x.draft.context, Memory: x.draft}, false
-	switch {
-	case x.plan.Mode == config.StandardizeOff || !x.api.Converses() || x.optedOut(headerStandardize):
-		x.plan.Mode = config.StandardizeOff
-	case x.heldOut(x.plan.Holdout.Value):
-		x.plan.HoldOut()
-		x.record.Holdout = true
-	case x.plan.Mode == config.StandardizeAuto:
-		x.plan.Learned = x.g.learner.Moved(team.Name)
+// outgoingBody returns the body for this attempt's replica.
+func (x *exchange) outgoingBody() [][]byte {
+	to := x.seat.member
+	attempt := prompt.Attempt{
+		Backend: to.Backend, Kind: to.kind, Dialect: x.backendDialect, Model: to.model.ID, QuotedModel: to.quotedModel,
+		Salting: to.replica.salting(x.backendDialect), OutputCap: x.hold.Cap(),
+		TierChoseClass: x.class.Name == "interactive" && len(x.header(headerClass)) == 0,
 	}
-}
-
-func (x *exchange) heldOut(share float64) bool {
-	if x.ticket.home != "" && x.draft.request.Continues() {
-		return share > 0 && x.continuesHoldout // its first user message is no longer in sight
+	if x.cfg.Admits {
+		attempt.Priority = meter.Some(x.class.Priority - x.cfg.Classes[config.UsualClass].Priority)
+		attempt.RefusesPriority = to.replica.refusesPriority()
 	}
-	return x.ticket.conversation.Within(share)
+	body := x.request.BodyFor(&attempt)
+	x.record.Standardized = x.request.Steps()
+	return body
 }
 
-// rescan undoes the standardising.
-func (x *exchange) rescan() {
-	body := x.draft.body
-	if x.draft.trimmed != nil {
-		body = x.draft.trimmed
-	}
-	_ = x.draft.request.Scan(x.api, body) // it has scanned before, or is made from one that has
-}
-
-func (x *exchange) standardize() {
-	x.record.Standardized = x.g.standardizer.Standardize(&x.draft.request, &x.plan)
-	x.draft.countEdits()
-}
-
-// observePrompt compares the prompt with the team's earlier ones, once a replica
-// has begun to answer it. One that was refused is in no cache.
-func (x *exchange) observePrompt() {
-	if x.promptObserved = x.api.Generates; x.promptObserved {
-		x.observation = x.g.diagnoser.Observe(cache.Sent{
-			Request: &x.draft.request, Fingerprint: &x.fingerprint, Plan: &x.plan,
-			Team: x.caller.Team.Name, Replica: x.seat.replica.number, At: x.dispatched, Time: x.record.Time.UTC().Truncate(time.Second),
-		})
-	}
-}
-
-// diagnose corrects the index, and says why the prompt missed the cache if it did. The tokens must have been counted.
+// diagnose says why the prompt missed the cache, if it did, and corrects the
+// replica's index. The tokens must have been counted.
 func (x *exchange) diagnose() {
 	r, on := &x.record, &x.served
 	switch {
-	case !x.promptObserved || r.CacheSource == meter.Estimated:
+	case !x.prompt.Observed || r.CacheSource == meter.Estimated:
 	case r.CacheSource == meter.Unknown:
-		r.MissCause = string(cache.Unknown)
+		r.MissCause = string(diagnose.Unknown)
 	default:
-		outcome := on.outcome
-		outcome.Prompt, outcome.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
-		miss := x.g.diagnoser.Diagnose(&x.observation, outcome)
+		report := diagnose.Report(on.outcome)
+		report.Prompt, report.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
+		miss := x.g.prompts.Diagnose(&x.prompt, report)
 		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
-		x.g.dispatcher.correct(on, outcome.Cached*x.fingerprint.Tokens()/max(outcome.Prompt, 1), miss.Cause == cache.Evicted)
+		x.g.dispatcher.correct(on, report.Cached*x.prompt.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
 	}
 }

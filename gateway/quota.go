@@ -21,7 +21,7 @@ func (x *exchange) holdQuota() *wire.Error {
 	waited, refusal := x.hold.Take(x.client.Context(), &quota.Request{
 		ID: x.record.ID, Arrival: x.record.Time, Team: x.caller.Team, Class: x.class, Timeouts: &x.cfg.Timeouts, NeverCut: x.optedOut(headerDegrade),
 		Asked: x.asked.Model, Model: x.model.Model, Replicas: x.g.dispatcher.replicasOf(x.model.pool), Estimator: x.estimator(),
-		Body: &x.draft.request, Trimmed: x.trimmed, Prompt: &x.prompt,
+		Body: x.request.Parsed(), Trimmed: x.trimmed, Prompt: &x.prompt.Prompt,
 	})
 	if waited > 0 { // the wait was the team's own doing, so it must not look like an overload of the model
 		t.place.Arrival, t.waitedFor = t.place.Arrival.Add(waited), quota.WaitReason
@@ -29,8 +29,8 @@ func (x *exchange) holdQuota() *wire.Error {
 	switch {
 	case refusal == nil:
 		t.barred = t.barred && x.model != x.asked
-		x.prompt.MaxTokens = cmp.Or(x.hold.Cap(), x.draft.request.MaxTokens) // an abandoned answer's estimate stays within it
-		if x.record.Stream {                                                 // its headers leave before it is settled
+		x.prompt.MaxTokens = cmp.Or(x.hold.Cap(), x.request.Parsed().MaxTokens) // an abandoned answer's estimate stays within it
+		if x.record.Stream {                                                    // its headers leave before it is settled
 			x.hold.SetHeaders(&x.http.Response.Header)
 		}
 		return nil
@@ -52,7 +52,7 @@ func (x *exchange) holdQuota() *wire.Error {
 // settleAndRecord settles the hold and appends the record, in the order that package quota requires.
 func (x *exchange) settleAndRecord() {
 	x.hold.Settle(&x.record, &x.reply, quota.Attempts{
-		Delivered: x.failures.deliveries > 0, TurnedAway: x.failures.turnedAway, PromptTokens: int64(x.fingerprint.Tokens()),
+		Delivered: x.failures.deliveries > 0, TurnedAway: x.failures.turnedAway, PromptTokens: int64(x.prompt.Fingerprint.Tokens()),
 	})
 	x.g.store.Append(&x.record)
 	x.g.quotas.NoteRecord(&x.record)

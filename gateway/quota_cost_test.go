@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"testing"
@@ -11,41 +10,14 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
-
-func scannedForHold(t *testing.T, api *wire.API, members string) *wire.Request {
-	var request wire.Request
-	if err := request.Scan(api, []byte(`{"model":"m",`+members+"}")); err != nil {
-		t.Fatal(err.Message)
-	}
-	return &request
-}
-
-func TestACapGoesInTheFieldThatTheEngineReads(t *testing.T) {
-	for _, tt := range []struct {
-		api                 *wire.API
-		host, members, want string
-	}{
-		{wire.Chat, "api.deepseek.com", `"n":1`, `"n":1,"max_tokens":7`},
-		{wire.Chat, "api.openai.com", `"n":1`, `"n":1,"max_completion_tokens":7`},
-		{wire.Chat, "api.openai.com", `"max_tokens":9`, `"max_tokens":7`},
-		{wire.Chat, "vllm:8000", `"max_completion_tokens":9`, `"max_completion_tokens":7`},
-		{wire.Responses, "vllm:8000", `"input":""`, `"input":"","max_output_tokens":7`},
-		{wire.Messages, "api.anthropic.com", `"max_tokens":9`, `"max_tokens":7`},
-	} {
-		var out wire.Outgoing
-		out.Begin(scannedForHold(t, tt.api, tt.members))
-		out.Cap(7, isOpenAI(tt.host))
-		if got := string(bytes.Join(out.AppendPieces(nil), nil)); got != `{"model":"m",`+tt.want+"}" {
-			t.Errorf("%s to %s: got %s", tt.members, tt.host, got)
-		}
-	}
-}
 
 // quotaSteps returns all that a request does for its team's limits and budget.
 func quotaSteps(t testing.TB, settings string) func() {
@@ -66,9 +38,11 @@ func quotaSteps(t testing.TB, settings string) func() {
 	x := &exchange{
 		g: new(Gateway), cfg: &snapshot{Config: cfg, accounts: accounts}, http: new(fasthttp.RequestCtx),
 		api: wire.Chat, caller: &policy.Caller{Team: team}, class: cfg.Classes["standard"], asked: m, model: m, ticket: ticket{form: form{model: m}},
-		draft: new(draft), record: meter.Record{ID: "req", Time: time.Now()}, exchangeRoom: new(exchangeRoom),
+		record: meter.Record{ID: "req", Time: time.Now()}, exchangeRoom: new(exchangeRoom),
 	}
-	if err := x.draft.request.Scan(wire.Chat, []byte(`{"model":"m","messages":[{"role":"user","content":"hi"}]}`)); err != nil {
+	x.body.Memory = new(bodymem.Pool).Allocation("a", 1<<20)
+	x.request = prompt.NewService(nil).NewRequest("a", &x.body.Memory, &x.prompt)
+	if err := x.request.Parse(wire.Chat, []byte(`{"model":"m","messages":[{"role":"user","content":"hi"}]}`)); err != nil {
 		t.Fatal(err)
 	}
 	return func() {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/quota/flood"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -22,7 +24,10 @@ func (x *exchange) finish(err *wire.Error) {
 	r := &x.record
 	x.settleAndRecord()
 	x.observeEnd()
-	x.guardAgainstFloods()
+	if x.g.floods.Count(r) {
+		x.releaseBody()
+		clock.Sleep(x.client.Context(), flood.Delay)
+	}
 	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
+	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -69,7 +70,7 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 		fault.TooLong = false // so it is checked as any other refusal is
 	}
 	past.turnedAway = past.turnedAway || fault.Blame == wire.BlameCredentials || fault.Blame == wire.BlameUnsupported
-	trimRefused := fault.Blame == wire.BlameRequest && x.draft.trimmed != nil && !fault.TooLong
+	trimRefused := fault.Blame == wire.BlameRequest && x.request.Trimmed() && !fault.TooLong
 	if trimRefused {
 		t.trimmable = false // the engine may not take what the trim has set
 	} else {
@@ -113,11 +114,11 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 // surelyFits reports whether the request is well within the context that a member lists. No token is shorter than a byte.
 func (x *exchange) surelyFits(m *member) bool {
 	const templateRoom = 1024
-	return x.prompt.AllText && x.draft.request.Size()+int(x.prompt.MaxTokens)+templateRoom < m.model.ContextLen
+	return x.prompt.AllText && x.request.Parsed().Size()+int(x.prompt.MaxTokens)+templateRoom < m.model.ContextLen
 }
 
 func (x *exchange) routeTaken() canary {
-	api := x.api
+	api := x.backendDialect
 	if !api.Metered {
 		api = wire.Chat // counting tokens shows nothing of an engine
 	}
@@ -216,7 +217,7 @@ func (x *exchange) refusal(cause error) *wire.Error {
 	case past.last != nil:
 		return past.last.ClientError()
 	case x.ticket.home != "":
-		return errHomeDown()
+		return affinity.ErrBackendDown(lookEvery)
 	case !slices.ContainsFunc(x.model.Entries(), func(b *config.Backend) bool { return b.Serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:
 		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
 			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)

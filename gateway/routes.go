@@ -28,7 +28,7 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 	defer func() {
 		// What panicked once can do so again while the request is recorded.
 		if panicked := recover(); panicked != nil {
-			writeError(&ctx.Response, x.survive(panicked), x.api != nil && x.api.Anthropic)
+			writeError(&ctx.Response, x.survive(panicked), x.api)
 		}
 		// A chunked stream outlives its handler, and closes the exchange itself.
 		if !ctx.IsBodyStream() {
@@ -58,8 +58,8 @@ func (x *exchange) route() *wire.Error {
 	path, query, _ := bytes.Cut(target, []byte("?"))
 
 	if x.api = wire.Route(path); x.api != nil {
-		if x.api.Anthropic {
-			x.http.Response.Header.Set("Request-Id", x.record.ID) // where Anthropic's SDKs look for it
+		if x.api.IDHeader != "" {
+			x.http.Response.Header.Set(x.api.IDHeader, x.record.ID)
 		}
 		return x.guarded(x.serve, http.MethodPost)
 	}
@@ -108,5 +108,5 @@ func refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
 		err = inbound.ErrSlowRequest()
 	}
 	ctx.Response.Header.Set(headerRequestID, newRequestID(time.Now()))
-	writeError(&ctx.Response, err, false)
+	writeError(&ctx.Response, err, nil)
 }

@@ -95,14 +95,14 @@ func TestOverloadOnAFakeClock(t *testing.T) {
 	for _, s := range []shape{prefillBound, seatBound} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { flood(t, s) })
+			synctest.Test(t, func(t *testing.T) { floodScenario(t, s) })
 			synctest.Test(t, func(t *testing.T) { surgeWithASmallModel(t, s) })
 			synctest.Test(t, func(t *testing.T) { surgeWithoutOne(t, s) })
 		})
 	}
 }
 
-func flood(t *testing.T, s shape) {
+func floodScenario(t *testing.T, s shape) {
 	for _, direct := range []bool{false, true} {
 		w, length := s.world(t, "", "limits: {queue: 100}"), 60*time.Second
 		if w.direct = direct; direct {

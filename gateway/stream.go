@@ -47,7 +47,7 @@ type stream struct {
 // openStream waits for the backend's first output, and only then commits to it.
 // Headers alone prove nothing: vLLM sends them before it has looked at the request.
 func (x *exchange) openStream() *wire.Fault {
-	request := &x.draft.request
+	request := x.request.Parsed()
 	s := &stream{
 		x: x, events: sse.NewReader(&x.call), silence: inbound.SlidingDeadline{After: x.cfg.Timeouts.Silence()},
 		hideUsage: !request.WantUsage, stored: request.Stored(),
@@ -58,8 +58,8 @@ func (x *exchange) openStream() *wire.Fault {
 	x.streaming = true
 	s.rememberResponse()
 	x.noteAnswer()
-	x.observePrompt()
-	x.dropDraft()
+	x.request.Observe(x.seat.replica.number, x.record.Time)
+	x.releaseBody()
 	x.announce()
 	if x.seat.kind.ClosesAfterStream {
 		x.call.Spoil()
@@ -86,7 +86,7 @@ func (s *stream) awaitOutput() *wire.Fault {
 		switch event, fault := s.relayEvent(); {
 		case fault != nil:
 			return fault
-		case event.Kind == wire.EventEnd && s.x.api.UsageOptIn:
+		case event.Kind == wire.EventEnd && s.x.backendDialect.UsageOptIn:
 			return wire.Broken("ended its stream without an answer")
 		case event.Kind == wire.EventComment || event.Kind == wire.EventUsageOnly:
 			if openings == 0 && len(s.unsent) > largestWrite {
@@ -105,10 +105,10 @@ func (s *stream) awaitOutput() *wire.Fault {
 // rememberResponse must come before the client can learn the response's id, or have its sealed reasoning.
 func (s *stream) rememberResponse() {
 	if x := s.x; s.stored && x.streaming && x.reply.ID != "" {
-		x.rememberResponse(true)
+		x.g.responses.Begin(&x.record, x.reply.ID)
 		s.stored = false
 	}
-	if x := s.x; x.streaming && (len(x.reply.Seals) > 0 || x.replay.searching) {
+	if x := s.x; x.streaming && (len(x.reply.Seals) > 0 || x.replay.Searching()) {
 		x.rememberSeals()
 	}
 }

@@ -29,10 +29,12 @@ func (x *exchange) relayWhole() *wire.Fault {
 	response.SetStatusCode(x.call.Reply().StatusCode())
 	response.Header.SetContentType("application/json")
 	x.noteAnswer()
-	x.observePrompt()
+	x.request.Observe(x.seat.replica.number, x.record.Time)
 	x.noteCap()
 	x.announce()
-	x.rememberResponse(x.draft.request.Stored())
+	if x.request.Parsed().Stored() && x.reply.ID != "" {
+		x.g.responses.Begin(&x.record, x.reply.ID)
+	}
 	x.rememberSeals()
 	x.call.Close()
 	x.sendWhole(renamed(body, event.Model, x.model))
@@ -83,7 +85,7 @@ func (x *exchange) sendWhole(body []byte) {
 		return
 	}
 	x.conclude(nil)
-	x.dropDraft()
+	x.releaseBody()
 	x.streaming = true
 	if x.metered() { // the headers leave before it is settled
 		x.hold.ReadRates()

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -92,7 +93,7 @@ func Files(paths []string, o Options) (Explanation, error) {
 
 func compare(a, b *wire.Request) *Comparison {
 	rates := cache.TokenRates{PerByte: new(meter.Estimator).PromptTokensPerByte(), PerMedia: meter.TokensPerMedia}
-	p := cache.Compare(a, b, rates)
+	p := diagnose.Compare(a, b, rates)
 	c := &Comparison{
 		Where: p.Where, First: p.First, Second: p.Second, Cause: string(p.Cause), Suggestion: p.Cause.Suggestion(),
 		Tokens: p.Tokens, Cached: p.Shared, Lost: p.Lost, lines: p.Lines,
@@ -101,7 +102,7 @@ func compare(a, b *wire.Request) *Comparison {
 		c.Rules = append(c.Rules, line.Rule())
 	}
 	if len(c.Rules) > 0 {
-		c.Suggestion = cache.SuggestRules(c.Rules)
+		c.Suggestion = diagnose.SuggestRules(c.Rules)
 	}
 	return c
 }
