@@ -1,4 +1,5 @@
-# Two gateways behind nginx, with Redis, PostgreSQL, simulated engines, Prometheus and Grafana. See docs/deployment.md.
+# Two gateways behind nginx, with Redis, PostgreSQL, simulated engines, Prometheus and Grafana.
+# See docs/guides/install.md.
 #
 #   docker compose up --build --wait
 #   docker compose --profile gpu up --build --wait    # also real vLLM, as the model "real"

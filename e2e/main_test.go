@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package e2e tests the sluice program from outside, as its users meet it.
-// docs/testing.md says how to run the tests that need a real engine.
+// CONTRIBUTING.md says how to run the tests that need a real engine.
 package e2e
 
 import (

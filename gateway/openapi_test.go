@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
-// openAPI is OpenAI's description of its API. docs/testing.md says where to get it.
+// openAPI is OpenAI's description of its API. CONTRIBUTING.md says where to get it.
 type openAPI struct{ *jsonschema.Compiler }
 
 func loadOpenAPI(t *testing.T) openAPI {

@@ -52,6 +52,7 @@ package() { # ARCH FOLDER
   install -Dm644 -t "$root/usr/lib/systemd/system" deploy/debian/sluice.service
   install -Dm644 -t "$root/usr/share/doc/sluice" docs/*.*
   install -Dm644 -t "$root/usr/share/doc/sluice/guides" docs/guides/*
+  install -Dm644 -t "$root/usr/share/doc/sluice/reference" docs/reference/*
   install -Dm644 LICENSE "$root/usr/share/doc/sluice/copyright"
   size=$(du -sk --apparent-size "$root" | cut -f1)
 

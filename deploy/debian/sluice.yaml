@@ -1,4 +1,4 @@
-# Every key is in /usr/share/doc/sluice/configuration.md. Saving this file reloads it.
+# Every key is in /usr/share/doc/sluice/reference/configuration.md. Saving this file reloads it.
 # Anyone on this machine can read it: put secrets in sluice.env, and name them here as variables.
 
 # Only this machine can call. Another address is refused until there are teams.

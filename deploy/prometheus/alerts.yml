@@ -1,4 +1,4 @@
-# docs/observability.md describes the metrics, and alerts_test.yml tests these rules.
+# docs/reference/telemetry.md describes the metrics, and alerts_test.yml tests these rules.
 groups:
   - name: sluice
     rules:
