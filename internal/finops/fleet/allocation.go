@@ -7,7 +7,7 @@
 // Busy cost is shared within each UTC hour, and idle cost within each UTC day, so
 // no team's cost depends on a report's zone or grouping. Where a period ends inside
 // an hour, the settled cost is divided by time. Money is only ever split into parts that add up
-// exactly. docs/finops.md has the formulas.
+// exactly. docs/reference/reports.md has the formulas.
 package fleet
 
 import (

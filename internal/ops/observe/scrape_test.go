@@ -126,7 +126,7 @@ models: {sim: {backends: [{url: %q}], price: {input: 1, output: 2}}}`, backend.U
 		page = scrape(t, g, "Authorization", "Bearer token-for-all")
 		return strings.Contains(page, "sluice_slo_burn_rate")
 	})
-	manual, err := os.ReadFile("../../../docs/observability.md")
+	manual, err := os.ReadFile("../../../docs/reference/telemetry.md")
 	equal(t, "reading the manual", err, nil)
 	served := map[string]bool{}
 	for _, name := range regexp.MustCompile(`# TYPE ((?:sluice|gen_ai)_\w+)`).FindAllStringSubmatch(page, -1) {
