@@ -61,7 +61,7 @@ type Tokens struct {
 // Uncached returns the prompt tokens that the engine had to compute.
 func (t Tokens) Uncached() int64 { return t.Prompt - t.Cached }
 
-// Record is the cost record of one request; docs/records.md describes its
+// Record is the cost record of one request; docs/reference/records.md describes its
 // JSON form. It holds no prompt or answer text. Empty strings are written as
 // null.
 type Record struct {

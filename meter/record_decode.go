@@ -181,6 +181,13 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 		r.Cost.Value.Lost = decodeUSD(in).Value
 	case "gpu_cost_usd":
 		r.GPUCost = decodeUSD(in)
+
+	default:
+		for _, member := range addedMembers {
+			if member.name == string(key) {
+				*member.text(r) = in.text()
+			}
+		}
 	}
 }
 

@@ -117,6 +117,9 @@ func (r *Record) appendForm(b []byte, f form) []byte {
 	b = f.appendUSD(b, `,"price_cached_audio_input":`, r.Price.Value.CachedAudioInput)
 	b = f.appendUSD(b, `,"price_audio_output":`, r.Price.Value.AudioOutput)
 	b = f.appendUSD(b, `,"price_reasoning":`, r.Price.Value.Reasoning)
+	for _, member := range addedMembers {
+		b = f.appendText(b, member.key, *member.text(r))
+	}
 	return append(b, '}')
 }
 

@@ -163,7 +163,7 @@ func TestUnmarshalRecord(t *testing.T) {
 func TestEncodingDoesNotAllocate(t *testing.T) {
 	r, buf := fullRecord(t), make([]byte, 0, 4096)
 	r.User = "é\xff\n"
-	if n := testing.AllocsPerRun(10, func() { appendLine(buf, r) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { r.AppendStored(buf) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/move"
 )
 
 type ledgerImport struct {
@@ -39,9 +41,9 @@ func (l *ledgerImport) Run(ctx context.Context, c streams) error {
 	}
 	defer reader.Close()
 	shown := time.Now()
-	moved, err := reader.Editor("anonymous").ImportLedger(ctx, l.Source, func(state ledger.Moved) {
+	moved, err := move.Run(ctx, reader.Editor("anonymous"), l.Source, state.MergeRules, func(done move.Progress) {
 		if time.Since(shown) >= restateProgressEvery {
-			fmt.Fprintf(c.log, "imported %d of %d records\n", state.Read, state.Records)
+			fmt.Fprintf(c.log, "imported %d of %d records\n", done.Read, done.Records)
 			shown = time.Now()
 		}
 	})

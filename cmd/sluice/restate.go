@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/restate"
 )
 
 const restateProgressEvery = 2 * time.Second
@@ -25,7 +25,7 @@ func (r *restateCommand) Run(ctx context.Context, c streams) error {
 	}
 	defer done()
 	query, shown := url.Values{"from": {r.Period.From}, "to": {r.Period.To}, "prices": {strconv.FormatBool(r.Prices)}}, time.Now()
-	restated, err := client.Restate(ctx, query, func(state ledger.Restated) {
+	restated, err := client.Restate(ctx, query, func(state restate.Progress) {
 		if time.Since(shown) >= restateProgressEvery {
 			fmt.Fprintf(c.log, "restated %d of %d records\n", state.Records, state.TotalRecords)
 			shown = time.Now()

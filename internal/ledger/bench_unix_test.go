@@ -1,6 +1,6 @@
 //go:build unix
 
-package ledger
+package ledger_test
 
 import (
 	"fmt"
@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -38,13 +40,13 @@ func BenchmarkStore(b *testing.B) {
 				Queue: 12_345, Total: 1_234_567_891, WithinSLO: meter.Some(true), Price: meter.Some(rates), Cost: meter.Some(cost),
 			}
 			backends := []string{"gpu-1", "gpu-2", "gpu-3", "gpu-4"}
-			s, err := Open(b.TempDir(), quiet)
+			s, err := ledger.Open(b.TempDir(), ledgertest.Quiet)
 			check(b, err)
 
 			before := cpuTime(b)
 			for i := 0; b.Loop(); i++ {
 				r.ID = "req_01KJMB7Y2T8Q4V6X" + strconv.Itoa(1e9+i)
-				r.Time = noon.Add(time.Duration(i) * 100 * time.Microsecond)
+				r.Time = ledgertest.Noon.Add(time.Duration(i) * 100 * time.Microsecond)
 				r.Team, r.Backend = strconv.Itoa(i%teams), backends[i/teams%len(backends)]
 				ttft := time.Duration(1+i*7919%1009) * time.Millisecond // so that the sketches have many bins
 				r.Queue, r.Total = ttft/10, 10*ttft

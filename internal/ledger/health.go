@@ -13,7 +13,7 @@ const (
 	alarmInterval = 10 * time.Second
 )
 
-// Health is the state of a [Store]. Its counts of losses run from Open.
+// Health is the state of a [Store]. It counts losses from when the store was opened.
 type Health struct {
 	// Durable says that records are safe on disk when Append returns. A
 	// ledger that is behind does not change that.
@@ -24,58 +24,44 @@ type Health struct {
 	Dropped  int64    `json:"dropped"`        // records that could not be kept
 	Corrupt  int64    `json:"corrupt_lines"`  // damaged journal lines passed over
 
-	DroppedEntries int64 `json:"dropped_audit_entries"` // that found no room to wait for the ledger
+	DroppedEntries int64 `json:"dropped_audit_entries"` // audit entries that found their queue full
 }
 
 // Health returns the store's present state. It never waits for the disk.
 func (s *Store) Health() Health {
-	journal := s.journal.Health()
+	in := s.in
+	disk, failed := in.journal.Health(), in.failures.Load()
 	h := Health{
-		Durable:  journal.Fault == nil,
-		Problems: []string{},
-		Backlog:  journal.Backlog,
-		Held:     journal.Held,
-		Dropped:  journal.Dropped + s.tooOld.Load(),
-		Corrupt:  journal.Corrupt,
+		Durable:        disk.Fault == nil,
+		Problems:       []string{},
+		Backlog:        disk.Backlog,
+		Held:           disk.Held,
+		Dropped:        disk.Dropped + in.sink.tooOld.Load(),
+		Corrupt:        disk.Corrupt,
+		DroppedEntries: in.audit.Dropped(),
 	}
-	_, h.DroppedEntries = s.unshelved.unstoredEntries()
-	if journal.Fault != nil {
-		h.Problems = append(h.Problems, "records are not durable: the journal can't be written: "+journal.Fault.Error())
+	report := func(problem string, err error) {
+		if err != nil {
+			h.Problems = append(h.Problems, problem+": "+err.Error())
+		}
 	}
-	if n := s.setAside.Load(); n > 0 {
-		h.Problems = append(h.Problems, fmt.Sprintf("%d records or outcomes hit a bug, and wait in %s for sluice import journal", n, s.setAsidePath()))
+	report("records are not durable: the journal can't be written", disk.Fault)
+	if n := in.sink.setAside.Load(); n > 0 {
+		h.Problems = append(h.Problems, fmt.Sprintf("%d records or outcomes hit a bug, and wait in %s for sluice import journal", n, in.sink.setAsidePath))
 	}
-	if err := s.hours.problem(); err != nil {
-		h.Problems = append(h.Problems, "the replicas' last hours are only in memory: "+err.Error())
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ingestErr != nil {
-		h.Problems = append(h.Problems, "records are not reaching the ledger: "+s.ingestErr.Error())
-	}
-	if s.spillErr != nil {
-		h.Problems = append(h.Problems, "the audit log's last entries are only in memory: "+s.spillErr.Error())
-	}
-	if s.foldErr != nil {
-		h.Problems = append(h.Problems, "reports are slowing, as their sums can't be merged: "+s.foldErr.Error())
-	}
-	if s.noteErr != nil {
-		h.Problems = append(h.Problems, "teams' spending can't be noted in the data directory: "+s.noteErr.Error())
-	}
-	if s.pruneErr != nil {
-		h.Problems = append(h.Problems, "old records can't be removed: "+s.pruneErr.Error())
-	}
+	report("the replicas' last hours are only in memory", in.hours.Err())
+	report("records are not reaching the ledger", failed.ingest)
+	report("the audit log's last entries are only in memory", failed.spill)
+	report("reports are slowing, as their sums can't be merged", failed.compact)
+	report("teams' spending can't be noted in the data directory", failed.checkpoint)
+	report("old records can't be removed", failed.prune)
 	return h
 }
 
 // Stuck reports whether records are failing to reach the ledger, so that what is read from it may be stale.
-func (s *Store) Stuck() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.ingestErr != nil
-}
+func (s *Store) Stuck() bool { return s.in.failures.Load().ingest != nil }
 
-func (s *Store) watch(ctx context.Context) {
+func (s *Store) watchHealth(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	alarm := alarm{log: s.log}

@@ -7,15 +7,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// AppendOutcomes journals outcomes, which from then on are as safe as records.
-func (s *Store) AppendOutcomes(outcomes []meter.Outcome) error {
-	return s.journal.AppendOutcomes(outcomes)
-}
-
-// idRange holds the ids of a batch's new records. They sort by time, so it holds few others.
+// idRange is the range of the ids of a batch's new records. Ids sort by time, so few others fall in it.
 type idRange struct{ first, last string }
 
 func (r *idRange) include(id string) {
@@ -37,14 +33,14 @@ func (t *taskTally) joinWaiting(ctx context.Context, ids idRange) error {
 	if err != nil {
 		return err
 	}
-	return t.tx.execEach(ctx, `UPDATE request_outcomes SET waiting = FALSE WHERE request_id = $1 AND team = $2`, joined)
+	return t.tx.ExecEach(ctx, `UPDATE request_outcomes SET waiting = FALSE WHERE request_id = $1 AND team = $2`, joined)
 }
 
 func (t *taskTally) applyOutcome(r *meter.Record, before, after *meter.Outcome) {
 	if r.Task != "" {
 		t.amend(r, effort{}, after)
 	} else {
-		t.replace(r, t.history.sumsOf(r, before), t.history.sumsOf(r, after))
+		t.replace(r, callSums(t.history, r, before), callSums(t.history, r, after))
 	}
 }
 
@@ -54,20 +50,20 @@ func (t *taskTally) addOutcomes(ctx context.Context, outcomes []meter.Outcome) e
 	var ofTasks [][]any
 	ofRequests := map[request]*meter.Outcome{}
 	for i := range outcomes {
-		switch o, reported := &outcomes[i], nanos(outcomes[i].Time); {
-		case reported < t.history.Horizon:
+		switch o, reported := &outcomes[i], sqldb.Nanos(outcomes[i].Time); {
+		case reported < t.history.Horizon: // its call has been removed
 		case o.Task != "":
 			text, err := json.Marshal(o)
 			if err != nil {
 				return err
 			}
-			t.about(taskName{o.Team, o.Task}, reported)
+			t.changesTo(taskName{o.Team, o.Task}, reported)
 			ofTasks = append(ofTasks, []any{o.Team, o.Task, reported, string(text)})
 		case o.Supersedes(ofRequests[request{o.RequestID, o.Team}]):
 			ofRequests[request{o.RequestID, o.Team}] = o
 		}
 	}
-	err := t.tx.execEach(ctx, `INSERT INTO task_outcomes (team, task, time, json) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, ofTasks)
+	err := t.tx.ExecEach(ctx, `INSERT INTO task_outcomes (team, task, time, json) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, ofTasks)
 	if err != nil {
 		return err
 	}
@@ -81,7 +77,7 @@ func (t *taskTally) addRequestOutcomes(ctx context.Context, outcomes []*meter.Ou
 		keys = append(keys, []any{o.RequestID, o.Team})
 	}
 	var newer []*meter.Outcome
-	err := t.tx.queryEach(ctx, `SELECT json FROM request_outcomes WHERE request_id = $1 AND team = $2`, keys, func(i int, found cursor) error {
+	err := t.tx.QueryEach(ctx, `SELECT json FROM request_outcomes WHERE request_id = $1 AND team = $2`, keys, func(i int, found sqldb.Rows) error {
 		before, err := latestOutcome(found)
 		if o := outcomes[i]; o.Supersedes(before) {
 			newer, calls = append(newer, o), append(calls, []any{o.RequestID, o.Team, t.history.Horizon})
@@ -91,25 +87,25 @@ func (t *taskTally) addRequestOutcomes(ctx context.Context, outcomes []*meter.Ou
 	if err != nil {
 		return err
 	}
-	err = t.tx.queryEach(ctx, selectCalls+callsAndOutcomes+`WHERE r.id = $1 AND r.team = $2 AND r.time >= $3`, calls, func(i int, found cursor) error {
+	err = t.tx.QueryEach(ctx, selectCalls+callsAndOutcomes+`WHERE r.id = $1 AND r.team = $2 AND r.time >= $3`, calls, func(i int, found sqldb.Rows) error {
 		o, waiting := newer[i], true
 		err := scanCalls(found, func(r *meter.Record, before *meter.Outcome) {
 			t.applyOutcome(r, before, o)
 			waiting = false
 		})
 		text, encodeErr := json.Marshal(o)
-		rows = append(rows, []any{o.RequestID, o.Team, nanos(o.Time), waiting, string(text)})
+		rows = append(rows, []any{o.RequestID, o.Team, sqldb.Nanos(o.Time), waiting, string(text)})
 		return errors.Join(err, encodeErr)
 	})
 	if err != nil {
 		return err
 	}
-	return t.tx.execEach(ctx, `INSERT INTO request_outcomes (request_id, team, time, waiting, json) VALUES ($1, $2, $3, $4, $5)
+	return t.tx.ExecEach(ctx, `INSERT INTO request_outcomes (request_id, team, time, waiting, json) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (request_id, team) DO UPDATE SET time = excluded.time, waiting = excluded.waiting, json = excluded.json`, rows)
 }
 
-// settle finishes a batch whose new records are in the ledger.
-func (t *taskTally) settle(ctx context.Context, ids idRange, outcomes []meter.Outcome) error {
+// finish applies a batch's outcomes and stores its tasks. The batch's new records must be in the ledger already.
+func (t *taskTally) finish(ctx context.Context, ids idRange, outcomes []meter.Outcome) error {
 	if err := t.joinWaiting(ctx, ids); err != nil {
 		return err
 	}

@@ -2,83 +2,122 @@ package ledger
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/ledger/auditlog"
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
+	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-const (
-	readerPatience = 2 * time.Second
-	takeUpPatience = 10 * time.Second
-)
-
-// ErrNotFound is returned for a record that the ledger does not hold.
-var ErrNotFound = errors.New("no such record")
-
-// Reader reads a ledger without holding up its writer. It is safe for
-// concurrent use.
+// Reader reads a ledger without holding up its writer. It is safe for concurrent use.
 type Reader struct {
-	db   *database
-	site site
+	db       *sqldb.DB
+	source   sqldb.Source
+	location Location
 }
 
-// Close closes a reader that came from [OpenReader].
+// Close closes a reader that came from [Location.OpenReader].
 func (r *Reader) Close() error { return r.db.Close() }
 
-// Record returns the record with an id, or [ErrNotFound].
-func (r *Reader) Record(ctx context.Context, id string) (meter.Record, error) {
-	return r.first(ctx, `WHERE id = $1`, id)
+// DB returns the reader's connections, for the packages that read their own tables.
+func (r *Reader) DB() *sqldb.DB { return r.db }
+
+// Shared reports whether the ledger is in PostgreSQL, where several gateways may write to it.
+func (r *Reader) Shared() bool { return r.source.Shared() }
+
+// Backup is [sqldb.Source.Backup].
+func (r *Reader) Backup(ctx context.Context, path string) error { return r.source.Backup(ctx, path) }
+
+// Audit returns a page of the audit log, newest first.
+func (r *Reader) Audit(ctx context.Context, q auditlog.Query) (auditlog.Page, error) {
+	return auditlog.Read(ctx, r.db, q)
 }
 
-// ByResponseID returns the record of the first request that made a stored
-// response with an id, or [ErrNotFound].
-func (r *Reader) ByResponseID(ctx context.Context, id string) (meter.Record, error) {
-	return r.first(ctx, `WHERE response_id = $1 ORDER BY seq LIMIT 1`, id)
-}
-
-func (r *Reader) first(ctx context.Context, clauses, id string) (meter.Record, error) {
-	var found meter.Record
-	if err := eachRecord(ctx, r.db, func(_ int64, r *meter.Record) { found = *r }, clauses, id); err != nil {
-		return meter.Record{}, fmt.Errorf("read record: %w", err)
-	}
-	if found.ID == "" {
-		return meter.Record{}, ErrNotFound
-	}
-	return found, nil
-}
-
-// read gives do one state of the ledger, so that a fold can't count a call twice.
-func (r *Reader) read(ctx context.Context, purpose string, do func(*txn) error) error {
-	if err := r.db.within(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead}, do); err != nil {
+// read gives do one consistent state of the ledger, so that a compaction can't make it count a call twice.
+func (r *Reader) read(ctx context.Context, purpose string, do func(*sqldb.Tx) error) error {
+	if err := r.db.Read(ctx, do); err != nil {
 		return fmt.Errorf("%s: %w", purpose, err)
 	}
 	return nil
 }
 
-// eachRecord visits the records that some SQL clauses select. The pointer is
-// valid only during the visit.
-func eachRecord(ctx context.Context, q querier, visit func(seq int64, r *meter.Record), clauses string, args ...any) error {
-	rows, err := q.QueryContext(ctx, `SELECT seq, json FROM records `+clauses, args...)
+// Groups sums records by arrival time, all from one state of the ledger. It
+// returns no empty groups. Earlier periods come first, and there is no other order.
+func (r *Reader) Groups(ctx context.Context, g rollup.Grouping) (groups []rollup.Group, err error) {
+	err = r.EachGroup(ctx, g, func(group *rollup.Group) error {
+		groups = append(groups, *group)
+		return nil
+	})
+	return groups, err
+}
+
+// EachGroup is [Reader.Groups] with only one period in memory at a time. The pointer is valid only during the visit.
+func (r *Reader) EachGroup(ctx context.Context, g rollup.Grouping, visit func(*rollup.Group) error) error {
+	return r.read(ctx, "sum records", func(tx *sqldb.Tx) error { return EachGroup(ctx, tx, g, visit) })
+}
+
+// EachGroup is [Reader.EachGroup] within a transaction.
+func EachGroup(ctx context.Context, tx *sqldb.Tx, g rollup.Grouping, visit func(*rollup.Group) error) error {
+	h, err := history.Load(ctx, tx)
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	var (
-		seq     int64
-		encoded sql.RawBytes
-		record  meter.Record
-	)
-	for rows.Next() {
-		if err := rows.Scan(&seq, &encoded); err != nil {
-			return err
-		}
-		if err := record.UnmarshalJSON(encoded); err != nil {
-			return fmt.Errorf("row %d: %w", seq, err)
-		}
-		visit(seq, &record)
+	return rollup.EachGroup(ctx, tx, g, h.Readable(sqldb.SpanOf(g.From, g.To)), Calls(ctx, tx), visit)
+}
+
+// Calls returns the stored calls as the package rollup asks for them.
+func Calls(ctx context.Context, tx *sqldb.Tx) rollup.Calls {
+	return func(arrived sqldb.Span, visit func(*meter.Record, rollup.Sums)) error {
+		return eachCounted(ctx, tx, arrived, visit)
 	}
-	return rows.Err()
+}
+
+// Service is [rollup.EachService] on one state of the ledger.
+func (r *Reader) Service(ctx context.Context, q rollup.ServiceQuery, visit func(start time.Time, services rollup.Services)) error {
+	return r.read(ctx, "read how calls were served", func(tx *sqldb.Tx) error { return rollup.EachService(ctx, tx, q, visit) })
+}
+
+// Histories is [Reader.HistoriesOf] for the calls of all models.
+func (r *Reader) Histories(ctx context.Context, end time.Time, longest slo.Window) (map[slo.Series]*slo.History, error) {
+	return r.HistoriesOf(ctx, "", end, longest)
+}
+
+// HistoriesOf is [rollup.Histories] on one state of the ledger.
+func (r *Reader) HistoriesOf(ctx context.Context, model string, end time.Time, longest slo.Window) (histories map[slo.Series]*slo.History, err error) {
+	err = r.read(ctx, "read how calls were served", func(tx *sqldb.Tx) error {
+		histories, err = rollup.Histories(ctx, tx, model, end, longest)
+		return err
+	})
+	return histories, err
+}
+
+// DefinitionVersions is [history.History.Versions].
+func (r *Reader) DefinitionVersions(ctx context.Context, from, to time.Time) ([]string, error) {
+	h, err := history.Load(ctx, r.db)
+	if err != nil {
+		return nil, err
+	}
+	return h.Versions(ctx, r.db, from, to)
+}
+
+// CheckDefinition is [history.History.Check].
+func (r *Reader) CheckDefinition(ctx context.Context, d meter.Definition) error {
+	h, err := history.Load(ctx, r.db)
+	if err != nil {
+		return err
+	}
+	return h.Check(d)
+}
+
+// Repricings returns a number that rises whenever past costs change.
+func (r *Reader) Repricings(ctx context.Context) (int64, error) {
+	h, err := history.Load(ctx, r.db)
+	if err != nil {
+		return 0, err
+	}
+	return h.Repricings, nil
 }

@@ -1,4 +1,4 @@
-package ledger
+package ledger_test
 
 import (
 	"encoding/json"
@@ -6,45 +6,42 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// put stores records as one batch, without waiting for the journal.
-func put(t *testing.T, s *Store, records ...meter.Record) {
-	t.Helper()
-	_, err := s.writer.store(t.Context(), batchOf(records))
-	check(t, err)
-}
-
-func minute(n int) time.Time { return noon.Add(time.Duration(n) * time.Minute) }
-
 func TestRecordsComeInPagesNewestFirst(t *testing.T) {
-	onBoth(t, func(t *testing.T, at Location) {
-		s := at.store(t)
-		put(t, s,
-			meter.Record{ID: "late", Time: minute(9), Team: "x", Model: "big"},
-			meter.Record{ID: "early", Time: minute(1), Team: "x"},
-			meter.Record{ID: "tie1", Time: minute(5), Team: "y", Model: "big"},
-			meter.Record{ID: "tie2", Time: minute(5), Team: "x", Model: "small"},
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		s := ledgertest.Store(t, at)
+		ledgertest.Put(t, s,
+			meter.Record{ID: "late", Time: ledgertest.Minute(9), Team: "x", Model: "big"},
+			meter.Record{ID: "early", Time: ledgertest.Minute(1), Team: "x"},
+			meter.Record{ID: "tie1", Time: ledgertest.Minute(5), Team: "y", Model: "big"},
+			meter.Record{ID: "tie2", Time: ledgertest.Minute(5), Team: "x", Model: "small"},
 		)
-		for want, q := range map[string]Query{
+		for want, q := range map[string]ledger.Query{
 			"[[late tie2 tie1 early]]":       {To: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
 			"[[late tie2] [tie1 early]]":     {Limit: 2},
 			"[[late] [tie2] [tie1] [early]]": {Limit: 1},
 			"[[late tie2] [early]]":          {Limit: 2, Team: "x"},
 			"[[late tie1]]":                  {Model: "big"},
-			"[[tie2 tie1]]":                  {From: minute(5), To: minute(9)},
+			"[[tie2 tie1]]":                  {From: ledgertest.Minute(5), To: ledgertest.Minute(9)},
 		} {
 			var pages [][]string
 			for more := true; more; {
 				page, err := s.Reader().Records(t.Context(), q)
 				check(t, err)
-				pages = append(pages, ids(page))
+				pages = append(pages, ledgertest.IDs(page))
 				if more = page.Next != nil; more {
 					q.Cursor = *page.Next
 				}
@@ -54,7 +51,7 @@ func TestRecordsComeInPagesNewestFirst(t *testing.T) {
 			}
 		}
 
-		page, err := s.Reader().Records(t.Context(), Query{Team: "nobody"})
+		page, err := s.Reader().Records(t.Context(), ledger.Query{Team: "nobody"})
 		check(t, err)
 		if data, err := json.Marshal(page); err != nil || string(data) != `{"data":[],"next":null}` {
 			t.Errorf("an empty page is %s, %v", data, err)
@@ -63,12 +60,12 @@ func TestRecordsComeInPagesNewestFirst(t *testing.T) {
 }
 
 func TestBadCursors(t *testing.T) {
-	onBoth(t, func(t *testing.T, at Location) {
-		r := at.store(t).Reader()
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		r := ledgertest.Store(t, at).Reader()
 		for _, cursor := range []string{"junk", "b1", "b1_2x", "a", "a1 "} {
-			_, recordsErr := r.Records(t.Context(), Query{Cursor: cursor})
-			_, tailErr := r.Tail(t.Context(), Query{Cursor: cursor})
-			if !errors.Is(recordsErr, ErrBadCursor) || !errors.Is(tailErr, ErrBadCursor) {
+			_, recordsErr := r.Records(t.Context(), ledger.Query{Cursor: cursor})
+			_, tailErr := r.Tail(t.Context(), ledger.Query{Cursor: cursor})
+			if !errors.Is(recordsErr, sqldb.ErrBadCursor) || !errors.Is(tailErr, sqldb.ErrBadCursor) {
 				t.Errorf("%q: %v and %v", cursor, recordsErr, tailErr)
 			}
 		}
@@ -76,32 +73,32 @@ func TestBadCursors(t *testing.T) {
 }
 
 func TestTailMissesNoLongRequest(t *testing.T) {
-	onBoth(t, func(t *testing.T, at Location) {
-		s := at.store(t)
-		put(t, s, meter.Record{ID: "before", Time: minute(5), Team: "x"})
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		s := ledgertest.Store(t, at)
+		ledgertest.Put(t, s, meter.Record{ID: "before", Time: ledgertest.Minute(5), Team: "x"})
 		cursor, err := s.Reader().TailCursor(t.Context())
 		check(t, err)
-		put(t, s,
-			meter.Record{ID: "short", Time: minute(6), Team: "x"},
-			meter.Record{ID: "other", Time: minute(6), Team: "y"},
-			meter.Record{ID: "long", Time: minute(1), Team: "x"},
-			meter.Record{ID: "last", Time: minute(7), Team: "x"},
+		ledgertest.Put(t, s,
+			meter.Record{ID: "short", Time: ledgertest.Minute(6), Team: "x"},
+			meter.Record{ID: "other", Time: ledgertest.Minute(6), Team: "y"},
+			meter.Record{ID: "long", Time: ledgertest.Minute(1), Team: "x"},
+			meter.Record{ID: "last", Time: ledgertest.Minute(7), Team: "x"},
 		)
 		for _, want := range [][]string{{"short", "long"}, {"last"}, nil, nil} {
-			page, err := s.Reader().Tail(t.Context(), Query{Team: "x", Limit: 2, Cursor: cursor})
+			page, err := s.Reader().Tail(t.Context(), ledger.Query{Team: "x", Limit: 2, Cursor: cursor})
 			check(t, err)
-			if cursor = *page.Next; !slices.Equal(ids(page), want) {
-				t.Errorf("got %q, want %q", ids(page), want)
+			if cursor = *page.Next; !slices.Equal(ledgertest.IDs(page), want) {
+				t.Errorf("got %q, want %q", ledgertest.IDs(page), want)
 			}
 		}
 	})
 }
 
 func TestLookups(t *testing.T) {
-	onBoth(t, func(t *testing.T, at Location) {
-		s := at.store(t)
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		s := ledgertest.Store(t, at)
 		hit := meter.Tokens{Prompt: 10, Cached: 5}
-		put(t, s,
+		ledgertest.Put(t, s,
 			meter.Record{ID: "a", ResponseID: "resp", Backend: "reports", Tokens: hit, CacheSource: meter.Reported},
 			meter.Record{ID: "b", ResponseID: "resp", Backend: "guessed", Tokens: hit, CacheSource: meter.Estimated},
 			meter.Record{ID: "c", Backend: "missed", CacheSource: meter.Reported},
@@ -113,14 +110,14 @@ func TestLookups(t *testing.T) {
 		if got, err := r.ByResponseID(ctx, "resp"); err != nil || got.ID != "a" {
 			t.Errorf("by response id: %+v, %v", got, err)
 		}
-		if _, err := r.Record(ctx, "z"); !errors.Is(err, ErrNotFound) {
+		if _, err := r.Record(ctx, "z"); !errors.Is(err, ledger.ErrNotFound) {
 			t.Errorf("unknown id: %v", err)
 		}
-		if _, err := r.ByResponseID(ctx, ""); !errors.Is(err, ErrNotFound) {
+		if _, err := r.ByResponseID(ctx, ""); !errors.Is(err, ledger.ErrNotFound) {
 			t.Errorf("empty response id: %v", err)
 		}
 		// Older gateways on the same ledger read this table.
-		if got, err := column[string](ctx, r.db, `SELECT backend FROM backends_reporting_hits`); err != nil || !slices.Equal(got, []string{"reports"}) {
+		if got, err := sqldb.Column[string](ctx, r.DB(), `SELECT backend FROM backends_reporting_hits`); err != nil || !slices.Equal(got, []string{"reports"}) {
 			t.Errorf("backends: %q, %v", got, err)
 		}
 	})
@@ -128,7 +125,7 @@ func TestLookups(t *testing.T) {
 
 func drawTime(t *rapid.T) time.Time {
 	nudge := time.Duration(rapid.IntRange(-1, 1).Draw(t, "nanoseconds"))
-	return minute(5 * rapid.IntRange(0, 30).Draw(t, "step")).Add(nudge)
+	return ledgertest.Minute(5 * rapid.IntRange(0, 30).Draw(t, "step")).Add(nudge)
 }
 
 func drawRecord(t *rapid.T) meter.Record {
@@ -149,16 +146,16 @@ func drawRecord(t *rapid.T) meter.Record {
 
 type bucket struct {
 	start  int64
-	labels Labels
+	labels meter.Labels
 }
 
 // Whatever the grouping and the range, and however often records are stored,
 // each group is the sum of its records counted once.
 func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {
-	onBoth(t, func(t *testing.T, at Location) {
-		s := at.store(t)
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		s := ledgertest.Store(t, at)
 		var stored []meter.Record
-		unrestated := history{Eras: []era{{earliest, meter.DefaultDefinition}}}
+		unrestated := history.New()
 		rapid.Check(t, func(rt *rapid.T) {
 			batch := rapid.SliceOfN(rapid.Custom(drawRecord), 0, 3).Draw(rt, "batch")
 			for i := range batch {
@@ -166,33 +163,33 @@ func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {
 				stored = append(stored, batch[i])
 			}
 			repeats := stored[max(0, len(stored)-5):]
-			put(t, s, append(batch, repeats...)...)
+			ledgertest.Put(t, s, append(batch, repeats...)...)
 
 			width := time.Duration(rapid.SampledFrom([]int{7, 15, 60}).Draw(rt, "minutes")) * time.Minute
-			g := Grouping{
-				By:   rapid.SliceOfDistinct(rapid.SampledFrom(Dimensions()), rapid.ID).Draw(rt, "by"),
+			g := rollup.Grouping{
+				By:   rapid.SliceOfDistinct(rapid.SampledFrom(meter.Dimensions()), rapid.ID).Draw(rt, "by"),
 				From: drawTime(rt), To: drawTime(rt),
 				Period: func(t time.Time) (start, end time.Time) {
 					return t.UTC().Truncate(width), t.Truncate(width).Add(width)
 				},
 			}
-			want := map[bucket]Sums{}
+			want := map[bucket]rollup.Sums{}
 			for _, r := range stored {
 				if r.Time.Before(g.From) || !r.Time.Before(g.To) {
 					continue
 				}
 				key := bucket{start: r.Time.Truncate(width).UnixNano()}
 				for _, d := range g.By {
-					key.labels[d] = labelsOf(&r)[d]
+					key.labels[d] = r.Labels()[d]
 				}
 				sums := want[key]
-				sums.Add(unrestated.sumsOf(&r, nil))
+				sums.Add(ledger.CallSums(unrestated, &r, nil))
 				want[key] = sums
 			}
 
 			groups, err := s.Reader().Groups(t.Context(), g)
 			check(rt, err)
-			got := map[bucket]Sums{}
+			got := map[bucket]rollup.Sums{}
 			for _, group := range groups {
 				got[bucket{group.Start.UnixNano(), group.Labels}] = group.Sums
 			}
@@ -201,4 +198,72 @@ func TestGroupsAreTheSumsOfTheirRecords(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestSearch(t *testing.T) {
+	const id, odd = "req_01KJMB7Y2T8Q4V6X0Z3N5R9C1D", `%_' OR "1"=$1 \ é`
+	ledgertest.OnBoth(t, func(t *testing.T, at ledger.Location) {
+		s := ledgertest.Store(t, at)
+		ledgertest.Put(t, s,
+			meter.Record{ID: "a", Time: ledgertest.Minute(1), Team: "x", Result: meter.Answered, Class: "batch", Backend: "gpu-1", WithinSLO: meter.Some(true), Task: odd},
+			meter.Record{ID: "b", Time: ledgertest.Minute(2), Team: "y", Result: meter.Answered, MissCause: "evicted", WithinSLO: meter.Some(false), User: "u-1"},
+			meter.Record{ID: id, Time: ledgertest.Minute(3), Team: "x", Result: meter.Failed, Degraded: []string{"trim", "downshift"}, Tags: []meter.Tag{{Key: "env", Value: "prod"}}},
+		)
+		for _, c := range []struct {
+			team   string
+			search ledger.Search
+			want   string
+		}{
+			{"", ledger.Search{Result: meter.Answered}, "b a"},
+			{"x", ledger.Search{Result: meter.Answered}, "a"},
+			{"", ledger.Search{Class: "batch"}, "a"},
+			{"", ledger.Search{Backend: "gpu-1"}, "a"},
+			{"", ledger.Search{MissCause: "evicted"}, "b"},
+			{"", ledger.Search{Degraded: "downshift"}, id},
+			{"", ledger.Search{WithinSLO: meter.Some(false)}, "b"},
+			{"", ledger.Search{Text: "u-1"}, "b"},
+			{"", ledger.Search{Text: "env=prod"}, id},
+			{"", ledger.Search{Text: "prod"}, id},
+			{"", ledger.Search{Text: id}, id},
+			{"y", ledger.Search{Text: id}, ""},
+			{"", ledger.Search{Text: odd}, "a"},
+			{"", ledger.Search{Text: "%"}, ""},
+		} {
+			var found []string
+			for q := (ledger.Query{Team: c.team, Search: c.search, Limit: 1}); ; {
+				page, err := s.Reader().Records(t.Context(), q)
+				check(t, err)
+				if found = append(found, ledgertest.IDs(page)...); page.Next == nil {
+					break
+				}
+				q.Cursor = *page.Next
+			}
+			tail, err := s.Reader().Tail(t.Context(), ledger.Query{Team: c.team, Search: c.search})
+			check(t, err)
+			if got := strings.Join(found, " "); got != c.want || len(tail.Data) != len(found) {
+				t.Errorf("%+v: found %q, and in the tail %q", c, got, ledgertest.IDs(tail))
+			}
+		}
+	})
+}
+
+func TestASearchReadsOnlySoManyRecordsForAPage(t *testing.T) {
+	t.Parallel()
+	s := ledgertest.StoreIn(t, t.TempDir())
+	records := make([]meter.Record, ledger.MaxScanned+1)
+	for i := range records {
+		records[i] = meter.Record{ID: fmt.Sprint(i), Time: ledgertest.Noon}
+	}
+	records[0].User = "rare"
+	ledgertest.Put(t, s, records...)
+
+	q := ledger.Query{Search: ledger.Search{Text: "rare"}}
+	page, err := s.Reader().Records(t.Context(), q)
+	if err != nil || len(page.Data) > 0 || page.Next == nil {
+		t.Fatalf("the first page is %+v, %v", page, err)
+	}
+	q.Cursor = *page.Next
+	if page, err = s.Reader().Records(t.Context(), q); err != nil || fmt.Sprint(ledgertest.IDs(page)) != "[0]" || page.Next != nil {
+		t.Errorf("the second page is %+v, %v", page, err)
+	}
 }

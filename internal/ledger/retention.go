@@ -5,6 +5,10 @@ import (
 	"database/sql"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 )
 
 const (
@@ -12,32 +16,31 @@ const (
 	pruneBatch = 2000
 	// pruneTurn is how long pruning may keep new records waiting.
 	pruneTurn = 200 * time.Millisecond
-	// pruneRest follows a turn that has left nothing to remove.
+	// pruneRest is the pause after pruning has left nothing to remove.
 	pruneRest = time.Minute
 )
 
 // retention removes what is older than a gateway is told to keep.
 type retention struct {
 	keep atomic.Int64 // a duration; 0 keeps everything
-	next time.Time
+	next time.Time    // when to prune again
 }
 
-// Retain has records and outcomes removed once they are so old. Zero keeps them all.
-func (s *Store) Retain(keep time.Duration) { s.retention.keep.Store(int64(keep)) }
-
-// prune must follow a whole drain of the journal, since the ledger stores no record from before its horizon.
-func (r *retention) prune(ctx context.Context, db *database, now time.Time) error {
+// prune removes old records for a short while. It must follow a whole drain of
+// the journal, since the ledger stores no record from before its horizon.
+func (r *retention) prune(ctx context.Context, db *sqldb.DB, now time.Time) error {
 	keep := time.Duration(r.keep.Load())
 	if keep == 0 || now.Before(r.next) {
 		return nil
 	}
+	cutoff := db.Records().Cutoff(sqldb.Nanos(now), int64(keep), rollup.BucketWidth)
 	for began, more := time.Now(), true; more; {
-		err := transact(ctx, db, func(tx *txn) (err error) {
-			more, err = pruneOldest(ctx, tx, db.keptFrom(nanos(now), int64(keep)))
+		err := db.Write(ctx, func(tx *sqldb.Tx) (err error) {
+			more, err = pruneOldest(ctx, tx, cutoff, now)
 			return err
 		})
-		if isPostgresBusy(err) {
-			break // a long report or a backup has the partition
+		if sqldb.IsPostgresBusy(err) {
+			break // a long report or a backup is using the partition
 		}
 		if err != nil || more && time.Since(began) > pruneTurn {
 			return err
@@ -48,8 +51,8 @@ func (r *retention) prune(ctx context.Context, db *database, now time.Time) erro
 }
 
 // pruneOldest removes a batch of what came before cutoff, and reports whether there was any.
-func pruneOldest(ctx context.Context, tx *txn, cutoff int64) (removed bool, err error) {
-	h, err := loadHistory(ctx, tx)
+func pruneOldest(ctx context.Context, tx *sqldb.Tx, cutoff int64, now time.Time) (removed bool, err error) {
+	h, err := history.Load(ctx, tx)
 	if err != nil {
 		return false, err
 	}
@@ -61,19 +64,19 @@ func pruneOldest(ctx context.Context, tx *txn, cutoff int64) (removed bool, err 
 		return false, err
 	}
 	if !newest.Valid {
-		if removed, err = pruneUnclaimed(ctx, tx, cutoff); removed || err != nil {
+		if removed, err = pruneUnmatched(ctx, tx, cutoff); removed || err != nil {
 			return removed, err
 		}
-		if removed, err = forgetRemovals(ctx, tx); removed || err != nil {
+		if removed, err = forgetRemovals(ctx, tx, now); removed || err != nil {
 			return removed, err
 		}
-		return false, tx.dropRecords(ctx, tx, cutoff)
+		return false, tx.Records().Drop(ctx, tx, cutoff)
 	}
 	_, err = tx.ExecContext(ctx, `DELETE FROM request_outcomes WHERE request_id IN (SELECT id FROM records WHERE time >= $1 AND time <= $2)`, h.Horizon, newest.Int64)
 	if err != nil {
 		return false, err
 	}
-	if err := noteRemoval(ctx, tx, span{h.Horizon, newest.Int64 + 1}); err != nil {
+	if err := recordRemoval(ctx, tx, sqldb.Span{From: h.Horizon, To: newest.Int64 + 1}, now); err != nil {
 		return false, err
 	}
 	h.Horizon = newest.Int64 + 1
@@ -87,25 +90,21 @@ func pruneOldest(ctx context.Context, tx *txn, cutoff int64) (removed bool, err 
 			return false, err
 		}
 	}
-	if err := tx.removeRecords(ctx, tx, h.Horizon, cutoff); err != nil {
+	if err := tx.Records().Remove(ctx, tx, h.Horizon, cutoff); err != nil {
 		return false, err
 	}
-	return true, h.save(ctx, tx)
+	return true, h.Save(ctx, tx)
 }
 
-// pruneUnclaimed removes a batch of the outcomes whose calls never came.
-func pruneUnclaimed(ctx context.Context, tx *txn, cutoff int64) (removed bool, err error) {
+// pruneUnmatched removes a batch of the outcomes whose calls never came.
+func pruneUnmatched(ctx context.Context, tx *sqldb.Tx, cutoff int64) (removed bool, err error) {
 	for _, statement := range []string{
 		`DELETE FROM request_outcomes WHERE (request_id, team) IN
 			(SELECT request_id, team FROM request_outcomes WHERE waiting AND time < $1 LIMIT $2)`,
 		`DELETE FROM task_outcomes WHERE (team, task, time) IN (SELECT team, task, time FROM task_outcomes o
 			WHERE time < $1 AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.team = o.team AND t.task = o.task) LIMIT $2)`,
 	} {
-		result, err := tx.ExecContext(ctx, statement, cutoff, pruneBatch)
-		if err != nil {
-			return false, err
-		}
-		rows, err := result.RowsAffected()
+		rows, err := tx.ExecCount(ctx, statement, cutoff, pruneBatch)
 		if err != nil {
 			return false, err
 		}

@@ -6,23 +6,26 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 const (
-	selectRuns  = `SELECT t.json, r.json FROM tasks t JOIN records r ON r.id = t.last_id AND r.time = t.last_time `
+	selectTasks = `SELECT t.json, r.json FROM tasks t JOIN records r ON r.id = t.last_id AND r.time = t.last_time `
 	selectCalls = `SELECT r.json, o.json FROM `
 
-	// Calls, each with its own team's outcome for it, and those that arrived in a span.
+	// These join each call to the outcome that its own team reported for it, if any.
 	callsAndOutcomes = `records r LEFT JOIN request_outcomes o ON o.request_id = r.id AND o.team = r.team `
 	callsBetween     = callsAndOutcomes + `WHERE r.time >= $1 AND r.time < $2`
 )
 
-// eachRun visits what selectRuns has found, until visit returns false.
-func eachRun(found cursor, visit func(run) bool) error {
+// eachTask visits what selectTasks has found, until visit returns false.
+func eachTask(found sqldb.Rows, visit func(task) bool) error {
 	for found.Next() {
 		var text, last []byte
-		var r run
+		var r task
 		if err := found.Scan(&text, &last); err != nil {
 			return err
 		}
@@ -37,12 +40,12 @@ func eachRun(found cursor, visit func(run) bool) error {
 }
 
 // eachCall visits what a join of records r and request_outcomes o selects.
-func eachCall(ctx context.Context, q querier, visit func(*meter.Record, *meter.Outcome), join string, args ...any) error {
-	return scan(ctx, q, func(found cursor) error { return scanCalls(found, visit) }, selectCalls+join, args...)
+func eachCall(ctx context.Context, q sqldb.Querier, visit func(*meter.Record, *meter.Outcome), join string, args ...any) error {
+	return sqldb.Query(ctx, q, func(found sqldb.Rows) error { return scanCalls(found, visit) }, selectCalls+join, args...)
 }
 
 // scanCalls visits what selectCalls has found. The outcome may be nil, and the record is valid only during the visit.
-func scanCalls(found cursor, visit func(*meter.Record, *meter.Outcome)) error {
+func scanCalls(found sqldb.Rows, visit func(*meter.Record, *meter.Outcome)) error {
 	var record meter.Record
 	var call, reported sql.RawBytes
 	for found.Next() {
@@ -65,14 +68,10 @@ func scanCalls(found cursor, visit func(*meter.Record, *meter.Outcome)) error {
 }
 
 // latestOutcome returns the latest of the outcomes whose JSON a query has found, or nil.
-func latestOutcome(found cursor) (last *meter.Outcome, err error) {
+func latestOutcome(found sqldb.Rows) (last *meter.Outcome, err error) {
 	for found.Next() {
-		var text []byte
-		o := new(meter.Outcome)
-		if err := found.Scan(&text); err != nil {
-			return nil, err
-		}
-		if err := json.Unmarshal(text, o); err != nil {
+		o, err := sqldb.ScanJSON[*meter.Outcome](found)
+		if err != nil {
 			return nil, err
 		}
 		if o.Supersedes(last) {
@@ -82,20 +81,21 @@ func latestOutcome(found cursor) (last *meter.Outcome, err error) {
 	return last, found.Err()
 }
 
-// eachShare visits what the sums have under each call that arrived in a span: its own, and its task's.
-func eachShare(ctx context.Context, tx *txn, times span, visit func(*meter.Record, Sums)) error {
-	h, err := loadHistory(ctx, tx)
+// eachCounted visits each call that arrived in a span, with the sums that are counted under it.
+// The last call of a named task is visited again, with the task's sums.
+func eachCounted(ctx context.Context, tx *sqldb.Tx, times sqldb.Span, visit func(*meter.Record, rollup.Sums)) error {
+	h, err := history.Load(ctx, tx)
 	if err != nil {
 		return err
 	}
-	err = eachCall(ctx, tx, func(r *meter.Record, o *meter.Outcome) { visit(r, h.sumsOf(r, o)) }, callsBetween, times.from, times.to)
+	err = eachCall(ctx, tx, func(r *meter.Record, o *meter.Outcome) { visit(r, callSums(h, r, o)) }, callsBetween, times.From, times.To)
 	if err != nil {
 		return err
 	}
-	return scan(ctx, tx, func(found cursor) error {
-		return eachRun(found, func(r run) bool {
-			visit(&r.last, Sums{TaskSums: r.Counted})
+	return sqldb.Query(ctx, tx, func(found sqldb.Rows) error {
+		return eachTask(found, func(r task) bool {
+			visit(&r.last, rollup.Sums{TaskSums: r.Counted})
 			return true
 		})
-	}, selectRuns+`WHERE t.last_time >= $1 AND t.last_time < $2`, times.from, times.to)
+	}, selectTasks+`WHERE t.last_time >= $1 AND t.last_time < $2`, times.From, times.To)
 }

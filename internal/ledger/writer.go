@@ -3,44 +3,49 @@ package ledger
 import (
 	"context"
 
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/journal"
 )
 
-// writer puts batches of records into the ledger.
-type writer struct {
-	db       *database
-	migrated bool
+// Writer puts batches of records into a ledger, together with their sums and tasks.
+type Writer struct {
+	DB *sqldb.DB
+	// SkipService, if set, picks the calls to leave out of the table service, which gets them some other way.
+	SkipService func(*meter.Record) bool
 
-	// servedElsewhere, if set, tells the calls whose service reaches the ledger by another way.
-	servedElsewhere func(*meter.Record) bool
+	migrated bool
 }
 
-// prepare sees that the database answers, and migrates its schema until that has once succeeded.
-func (w *writer) prepare(ctx context.Context) error {
-	if err := w.db.reach(ctx, w.db.DB); err != nil || w.migrated {
+// Imported counts the records that a [Writer] was given.
+type Imported struct {
+	Added  int
+	TooOld int // dropped: retention removed the records of their time too long ago to tell a repeat
+}
+
+func (i *Imported) add(more Imported) {
+	i.Added += more.Added
+	i.TooOld += more.TooOld
+}
+
+// prepare checks that the database answers, and migrates its schema unless it has done so before.
+func (w *Writer) prepare(ctx context.Context) error {
+	if err := w.DB.Reach(ctx); err != nil || w.migrated {
 		return err
 	}
-	err := w.db.migrate(ctx)
-	if err == nil {
-		err = w.db.guardFields(ctx, w.db)
-	}
+	err := w.DB.Migrate(ctx)
 	w.migrated = err == nil
 	return err
 }
 
-func (w *writer) sink(ctx context.Context) meter.Sink {
-	return func(batch recordBatch, outcomes []meter.Outcome) error {
-		_, err := w.store(ctx, batch, outcomes...)
-		return err
-	}
-}
-
-// store adds the records and outcomes that the ledger lacks, and their sums, in one transaction.
-func (w *writer) store(ctx context.Context, batch recordBatch, outcomes ...meter.Outcome) (Imported, error) {
-	insert := w.db.inserter(batch)
-	t := tally{sums: sumsTally{}, reporters: map[string]bool{}, service: serviceTally{}, servedElsewhere: w.servedElsewhere}
-	err := transact(ctx, w.db, func(tx *txn) error {
-		h, err := loadHistory(ctx, tx)
+// Store adds the records and outcomes that the ledger lacks, in one transaction.
+func (w *Writer) Store(ctx context.Context, batch journal.Batch, outcomes ...meter.Outcome) (Imported, error) {
+	insert := w.DB.Records().Inserter(batch)
+	t := batchTally{sums: rollup.Tally{}, service: rollup.ServiceTally{}, reporters: map[string]bool{}, skipService: w.SkipService}
+	err := w.DB.Write(ctx, func(tx *sqldb.Tx) error {
+		h, err := history.Load(ctx, tx)
 		if err != nil {
 			return err
 		}
@@ -51,7 +56,7 @@ func (w *writer) store(ctx context.Context, batch recordBatch, outcomes ...meter
 		if err := t.countLate(ctx, tx); err != nil {
 			return err
 		}
-		if err := t.tasks.settle(ctx, t.ids, outcomes); err != nil {
+		if err := t.tasks.finish(ctx, t.ids, outcomes); err != nil {
 			return err
 		}
 		return t.write(ctx, tx)
@@ -59,32 +64,62 @@ func (w *writer) store(ctx context.Context, batch recordBatch, outcomes ...meter
 	if err != nil {
 		return Imported{}, err
 	}
-	return t.took, nil
+	return t.imported, nil
 }
 
-// tally is what a batch's new records add to the other tables.
-type tally struct {
-	sums      sumsTally
-	reporters map[string]bool
-	service   serviceTally
-	tasks     *taskTally
-	ids       idRange
-	late      []meter.Record // from before the horizon
-	took      Imported
-
-	servedElsewhere func(*meter.Record) bool
+// storeJSON is Store for records and outcomes that are given as the journal encodes them. It also compacts the sums.
+func (w *Writer) storeJSON(ctx context.Context, lines [][]byte) (Imported, error) {
+	var outcomes []meter.Outcome
+	var records []meter.Record
+	var texts [][]byte
+	for _, encoded := range lines {
+		if outcome, ok := journal.DecodeOutcome(encoded); ok {
+			outcomes = append(outcomes, outcome)
+			continue
+		}
+		var r meter.Record
+		if err := r.UnmarshalJSON(encoded); err != nil {
+			return Imported{}, err
+		}
+		records, texts = append(records, r), append(texts, encoded)
+	}
+	imported, err := w.Store(ctx, func(yield func(*meter.Record, []byte) bool) {
+		for i := range records {
+			if !yield(&records[i], texts[i]) {
+				return
+			}
+		}
+	}, outcomes...)
+	if err != nil {
+		return imported, err
+	}
+	return imported, rollup.Compact(ctx, w.DB)
 }
 
-// wants sets a record from before the horizon apart, since retention may have removed it after it was counted.
-func (t *tally) wants(r *meter.Record) bool {
-	late := nanos(r.Time) < t.tasks.history.Horizon
+// batchTally is what a batch's new records add to the other tables.
+type batchTally struct {
+	sums        rollup.Tally
+	service     rollup.ServiceTally
+	skipService func(*meter.Record) bool
+	reporters   map[string]bool // the backends that have reported a cache hit
+	tasks       *taskTally
+	ids         idRange
+	late        []meter.Record // the records from before the horizon
+	imported    Imported
+}
+
+// wants reports whether a record is to be stored. One from before the horizon is
+// kept apart instead, since retention may have removed it after it was counted.
+func (t *batchTally) wants(r *meter.Record) bool {
+	late := sqldb.Nanos(r.Time) < t.tasks.history.Horizon
 	if late {
 		t.late = append(t.late, *r)
 	}
 	return !late
 }
 
-func (t *tally) count(r *meter.Record) {
+// count counts a record that has just been stored.
+func (t *batchTally) count(r *meter.Record) {
 	t.countCall(r)
 	t.ids.include(r.ID)
 	if r.Task != "" {
@@ -92,30 +127,29 @@ func (t *tally) count(r *meter.Record) {
 	}
 }
 
-// countCall counts all of a record that needs no stored copy of it.
-func (t *tally) countCall(r *meter.Record) {
-	t.sums.add(r, t.tasks.history.sumsOf(r, nil))
-	t.took.Added++
-	if t.servedElsewhere == nil || !t.servedElsewhere(r) {
-		t.service.count(r)
+// countCall does the part of count that does not need the record to be stored.
+func (t *batchTally) countCall(r *meter.Record) {
+	t.sums.Add(r, callSums(t.tasks.history, r, nil))
+	t.imported.Added++
+	if t.skipService == nil || !t.skipService(r) {
+		t.service.Add(r)
 	}
 	if r.CacheSource == meter.Reported && r.Tokens.Cached > 0 && r.Backend != "" {
 		t.reporters[r.Backend] = true
 	}
 }
 
-const insertReporter = `INSERT INTO backends_reporting_hits VALUES ($1) ON CONFLICT DO NOTHING`
-
-func (t *tally) write(ctx context.Context, tx *txn) error {
-	if err := t.sums.write(ctx, tx); err != nil {
+func (t *batchTally) write(ctx context.Context, tx *sqldb.Tx) error {
+	if err := t.sums.Write(ctx, tx); err != nil {
 		return err
 	}
+	// Only the first release reads this table, and it may be sharing the ledger.
 	var reporters [][]any
 	for backend := range t.reporters {
 		reporters = append(reporters, []any{backend})
 	}
-	if err := tx.execEach(ctx, insertReporter, reporters); err != nil {
+	if err := tx.ExecEach(ctx, `INSERT INTO backends_reporting_hits VALUES ($1) ON CONFLICT DO NOTHING`, reporters); err != nil {
 		return err
 	}
-	return t.service.write(ctx, tx)
+	return t.service.Write(ctx, tx)
 }

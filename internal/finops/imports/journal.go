@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/journal"
 )
 
 const (
@@ -19,8 +20,8 @@ const (
 	longestLine     = 16 << 20
 )
 
-// journal holds checked records on disk until all have been read.
-type journal struct {
+// journalImport holds checked records on disk until all have been read.
+type journalImport struct {
 	Summary
 	spool    *bufio.Writer
 	damaged  int
@@ -34,7 +35,7 @@ func Journal(ctx context.Context, editor ledger.Editor, files Files, _ Options) 
 		return Summary{}, err
 	}
 	defer spool.Close()
-	j := journal{spool: bufio.NewWriter(spool)}
+	j := journalImport{spool: bufio.NewWriter(spool)}
 	if err := j.eachFile(files, j.check); err != nil {
 		return j.Summary, err
 	}
@@ -51,7 +52,7 @@ func Journal(ctx context.Context, editor ledger.Editor, files Files, _ Options) 
 	return j.Summary, err
 }
 
-func (j *journal) describe(took ledger.Imported) string {
+func (j *journalImport) describe(took ledger.Imported) string {
 	if j.outcomes > 0 {
 		j.note("It also had %s.", counted(j.outcomes, "outcome"))
 	}
@@ -62,7 +63,7 @@ func (j *journal) describe(took ledger.Imported) string {
 	return j.conclude("%s of %d", counted(took.Added, "new record"), j.Rows-j.damaged-j.outcomes)
 }
 
-func (j *journal) check(file io.Reader) error {
+func (j *journalImport) check(file io.Reader) error {
 	in, err := textfile.Gunzip(file)
 	if err != nil {
 		return sheet.Unreadable(err)
@@ -74,14 +75,14 @@ func (j *journal) check(file io.Reader) error {
 			continue
 		}
 		j.Rows++
-		if isSegment = isSegment || meter.IsJournalLine(encoded); isSegment {
+		if isSegment = isSegment || journal.IsLine(encoded); isSegment {
 			var intact bool
-			if encoded, intact = meter.JournalRecord(encoded); !intact {
+			if encoded, intact = journal.Payload(encoded); !intact {
 				j.damaged++
 				continue
 			}
 		}
-		if _, isOutcome := meter.JournalOutcome(encoded); isOutcome {
+		if _, isOutcome := journal.DecodeOutcome(encoded); isOutcome {
 			j.outcomes++
 		} else if encoded, err = storedForm(encoded); err != nil {
 			return sheet.Errorf("line %d is not a record as `sluice records` prints one: %v", number, err)

@@ -77,3 +77,44 @@ func ScanJSON[T any](row Rows) (value T, err error) {
 	err = json.Unmarshal(text, &value)
 	return value, err
 }
+
+// BatchSize is how many rows [InBatches] hands on at a time.
+const BatchSize = 4000
+
+// InBatches scans each row of a query, and gives the results to store a batch at a time.
+func InBatches[T any](ctx context.Context, q Querier, scan func(Rows) (T, error), store func([]T) error, query string, args ...any) error {
+	var batch []T
+	err := EachRow(ctx, q, func(row Rows) error {
+		value, err := scan(row)
+		if err != nil {
+			return err
+		}
+		batch = append(batch, value)
+		if len(batch) == BatchSize {
+			err, batch = store(batch), nil
+		}
+		return err
+	}, query, args...)
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	return store(batch)
+}
+
+// ScanArgs returns a function that scans a row of so many columns as the arguments that would store it.
+func ScanArgs(columns int) func(Rows) ([]any, error) {
+	return func(row Rows) ([]any, error) {
+		args, into := make([]any, columns), make([]any, columns)
+		for i := range args {
+			into[i] = &args[i]
+		}
+		return args, row.Scan(into...)
+	}
+}
+
+// CopyRows runs an insert on the target for each row that a query finds in the source. Each batch is one transaction.
+func CopyRows(ctx context.Context, source Querier, target *DB, columns int, insert, query string, args ...any) error {
+	return InBatches(ctx, source, ScanArgs(columns), func(rows [][]any) error {
+		return target.Write(ctx, func(tx *Tx) error { return tx.ExecEach(ctx, insert, rows) })
+	}, query, args...)
+}

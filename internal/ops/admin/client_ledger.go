@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/imports"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/restate"
 )
 
 // This file has the calls that need only a ledger, and so also work with [NewLocalClient].
@@ -124,23 +124,23 @@ func writeForm(form *multipart.Writer, files imports.Files) error {
 }
 
 // Restate counts a period again, and calls progress after each batch.
-func (c *Client) Restate(ctx context.Context, query url.Values, progress func(ledger.Restated)) (ledger.Restated, error) {
+func (c *Client) Restate(ctx context.Context, query url.Values, progress func(restate.Progress)) (restate.Progress, error) {
 	var line restateLine
 	response, err := c.send(ctx, http.MethodPost, restatePath+"?"+query.Encode(), nil, nil)
 	if err != nil {
-		return line.Restated, err
+		return line.Progress, err
 	}
 	defer response.Body.Close()
-	for lines := json.NewDecoder(response.Body); ; progress(line.Restated) {
+	for lines := json.NewDecoder(response.Body); ; progress(line.Progress) {
 		err := lines.Decode(&line)
 		switch {
 		case line.Problem != "":
 			err = errors.New(line.Problem)
 		case errors.Is(err, io.EOF) && line.Done:
-			return line.Restated, nil
+			return line.Progress, nil
 		}
 		if err != nil {
-			return line.Restated, fmt.Errorf("stopped after %d of %d records (%w); run it again to finish", line.Records, line.TotalRecords, err)
+			return line.Progress, fmt.Errorf("stopped after %d of %d records (%w); run it again to finish", line.Records, line.TotalRecords, err)
 		}
 	}
 }

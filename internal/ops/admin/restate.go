@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/restate"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -26,7 +27,7 @@ const restatePath = "/api/v1/restate"
 
 // restateLine is one line of the reply. It gives the progress so far, or the reason why the work stopped.
 type restateLine struct {
-	ledger.Restated
+	restate.Progress
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -43,8 +44,8 @@ func (h restateRoutes) restate(w http.ResponseWriter, r *http.Request, who strin
 		_ = json.NewEncoder(w).Encode(last) // a caller that has left ends the context
 		_ = http.NewResponseController(w).Flush()
 	}
-	err = h.reader.Editor(who).Restate(r.Context(), change, func(state ledger.Restated) {
-		last.Restated, begun = state, true
+	err = restate.Run(r.Context(), h.reader.Editor(who), change, func(state restate.Progress) {
+		last.Progress, begun = state, true
 		send()
 	})
 	if _, reused := errors.AsType[*ledger.ReusedVersionError](err); reused {
@@ -60,7 +61,7 @@ func (h restateRoutes) restate(w http.ResponseWriter, r *http.Request, who strin
 
 // restatement reads what to restate. The definition and the prices come from the configuration or, if it has none,
 // from what a gateway last stored in the ledger.
-func (h restateRoutes) restatement(r *http.Request) (change ledger.Restatement, err error) {
+func (h restateRoutes) restatement(r *http.Request) (change restate.Request, err error) {
 	params, err := parameters(r, "from", "to", "prices")
 	if err != nil {
 		return change, err

@@ -1,6 +1,6 @@
 -- +goose Up
 
--- The tables are those of the SQLite ledger, whose migrations describe them.
+-- The tables are those of the SQLite ledger, whose migration describes them.
 -- Keys compare as bytes, as they do in Go, whatever the database's locale.
 
 -- A partition holds a week, and is made when its first record comes. Writers

@@ -1,0 +1,3 @@
+package restate
+
+const BatchSize = batchSize

@@ -1,0 +1,3 @@
+package sqldb
+
+const StaleAfter = staleAfter
