@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
@@ -22,16 +24,15 @@ var errReplicaHung = errors.New("the replica has stopped generating")
 
 // admit waits for a seat on one of the model's replicas.
 func (x *exchange) admit() (err error) {
-	x.ticket.waiter = x
-	x.seat, err = x.g.dispatcher.admit(x.client.Context(), &x.ticket)
+	x.seat, err = x.g.dispatcher.Admit(x.client.Context(), &x.ticket, x)
 	if x.record.Attempts == 0 {
 		x.record.Queue = x.elapsed()
 	}
 	if err == nil {
 		x.served, x.record.Backend = x.seat, x.seat.Name
-		x.record.Route, x.record.ExpectedCached = x.seat.route, int64(x.seat.cached)
+		x.record.Route, x.record.ExpectedCached = x.seat.Route, int64(x.seat.Cached)
 		x.record.Attempts++
-		x.backendDialect = prompt.BackendDialect(x.api, x.seat.kind)
+		x.backendDialect = prompt.BackendDialect(x.api, x.seat.Kind)
 	}
 	return err
 }
@@ -41,14 +42,14 @@ func (x *exchange) admit() (err error) {
 func (x *exchange) relay() *wire.Fault {
 	timeouts, request := &x.cfg.Timeouts, x.request.Parsed()
 	x.reply = x.backendDialect.NewReply(request)
-	x.prepareCall(x.seat.member, http.MethodPost, x.seat.URL.API+x.backendDialect.Suffix())
+	x.prepareCall(x.seat.Endpoint, http.MethodPost, x.seat.URL.API+x.backendDialect.Suffix())
 	x.call.Waiter = x
 	x.observeAttempt()
 	wait := timeouts.Unstreamed
 	if request.Stream {
 		wait = timeouts.FirstToken
 	}
-	if err := x.call.Send(x.client.Tether(), x.outgoingBody(), timeouts.Connect, x.seat.taken.Add(wait)); err != nil {
+	if err := x.call.Send(x.client.Tether(), x.outgoingBody(), timeouts.Connect, x.seat.Start.Add(wait)); err != nil {
 		return x.transportFault(err)
 	}
 	header := x.call.Reply()
@@ -65,16 +66,8 @@ func isJSON(header *fasthttp.ResponseHeader) bool {
 	return bytes.HasPrefix(header.ContentType(), []byte("application/json"))
 }
 
-// prepare starts a call to the member, with its key. The API may be nil.
-func (m *member) prepare(call *upstream.Call, api *wire.API, method, path string) {
-	call.Prepare(m.replica.client, method, path, m.APIKey)
-	if m.APIKey != "" && api != nil && api.KeyHeader != "" {
-		call.Header.Set(api.KeyHeader, m.APIKey)
-	}
-}
-
-func (x *exchange) prepareCall(to *member, method, path string) {
-	to.prepare(&x.call, x.backendDialect, method, path)
+func (x *exchange) prepareCall(to *dispatch.Endpoint, method, path string) {
+	to.Prepare(&x.call, x.backendDialect, method, path)
 	header := &x.call.Header
 	// vLLM fails a request whose id is already running, so it gets ours and not the client's.
 	header.Set(headerRequestID, x.record.ID)
@@ -90,25 +83,24 @@ func (x *exchange) prepareCall(to *member, method, path string) {
 
 // checkOnReplica ends the wait for a replica that has stopped working.
 func (x *exchange) checkOnReplica(now time.Time) error {
-	d, r := &x.g.dispatcher, x.seat.replica
 	switch {
 	case !x.streaming:
-		if !x.failures.rescued && d.shouldRescue(&x.ticket, r, now) {
+		if !x.failures.rescued && x.seat.ShouldRescue(&x.ticket) {
 			x.failures.rescued = true // once is enough, in case it is this request that stalls engines
 			return errReplicaHung
 		}
-	case x.timing.Started() && now.Sub(x.record.Time)-x.timing.Last() > x.cfg.Timeouts.Idle && d.seemsDead(r):
+	case x.timing.Started() && now.Sub(x.record.Time)-x.timing.Last() > x.cfg.Timeouts.Idle && x.seat.Replica.SeemsDead():
 		return errReplicaHung
 	}
 	return nil
 }
 
 // renamed puts the model's name, as clients know it, in place of the backend's.
-func renamed(body []byte, name jsonscan.Span, m *model) []byte {
+func renamed(body []byte, name jsonscan.Span, m *dispatch.Model) []byte {
 	if name.Len() == 0 {
 		return body
 	}
-	return slices.Replace(body, name.Start, name.End, m.quotedName...)
+	return slices.Replace(body, name.Start, name.End, m.QuotedName...)
 }
 
 // readFault reads a reply whose status is not a success.

@@ -9,7 +9,7 @@ import (
 )
 
 func (x *exchange) estimator() *meter.Estimator {
-	return x.model.pool.estimators.Of(x.caller.Team.Name)
+	return x.model.Estimator(x.caller.Team.Name)
 }
 
 func (x *exchange) estimatePrompt() int64 { return x.prompt.Estimate(x.estimator()) }
@@ -17,14 +17,14 @@ func (x *exchange) estimatePrompt() int64 { return x.prompt.Estimate(x.estimator
 // countTokens fills in the record's tokens, and notes what the reply has shown of its replica.
 func (x *exchange) countTokens() {
 	r, on := &x.record, &x.served
-	dispatched := on.taken.Sub(r.Time)
+	dispatched := on.Start.Sub(r.Time)
 	call := usage.Call{
 		Prompt: &x.prompt.Prompt, Reply: &x.reply, Estimator: x.estimator(),
 		Generates: x.api.Generates, Streamed: r.Stream, Answered: r.Result == meter.Answered,
 		Took: max(cmp.Or(x.repliedAfter, r.Total)-dispatched, 0),
 		Backend: usage.Backend{
-			Hosted: on.kind.Hosted, ReportsCache: on.reportsCache(x.backendDialect),
-			ExpectedTokens: on.tokens, ExpectedCached: on.cached, ExpectedPrefill: on.prefill,
+			Hosted: on.Kind.Hosted, ReportsCache: on.ReportsCacheOn(x.backendDialect),
+			ExpectedTokens: on.Tokens, ExpectedCached: on.Cached, ExpectedPrefill: on.Prefill,
 		},
 	}
 	if x.timing.Started() {
@@ -33,9 +33,9 @@ func (x *exchange) countTokens() {
 	if !usage.IsComplete(&x.reply, x.api.Generates) {
 		// These cost a lock or a pass over the body, so only an estimate gets them.
 		call.CutAt = x.hold.OutputAtCut()
-		call.Backend.ContextLength = cmp.Or(x.g.dispatcher.contextOf(on.member), x.model.ContextLength)
-		call.Backend.Stalled = x.repliedAfter == 0 && x.g.dispatcher.stoodStillSince(on.replica, on.taken)
-		if x.backendDialect.Blocks && on.kind.Hosted && x.request != nil {
+		call.Backend.ContextLength = cmp.Or(on.ContextLength(), x.model.ContextLength)
+		call.Backend.Stalled = x.repliedAfter == 0 && on.StoodStill()
+		if x.backendDialect.Blocks && on.Kind.Hosted && x.request != nil {
 			call.CacheMarks = new(x.request.Parsed().CacheMarks())
 		}
 	}
@@ -44,18 +44,11 @@ func (x *exchange) countTokens() {
 	// Only a prompt that should have hit shows that an engine does not report its cache.
 	const sureHit = 256
 	if x.reply.Usage().Cached.N > 0 {
-		x.g.noteHit(on.replica, x.backendDialect)
-	} else if r.CacheSource == meter.Unknown && call.Answered && on.cached >= sureHit {
-		x.g.noteSilence(on.member, x.backendDialect)
+		x.g.monitor.NoteCacheHit(on.Replica, x.backendDialect)
+	} else if r.CacheSource == meter.Unknown && call.Answered && on.Cached >= sureHit {
+		x.g.monitor.NoteHiddenHit(on.Endpoint, x.backendDialect)
 	}
 	x.g.responses.Finish(r, x.prompt.Conversation)
-}
-
-// contextOf returns the most tokens that a member takes, or 0 if that is not known.
-func (d *dispatcher) contextOf(m *member) int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return m.contextLocked()
 }
 
 // charge prices the record's tokens at the model that served them.

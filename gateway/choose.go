@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+	"github.com/sluice-gateway/sluice/internal/dispatch/monitor"
+
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/wire"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 // findModel looks up the model that the request names, and makes out its ticket.
@@ -21,16 +23,14 @@ func (x *exchange) findModel() *wire.Error {
 		return err
 	}
 	team, messages := x.caller.Team, request.Prompt.Messages
-	x.ticket = ticket{
-		place: policy.Place{
-			Class: x.class.Name, Team: team.Name, Priority: x.class.Priority, Weight: team.Weight, Arrival: x.record.Time, Bytes: request.Size(),
-		},
-		class: x.class, asked: x.asked, form: form{model: x.asked}, prompt: &x.prompt.Fingerprint, streamed: request.Stream,
-		conversation: cache.ConversationOf(request, team.Name, x.record.Task),
-		ongoing:      x.record.Task != "" || slices.ContainsFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant }),
+	x.ticket = dispatch.Request{
+		Team: team.Name, Weight: team.Weight, Arrival: x.record.Time, Size: request.Size(),
+		Class: x.class, Asked: x.asked, Form: dispatch.Form{Model: x.asked}, Prompt: &x.prompt.Fingerprint, Streamed: request.Stream,
+		Conversation: cache.ConversationOf(request, team.Name, x.record.Task),
+		Ongoing:      x.record.Task != "" || slices.ContainsFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant }),
 	}
 	if x.class.Degrade && team.Degrade && x.api.Generates && !request.Stored() && !request.Continues() && !x.optedOut(headerDegrade) {
-		x.ticket.trimmable, x.ticket.fallbacks = true, x.fallbacks()
+		x.ticket.Trimmable, x.ticket.Fallbacks = true, x.fallbacks()
 	}
 	if id := request.PreviousResponse(); id != "" {
 		return x.followResponse(id)
@@ -39,12 +39,12 @@ func (x *exchange) findModel() *wire.Error {
 	return nil
 }
 
-func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
+func (x *exchange) modelNamed(name string) (*dispatch.Model, *wire.Error) {
 	m := x.cfg.models[name]
 	switch {
 	case len(x.cfg.models) == 0:
 		return nil, wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
-			"No backend has listed its models yet. Try again shortly.").After(lookEvery)
+			"No backend has listed its models yet. Try again shortly.").After(monitor.CheckEvery)
 	case m == nil:
 		return nil, wire.Errorf(http.StatusNotFound, wire.CodeModelNotFound,
 			"There is no model %.100q. GET /v1/models lists those that you can use.", name).About("model")
@@ -56,13 +56,13 @@ func (x *exchange) modelNamed(name string) (*model, *wire.Error) {
 }
 
 // fallbacks returns the smaller models that the team may use, that are good enough for its class, and that take what the request has.
-func (x *exchange) fallbacks() (models []*model) {
-	if len(x.asked.degradeTo) == 0 {
+func (x *exchange) fallbacks() (models []*dispatch.Model) {
+	if len(x.asked.Smaller) == 0 {
 		return nil
 	}
 	prompt := &x.request.Parsed().Prompt
 	_, media := prompt.Size()
-	for _, smaller := range x.asked.degradeTo {
+	for _, smaller := range x.asked.Smaller {
 		if x.g.quality.bars(smaller.Name, x.class.Name) {
 			continue
 		}

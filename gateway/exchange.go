@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+
 	"github.com/oklog/ulid/v2"
 	"github.com/valyala/fasthttp"
 
@@ -43,18 +45,18 @@ type exchange struct {
 	caller *policy.Caller // points to holder, once the key is known
 	holder policy.Caller
 	class  *config.Class
-	asked  *model // what the client named
-	model  *model // what the request is now made ready for
+	asked  *dispatch.Model // what the client named
+	model  *dispatch.Model // what the request is now made ready for
 
 	body     inbound.Body
 	request  *prompt.Request // nil before the body is read, and once no retry can need it
 	trimmed  bool            // it has been made ready in the form that is cut down
-	ticket   ticket
+	ticket   dispatch.Request
 	failures failures
 	replay   affinity.Replay
 	hold     quota.Hold
-	seat     seat
-	served   seat // the last one, kept for the record
+	seat     dispatch.Assignment
+	served   dispatch.Assignment // the last one, kept for the record
 	reply    wire.Reply
 	record   meter.Record
 
@@ -113,7 +115,7 @@ func (x *exchange) serve() *wire.Error {
 		}
 		x.observed.Wait()
 		switch err := x.admit(); { // wait, and pick a replica
-		case errors.Is(err, errReconsider) || x.leavesMaker(err):
+		case errors.Is(err, dispatch.ErrReconsider) || x.leavesMaker(err):
 			continue
 		case err != nil:
 			return x.refusal(err)
@@ -192,7 +194,7 @@ func (x *exchange) closeBody() {
 // close lets go of everything that the exchange holds. Nothing may use it afterwards.
 func (x *exchange) close() {
 	x.call.Close()
-	x.leave(ending{}) // only a panic leaves a seat taken
+	x.leave(dispatch.Result{}) // only a panic leaves a seat taken
 	x.releaseBody()
 	x.replyMemory.Free()
 	if chunks, ok := x.out.(chunkWriter); ok {

@@ -17,17 +17,17 @@ func WithoutHangupWatcher(start func()) {
 
 // BackdatePriorityRefusals makes it seem that each engine which has refused priority did so earlier.
 func (g *Gateway) BackdatePriorityRefusals(by time.Duration) {
-	g.configuring.Lock()
-	defer g.configuring.Unlock()
-	for _, r := range g.replicas {
-		if at := r.refusedPriority.Load(); at != nil {
-			r.refusedPriority.Store(new(at.Add(-by)))
+	for _, m := range g.snapshot.Load().models {
+		for _, e := range m.Endpoints() {
+			if e.Replica.RefusesPriority() {
+				e.Replica.NotePriorityRefused(time.Now().Add(-by))
+			}
 		}
 	}
 }
 
 // AdoptDrain takes in a drain as if from another gateway, and reports whether it was the later.
 func (g *Gateway) AdoptDrain(drain policy.Drain) bool {
-	_, fresh, _ := g.dispatcher.adoptDrain(drain)
+	_, fresh, _ := g.dispatcher.AdoptDrain(drain)
 	return fresh
 }

@@ -3,15 +3,11 @@ package gateway
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
-	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 const saltSecretID = "cache_salt"
@@ -46,10 +42,7 @@ func (g *Gateway) shelve(facts peers.Facts) {
 // facts returns all that the gateway knows.
 func (g *Gateway) facts() peers.Facts {
 	all := peers.Facts{AllKeys: g.keys.knowsRevocations(), Keys: g.keys.Stored(), Rules: g.learner.Rules(), Salt: g.saltSecret.Load()}
-	d := &g.dispatcher
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	all.Orders, all.Drains = d.switchboard.All(), slices.Collect(maps.Values(d.drains))
+	all.Orders, all.Drains = g.dispatcher.Orders(), g.dispatcher.Drains()
 	return all
 }
 
@@ -57,9 +50,9 @@ func (g *Gateway) facts() peers.Facts {
 // present versions of those that were fresh to it, and of those in which it is ahead.
 func (g *Gateway) adopt(facts peers.Facts) (fresh, ahead peers.Facts) {
 	fresh.Keys, ahead.Keys = merge(facts.Keys, g.keys.Adopt)
-	fresh.Orders, ahead.Orders = merge(facts.Orders, g.dispatcher.adoptOrder)
+	fresh.Orders, ahead.Orders = merge(facts.Orders, g.dispatcher.AdoptOrder)
 	fresh.Rules, ahead.Rules = merge(facts.Rules, g.learner.Adopt)
-	fresh.Drains, ahead.Drains = merge(facts.Drains, g.dispatcher.adoptDrain)
+	fresh.Drains, ahead.Drains = merge(facts.Drains, g.dispatcher.AdoptDrain)
 	if facts.Salt != nil {
 		fresh.Salt, ahead.Salt = g.adoptSalt(facts.Salt)
 	}
@@ -99,16 +92,6 @@ func (g *Gateway) adoptSalt(theirs *ledger.Secret) (fresh, ahead *ledger.Secret)
 			return theirs, nil
 		}
 	}
-}
-
-func (d *dispatcher) adoptOrder(order policy.Order) (merged policy.Order, fresh, ahead bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	merged, fresh, ahead = d.switchboard.Adopt(order)
-	if p := d.poolNamedLocked(order.Model); fresh && p != nil {
-		d.reconsiderLocked(p, order.Scope, time.Now())
-	}
-	return merged, fresh, ahead
 }
 
 // lineKeeper stores what the learner finds.

@@ -33,6 +33,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+	"github.com/sluice-gateway/sluice/internal/dispatch/monitor"
 	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -67,7 +69,8 @@ type Gateway struct {
 	server   *fasthttp.Server
 	snapshot atomic.Pointer[snapshot]
 
-	dispatcher dispatcher
+	dispatcher *dispatch.Dispatcher
+	monitor    *monitor.Monitor
 	prompts    *prompt.Service
 	learner    *cache.Learner
 	saltSecret atomic.Pointer[ledger.Secret]
@@ -88,13 +91,12 @@ type Gateway struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	configuring  sync.Mutex
-	replicas     map[config.URL]*replica
-	pools        map[string]*pool
-	replicasMade uint
+	configuring sync.Mutex
+	// operating keeps operators' changes in order, so that the ledger sees them as they took effect.
+	operating sync.Mutex
 }
 
-// New returns a Gateway that has had a first look at each of its backends.
+// New returns a Gateway that has checked the health of each of its backends.
 // Redis may be nil. Shutdown must be called on it.
 func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record audit.Recorder, observer *observe.Observer, log *slog.Logger) *Gateway {
 	g := &Gateway{log: log, audit: record, observer: observer, store: store, redis: redis, floods: flood.NewGuard(clock.System)}
@@ -103,13 +105,14 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	g.prompts = prompt.NewService(func() []byte { return g.saltSecret.Load().Value })
 	g.learner = g.prompts.Learner()
 	g.responses = affinity.NewResponses(store.Reader(), redis != nil || store.Shared(), log)
-	g.dispatcher.audit, g.dispatcher.supervise = record, g.supervise
-	g.dispatcher.suspicion = make(chan struct{}, 1)
+	options := dispatch.Options{Clock: clock.System, Log: log, Audit: record}
 	if redis != nil {
 		g.desk = &newsdesk{g: g, bus: peers.New(redis, cfg.Name, log)}
-		g.dispatcher.outbox = newOutbox(g.desk.bus.Soon)
+		options.WakePeers = g.desk.bus.Soon
 		g.responses.Announce, g.seals.Announce = g.desk.announceResponse, g.desk.announceSeal
 	}
+	g.dispatcher = dispatch.New(options)
+	g.monitor = monitor.Start(g.life, monitor.Options{Dispatcher: g.dispatcher, Clock: clock.System, Store: store.KV(), Log: log})
 	g.restore()
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
@@ -133,8 +136,14 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	}
 	g.background(g.life, "dispatcher upkeep", g.upkeep)
 	g.background(g.life, "quality guard", g.guardQuality)
-	g.background(g.life, "watchdog", g.watchReplicas)
 	return g
+}
+
+func (g *Gateway) upkeep(ctx context.Context) {
+	for clock.Sleep(ctx, dispatch.UpkeepEvery) {
+		g.expireOrders()
+		g.dispatcher.Upkeep()
+	}
 }
 
 // Serve answers the connections of a TCP listener until Shutdown.
@@ -158,7 +167,7 @@ func (g *Gateway) Retire() { g.retiring.Store(true) }
 // Shutdown stops taking requests and waits for the open ones. When ctx ends it
 // cuts those that are left, each with an error and a record, and says so.
 func (g *Gateway) Shutdown(ctx context.Context) error {
-	g.dispatcher.refuseDelayed()
+	g.dispatcher.RefuseDelayed()
 	drainErr := g.server.ShutdownWithContext(ctx)
 	g.end(errShutdown)
 	if drainErr != nil {
@@ -170,6 +179,7 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 		drainErr = fmt.Errorf("cut the requests that were still open: %w", drainErr)
 	}
 	g.workers.Wait()
+	g.monitor.Wait()
 	if g.desk != nil {
 		g.desk.bus.Close()
 	}

@@ -24,7 +24,7 @@ func (x *exchange) Wake(now time.Time) error {
 	if x.record.Stream {
 		x.keepAlive(now)
 	}
-	if x.seat.member == nil {
+	if x.seat.Endpoint == nil {
 		return nil
 	}
 	return x.checkOnReplica(now)
@@ -44,7 +44,7 @@ func (x *exchange) keepAlive(now time.Time) {
 		return
 	case out != nil && now.Sub(x.quiet.since) >= keepAliveEvery-upstream.WakeEvery:
 	case out == nil && now.Sub(x.record.Time) >= firstKeepAlive && !x.pipelined:
-		if len(x.asked.degradeTo) == 0 {
+		if len(x.asked.Smaller) == 0 {
 			x.http.Response.Header.Set(headerModel, x.asked.Name) // no other can come to answer
 		}
 		out = x.sendHeadersNow()

@@ -12,8 +12,8 @@ func (x *exchange) beginObserving() {
 
 // observeAttempt makes the attempt's span the engine's parent. The call must have been prepared.
 func (x *exchange) observeAttempt() {
-	to := x.seat.member
-	x.observed.Attempt(observe.Target{Model: x.model.Name, Backend: to.Name, Engine: to.kind.Name, URL: to.URL}, x.seat.taken)
+	to := x.seat.Endpoint
+	x.observed.Attempt(observe.Target{Model: x.model.Name, Backend: to.Name, Engine: to.Kind.Name, URL: to.URL}, x.seat.Start)
 	if parent := x.observed.AppendTraceparent(x.traceparent[:0]); len(parent) > 0 {
 		x.call.Header.SetBytesV(headerTraceparent, parent)
 	}

@@ -54,7 +54,7 @@ func (n *newsdesk) announceSeal(made peers.Seal) {
 }
 
 func (n *newsdesk) Tell(whole bool) peers.News {
-	news := n.g.dispatcher.tell(whole)
+	news := n.g.dispatcher.Peers().Tell(whole)
 	n.mu.Lock()
 	news.Facts, news.Responses, n.facts, n.responses = n.facts, n.responses, peers.Facts{}, nil
 	news.Seals, n.seals = n.seals, nil
@@ -66,7 +66,7 @@ func (n *newsdesk) Tell(whole bool) peers.News {
 }
 
 func (n *newsdesk) Hear(from peers.ID, news *peers.News, inStep bool) {
-	n.g.dispatcher.hear(from, news, inStep)
+	n.g.dispatcher.Peers().Hear(from, news, inStep)
 	for _, r := range news.Responses {
 		n.g.responses.Adopt(r)
 	}
@@ -78,7 +78,7 @@ func (n *newsdesk) Hear(from peers.ID, news *peers.News, inStep bool) {
 	n.g.shelve(fresh)
 }
 
-func (n *newsdesk) Replicas() []string                { return n.g.dispatcher.replicaNames() }
-func (n *newsdesk) Cache(replica string) *peers.Cache { return n.g.dispatcher.cacheOf(replica) }
-func (n *newsdesk) Lose(id peers.ID)                  { n.g.dispatcher.lose(id) }
-func (n *newsdesk) Count(all, known int)              { n.g.dispatcher.count(all, known) }
+func (n *newsdesk) Replicas() []string                { return n.g.dispatcher.Peers().Replicas() }
+func (n *newsdesk) Cache(replica string) *peers.Cache { return n.g.dispatcher.Peers().Cache(replica) }
+func (n *newsdesk) Lose(id peers.ID)                  { n.g.dispatcher.Peers().Lose(id) }
+func (n *newsdesk) Count(all, known int)              { n.g.dispatcher.Peers().Count(all, known) }

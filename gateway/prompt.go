@@ -2,6 +2,9 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
+
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
@@ -46,9 +49,9 @@ func (x *exchange) releaseBody() {
 
 func (x *exchange) renderTemplate() (err *wire.Error) {
 	x.record.Template, err = x.request.RenderTemplate(x.cfg.Templates, x.cfg.Limits.Body)
-	selfHosted := func(m *member) bool { return !m.kind.Hosted }
-	if err != nil && err.Code == wire.CodeTemplateNotFound && x.api.Stores && !x.g.dispatcher.any(x.asked.pool, selfHosted) {
-		x.ticket.fallbacks = nil // the template may be one that the provider keeps
+	selfHosted := func(m *dispatch.Endpoint) bool { return !m.Kind.Hosted }
+	if err != nil && err.Code == wire.CodeTemplateNotFound && x.api.Stores && !slices.ContainsFunc(x.asked.Endpoints(), selfHosted) {
+		x.ticket.Fallbacks = nil // the template may be one that the provider keeps
 		return nil
 	}
 	return err
@@ -56,15 +59,15 @@ func (x *exchange) renderTemplate() (err *wire.Error) {
 
 // prepare makes the prompt ready for the model that the dispatcher has chosen, unless it is already.
 func (x *exchange) prepare() {
-	m, trim, r := x.ticket.form.model, x.ticket.form.trim, &x.record
+	m, trim, r := x.ticket.Form.Model, x.ticket.Form.Trim, &x.record
 	if m == x.model && trim == x.trimmed {
 		return
 	}
 	x.model, x.trimmed = m, trim
 	x.request.Prepare(&prompt.Options{
 		Model: m.Model, Trim: trim, TeamSettings: &x.caller.Team.Standardize, OptedOut: x.optedOut(headerStandardize),
-		TokensPerByte: x.estimator().PromptTokensPerByte(), Conversation: x.ticket.conversation,
-		EarlierHoldout: meter.Opt[bool]{Value: x.continuesHoldout, Known: x.ticket.home != "" && x.request.Parsed().Continues()},
+		TokensPerByte: x.estimator().PromptTokensPerByte(), Conversation: x.ticket.Conversation,
+		EarlierHoldout: meter.Opt[bool]{Value: x.continuesHoldout, Known: x.ticket.Home != "" && x.request.Parsed().Continues()},
 	})
 	if id := x.prompt.Conversation; id != "" {
 		x.prompt.StoredContext = x.g.responses.ConversationTokens(r.Team, id)
@@ -78,10 +81,10 @@ func (x *exchange) prepare() {
 		r.Degraded = append(r.Degraded, string(policy.Downshift))
 	}
 
-	x.ticket.bytes, x.ticket.media, x.ticket.maxTokens = x.prompt.Bytes, x.prompt.Media, int(x.prompt.MaxTokens)
-	x.ticket.prompt = &x.prompt.Fingerprint
+	x.ticket.PromptBytes, x.ticket.Media, x.ticket.MaxTokens = x.prompt.Bytes, x.prompt.Media, int(x.prompt.MaxTokens)
+	x.ticket.Prompt = &x.prompt.Fingerprint
 	if x.plainlyTooLong() {
-		x.ticket.prompt = &noPrefill
+		x.ticket.Prompt = &noPrefill
 	}
 }
 
@@ -93,22 +96,22 @@ var noPrefill cache.Fingerprint
 func (x *exchange) plainlyTooLong() bool {
 	const shortestContext, margin = 2048, 2
 	each := x.prompt.Fingerprint.Tokens() / int(max(x.prompt.Texts, 1))
-	return each > margin*shortestContext && !x.g.dispatcher.any(x.model.pool, func(m *member) bool {
-		return each <= margin*cmp.Or(m.contextLocked(), x.model.ContextLength, usage.LongestUsualContext)
+	return each > margin*shortestContext && !slices.ContainsFunc(x.model.Endpoints(), func(m *dispatch.Endpoint) bool {
+		return each <= margin*cmp.Or(m.ContextLength(), x.model.ContextLength, usage.LongestUsualContext)
 	})
 }
 
 // outgoingBody returns the body for this attempt's replica.
 func (x *exchange) outgoingBody() [][]byte {
-	to := x.seat.member
+	to := x.seat.Endpoint
 	attempt := prompt.Attempt{
-		Backend: to.Backend, Kind: to.kind, Dialect: x.backendDialect, Model: to.model.ID, QuotedModel: to.quotedModel,
-		Salting: to.replica.salting(x.backendDialect), OutputCap: x.hold.Cap(),
+		Backend: to.Backend, Kind: to.Kind, Dialect: x.backendDialect, Model: to.Served.ID, QuotedModel: to.QuotedModel,
+		Salting: to.Replica.Salting(x.backendDialect), OutputCap: x.hold.Cap(),
 		TierChoseClass: x.class.Name == "interactive" && len(x.header(headerClass)) == 0,
 	}
 	if x.cfg.Admits {
 		attempt.Priority = meter.Some(x.class.Priority - x.cfg.Classes[config.UsualClass].Priority)
-		attempt.RefusesPriority = to.replica.refusesPriority()
+		attempt.RefusesPriority = to.Replica.RefusesPriority()
 	}
 	body := x.request.BodyFor(&attempt)
 	x.record.Standardized = x.request.Steps()
@@ -124,10 +127,12 @@ func (x *exchange) diagnose() {
 	case r.CacheSource == meter.Unknown:
 		r.MissCause = string(diagnose.Unknown)
 	default:
-		report := diagnose.Report(on.outcome)
-		report.Prompt, report.Cached = int(r.Tokens.Prompt), int(r.Tokens.Cached)
+		report := diagnose.Report{
+			Prompt: int(r.Tokens.Prompt), Cached: int(r.Tokens.Cached),
+			Block: on.CacheBlock, Shortest: on.CacheShortest, Elsewhere: on.CachedElsewhere,
+		}
 		miss := x.g.prompts.Diagnose(&x.prompt, report)
 		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
-		x.g.dispatcher.correct(on, report.Cached*x.prompt.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
+		on.Correct(report.Cached*x.prompt.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
@@ -41,7 +43,7 @@ func (q *qualityGuard) bars(model, class string) bool {
 }
 
 // explain says which of a model's fallbacks are barred, and why.
-func (q *qualityGuard) explain(m *model) (lines []string) {
+func (q *qualityGuard) explain(m *dispatch.Model) (lines []string) {
 	for barred, reason := range q.current() {
 		if slices.Contains(m.DegradeTo, barred.model) {
 			lines = append(lines, fmt.Sprintf("The class %s is not downshifted to %s: %s.", barred.class, barred.model, reason))

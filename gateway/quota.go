@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+
 	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -20,15 +22,15 @@ func (x *exchange) holdQuota() *wire.Error {
 	t := &x.ticket
 	waited, refusal := x.hold.Take(x.client.Context(), &quota.Request{
 		ID: x.record.ID, Arrival: x.record.Time, Team: x.caller.Team, Class: x.class, Timeouts: &x.cfg.Timeouts, NeverCut: x.optedOut(headerDegrade),
-		Asked: x.asked.Model, Model: x.model.Model, Replicas: x.g.dispatcher.replicasOf(x.model.pool), Estimator: x.estimator(),
+		Asked: x.asked.Model, Model: x.model.Model, Replicas: replicasOf(x.model), Estimator: x.estimator(),
 		Body: x.request.Parsed(), Trimmed: x.trimmed, Prompt: &x.prompt.Prompt,
 	})
 	if waited > 0 { // the wait was the team's own doing, so it must not look like an overload of the model
-		t.place.Arrival, t.waitedFor = t.place.Arrival.Add(waited), quota.WaitReason
+		t.Arrival, t.WaitedFor = t.Arrival.Add(waited), quota.WaitReason
 	}
 	switch {
 	case refusal == nil:
-		t.barred = t.barred && x.model != x.asked
+		t.Barred = t.Barred && x.model != x.asked
 		x.prompt.MaxTokens = cmp.Or(x.hold.Cap(), x.request.Parsed().MaxTokens) // an abandoned answer's estimate stays within it
 		if x.record.Stream {                                                    // its headers leave before it is settled
 			x.hold.SetHeaders(&x.http.Response.Header)
@@ -37,16 +39,33 @@ func (x *exchange) holdQuota() *wire.Error {
 	case x.client.Context().Err() != nil:
 		return x.interrupted()
 	case refusal.Downshift:
-		t.fallbacks = slices.DeleteFunc(t.fallbacks, func(m *model) bool { return !refusal.Allows(m.Model) })
-		if len(t.fallbacks) > 0 {
-			t.barred = true
+		t.Fallbacks = slices.DeleteFunc(t.Fallbacks, func(m *dispatch.Model) bool { return !refusal.Allows(m.Model) })
+		if len(t.Fallbacks) > 0 {
+			t.Barred = true
 			return nil
 		}
-		if t.barred && x.failures.failed() {
+		if t.Barred && x.failures.failed() {
 			return x.failures.last.ClientError() // a cheaper model failed, and may not next time
 		}
 	}
 	return refusal.Err
+}
+
+// replicasOf sums up a model's replicas, for a hold that must do for any of them.
+func replicasOf(m *dispatch.Model) (r quota.Replicas) {
+	unknown := false
+	for _, e := range m.Endpoints() {
+		if context := int64(e.ContextLength()); context > 0 {
+			r.LongestContext, r.ShortestContext = max(r.LongestContext, context), min(cmp.Or(r.ShortestContext, context), context)
+		} else {
+			unknown = true
+		}
+		r.Hosted = r.Hosted || e.Kind.Hosted
+	}
+	if unknown {
+		r.LongestContext = 0
+	}
+	return r
 }
 
 // settleAndRecord settles the hold and appends the record, in the order that package quota requires.
@@ -70,7 +89,7 @@ func (x *exchange) noteCap() {
 		if r := &x.record; !slices.Contains(r.Degraded, string(policy.Trim)) {
 			r.Degraded = slices.Insert(r.Degraded, 0, string(policy.Trim))
 		}
-		x.ticket.trimmedBy = meter.ByBudget
+		x.ticket.TrimmedBy = meter.ByBudget
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/quota/flood"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -43,7 +45,7 @@ func (x *exchange) conclude(err *wire.Error) {
 		x.call.Close()
 	}
 	if !x.metered() {
-		x.leave(ending{}) // counting tokens shows nothing of an engine's speed
+		x.leave(dispatch.Result{}) // counting tokens shows nothing of an engine's speed
 		return
 	}
 	r := &x.record
@@ -70,21 +72,21 @@ func (x *exchange) conclude(err *wire.Error) {
 }
 
 // measure fills in the record's tokens and times, and says how its seat ends. The result must be set.
-func (x *exchange) measure() ending {
+func (x *exchange) measure() dispatch.Result {
 	r := &x.record
-	end := ending{answered: r.Result == meter.Answered, api: x.api}
-	if !end.answered && x.seat.member != nil && r.Stream && !x.streaming {
-		x.g.dispatcher.retract(&x.seat, x.ticket.prompt) // the client left during prefill, or before it
+	end := dispatch.Result{Answered: r.Result == meter.Answered, API: x.api}
+	if !end.Answered && x.seat.Endpoint != nil && r.Stream && !x.streaming {
+		x.seat.Retract(x.ticket.Prompt) // the client left during prefill, or before it
 	}
 	// An engine has worked for the request if it answered, began to, or was still at it.
-	if x.served.member != nil && x.call.Sent() {
+	if x.served.Endpoint != nil && x.call.Sent() {
 		r.FinishReason = x.reply.FinishReason
 		x.countTokens()
 		x.diagnose()
 		x.timing.Fill(r)
 	}
-	if end.uncached, end.output = int(r.Tokens.Uncached()), int(r.Tokens.Output); r.CacheSource == meter.Unknown {
-		end.uncached -= end.uncached * x.served.cached / max(x.served.tokens, 1)
+	if end.Uncached, end.Output = int(r.Tokens.Uncached()), int(r.Tokens.Output); r.CacheSource == meter.Unknown {
+		end.Uncached -= end.Uncached * x.served.Cached / max(x.served.Tokens, 1)
 	}
 	return end
 }
@@ -101,4 +103,20 @@ func resultOf(err *wire.Error) meter.Result {
 		return meter.Invalid
 	}
 	return meter.Failed
+}
+
+// explain puts in the record why the request waited, and why it was degraded or shed.
+func (x *exchange) explain(err *wire.Error) {
+	r, t := &x.record, &x.ticket
+	r.WaitedFor = string(t.WaitedFor)
+	switch {
+	case t.ShedBy != "":
+		r.DegradeCause = t.ShedBy
+	case len(r.Degraded) > 0 && x.model != x.asked:
+		r.DegradeCause = t.MovedBy
+	case len(r.Degraded) > 0:
+		r.DegradeCause = t.TrimmedBy
+	case err != nil && err.Code == wire.CodeOverloaded && r.Attempts > 0:
+		r.DegradeCause = meter.ByNoReplica
+	}
 }

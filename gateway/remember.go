@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -65,7 +67,7 @@ func (g *Gateway) rememberFacts() error {
 }
 
 func (g *Gateway) keepRemembering(ctx context.Context) {
-	for running := true; running; running = sleep(ctx, rememberEvery, nil) {
+	for running := true; running; running = clock.Sleep(ctx, rememberEvery) {
 		_ = g.rememberFacts() // which has logged it
 	}
 	_ = g.rememberFacts()

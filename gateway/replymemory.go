@@ -28,8 +28,8 @@ func (x *exchange) awaitMemory(take func() bool) error {
 		x.replyMemory = x.g.bodies.Reply(x.caller.Team.Name, x.cfg.Limits.BodyMemory)
 	}
 	for began := time.Now(); !take(); {
-		if x.seat.member != nil && !x.record.Stream {
-			x.g.dispatcher.vacate(&x.seat)
+		if x.seat.Endpoint != nil && !x.record.Stream {
+			x.seat.Vacate()
 		}
 		if time.Since(began) > min(longestMemoryWait, x.cfg.Timeouts.Idle) {
 			return errNoReplyMemory

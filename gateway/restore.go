@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
@@ -24,10 +26,10 @@ func (g *Gateway) restore() {
 	}
 	g.background(g.life, "copy of keys and orders", g.keepRemembering)
 	g.background(g.life, "stored keys and orders", func(context.Context) {
-		for err != nil && sleep(g.life, ledgerWait, nil) {
+		for err != nil && clock.Sleep(g.life, ledgerWait) {
 			err = g.tryRestore(10 * ledgerWait) // keys may be waiting for a ledger that is only slow
 		}
-		for seen := int64(-1); g.store.Shared() && sleep(g.life, followEvery, nil); {
+		for seen := int64(-1); g.store.Shared() && clock.Sleep(g.life, followEvery); {
 			seen = g.followShelves(seen)
 		}
 	})

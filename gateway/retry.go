@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/dispatch"
+	"github.com/sluice-gateway/sluice/internal/dispatch/monitor"
+
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
@@ -15,8 +18,6 @@ import (
 )
 
 const (
-	// mostDeliveries bounds how many engines one request can bring down.
-	mostDeliveries = 3
 	// busyPause is the pause for a busy replica that does not name one.
 	busyPause = time.Second
 	// shortestRetry keeps refused clients from coming straight back.
@@ -33,7 +34,7 @@ type failures struct {
 	rescued    bool
 
 	// These count against their replicas if another one answers.
-	errors, refusals []failedAttempt
+	errors, refusals []dispatch.Failure
 	// doubted is a refusal that is being checked. It stands unless another replica answers.
 	doubted *wire.Fault
 }
@@ -58,23 +59,23 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	t, failed, past := &x.ticket, x.seat, &x.failures
 	x.replyMemory.Free()
 	x.repliedAfter = 0
-	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
-	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.replica.refusesPriority()) {
-		failed.replica.refusedPriority.Store(new(time.Now()))
+	x.seat.Retract(x.ticket.Prompt)
+	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.Replica.RefusesPriority()) {
+		failed.Replica.NotePriorityRefused(time.Now())
 		x.call.Close()
-		x.leave(ending{})
-		x.served, past.last = seat{}, fault
+		x.leave(dispatch.Result{})
+		x.served, past.last = dispatch.Assignment{}, fault
 		return nil // it goes again without the field
 	}
-	if fault.TooLong && x.surelyFits(failed.member) {
+	if fault.TooLong && x.surelyFits(failed.Endpoint) {
 		fault.TooLong = false // so it is checked as any other refusal is
 	}
 	past.turnedAway = past.turnedAway || fault.Blame == wire.BlameCredentials || fault.Blame == wire.BlameUnsupported
 	trimRefused := fault.Blame == wire.BlameRequest && x.request.Trimmed() && !fault.TooLong
 	if trimRefused {
-		t.trimmable = false // the engine may not take what the trim has set
+		t.Trimmable = false // the engine may not take what the trim has set
 	} else {
-		t.tried = append(t.tried, failed.member)
+		t.Exclude(failed.Endpoint)
 	}
 	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
 		past.deliveries++
@@ -82,70 +83,61 @@ func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
 	if isFailure(fault) {
 		past.errors = append(past.errors, x.noteFailure(fault))
 	}
-	if fault.Blame == wire.BlameTimeout && !x.record.Stream && !failed.replica.isHung() {
+	if fault.Blame == wire.BlameTimeout && !x.record.Stream && !failed.Replica.Hung() {
 		// It would take as long anywhere. It keeps its seat until the engine's work has been counted.
-		x.g.dispatcher.failedForGood(past.errors[len(past.errors)-1])
+		past.errors[len(past.errors)-1].NotRetried()
 		x.logFailure(fault)
 		return fault.ClientError()
 	}
 	// The time that a replica has wasted must not use up the wait that the request may have for the next.
-	t.place.Arrival = t.place.Arrival.Add(time.Since(failed.taken))
-	route := x.routeTaken()
+	t.Arrival = t.Arrival.Add(time.Since(failed.Start))
 	x.leaveAfter(fault)
-	x.served, past.last = seat{}, fault
+	x.served, past.last = dispatch.Assignment{}, fault
 	switch {
-	case fault.TooLong && x.g.dispatcher.refusedAsTooLong(t, failed.member, fault.ContextLimit()) && past.deliveries < mostDeliveries:
+	case fault.TooLong && failed.RefusedAsTooLong(t, fault.ContextLimit()) && past.deliveries < dispatch.MostDeliveries:
 	case trimRefused:
 	case fault.Blame == wire.BlameRequest && x.model != x.asked:
 		// The smaller model can't take what the one that was asked for might.
-		t.fallbacks, t.form = nil, form{model: x.asked}
+		t.Fallbacks, t.Form = nil, dispatch.Form{Model: x.asked}
 	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:
-		t.fallbacks = nil // that is no overload or outage
-	case fault.Blame == wire.BlameRequest && !fault.TooLong && x.doubtsRefusal(route):
-		t.fallbacks, past.doubted = nil, fault
+		t.Fallbacks = nil // that is no overload or outage
+	case fault.Blame == wire.BlameRequest && !fault.TooLong && x.doubtsRefusal(&failed):
+		t.Fallbacks, past.doubted = nil, fault
 	case fault.Blame == wire.BlameRequest:
 		return fault.ClientError()
-	case past.deliveries >= mostDeliveries:
+	case past.deliveries >= dispatch.MostDeliveries:
 		return cmp.Or(past.doubted, fault).ClientError()
 	}
 	return nil
 }
 
 // surelyFits reports whether the request is well within the context that a member lists. No token is shorter than a byte.
-func (x *exchange) surelyFits(m *member) bool {
+func (x *exchange) surelyFits(m *dispatch.Endpoint) bool {
 	const templateRoom = 1024
-	return x.prompt.AllText && x.request.Parsed().Size()+int(x.prompt.MaxTokens)+templateRoom < m.model.ContextLen
+	return x.prompt.AllText && x.request.Parsed().Size()+int(x.prompt.MaxTokens)+templateRoom < m.Served.ContextLen
 }
 
-func (x *exchange) routeTaken() canary {
-	api := x.backendDialect
-	if !api.Metered {
-		api = wire.Chat // counting tokens shows nothing of an engine
-	}
-	return canary{to: x.seat.member, api: api, streamed: x.record.Stream}
+func (x *exchange) noteFailure(fault *wire.Fault) dispatch.Failure {
+	return x.seat.Failed(x.backendDialect, fault.Blame)
 }
 
-func (x *exchange) noteFailure(fault *wire.Fault) failedAttempt {
-	return x.g.dispatcher.failed(x.routeTaken(), x.caller.Team.Name, fault.Blame)
-}
-
-func (x *exchange) doubtsRefusal(route canary) bool {
-	d, past := &x.g.dispatcher, &x.failures
-	past.refusals = append(past.refusals, d.failed(route, x.caller.Team.Name, wire.BlameRequest))
-	return d.doubtsRefusal(&x.ticket, past.refusals)
+func (x *exchange) doubtsRefusal(refused *dispatch.Assignment) bool {
+	past := &x.failures
+	past.refusals = append(past.refusals, refused.Failed(x.backendDialect, wire.BlameRequest))
+	return x.g.dispatcher.DoubtsRefusal(&x.ticket, past.refusals)
 }
 
 // noteAnswer follows the first output of an answer.
 func (x *exchange) noteAnswer() {
 	if past := &x.failures; len(past.errors)+len(past.refusals) > 0 {
-		x.g.dispatcher.answeredElsewhere(slices.Concat(past.errors, past.refusals), x.seat.member)
+		x.seat.AnsweredAfter(slices.Concat(past.errors, past.refusals))
 	}
 }
 
 // noteAbandoned follows a client that has left before any output.
 func (x *exchange) noteAbandoned() {
 	if x.call.Sent() && x.g.life.Err() == nil {
-		x.inquiry = x.g.dispatcher.abandoned(x.routeTaken(), x.caller.Team.Name, time.Since(x.seat.taken))
+		x.inquiry = x.seat.Abandoned(x.backendDialect)
 	}
 }
 
@@ -158,7 +150,7 @@ func (x *exchange) servedByHungReplica() bool {
 		case <-x.g.life.Done():
 		}
 	}
-	return x.served.member != nil && !x.timing.Started() && !x.reply.Finished() && x.served.replica.isHung()
+	return x.served.Endpoint != nil && !x.timing.Started() && !x.reply.Finished() && x.served.Replica.Hung()
 }
 
 // leaveAfter gives up the seat on a replica that has failed.
@@ -175,9 +167,9 @@ func (x *exchange) leaveAfter(fault *wire.Fault) {
 		x.logFailure(fault)
 	}
 	if isFailure(fault) || fault.Blame == wire.BlameUnsupported {
-		x.seat.replica.askForLook()
+		x.seat.Replica.AskForHealthCheck()
 	}
-	x.leave(ending{pause: pause})
+	x.leave(dispatch.Result{Pause: pause})
 }
 
 func (x *exchange) logFailure(fault *wire.Fault) {
@@ -185,10 +177,10 @@ func (x *exchange) logFailure(fault *wire.Fault) {
 }
 
 // leave gives up the seat, if there is one.
-func (x *exchange) leave(end ending) {
-	if x.seat.member != nil {
-		defer func() { x.seat = seat{} }() // even after a panic, or it would be released twice
-		x.g.dispatcher.release(&x.seat, end)
+func (x *exchange) leave(end dispatch.Result) {
+	if x.seat.Endpoint != nil {
+		defer func() { x.seat = dispatch.Assignment{} }() // even after a panic, or it would be released twice
+		x.seat.Release(end)
 	}
 }
 
@@ -201,23 +193,23 @@ func (x *exchange) refusal(cause error) *wire.Error {
 	if past.doubted != nil {
 		return past.doubted.ClientError()
 	}
-	if refused, ok := errors.AsType[*overload](cause); ok {
-		x.ticket.shedBy = cmp.Or(x.ticket.shedBy, meter.ByOverload)
+	if refused, ok := errors.AsType[*dispatch.Overload](cause); ok {
+		x.ticket.ShedBy = cmp.Or(x.ticket.ShedBy, meter.ByOverload)
 		// The SDKs do not retry after a longer wait than a minute.
-		wait := min(max(refused.wait, shortestRetry), time.Minute)
-		if refused.wait <= 0 {
-			wait = calmGuess
+		wait := min(max(refused.Wait, shortestRetry), time.Minute)
+		if refused.Wait <= 0 {
+			wait = dispatch.UnknownWait
 		}
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeOverloaded,
-			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.why).After(wait)
+			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.Why).After(wait)
 	}
 	switch {
-	case errors.Is(cause, errBarred) && !past.failed():
+	case errors.Is(cause, dispatch.ErrBarred) && !past.failed():
 		return x.hold.LastRefusal()
 	case past.last != nil:
 		return past.last.ClientError()
-	case x.ticket.home != "":
-		return affinity.ErrBackendDown(lookEvery)
+	case x.ticket.Home != "":
+		return affinity.ErrBackendDown(monitor.CheckEvery)
 	case !slices.ContainsFunc(x.model.Entries(), func(b *config.Backend) bool { return b.Serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:
 		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
 			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)
@@ -227,8 +219,18 @@ func (x *exchange) refusal(cause error) *wire.Error {
 
 // withdrawAttempt ends an attempt as if it had not been made, with no blame for its replica.
 func (x *exchange) withdrawAttempt() {
-	x.g.dispatcher.retract(&x.seat, x.ticket.prompt)
+	x.seat.Retract(x.ticket.Prompt)
 	x.call.Close()
-	x.leave(ending{})
-	x.served = seat{}
+	x.leave(dispatch.Result{})
+	x.served = dispatch.Assignment{}
+}
+
+// errNoBackend is the error for a model that has no replica to serve it.
+func (x *exchange) errNoBackend() *wire.Error {
+	if x.g.dispatcher.AwaitsModel(x.model) {
+		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
+			"No healthy backend has loaded the model %q. Ask the operator to look at `sluice status`.", x.model.Name).After(monitor.CheckEvery)
+	}
+	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
+		"No backend of the model %q is healthy. Try again shortly.", x.model.Name).After(monitor.CheckEvery)
 }

@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
@@ -19,8 +22,8 @@ func (x *exchange) serveStored(id, query string) *wire.Error {
 	if err != nil {
 		return err
 	}
-	var keeper *member
-	if x.model = x.cfg.models[stored.Model]; x.model == nil || !x.g.dispatcher.any(x.model.pool, func(m *member) bool {
+	var keeper *dispatch.Endpoint
+	if x.model = x.cfg.models[stored.Model]; x.model == nil || !slices.ContainsFunc(x.model.Endpoints(), func(m *dispatch.Endpoint) bool {
 		keeper = m
 		return m.Name == stored.Replica
 	}) {

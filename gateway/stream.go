@@ -58,10 +58,10 @@ func (x *exchange) openStream() *wire.Fault {
 	x.streaming = true
 	s.rememberResponse()
 	x.noteAnswer()
-	x.request.Observe(x.seat.replica.number, x.record.Time)
+	x.request.Observe(x.seat.Replica.Number, x.record.Time)
 	x.releaseBody()
 	x.announce()
-	if x.seat.kind.ClosesAfterStream {
+	if x.seat.Kind.ClosesAfterStream {
 		x.call.Spoil()
 	}
 	switch {
@@ -162,7 +162,7 @@ func (s *stream) broke(fault *wire.Fault) {
 	} else if err == nil {
 		fault.Conceal(x.seat.APIKey)
 		if isFailure(fault.Late()) {
-			x.g.dispatcher.failedForGood(x.noteFailure(fault.Late()))
+			x.noteFailure(fault.Late()).NotRetried()
 		}
 		x.leaveAfter(fault)
 		err = fault.StreamError()
@@ -203,8 +203,9 @@ func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
 	case wire.EventToken:
 		first := !x.timing.Started()
 		x.timing.Token(x.elapsed())
-		if x.seat.pass.Tokens.Add(1); first {
-			x.g.dispatcher.firstToken(&x.seat)
+		x.seat.CountToken()
+		if first {
+			x.seat.FirstToken()
 		}
 	case wire.EventEnd:
 		s.ended, s.endAt = true, len(s.unsent)
@@ -237,7 +238,7 @@ func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
 func (s *stream) lineUp(raw []byte, event wire.Event) {
 	s.swollen = s.swollen || len(raw) > sse.Large
 	if name := event.Model; name.Len() > 0 {
-		s.unsent = append(append(s.unsent, raw[:name.Start]...), s.x.model.quotedName...)
+		s.unsent = append(append(s.unsent, raw[:name.Start]...), s.x.model.QuotedName...)
 		raw = raw[name.End:]
 	}
 	s.unsent = append(s.unsent, raw...)

@@ -29,7 +29,7 @@ func (x *exchange) relayWhole() *wire.Fault {
 	response.SetStatusCode(x.call.Reply().StatusCode())
 	response.Header.SetContentType("application/json")
 	x.noteAnswer()
-	x.request.Observe(x.seat.replica.number, x.record.Time)
+	x.request.Observe(x.seat.Replica.Number, x.record.Time)
 	x.noteCap()
 	x.announce()
 	if x.request.Parsed().Stored() && x.reply.ID != "" {

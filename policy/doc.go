@@ -18,5 +18,7 @@
 //
 // When several gateways share an account, each has a [LocalAccount].
 //
+// An [OrderSet] has the levels that operators have ordered, and a [Drain] takes a replica out of service.
+//
 // The package takes the time as an argument, never waits, and starts no goroutines.
 package policy

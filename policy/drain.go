@@ -2,7 +2,7 @@ package policy
 
 import "time"
 
-// Drain is an operator's last word on whether a replica gets new requests.
+// Drain is an operator's latest decision on whether a replica gets new requests.
 // Restoring one is a Drain too, so that of any two the later can win.
 type Drain struct {
 	Backend string    `json:"backend"` // the replica's name

@@ -8,10 +8,10 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-// Ending is an operator's wish to end the order of exactly one scope.
+// Ending is an operator's request to end the order of exactly one scope.
 type Ending struct {
 	Scope
-	// Since is that of the order that the operator has seen, or zero for whichever the scope has.
+	// Since identifies the order that the operator has seen. Zero ends whichever order the scope has.
 	Since      time.Time
 	By, Reason string
 }
@@ -31,7 +31,7 @@ func (e Ending) Find(inForce []Order) (Order, error) {
 }
 
 // End ends one order and leaves all others, wider or narrower. It returns the order, to be stored.
-func (s *Switchboard) End(ending Ending, now time.Time) (Order, error) {
+func (s *OrderSet) End(ending Ending, now time.Time) (Order, error) {
 	order, err := ending.Find(s.Orders(ending.Model, now))
 	if err != nil {
 		return Order{}, err

@@ -5,7 +5,7 @@ import "time"
 const (
 	// An open breaker lets one request through after the pause.
 	breakerPause = 5 * time.Second
-	// That request has passed once it has outlasted so many good probes.
+	// That request has passed once it has outlasted so many successful health checks.
 	trialProbes = 3
 )
 
@@ -21,19 +21,20 @@ const (
 type breaker struct {
 	state    string
 	openedAt time.Time
-	trial    *Lease // the one request that is let through while it is half open
+	trial    *InFlight // the one request that is let through while it is half open
 	onChange func(state string)
 }
 
-func (b *breaker) current() string {
-	if b.state == open && time.Since(b.openedAt) > breakerPause {
+func (b *breaker) current(now time.Time) string {
+	if b.state == open && now.Sub(b.openedAt) > breakerPause {
 		b.become(halfOpen)
 	}
 	return b.state
 }
 
 func (b *breaker) become(state string) {
-	if b.trial = nil; b.state != state {
+	b.trial = nil
+	if b.state != state {
 		b.state = state
 		b.onChange(state)
 	}
@@ -46,13 +47,14 @@ func (r *Replica) Trip(now time.Time) {
 }
 
 // Breaker returns the breaker's state: closed, open or half-open. It is open for as long as the replica is hung.
-func (r *Replica) Breaker() string {
+func (r *Replica) Breaker(now time.Time) string {
 	if r.hung {
 		return open
 	}
-	return r.breaker.current()
+	return r.breaker.current(now)
 }
 
+// passTrial closes the breaker, and has the replica eased in again.
 func (r *Replica) passTrial() {
 	r.breaker.become(closed)
 	r.servingSince = time.Time{}

@@ -3,7 +3,7 @@
 //
 // Load is counted from the moment of choice, by the gateway's own counters, so
 // a burst is spread before any engine could report it. Nothing here locks:
-// choosing a replica and taking a Lease on it must be one step, so the caller
+// choosing a replica and starting a request on it must be one step, so the caller
 // holds one lock around both.
 //
 // The rule prices each choice in seconds, from speeds learned per replica: the
@@ -11,6 +11,6 @@
 // way, and what it costs the caches. It grew from LMetric (arXiv 2603.15202),
 // which multiplies prefill work by batch size; here an answer counts by how
 // young it is, since only a short one is spoiled by a stall. A replica that is
-// swamped gets no credit for what it holds, so one popular prompt can't pile a
-// burst onto it.
+// swamped gets no credit for what it holds, so one popular prompt can't draw a
+// whole burst to it.
 package router

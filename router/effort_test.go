@@ -8,10 +8,10 @@ import (
 func TestWorkedIsTheTimeWithAnyRequest(t *testing.T) {
 	r, start := upReplica("a"), time.Unix(1e9, 0)
 	at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
-	first, second := r.Lease(at(100), 10, 0, true), r.Lease(at(150), 10, 0, false)
-	first.Release(at(200), true)
-	second.Release(at(300), false)
-	r.Lease(at(900), 10, 0, true)
+	first, second := r.Start(at(100), 10, 0, true), r.Start(at(150), 10, 0, false)
+	first.End(at(200), true)
+	second.End(at(300), false)
+	r.Start(at(900), 10, 0, true)
 	if got := r.Effort(at(907)).Worked; got != 207*time.Millisecond {
 		t.Errorf("it worked for %v, want 207ms", got)
 	}
@@ -20,7 +20,7 @@ func TestWorkedIsTheTimeWithAnyRequest(t *testing.T) {
 func TestABatchSharesItsStep(t *testing.T) {
 	r, now := upReplica("a"), time.Unix(1e9, 0)
 	for range 4 {
-		r.Lease(now, 1000, 0, true)
+		r.Start(now, 1000, 0, true)
 	}
 	before := r.Effort(now)
 	now = now.Add(time.Second)

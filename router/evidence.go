@@ -5,7 +5,7 @@ import "time"
 // Evidence is what has gone wrong on a replica since it last gave a whole answer.
 // An error alone proves nothing: any caller can send a request that fails everywhere.
 type Evidence struct {
-	// Answers counts the whole answers so far. It dates the rest, which each answer clears.
+	// Answers counts the whole answers so far. Each of them clears the other fields.
 	Answers uint64
 
 	Failures   int       // errors that claim to be the replica's own
@@ -15,13 +15,14 @@ type Evidence struct {
 
 	// Strikes counts the errors where another replica did better.
 	Strikes      int
-	SeveralTeams bool // not all of them were one team's
+	SeveralTeams bool // the strikes came from more than one team's requests
 	firstTeam    string
 }
 
 // Strike counts an error against the replica.
 func (e *Evidence) Strike(team string) {
-	if e.Strikes++; e.Strikes == 1 {
+	e.Strikes++
+	if e.Strikes == 1 {
 		e.firstTeam = team
 	}
 	e.SeveralTeams = e.SeveralTeams || team != e.firstTeam
@@ -30,7 +31,7 @@ func (e *Evidence) Strike(team string) {
 // vitals tells a replica that is at work from one that has hung, as health checks can't.
 type vitals struct {
 	aliveAt     time.Time     // when it last showed that it generates
-	workedAlive time.Duration // load.worked, as of then
+	workedAlive time.Duration // load.worked at that time
 	hung        bool
 }
 

@@ -6,121 +6,124 @@ import (
 )
 
 const (
-	// youthSteps is the number of tokens over which an answer's exposure fades.
+	// youthSteps is the number of tokens over which an answer stops counting as young.
 	// One that has lived longer is likely to be long enough to absorb a stall.
 	youthSteps = 8
 	// churnMemory is how long tokens written to a cache count against it.
 	churnMemory = time.Minute
 )
 
-// load is what a replica has been given.
+// load is the work that a replica has been given, and how fast it gets through it.
 type load struct {
-	inFlight int
-	context  int // prompt tokens in flight
-	leased   int // uncached tokens, ever
+	speed speed
 
-	waiting    int       // requests without a first token
-	pending    int       // their uncached tokens
-	workFrom   time.Time // when the replica should have begun on those
-	unstreamed []*Lease  // by the time that their prefill should end
+	inFlight      int
+	context       int // prompt tokens in flight
+	totalUncached int // the uncached tokens of all requests so far
 
-	// These run up to the time asOf.
+	waiting    int         // requests without a first token
+	pending    int         // their uncached tokens
+	workFrom   time.Time   // when the replica should have begun on those
+	unstreamed []*InFlight // in the order that their prefill should end
+
+	// advance brings these up to the time asOf.
 	asOf           time.Time
-	steps          float64 // estimated
+	steps          float64 // the engine's steps, by estimate
 	young          float64 // answers under way, each fading from 1 as it grows
-	churn          float64 // uncached tokens, fading
+	churn          float64 // the tokens recently written to its cache, as a fading sum
 	contextSeconds float64
 	requestSeconds float64
-	worked         time.Duration // with any request in flight
+	worked         time.Duration // the time for which any request was in flight
 }
 
 // advance brings the load up to now.
-func (r *Replica) advance(now time.Time) {
-	if passed := now.Sub(r.asOf).Seconds(); r.asOf.IsZero() {
-		r.asOf = now
+func (l *load) advance(now time.Time) {
+	if passed := now.Sub(l.asOf).Seconds(); l.asOf.IsZero() {
+		l.asOf = now
 	} else if passed > 0 {
-		steps := r.stepsIn(passed)
-		if r.inFlight > 0 {
-			r.worked += now.Sub(r.asOf)
-			r.requestSeconds += passed * float64(r.inFlight)
+		steps := l.stepsIn(passed)
+		if l.inFlight > 0 {
+			l.worked += now.Sub(l.asOf)
+			l.requestSeconds += passed * float64(l.inFlight)
 		}
-		r.asOf = now
-		r.steps += steps
-		r.young *= math.Exp(-steps / youthSteps)
-		r.churn *= math.Exp(-passed / churnMemory.Seconds())
-		r.speed.evidence *= math.Exp(-passed / evidenceMemory.Seconds())
-		r.contextSeconds += passed * float64(r.context)
+		l.asOf = now
+		l.steps += steps
+		l.young *= math.Exp(-steps / youthSteps)
+		l.churn *= math.Exp(-passed / churnMemory.Seconds())
+		l.speed.evidence *= math.Exp(-passed / evidenceMemory.Seconds())
+		l.contextSeconds += passed * float64(l.context)
 	}
-	for len(r.unstreamed) > 0 && (!r.unstreamed[0].waiting || !now.Before(r.unstreamed[0].prefilledBy)) {
-		r.prefilled(r.unstreamed[0].prefilledBy, r.unstreamed[0])
-		r.unstreamed[0], r.unstreamed = nil, r.unstreamed[1:]
+	for len(l.unstreamed) > 0 && (!l.unstreamed[0].waiting || !now.Before(l.unstreamed[0].prefilledBy)) {
+		l.prefilled(l.unstreamed[0].prefilledBy, l.unstreamed[0])
+		l.unstreamed[0], l.unstreamed = nil, l.unstreamed[1:]
 	}
 }
 
-func (r *Replica) stepsIn(seconds float64) float64 {
-	return seconds / r.speed.stepWith(float64(r.context))
+func (l *load) stepsIn(seconds float64) float64 {
+	return seconds / l.speed.stepWith(float64(l.context))
 }
 
-func (r *Replica) add(now time.Time, l *Lease) {
-	if r.waiting == 0 {
-		r.workFrom = now
+func (l *load) add(now time.Time, f *InFlight) {
+	if l.waiting == 0 {
+		l.workFrom = now
 	}
-	l.waiting = true
-	r.inFlight++
-	r.waiting++
-	r.context += l.tokens
-	r.pending += l.uncached
-	r.leased += l.uncached
-	r.churn += float64(l.uncached)
-	if !l.streamed {
+	f.waiting = true
+	l.inFlight++
+	l.waiting++
+	l.context += f.tokens
+	l.pending += f.uncached
+	l.totalUncached += f.uncached
+	l.churn += float64(f.uncached)
+	if !f.streamed {
 		// No first token will be seen, so go by when it should have come.
-		l.prefilledBy = now.Add(seconds(l.ahead * r.speed.prefill))
-		r.unstreamed = append(r.unstreamed, l)
+		f.prefilledBy = now.Add(seconds(f.ahead * l.speed.prefill))
+		l.unstreamed = append(l.unstreamed, f)
 	}
 }
 
 // prefilled ends a request's wait for its first token, if it has not ended.
-func (r *Replica) prefilled(at time.Time, l *Lease) {
-	if !l.waiting {
+func (l *load) prefilled(at time.Time, f *InFlight) {
+	if !f.waiting {
 		return
 	}
 	// Only a stream shows when the next prompt's turn really came.
-	if r.workFrom = r.workFrom.Add(seconds(float64(l.uncached) * r.speed.prefill)); l.streamed || at.Before(r.workFrom) {
-		r.workFrom = at
+	l.workFrom = l.workFrom.Add(seconds(float64(f.uncached) * l.speed.prefill))
+	if f.streamed || at.Before(l.workFrom) {
+		l.workFrom = at
 	}
-	r.waiting--
-	r.pending -= l.uncached
-	l.waiting, l.firstStep = false, r.steps-r.stepsIn(max(0, r.asOf.Sub(at).Seconds()))
-	r.young += r.youthOf(l)
+	l.waiting--
+	l.pending -= f.uncached
+	f.waiting, f.firstStep = false, l.steps-l.stepsIn(max(0, l.asOf.Sub(at).Seconds()))
+	l.young += l.youthOf(f)
 }
 
-func (r *Replica) remove(now time.Time, l *Lease) {
-	r.advance(now)
-	r.prefilled(now, l)
-	r.inFlight--
-	r.context -= l.tokens
-	r.young = max(0, r.young-r.youthOf(l))
-	if r.inFlight == 0 {
-		r.young = 0 // exactly, so that idle replicas tie
+func (l *load) remove(now time.Time, f *InFlight) {
+	l.advance(now)
+	l.prefilled(now, f)
+	l.inFlight--
+	l.context -= f.tokens
+	l.young = max(0, l.young-l.youthOf(f))
+	if l.inFlight == 0 {
+		l.young = 0 // exactly, so that idle replicas tie
 	}
 }
 
-func (r *Replica) youthOf(l *Lease) float64 {
-	return math.Exp((l.firstStep - r.steps) / youthSteps)
+func (l *load) youthOf(f *InFlight) float64 {
+	return math.Exp((f.firstStep - l.steps) / youthSteps)
 }
 
 // backlog estimates the pending tokens that are still to be computed.
-func (r *Replica) backlog(now time.Time) float64 {
-	pending := float64(r.pending)
-	done := max(0, now.Sub(r.workFrom).Seconds()) / r.speed.prefill
+func (l *load) backlog(now time.Time) float64 {
+	pending := float64(l.pending)
+	done := max(0, now.Sub(l.workFrom).Seconds()) / l.speed.prefill
 	// Work that is overdue is taken to need as long again, or a stalled replica would look idle.
 	return min(math.Abs(pending-done), pending)
 }
 
 // Pending returns the uncached tokens of the requests that have no first token yet.
-func (r *Replica) Pending(now time.Time) int {
-	r.advance(now)
-	return r.pending
+func (l *load) Pending(now time.Time) int {
+	l.advance(now)
+	return l.pending
 }
 
 // odometer is a reading of all that a replica has done.
@@ -129,9 +132,9 @@ type odometer struct {
 	prefilled, contextSeconds float64
 }
 
-func (r *Replica) read(now time.Time) odometer {
-	r.advance(now)
-	return odometer{now, float64(r.leased) - r.backlog(now), r.contextSeconds}
+func (l *load) read(now time.Time) odometer {
+	l.advance(now)
+	return odometer{now, float64(l.totalUncached) - l.backlog(now), l.contextSeconds}
 }
 
 // since returns the work between two readings, in which an answer grew by so many tokens.

@@ -24,8 +24,8 @@ func Pick(now time.Time, candidates []Candidate, tokens int, key uint64) int {
 		}
 	}
 	// Timings are noisy, and must not cost a conversation its cache on a replica with nothing else to do.
-	const telling = 32 // of the prompt
-	if h := p.holder; h.Replica.inFlight == 0 && !now.Before(h.Replica.busyUntil) && h.Cached-candidates[chosen].Cached > tokens/telling {
+	const noiseShare = 32 // a difference below 1/32 of the prompt is ignored
+	if h := p.holder; h.Replica.inFlight == 0 && !now.Before(h.Replica.busyUntil) && h.Cached-candidates[chosen].Cached > tokens/noiseShare {
 		return slices.Index(candidates, h)
 	}
 	return chosen

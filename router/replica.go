@@ -28,16 +28,15 @@ type Replica struct {
 
 	vitals
 	load
-	speed speed
 	// servingSince is when it was first a candidate after coming up, or zero until then.
 	servingSince time.Time
-	warmth       float64 // from 0 to 1, as of the last survey
+	warmth       float64 // how far it has been eased in, from 0 to 1, as of the last survey
 }
 
 // NewReplica returns the state of the replica at address. It calls onBreaker
 // with each new state of its breaker.
 func NewReplica(address string, onBreaker func(state string)) *Replica {
-	return &Replica{id: xxhash.Sum64String(address), speed: assumedSpeed, breaker: breaker{state: closed, onChange: onBreaker}}
+	return &Replica{id: xxhash.Sum64String(address), load: load{speed: assumedSpeed}, breaker: breaker{state: closed, onChange: onBreaker}}
 }
 
 // Probe is the result of a health check.
@@ -63,7 +62,8 @@ func (r *Replica) Probed(result Probe) {
 	r.up, r.silent = result == ProbeAlive, 0
 	// A long answer shows no sign of life unless it is streamed, and must not keep the replica shut.
 	if trial := r.breaker.trial; trial != nil && r.up {
-		if trial.probes++; trial.probes == trialProbes {
+		trial.probes++
+		if trial.probes == trialProbes {
 			r.passTrial()
 		}
 	}
@@ -77,23 +77,24 @@ func (r *Replica) Up() bool { return r.up }
 
 // SetDrained takes the replica out of service, or has it eased in again.
 func (r *Replica) SetDrained(drained bool) {
-	if r.drained = drained; drained {
+	r.drained = drained
+	if drained {
 		r.servingSince = time.Time{}
 	}
 }
 
 // Sound reports whether the replica could serve, were it not drained.
-func (r *Replica) Sound() bool { return r.up && r.Breaker() != open }
+func (r *Replica) Sound(now time.Time) bool { return r.up && r.Breaker(now) != open }
 
 // Usable reports whether the replica is worth waiting for.
-func (r *Replica) Usable() bool { return !r.drained && r.Sound() }
+func (r *Replica) Usable(now time.Time) bool { return !r.drained && r.Sound(now) }
 
-// HasRoom reports whether the replica can take a request now.
-func (r *Replica) HasRoom() bool {
-	return r.Usable() && !r.Suspended && r.breaker.trial == nil && (r.Limit == 0 || r.inFlight < r.Limit)
+// HasCapacity reports whether the replica can take a request now.
+func (r *Replica) HasCapacity(now time.Time) bool {
+	return r.Usable(now) && !r.Suspended && r.breaker.trial == nil && (r.Limit == 0 || r.inFlight < r.Limit)
 }
 
-// InFlight returns the number of leases that have not been released.
+// InFlight returns the number of requests that have started and not ended.
 func (r *Replica) InFlight() int { return r.inFlight }
 
 // BackOff makes the replica the last resort until the given time.

@@ -21,9 +21,9 @@ func loaded(name string, inFlight, pending int) *Replica {
 	r := upReplica(name)
 	for range inFlight {
 		if begun := epoch.Add(-time.Second); pending == 0 {
-			r.Lease(begun, 0, 0, true).FirstToken(begun)
+			r.Start(begun, 0, 0, true).FirstToken(begun)
 		} else {
-			r.Lease(epoch, pending/inFlight, 0, true)
+			r.Start(epoch, pending/inFlight, 0, true)
 		}
 	}
 	return r
@@ -34,8 +34,8 @@ func TestPick(t *testing.T) {
 	paused := loaded("a", 0, 0)
 	paused.BackOff(epoch.Add(time.Second))
 	churned, fresh := upReplica("a"), upReplica("b")
-	churned.Lease(epoch, 50_000, 0, true).Release(epoch, true)
-	fresh.Lease(epoch, 0, 0, true).FirstToken(epoch)
+	churned.Start(epoch, 50_000, 0, true).End(epoch, true)
+	fresh.Start(epoch, 0, 0, true).FirstToken(epoch)
 	for name, c := range map[string]struct{ loser, winner Candidate }{
 		"the less loaded":                 {Candidate{loaded("a", 3, 0), 0}, Candidate{loaded("b", 2, 0), 0}},
 		"less prefill to wait for":        {Candidate{loaded("a", 2, 20_000), 0}, Candidate{loaded("b", 4, 0), 0}},
@@ -78,7 +78,7 @@ func TestABurstDoesNotPileOntoTheWarmReplica(t *testing.T) {
 				for i := range calls {
 					now := epoch.Add(time.Duration(i) * gap)
 					c := &candidates[Pick(now, candidates, system+question, uint64(i))]
-					c.Replica.Lease(now, system+question, c.Cached, streamed)
+					c.Replica.Start(now, system+question, c.Cached, streamed)
 					c.Cached = system
 				}
 				if warm := candidates[0].Replica.InFlight(); warm < calls/2 || warm > calls*3/4 {
@@ -112,7 +112,7 @@ func BenchmarkPick(b *testing.B) {
 
 func TestPendingTokens(t *testing.T) {
 	r := upReplica("a")
-	stream, whole := r.Lease(epoch, 500, 0, true), r.Lease(epoch, 9500, 0, false)
+	stream, whole := r.Start(epoch, 500, 0, true), r.Start(epoch, 9500, 0, false)
 	expect := func(after time.Duration, want int) {
 		t.Helper()
 		if got := r.Pending(epoch.Add(after)); got != want {
@@ -123,8 +123,8 @@ func TestPendingTokens(t *testing.T) {
 	stream.FirstToken(epoch)
 	expect(999*time.Millisecond, 9500)
 	expect(time.Second, 0) // no first token is seen, but it should have come
-	stream.Release(epoch.Add(time.Second), true)
-	whole.Release(epoch.Add(time.Second), true)
+	stream.End(epoch.Add(time.Second), true)
+	whole.End(epoch.Add(time.Second), true)
 	expect(time.Second, 0)
 	if r.InFlight() != 0 {
 		t.Errorf("%d in flight", r.InFlight())
@@ -134,14 +134,14 @@ func TestPendingTokens(t *testing.T) {
 func TestBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := upReplica("a")
-		expect := func(state string, room bool) {
+		expect := func(state string, capacity bool) {
 			t.Helper()
-			if r.Breaker() != state || r.HasRoom() != room {
-				t.Fatalf("breaker %s, room %v; want %s, %v", r.Breaker(), r.HasRoom(), state, room)
+			if r.Breaker(time.Now()) != state || r.HasCapacity(time.Now()) != capacity {
+				t.Fatalf("breaker %s, capacity %v; want %s, %v", r.Breaker(time.Now()), r.HasCapacity(time.Now()), state, capacity)
 			}
 		}
 		for range 30 {
-			r.Lease(time.Now(), 0, 0, true).Release(time.Now(), false)
+			r.Start(time.Now(), 0, 0, true).End(time.Now(), false)
 		}
 		expect("closed", true)
 		r.Trip(time.Now())
@@ -149,14 +149,14 @@ func TestBreaker(t *testing.T) {
 
 		time.Sleep(breakerPause + 1)
 		expect("half-open", true)
-		r.Lease(time.Now(), 0, 0, true).Release(time.Now(), false) // a trial that fails may be its request's fault
+		r.Start(time.Now(), 0, 0, true).End(time.Now(), false) // a trial that fails may be its request's fault
 		expect("half-open", true)
 		r.Trip(time.Now())
 		expect("open", false)
 
 		time.Sleep(breakerPause + 1)
 		expect("half-open", true)
-		trial := r.Lease(time.Now(), 0, 0, true)
+		trial := r.Start(time.Now(), 0, 0, true)
 		expect("half-open", false)
 		trial.FirstToken(time.Now())
 		expect("closed", true)
@@ -167,7 +167,7 @@ func TestSlowHealthChecksAloneDoNotDownAWorkingReplica(t *testing.T) {
 	r := upReplica("a")
 	for range 10 {
 		r.Probed(ProbeSilent)
-		r.Lease(epoch, 0, 0, true).Release(epoch, true)
+		r.Start(epoch, 0, 0, true).End(epoch, true)
 	}
 	if !r.Up() {
 		t.Fatal("down while it answers requests")
@@ -185,18 +185,18 @@ func TestALongTrialDoesNotKeepAReplicaShut(t *testing.T) {
 		r := upReplica("a")
 		r.Trip(time.Now())
 		time.Sleep(breakerPause + time.Second)
-		if !r.HasRoom() {
+		if !r.HasCapacity(time.Now()) {
 			t.Fatal("no trial after the pause")
 		}
-		r.Lease(epoch, 1, 0, false)
+		r.Start(epoch, 1, 0, false)
 		for range trialProbes {
-			if r.HasRoom() {
+			if r.HasCapacity(time.Now()) {
 				t.Fatal("a second request joined the trial")
 			}
 			r.Probed(ProbeAlive)
 		}
-		if !r.HasRoom() || r.Breaker() != "closed" {
-			t.Errorf("the breaker is %s", r.Breaker())
+		if !r.HasCapacity(time.Now()) || r.Breaker(time.Now()) != "closed" {
+			t.Errorf("the breaker is %s", r.Breaker(time.Now()))
 		}
 	})
 }
@@ -205,9 +205,9 @@ func TestAnIdleReplicaKeepsItsConversationsHoweverSlowItSeems(t *testing.T) {
 	quick, slow := upReplica("a"), upReplica("b")
 	for r, took := range map[*Replica]time.Duration{quick: time.Millisecond, slow: 50 * time.Millisecond} {
 		for range 50 {
-			lease := r.Lease(epoch, 1000, 0, false)
-			lease.Answered(epoch.Add(took), 100)
-			lease.Release(epoch.Add(took), true)
+			request := r.Start(epoch, 1000, 0, false)
+			request.Answered(epoch.Add(took), 100)
+			request.End(epoch.Add(took), true)
 		}
 	}
 	now := epoch.Add(time.Second)
@@ -218,15 +218,15 @@ func TestAnIdleReplicaKeepsItsConversationsHoweverSlowItSeems(t *testing.T) {
 
 func TestSilenceCountsOnlyTimeWithWorkAndNoSignOfLife(t *testing.T) {
 	r, at := upReplica("a"), func(seconds int) time.Time { return epoch.Add(time.Duration(seconds) * time.Second) }
-	r.Lease(at(0), 1, 0, false).Release(at(2), false)
-	lease := r.Lease(at(60), 1, 0, true)
+	r.Start(at(0), 1, 0, false).End(at(2), false)
+	request := r.Start(at(60), 1, 0, true)
 	if silence := r.Silence(at(63)); silence != 5*time.Second {
 		t.Errorf("silent for %v, want 5s", silence)
 	}
-	if r.MarkHung(); r.Usable() || r.Breaker() != "open" {
-		t.Errorf("a hung replica is usable: %v, with its breaker %s", r.Usable(), r.Breaker())
+	if r.MarkHung(); r.Usable(time.Now()) || r.Breaker(time.Now()) != "open" {
+		t.Errorf("a hung replica is usable: %v, with its breaker %s", r.Usable(time.Now()), r.Breaker(time.Now()))
 	}
-	if lease.FirstToken(at(64)); r.Silence(at(65)) != time.Second || !r.Usable() {
-		t.Errorf("after a token: silent for %v, usable: %v", r.Silence(at(65)), r.Usable())
+	if request.FirstToken(at(64)); r.Silence(at(65)) != time.Second || !r.Usable(time.Now()) {
+		t.Errorf("after a token: silent for %v, usable: %v", r.Silence(at(65)), r.Usable(time.Now()))
 	}
 }

@@ -77,13 +77,13 @@ type Forecast struct {
 
 // Forecast predicts the service of a prompt of so many tokens, of which the
 // replica should hold so many cached.
-func (r *Replica) Forecast(now time.Time, tokens, cached int) Forecast {
-	r.advance(now)
-	context := float64(r.context + tokens)
+func (l *load) Forecast(now time.Time, tokens, cached int) Forecast {
+	l.advance(now)
+	context := float64(l.context + tokens)
 	return Forecast{
-		FirstToken:  seconds(r.speed.of(work{prefill: r.backlog(now) + float64(tokens-cached), steps: 1, context: context})),
-		Step:        seconds(r.speed.stepWith(context)),
-		PrefillRate: 1 / r.speed.prefill,
-		Trust:       r.speed.trust(),
+		FirstToken:  seconds(l.speed.of(work{prefill: l.backlog(now) + float64(tokens-cached), steps: 1, context: context})),
+		Step:        seconds(l.speed.stepWith(context)),
+		PrefillRate: 1 / l.speed.prefill,
+		Trust:       l.speed.trust(),
 	}
 }

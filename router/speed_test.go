@@ -13,14 +13,14 @@ func teach(r *Replica, now time.Time, truth pace, calls int, streamed bool) time
 	for range calls {
 		tokens, output := 100+random.IntN(20_000), 1+random.IntN(300)
 		step := truth.stepWith(float64(tokens))
-		l := r.Lease(now, tokens, 0, streamed)
+		l := r.Start(now, tokens, 0, streamed)
 		now = now.Add(seconds(truth.prefill*float64(tokens) + step))
 		if streamed {
 			l.FirstToken(now)
 		}
 		now = now.Add(seconds(step * float64(output-1)))
 		l.Answered(now, output)
-		l.Release(now, true)
+		l.End(now, true)
 	}
 	return now
 }
@@ -50,7 +50,7 @@ func TestOneStallMovesASpeedLittle(t *testing.T) {
 	r := upReplica("a")
 	now := teach(r, epoch, paceAt(1), 100, true)
 	before := r.Forecast(now, 1, 0).PrefillRate
-	r.Lease(now, 5000, 0, true).FirstToken(now.Add(time.Minute))
+	r.Start(now, 5000, 0, true).FirstToken(now.Add(time.Minute))
 	if after := r.Forecast(now.Add(time.Minute), 1, 0).PrefillRate; after < 0.9*before {
 		t.Errorf("the prefill rate fell from %.0f to %.0f", before, after)
 	}

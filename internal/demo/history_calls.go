@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/policy/admit"
 )
 
 // task is a generated conversation. All of it is in one hour.
@@ -118,9 +119,9 @@ func (h *history) run(r *meter.Record, phase phase) {
 		h.refuse(r, meter.Failed, http.StatusBadGateway, "backend_error")
 		return
 	case class.Background && (overloaded || h.chance(0.15)):
-		r.Queue, r.WaitedFor = h.about(20*time.Second, 0.8), string(policy.NoPace)
+		r.Queue, r.WaitedFor = h.about(20*time.Second, 0.8), string(admit.NoPace)
 	case overloaded, !class.Background && unlucky(0.004):
-		r.Queue, r.WaitedFor = h.about(class.SLO.TTFT, 0.4), string(policy.NoSeat)
+		r.Queue, r.WaitedFor = h.about(class.SLO.TTFT, 0.4), string(admit.NoSlot)
 		if class.Degrade && r.DegradeCause == "" {
 			r.Degraded, r.DegradeCause, r.Tokens.Output = []string{string(policy.Trim)}, meter.ByOverload, r.Tokens.Output/2
 		}

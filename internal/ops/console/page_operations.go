@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/policy/admit"
 )
 
 const (
@@ -185,7 +186,7 @@ func (c operationsPage) queuesPanel(pools []status.Model) *panel {
 		id: "queues", title: "Queues by class", rows: rows, empty: "No class has had a request in the last 30 seconds.",
 		columns: []string{"model", "class", "in_flight", "queued", "queue_age_ms", "waits_for"},
 		decorate: func(r row, column string, out *cell) {
-			if column == "waits_for" && r[column] == value(policy.Unproven) {
+			if column == "waits_for" && r[column] == value(admit.Unproven) {
 				out.Text = "concurrency, probably"
 			} else if column == "queue_age_ms" && r["queued"] == "0" {
 				out.Text = null
