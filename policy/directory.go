@@ -7,13 +7,13 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 )
 
-// DefaultTeam is every caller's, when no teams are configured.
+// DefaultTeam is the team of every caller when no teams are configured.
 const DefaultTeam = "default"
 
 // Caller is who sent a request.
 type Caller struct {
 	Team *config.Team
-	Key  string // its name, never the secret
+	Key  string // the key's name, never its secret
 }
 
 // MayUseModel reports whether the caller's team may use the model of this name.
@@ -23,9 +23,9 @@ func (c *Caller) MayUseModel(name string) bool {
 
 // Directory knows the teams' keys and classes. It does not change once made.
 type Directory struct {
-	// Keys are looked up by digest, so the time that it takes tells nothing about them.
+	// Keys are looked up by digest, so the time that a lookup takes reveals nothing about a secret.
 	callers   map[config.Digest]*Caller
-	anonymous *Caller // anyone, if there are no teams
+	anonymous *Caller // stands for every caller if there are no teams; otherwise nil
 	classes   map[string]*config.Class
 }
 
@@ -46,8 +46,8 @@ func NewDirectory(cfg *config.Config) *Directory {
 }
 
 // Class returns the class that a caller asks for by name, or nil if it may not
-// use it. With no name, OpenAI's service tier chooses where it is allowed to,
-// and the team's default otherwise.
+// use it. With no name, OpenAI's service tier chooses the class, if the team may
+// use that one. Otherwise the request has the team's default.
 func (d *Directory) Class(c *Caller, name, serviceTier []byte) *config.Class {
 	allowed := c.Team.Classes
 	if len(name) > 0 {

@@ -50,7 +50,7 @@ func KeyOf(secret string) Key {
 	return Key{Digest: hex.EncodeToString(digest[:])}
 }
 
-// ID names the key among all others, which its name need not.
+// ID identifies the key. Its name does not, since two keys can have the same one.
 func (k Key) ID() string { return "key_" + k.Digest[:min(len(k.Digest), 12)] }
 
 // State says whether the key works.
@@ -66,7 +66,7 @@ func (k Key) State(now time.Time, teams []*config.Team) KeyState {
 	return KeyActive
 }
 
-// TeamNamed finds one of a configuration's teams, or returns nil.
+// TeamNamed finds one of a configuration's teams, which are sorted by name. It returns nil if there is none.
 func TeamNamed(teams []*config.Team, name string) *config.Team {
 	if i, ok := slices.BinarySearchFunc(teams, name, func(t *config.Team, name string) int { return cmp.Compare(t.Name, name) }); ok {
 		return teams[i]
@@ -74,20 +74,21 @@ func TeamNamed(teams []*config.Team, name string) *config.Team {
 	return nil
 }
 
-// Keyring holds the keys that were made at run time, and every revocation. The
-// configuration has the last word on a key that it lists, unless that is revoked.
+// Keyring holds the keys that were made at run time, and every revocation. A key that
+// the configuration lists goes by the configuration, unless it has been revoked.
 // The zero value is ready, and safe for concurrent use.
 type Keyring struct {
 	mu   sync.RWMutex
-	keys map[config.Digest]*Key // which are replaced, never changed
+	keys map[config.Digest]*Key // a Key is replaced and never changed, so it can be read without the lock
 }
 
-// Adopt adds a key, or its revocation, which is never undone. It returns the key
-// as it now stands, whether that changed, and whether it has a revocation that the given one lacks.
-func (r *Keyring) Adopt(key Key) (merged Key, fresh, ahead bool) {
+// Adopt adds a key, or its revocation. A revocation is never undone. It returns the
+// key as it now stands. Changed says that the ring is different now, and outdated that
+// the given key lacks a revocation which the ring has.
+func (r *Keyring) Adopt(key Key) (merged Key, changed, outdated bool) {
 	digest, err := hex.DecodeString(key.Digest)
 	if err != nil || len(digest) != sha256.Size {
-		return key, false, false // no secret has it
+		return key, false, false // no secret has such a digest
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -101,7 +102,7 @@ func (r *Keyring) Adopt(key Key) (merged Key, fresh, ahead bool) {
 	return key, true, false
 }
 
-// Stored returns all that has been adopted, in no order.
+// Stored returns all the keys that have been adopted, in no order.
 func (r *Keyring) Stored() []Key {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -112,9 +113,9 @@ func (r *Keyring) Stored() []Key {
 	return keys
 }
 
-// Identify returns the caller that holds a secret, if its state is KeyActive.
-// For a key that no longer works it returns the Key. The directory and the teams
-// are of one configuration.
+// Identify returns the state of a secret's key. If that is KeyActive it also returns
+// the caller, and if the key no longer works it returns the Key. The directory and the
+// teams must come from the same configuration.
 func (r *Keyring) Identify(now time.Time, d *Directory, teams []*config.Team, secret []byte) (Caller, KeyState, *Key) {
 	if d.anonymous != nil {
 		return *d.anonymous, KeyActive, nil
@@ -135,7 +136,7 @@ func (r *Keyring) Identify(now time.Time, d *Directory, teams []*config.Team, se
 	return Caller{Team: TeamNamed(teams, key.Team), Key: key.Name}, KeyActive, nil
 }
 
-// List returns the ring's keys and the configuration's, by team and then age.
+// List returns the ring's keys and the configuration's, sorted by team and then by age.
 func (r *Keyring) List(teams []*config.Team) []Key {
 	r.mu.RLock()
 	defer r.mu.RUnlock()

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-func scanned(t *testing.T, api *wire.API, members string) *wire.Request {
+func scanned(t testing.TB, api *wire.API, members string) *wire.Request {
 	var request wire.Request
 	if err := request.Scan(api, []byte(`{"model":"m",`+members+"}")); err != nil {
 		t.Fatal(err.Message)

@@ -79,10 +79,3 @@ func TestStalledStreamsShareOneAllowanceOfTime(t *testing.T) {
 		same(t, "one of ten", list.stall(t.Context(), 0, never), longestStall/10)
 	})
 }
-
-func same[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}
