@@ -92,7 +92,7 @@ func (a *Account) Configure(now time.Time, limits config.TeamLimits, terms *conf
 
 // Take sets aside all of a hold, or nothing. If the request already has a hold,
 // the new one replaces it. If the new one is refused, the old one stands.
-func (a *Account) Take(now time.Time, h QuotaHold) Decision {
+func (a *Account) Take(now time.Time, h Hold) Decision {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.advanceLocked(now)

@@ -33,20 +33,20 @@ func openAccount(t testing.TB, limits config.TeamLimits, terms *config.Budget) *
 	return a
 }
 
-func costing(most money.USD) QuotaHold { return QuotaHold{Amount: Amount{Cost: most}} }
-func using(tokens int64) QuotaHold     { return QuotaHold{Amount: Amount{Tokens: tokens}} }
+func costing(most money.USD) Hold { return Hold{Amount: Amount{Cost: most}} }
+func using(tokens int64) Hold     { return Hold{Amount: Amount{Tokens: tokens}} }
 
-func named(id string, h QuotaHold) QuotaHold {
+func named(id string, h Hold) Hold {
 	h.ID = id
 	return h
 }
 
-func overdrawing(h QuotaHold) QuotaHold {
+func overdrawing(h Hold) Hold {
 	h.Overdraft = true
 	return h
 }
 
-func downshifted(h QuotaHold) QuotaHold {
+func downshifted(h Hold) Hold {
 	h.Downshifted = true
 	return h
 }
@@ -54,7 +54,7 @@ func downshifted(h QuotaHold) QuotaHold {
 func (a *testAccount) pass(d time.Duration) { a.now = a.now.Add(d) }
 func (a *testAccount) state() State         { return a.State(a.now) }
 
-func (a *testAccount) ask(h QuotaHold, want Cause) (id string, wait time.Duration) {
+func (a *testAccount) ask(h Hold, want Cause) (id string, wait time.Duration) {
 	a.t.Helper()
 	if h.ID == "" {
 		a.made++
@@ -68,13 +68,13 @@ func (a *testAccount) ask(h QuotaHold, want Cause) (id string, wait time.Duratio
 	return h.ID, d.RetryAfter
 }
 
-func (a *testAccount) granted(h QuotaHold) string {
+func (a *testAccount) granted(h Hold) string {
 	a.t.Helper()
 	id, _ := a.ask(h, Granted)
 	return id
 }
 
-func (a *testAccount) refused(h QuotaHold, why Cause) time.Duration {
+func (a *testAccount) refused(h Hold, why Cause) time.Duration {
 	a.t.Helper()
 	_, wait := a.ask(h, why)
 	return wait
@@ -105,13 +105,13 @@ func same[T comparable](t testing.TB, what string, got, want T) {
 func requestsComeBackEvenlyAndRetryAfterIsExact(t testing.TB) {
 	a := openAccount(t, config.TeamLimits{RequestsPerMinute: 7}, nil)
 	for range 7 {
-		a.granted(QuotaHold{})
+		a.granted(Hold{})
 	}
 	same(t, "state", a.state().Requests, RateState{Limit: 7, Reset: time.Minute})
 	for range 700 {
-		a.pass(a.refused(QuotaHold{}, TooManyRequests) - time.Millisecond)
-		a.pass(a.refused(QuotaHold{}, TooManyRequests))
-		a.granted(QuotaHold{})
+		a.pass(a.refused(Hold{}, TooManyRequests) - time.Millisecond)
+		a.pass(a.refused(Hold{}, TooManyRequests))
+		a.granted(Hold{})
 	}
 	same(t, "time for 700 more", a.now.Sub(noon), 100*time.Minute)
 }
@@ -144,7 +144,7 @@ func whatTimeHasRepaidIsNotGivenBackAgain(t testing.TB) {
 }
 
 func aRefusedCallUsesUpNothing(t testing.TB) {
-	hold := QuotaHold{Amount: Amount{Tokens: 100, Cost: 100}}
+	hold := Hold{Amount: Amount{Tokens: 100, Cost: 100}}
 	for cause, limits := range map[Cause]config.TeamLimits{
 		TooManyRequests: {RequestsPerMinute: 1, TokensPerMinute: 1000, Concurrency: 9},
 		TooManyTokens:   {RequestsPerMinute: 9, TokensPerMinute: 150, Concurrency: 9},
@@ -167,17 +167,17 @@ func aRefusedCallUsesUpNothing(t testing.TB) {
 
 func theWaitForAnOpenRequestFollowsTheirLength(t testing.TB) {
 	a := openAccount(t, config.TeamLimits{Concurrency: 2}, nil)
-	id := a.granted(QuotaHold{})
+	id := a.granted(Hold{})
 	a.pass(20 * time.Second)
 	a.pay(id, 0)
-	a.granted(QuotaHold{})
-	a.granted(QuotaHold{})
-	same(t, "wait", a.refused(QuotaHold{}, TooManyOpen), 10*time.Second)
+	a.granted(Hold{})
+	a.granted(Hold{})
+	same(t, "wait", a.refused(Hold{}, TooManyOpen), 10*time.Second)
 }
 
 func repeatingAStepChangesNothing(t testing.TB) {
 	a := openAccount(t, config.TeamLimits{RequestsPerMinute: 1, TokensPerMinute: 100, Concurrency: 1}, daily(10))
-	hold := QuotaHold{ID: "a", Amount: Amount{Tokens: 100, Cost: 10}}
+	hold := Hold{ID: "a", Amount: Amount{Tokens: 100, Cost: 10}}
 	a.granted(hold)
 	held := a.state()
 	a.granted(hold)
@@ -221,7 +221,7 @@ func oneRequestAtATimeHasTheOverdraft(t testing.TB) {
 	first, second := a.granted(overdrawing(costing(10))), a.granted(costing(80))
 	a.refused(overdrawing(costing(1)), OverdraftTaken)
 	a.refused(named(second, overdrawing(costing(95))), OverdraftTaken)
-	a.granted(named(first, overdrawing(QuotaHold{Amount: Amount{Tokens: 5000, Cost: 500}})))
+	a.granted(named(first, overdrawing(Hold{Amount: Amount{Tokens: 5000, Cost: 500}})))
 	same(t, "debt", a.state().Tokens.Debt, 4000)
 	a.pay(first, 30)
 	a.refused(overdrawing(costing(1)), BudgetHeld)
@@ -230,11 +230,11 @@ func oneRequestAtATimeHasTheOverdraft(t testing.TB) {
 
 func newRequestsLeaveEnoughForStreamsToGrow(t testing.TB) {
 	a := openAccount(t, config.TeamLimits{TokensPerMinute: 1000}, daily(100))
-	stream := a.granted(QuotaHold{Amount: Amount{Tokens: 50, Cost: 20}, Slack: Amount{Cost: 10}, Growth: Amount{Tokens: 4000, Cost: 4000}})
+	stream := a.granted(Hold{Amount: Amount{Tokens: 50, Cost: 20}, Slack: Amount{Cost: 10}, Growth: Amount{Tokens: 4000, Cost: 4000}})
 	a.refused(costing(36), BudgetHeld)
 	a.refused(using(701), TooManyTokens)
-	a.granted(QuotaHold{Amount: Amount{Tokens: 700, Cost: 35}})
-	a.granted(named(stream, QuotaHold{Amount: Amount{Tokens: 300, Cost: 65}}))
+	a.granted(Hold{Amount: Amount{Tokens: 700, Cost: 35}})
+	a.granted(named(stream, Hold{Amount: Amount{Tokens: 300, Cost: 65}}))
 	a.refused(named(stream, costing(66)), BudgetHeld)
 }
 
@@ -384,7 +384,7 @@ func TestAnAccountAgreesWithTheLedger(t *testing.T) {
 			"hold": func(r *rapid.T) {
 				a.made++
 				worst := rapid.IntRange(0, dearest).Draw(r, "worst")
-				h := QuotaHold{ID: fmt.Sprint(a.made), Expires: noon.Add(24 * time.Hour), Amount: Amount{Cost: money.USD(worst)}}
+				h := Hold{ID: fmt.Sprint(a.made), Expires: noon.Add(24 * time.Hour), Amount: Amount{Cost: money.USD(worst)}}
 				if h.Overdraft = rapid.Bool().Draw(r, "overdraft"); h.Overdraft {
 					h.Amount.Cost = 1
 				}
@@ -420,7 +420,7 @@ func TestAnAccountAgreesWithTheLedger(t *testing.T) {
 
 func holdAndSettle(a *testAccount) {
 	a.pass(time.Millisecond)
-	a.Take(a.now, QuotaHold{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Expires: a.now.Add(time.Hour), Amount: Amount{Tokens: 100, Cost: 9}})
+	a.Take(a.now, Hold{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Expires: a.now.Add(time.Hour), Amount: Amount{Tokens: 100, Cost: 9}})
 	a.Settle(a.now, Usage{ID: "req_01ARZ3NDEKTSV4RRFFQ69G5FAV", Arrival: a.now, Counts: true, Prompt: 90, Output: 9, Cost: 1})
 }
 

@@ -82,7 +82,7 @@ func (l *LocalAccount) divideBudget() {
 
 // TakeAlone is [Account.Take], against the gateway's share. A hold that was already sent
 // to the store may have been taken from the buckets there, so it is not reported again.
-func (l *LocalAccount) TakeAlone(now time.Time, h QuotaHold, sent bool) Decision {
+func (l *LocalAccount) TakeAlone(now time.Time, h Hold, sent bool) Decision {
 	l.advance(now)
 	change := l.Change(h)
 	d := l.account.Take(now, h)

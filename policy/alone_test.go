@@ -15,7 +15,7 @@ func TestOnlyANewPeriodRenewsAGatewaysShareOfABudget(t *testing.T) {
 	spend := func() (answers int) {
 		for ; ; answers++ {
 			serial++
-			h := policy.QuotaHold{ID: fmt.Sprint(serial), Amount: policy.Amount{Cost: 10}, Expires: now.Add(time.Hour)}
+			h := policy.Hold{ID: fmt.Sprint(serial), Amount: policy.Amount{Cost: 10}, Expires: now.Add(time.Hour)}
 			if a.TakeAlone(now, h, false).Cause != policy.Granted {
 				return answers
 			}
@@ -49,7 +49,7 @@ func TestAGatewayAloneKeepsToItsShareOfACeiling(t *testing.T) {
 	a.GoAlone(noon, 3)
 	answers := 0
 	for ; ; answers++ {
-		h := policy.QuotaHold{ID: fmt.Sprint(answers), Amount: policy.Amount{Cost: 10}, Downshifted: true, Expires: noon.Add(time.Hour)}
+		h := policy.Hold{ID: fmt.Sprint(answers), Amount: policy.Amount{Cost: 10}, Downshifted: true, Expires: noon.Add(time.Hour)}
 		if a.TakeAlone(noon, h, false).Cause != policy.Granted {
 			break
 		}
@@ -61,7 +61,7 @@ func TestAGatewayAloneKeepsToItsShareOfACeiling(t *testing.T) {
 func TestNoOverdraftIsGivenWhileTheStoreIsOnlyLate(t *testing.T) {
 	var a policy.LocalAccount
 	a.Configure(noon, config.TeamLimits{}, daily(90), time.UTC)
-	h := policy.QuotaHold{ID: "a", Overdraft: true, Expires: noon.Add(time.Hour)}
+	h := policy.Hold{ID: "a", Overdraft: true, Expires: noon.Add(time.Hour)}
 	a.GoAlone(noon, 3)
 	same(t, "while the store is late", a.TakeAlone(noon, h, false).Cause, policy.OverdraftTaken)
 	a.GiveUpOnStore()

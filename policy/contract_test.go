@@ -17,7 +17,7 @@ import (
 
 type account interface {
 	Configure(time.Time, config.TeamLimits, *config.Budget, *time.Location) bool
-	Take(time.Time, policy.QuotaHold) policy.Decision
+	Take(time.Time, policy.Hold) policy.Decision
 	Renew(string, time.Time)
 	Settle(time.Time, policy.Usage) policy.State
 	State(time.Time) policy.State
@@ -81,7 +81,7 @@ type inRedis struct {
 	clock *clocktest.Stopped
 }
 
-func (a *inRedis) Take(now time.Time, h policy.QuotaHold) policy.Decision {
+func (a *inRedis) Take(now time.Time, h policy.Hold) policy.Decision {
 	a.clock.Set(now)
 	return a.Account.Take(now, h)
 }

@@ -20,5 +20,8 @@
 //
 // An [OrderSet] has the levels that operators have ordered, and a [Drain] takes a replica out of service.
 //
+// An [Order] and a [Drain] are what an operator sets to degrade a model, and to take
+// a replica out of use.
+//
 // The package takes the time as an argument, never waits, and starts no goroutines.
 package policy

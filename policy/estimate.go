@@ -60,7 +60,7 @@ type Contention struct {
 // FirstHold returns the hold to ask for before dispatch. Current is the hold that
 // the request has for another model, or else is zero. When nothing fits it returns
 // a hold with the overdraft, and the account's decision on that says why.
-func (e *Estimate) FirstHold(s *State, current *QuotaHold, others Contention) QuotaHold {
+func (e *Estimate) FirstHold(s *State, current *Hold, others Contention) Hold {
 	free := e.free(s)
 	available := free.minus(s.keptForGrowth(free.Cost)).atLeastZero().plus(current.Amount)
 	worst, fits := e.worstOutput(), e.outputFor(available)
@@ -99,9 +99,9 @@ func (e *Estimate) FirstHold(s *State, current *QuotaHold, others Contention) Qu
 // NextHold returns the hold for a stream that has made some output, and needs to
 // pay for at least so much more. Steps double, but shrink as the team runs out,
 // so that little is held in vain at the end.
-func (e *Estimate) NextHold(s *State, current *QuotaHold, made, more int64) QuotaHold {
+func (e *Estimate) NextHold(s *State, current *Hold, made, more int64) Hold {
 	least, free := made+max(more, smallestStep), e.free(s)
-	var h QuotaHold
+	var h Hold
 	switch {
 	case current.Overdraft:
 		// The overdraft needs no larger hold. It grows only so that other requests see what it has used.
@@ -117,7 +117,7 @@ func (e *Estimate) NextHold(s *State, current *QuotaHold, made, more int64) Quot
 }
 
 // RevisedHold returns a hold for the same output as the current one, after the estimate of the prompt has changed.
-func (e *Estimate) RevisedHold(current *QuotaHold) QuotaHold {
+func (e *Estimate) RevisedHold(current *Hold) Hold {
 	if current.Overdraft {
 		return e.overdraft(current.Output)
 	}
@@ -245,8 +245,8 @@ func (e *Estimate) lowestCap(s *State) int64 {
 }
 
 // holdFor returns a hold that pays for so much output.
-func (e *Estimate) holdFor(output int64) QuotaHold {
-	h := QuotaHold{Amount: e.amountFor(output), Output: output, Downshifted: e.Downshifted}
+func (e *Estimate) holdFor(output int64) Hold {
+	h := Hold{Amount: e.amountFor(output), Output: output, Downshifted: e.Downshifted}
 	likely := e.likelyPrompt()
 	if more := min(e.worstOutput()-output, longAnswer); e.Watched && more > 0 {
 		h.Growth = e.amountFor(output + more).minus(h.Amount)
@@ -257,7 +257,7 @@ func (e *Estimate) holdFor(output int64) QuotaHold {
 }
 
 // capped returns a hold that allows each choice so much output.
-func (e *Estimate) capped(output int64) QuotaHold {
+func (e *Estimate) capped(output int64) Hold {
 	if output >= e.MaxOutput {
 		return e.holdFor(e.worstOutput())
 	}
@@ -268,7 +268,7 @@ func (e *Estimate) capped(output int64) QuotaHold {
 }
 
 // overdraft holds only what is likely, since the request that has it is not bound by its hold.
-func (e *Estimate) overdraft(output int64) QuotaHold {
+func (e *Estimate) overdraft(output int64) Hold {
 	likely := *e
 	likely.Prompt, likely.Margin, likely.Strict = e.likelyPrompt(), 0, false
 	h := likely.holdFor(output)

@@ -20,8 +20,8 @@ func (a Amount) dividedBy(parts int) Amount {
 	return Amount{a.Tokens / int64(parts), a.Cost / money.USD(parts)}
 }
 
-// QuotaHold is the budget and tokens that are set aside for a request until it is settled.
-type QuotaHold struct {
+// Hold is the budget and tokens that are set aside for a request until it is settled.
+type Hold struct {
 	ID      string    // the request's id
 	Expires time.Time // when the hold lapses, unless it is renewed
 
@@ -68,7 +68,7 @@ func (l Load) minus(m Load) Load {
 // HoldChange is the difference between a new hold and the one that its request
 // already has, if any. An account judges a hold by this difference.
 type HoldChange struct {
-	QuotaHold
+	Hold
 	// Replaces says that the request already has a hold, and so has been counted as a request.
 	Replaces bool
 	// Covered says that the old hold allows all that the new one does, so the new one can't be refused.
@@ -106,7 +106,7 @@ func (e *holdEntry) load() Load {
 }
 
 // changedTo returns the entry as it is once h is granted. It leaves the debits as they were.
-func (e holdEntry) changedTo(h *QuotaHold) holdEntry {
+func (e holdEntry) changedTo(h *Hold) holdEntry {
 	e.expires, e.cost, e.slack, e.growth = h.Expires, h.Amount.Cost, h.Slack, h.Growth
 	e.open, e.overdraft, e.downshifted = true, h.Overdraft, h.Downshifted
 	return e
@@ -119,11 +119,11 @@ type holdTable struct {
 	nextSweep time.Time // no hold expires before this
 }
 
-func (t *holdTable) change(h *QuotaHold) HoldChange {
+func (t *holdTable) change(h *Hold) HoldChange {
 	old, replaces := t.byID[h.ID]
 	next := old.changedTo(h)
 	c := HoldChange{
-		QuotaHold: *h, Replaces: replaces,
+		Hold: *h, Replaces: replaces,
 		MoreTokens: max(h.Amount.Tokens-old.tokens.amount, 0), MoreLoad: next.load().minus(old.load()),
 	}
 	if old.open && (h.Downshifted || !old.downshifted) {
@@ -141,7 +141,7 @@ func (t *holdTable) grant(now time.Time, c *HoldChange, fills Fills) {
 	if c.MoreTokens > 0 {
 		e.tokens = debit{e.tokens.amount + c.MoreTokens, fills.Tokens}
 	}
-	t.put(c.ID, e.changedTo(&c.QuotaHold))
+	t.put(c.ID, e.changedTo(&c.Hold))
 }
 
 func (t *holdTable) renew(id string, expires time.Time) {

@@ -111,7 +111,7 @@ func (l *LocalAccount) Report(now time.Time) Report {
 }
 
 // Change prepares a hold for the store to judge, along with the report that was just made.
-func (l *LocalAccount) Change(h QuotaHold) HoldChange { return l.account.holds.change(&h) }
+func (l *LocalAccount) Change(h Hold) HoldChange { return l.account.holds.change(&h) }
 
 // Grant keeps a hold that the store has granted.
 func (l *LocalAccount) Grant(now time.Time, c *HoldChange, fills Fills) {

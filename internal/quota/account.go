@@ -18,7 +18,7 @@ import (
 // limiter is a [policy.Account], or with Redis a [redisquota.Account].
 type limiter interface {
 	Configure(now time.Time, limits config.TeamLimits, terms *config.Budget, zone *time.Location) (recount bool)
-	Take(now time.Time, h policy.QuotaHold) policy.Decision
+	Take(now time.Time, h policy.Hold) policy.Decision
 	Renew(id string, expires time.Time)
 	Settle(now time.Time, u policy.Usage) policy.State
 	State(now time.Time) policy.State

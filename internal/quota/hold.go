@@ -28,7 +28,7 @@ type Hold struct {
 	// silence is how long the request can go without a chance to renew the hold. A hold lasts twice as long.
 	silence time.Duration
 
-	granted   policy.QuotaHold // as the account last granted it
+	granted   policy.Hold // as the account last granted it
 	renewed   time.Time
 	basis     basis
 	stream    streamProgress
@@ -128,7 +128,7 @@ func (h *Hold) try(now time.Time, b *basis, others policy.Contention) policy.Dec
 }
 
 // ask asks the account for a hold, and keeps it if it is granted.
-func (h *Hold) ask(now time.Time, wanted policy.QuotaHold) policy.Decision {
+func (h *Hold) ask(now time.Time, wanted policy.Hold) policy.Decision {
 	wanted.ID, wanted.Expires = h.id, now.Add(2*h.silence)
 	decision := h.account.limits.Take(now, wanted)
 	h.storeWait = decision.StoreWait

@@ -49,7 +49,7 @@ func (a *Account) Configure(now time.Time, limits config.TeamLimits, terms *conf
 
 // Take is [policy.Account.Take]. It makes one round trip, which concurrent
 // requests share, or none while Redis is down.
-func (a *Account) Take(now time.Time, h policy.QuotaHold) policy.Decision {
+func (a *Account) Take(now time.Time, h policy.Hold) policy.Decision {
 	began, p := time.Now(), &pendingHold{hold: h}
 	a.mu.Lock()
 	defer a.mu.Unlock()

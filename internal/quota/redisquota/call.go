@@ -35,7 +35,7 @@ type call struct {
 
 // pendingHold is a hold that waits for its decision.
 type pendingHold struct {
-	hold          policy.QuotaHold
+	hold          policy.Hold
 	change        policy.HoldChange
 	sent, decided bool
 	decision      policy.Decision

@@ -38,7 +38,7 @@ func TestGatewaysAgreeWithASharedLedger(t *testing.T) {
 		return a
 	}
 	hold := func(a *Account, id string) {
-		a.Take(now(), policy.QuotaHold{ID: id, Amount: policy.Amount{Cost: 100}, Expires: now().Add(time.Hour)})
+		a.Take(now(), policy.Hold{ID: id, Amount: policy.Amount{Cost: 100}, Expires: now().Add(time.Hour)})
 	}
 	spend := func(a *Account, cost money.USD) {
 		hold(a, "paid")
@@ -99,7 +99,7 @@ func TestHoldsAreSharedWithTheFirstRelease(t *testing.T) {
 	if err := link.Client.HSet(t.Context(), a.key, "run old", theirs).Err(); err != nil {
 		t.Fatal(err)
 	}
-	d := a.Take(now, policy.QuotaHold{ID: "new", Amount: policy.Amount{Cost: 100}, Overdraft: true, Expires: now.Add(time.Hour)})
+	d := a.Take(now, policy.Hold{ID: "new", Amount: policy.Amount{Cost: 100}, Overdraft: true, Expires: now.Add(time.Hour)})
 	if want := (policy.Load{Open: 3, Held: 400, Overdrafts: 1}); d.Load != want {
 		t.Errorf("the load is %+v, want %+v", d.Load, want)
 	}
