@@ -56,6 +56,7 @@ type replayCommand struct {
 	ReplicaSpeeds []float64 `group:"Virtual time" placeholder:"SPEED" xor:"pool" help:"A speed for each replica, such as 1,1,0.5."`
 	KVTokens      int       `group:"Virtual time" placeholder:"N" help:"KV memory of each replica (default: 1000000)."`
 	BlockSize     int       `group:"Virtual time" placeholder:"N" help:"Tokens in a cache block (default: 128). The engine's own 16 runs several times slower."`
+	Classes       []string  `group:"Virtual time" placeholder:"CLASS" enum:"interactive,standard,batch" help:"Turn admission on, and give each conversation one of these classes at random: ${enum}."`
 	FindLoad      float64   `group:"Virtual time" placeholder:"SHARE" help:"First find the rate at which the best baseline keeps this share in SLO, such as 0.9."`
 }
 
@@ -83,8 +84,8 @@ func (c *replayCommand) Validate() error {
 		return errors.New("--tools is only for the workloads messy and tidy")
 	case c.Virtual && (c.Speed != 1 || c.IgnoreEOS || len(c.Header) > 0):
 		return errors.New("--speed, --header and --ignore-eos need --url")
-	case !c.Virtual && (max(c.Seeds, c.Replicas, c.KVTokens, c.BlockSize, len(c.ReplicaSpeeds)) > 0 || c.FindLoad > 0):
-		return errors.New("--seeds, --replicas, --replica-speeds, --kv-tokens, --block-size and --find-load need --virtual")
+	case !c.Virtual && (max(c.Seeds, c.Replicas, c.KVTokens, c.BlockSize, len(c.ReplicaSpeeds), len(c.Classes)) > 0 || c.FindLoad > 0):
+		return errors.New("--seeds, --replicas, --replica-speeds, --kv-tokens, --block-size, --classes and --find-load need --virtual")
 	}
 	for _, url := range c.URL {
 		if _, err := replay.Endpoint(url); err != nil {
@@ -196,7 +197,7 @@ func (c *replayCommand) runReal(ctx context.Context, con console, w workload.Wor
 
 func (c *replayCommand) runVirtual(ctx context.Context, con console, generate func(uint64) workload.Workload) error {
 	e := virtual.Experiment{
-		Setup: virtual.Setup{Speeds: c.ReplicaSpeeds, KVTokens: c.KVTokens, Rate: c.Rate, Unstreamed: c.Unstreamed},
+		Setup: virtual.Setup{Speeds: c.ReplicaSpeeds, KVTokens: c.KVTokens, Rate: c.Rate, Unstreamed: c.Unstreamed, Classes: c.Classes},
 		Terms: c.terms(),
 	}
 	if len(e.Setup.Speeds) == 0 {

@@ -19,6 +19,8 @@ func TestReplay(t *testing.T) {
 		code       int
 	}{
 		{"replay tidy --virtual --limit 4 --replica-speeds 1,0.5 --kv-tokens 50000", "Sluice's hit rate: ", 0},
+		{"replay hot --virtual --limit 20 --seeds 1 --classes interactive,batch", "Sluice's hit rate: ", 0},
+		{"replay hot --virtual --classes gold", "--classes", exitUsage},
 		{live + " --format json --price-input 1", `"answered": 3`, 0},
 		{live + " --model other", "3 × HTTP 404", exitFailure},
 		{"replay hott --virtual", "neither a file nor", exitFailure},

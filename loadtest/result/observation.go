@@ -21,6 +21,7 @@ type Observation struct {
 	End     End
 	Problem string // why it was not answered
 
+	Class    string // known only in virtual time
 	Streamed bool
 	TTFT     time.Duration // only for a stream
 	Total    time.Duration // to the last token, or to the refusal or failure

@@ -3,20 +3,45 @@ package virtual
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/router"
 )
 
+// baseline lets a Rule choose the replica in the router's place.
+type baseline struct {
+	choice
+
+	rule  Rule
+	all   []*replica
+	known map[*router.Replica]*replica
+}
+
+func newBaseline(rule Rule, replicas []*replica, seed uint64) baseline {
+	return baseline{choice: choice{random: rand.New(rand.NewPCG(seed, 0))}, rule: rule, all: replicas, known: map[*router.Replica]*replica{}}
+}
+
+// pick is a dispatch.PickFunc.
+func (b *baseline) pick(_ time.Time, candidates []router.Candidate, tokens int, _ uint64) int {
+	b.tokens, b.candidates, b.replicas = tokens, candidates, b.replicas[:0]
+	for _, c := range candidates {
+		if b.known[c.Replica] == nil {
+			i := slices.IndexFunc(b.all, func(r *replica) bool { return r.inDispatcher.Is(c.Replica) })
+			b.known[c.Replica] = b.all[i]
+		}
+		b.replicas = append(b.replicas, b.known[c.Replica])
+	}
+	return b.rule.pick(&b.choice)
+}
+
 // choice is all that a rule is told of a request. It has no output length.
 type choice struct {
-	now    time.Time
-	serial int // requests before it
-	tokens int // estimated
-	key    uint64
+	sent   int // how many requests were sent to a replica before it
+	tokens int // the estimated length of its prompt
 
-	replicas   []*replica
-	candidates []router.Candidate // in the same order
+	replicas   []*replica         // those that it could go to
+	candidates []router.Candidate // the same replicas, with how much of the prompt each holds
 	random     *rand.Rand
 }
 
@@ -28,7 +53,8 @@ func (c *choice) lowest(cost func(r *replica, cached int) float64) int {
 		case value < lowest:
 			chosen, lowest, equals = i, value, 1
 		case value == lowest:
-			if equals++; c.random.IntN(equals) == 0 {
+			equals++
+			if c.random.IntN(equals) == 0 {
 				chosen = i
 			}
 		}

@@ -100,7 +100,8 @@ func (e *Experiment) FindRate(ctx context.Context, share float64) error {
 	return nil
 }
 
-// anyKeeps moves the rule that does to the front, to be tried first next time.
+// anyKeeps reports whether some rule keeps the share in SLO. It moves that rule
+// to the front, to be tried first next time.
 func (e *Experiment) anyKeeps(ctx context.Context, rules []Rule, share float64) (bool, error) {
 	for i, rule := range rules {
 		rows, err := e.measure(ctx, rule)

@@ -2,26 +2,23 @@ package virtual
 
 import (
 	"math"
-
-	"github.com/sluice-gateway/sluice/router"
 )
 
 // Rule is a way to choose a replica.
 type Rule struct {
 	Name string
-	pick func(*choice) int
+	pick func(*choice) int // nil leaves the choice to the router
 }
 
 // ownRule is the product's own rule.
-var ownRule = Rule{"sluice", func(c *choice) int {
-	return router.Pick(c.now, c.candidates, c.tokens, c.key)
-}}
+var ownRule = Rule{Name: "sluice"}
 
 // RoundRobin takes the replicas in turn, as clients with no gateway do.
-var RoundRobin = Rule{"round-robin", func(c *choice) int { return c.serial % len(c.replicas) }}
+var RoundRobin = Rule{"round-robin", func(c *choice) int { return c.sent % len(c.replicas) }}
 
 // baselines are our reading of other routers' rules, and not those routers.
-// Each sees the same prefix index as Sluice, and counters that are never stale.
+// Each runs in the same dispatcher as Sluice's rule. It sees the same prefix
+// index, and counters that are never stale.
 var baselines = []Rule{
 	RoundRobin,
 	{"least-loaded", leastLoaded},

@@ -24,11 +24,11 @@ type Traffic struct {
 	requests  [][]request // by conversation and turn
 }
 
-// request keeps what the engine knows apart from what a router may.
+// request keeps what the engine knows apart from what the gateway knows.
 type request struct {
 	engine      sim.Request
 	fingerprint cache.Fingerprint
-	key         uint64 // the same in every turn of a conversation
+	bodyBytes   int
 }
 
 // Prepare tokenises each request as the simulated engine does, and fingerprints
@@ -41,22 +41,17 @@ func Prepare(ctx context.Context, w workload.Workload, seed uint64, blockSize in
 			return nil, err
 		}
 		var answers []string
-		var key uint64
 		requests := make([]request, len(c.Turns))
 		for i, turn := range c.Turns {
 			p := c.Prompt(answers)
 			tokens := render(p)
 			answer := prompt.Text(prompt.Hash(tokens), turn.OutputTokens)
 			answers = append(answers, answer.String())
-			if i == 0 {
-				key = prompt.Hash(tokens)
-			}
-			requests[i].key = key
 			requests[i].engine = sim.Request{
 				PromptTokens: len(tokens), OutputTokens: turn.OutputTokens,
 				Blocks: prompt.Blocks("", t.blockSize, tokens, answer.Tokens),
 			}
-			if err := reader.fingerprint(&requests[i].fingerprint, p, len(tokens)); err != nil {
+			if err := reader.read(&requests[i], p); err != nil {
 				return nil, fmt.Errorf("fingerprint a request: %w", err)
 			}
 		}
@@ -83,7 +78,8 @@ type promptReader struct {
 	estimator meter.Estimator
 }
 
-func (r *promptReader) fingerprint(f *cache.Fingerprint, p workload.Prompt, reportedTokens int) error {
+// read fills in what the gateway would know of a request.
+func (r *promptReader) read(into *request, p workload.Prompt) error {
 	body, err := json.Marshal(struct {
 		Model string `json:"model"`
 		workload.Prompt
@@ -94,8 +90,9 @@ func (r *promptReader) fingerprint(f *cache.Fingerprint, p workload.Prompt, repo
 	if err := r.request.Scan(wire.Chat, body); err != nil {
 		return err
 	}
-	f.Take(&r.request, cache.Scope{Model: model}, cache.TokenRates{PerByte: r.estimator.PromptTokensPerByte()})
+	into.bodyBytes = len(body)
+	into.fingerprint.Take(&r.request, cache.Scope{Model: model}, cache.TokenRates{PerByte: r.estimator.PromptTokensPerByte()})
 	size, _ := r.request.Prompt.Size()
-	r.estimator.LearnPrompt(size, int64(reportedTokens))
+	r.estimator.LearnPrompt(size, int64(into.engine.PromptTokens))
 	return nil
 }

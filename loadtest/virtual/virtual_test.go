@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/router"
+
 	"github.com/sluice-gateway/sluice/loadtest/result"
 	"github.com/sluice-gateway/sluice/loadtest/workload"
 )
@@ -74,6 +76,40 @@ func TestAQuietPoolUsesEveryCache(t *testing.T) {
 	}
 }
 
+// The traffic is several times what two replicas can serve, and a fifth of it is interactive.
+func TestAdmissionProtectsTheHigherClass(t *testing.T) {
+	flood := workload.Uniform{Requests: 1500, PerSecond: 25, QuestionTokens: 1500, OutputTokens: 100}
+	e := experiment(t, flood.Workload, Setup{Speeds: []float64{1, 1}, Rate: 1})
+	play := func(classes ...string) Run {
+		setup := e.Setup
+		setup.Classes = classes
+		run, err := e.Traffic[0].Run(t.Context(), setup, ownRule)
+		if err != nil || len(run.Observations) != flood.Requests {
+			t.Fatalf("%d requests ended (%v)", len(run.Observations), err)
+		}
+		return run
+	}
+	summary := func(run Run, class string) result.Summary {
+		own := slices.DeleteFunc(slices.Clone(run.Observations), func(o result.Observation) bool { return o.Class != class })
+		return result.Summarize(class, own, result.Terms{SLO: result.SLO{TTFT: time.Second, TBT: 100 * time.Millisecond}})
+	}
+
+	if open := summary(play(), "standard"); open.Refused > 0 || open.InSLO > 0.2 {
+		t.Errorf("with no classes, all should be let in and be late: %+v", open)
+	}
+	classes := []string{"interactive", "standard", "standard", "batch", "batch"}
+	run := play(classes...)
+	if chat := summary(run, "interactive"); chat.InSLO < 0.95 {
+		t.Errorf("interactive requests should stay in SLO: %+v", chat)
+	}
+	if batch := summary(run, "batch"); batch.Refused == 0 || batch.InSLO > 0.2 {
+		t.Errorf("batch requests should wait or be refused: %+v", batch)
+	}
+	if !reflect.DeepEqual(run, play(classes...)) {
+		t.Error("a second run differs")
+	}
+}
+
 func TestFindRate(t *testing.T) {
 	e := experiment(t, cold.Workload, Setup{Speeds: []float64{1, 1}, Rate: 1})
 	if err := e.FindRate(t.Context(), 0.9); err != nil {
@@ -102,8 +138,8 @@ func TestBaselines(t *testing.T) {
 		{"dynamo counts prompts in flight", dynamo, []*replica{{promptTokens: 901}, {}}, 900, 1},
 		{"lmetric multiplies", lmetric, []*replica{{inFlight: 8}, {}}, 900, 0},
 	} {
-		ch := newSimulation(&Traffic{}, Setup{Speeds: []float64{1, 1}, KVTokens: 16}, ownRule).choice
-		ch.replicas, ch.tokens, ch.candidates[0].Cached = c.replicas, 1000, c.cached
+		ch := newBaseline(Rule{}, nil, 0).choice
+		ch.replicas, ch.tokens, ch.candidates = c.replicas, 1000, []router.Candidate{{Cached: c.cached}, {}}
 		if got := c.pick(&ch); got != c.want {
 			t.Errorf("%s: chose %d", c.name, got)
 		}
