@@ -1,7 +1,7 @@
 // Package exports writes the ledger out as tables, in bounded memory.
 //
-// An export reads a page or a day at a time, and holds no transaction while
-// its reader is slow: one would keep the ledger's log from being folded in.
+// An export reads one page or one day at a time, and holds no transaction while it writes. If it did, a slow
+// client would keep SQLite from checkpointing its write-ahead log.
 package exports
 
 import (
@@ -16,11 +16,11 @@ import (
 // Request says what an export covers.
 type Request struct {
 	Only     ledger.Filter
-	Search   ledger.Search // of records
+	Search   ledger.Search // only the export of records uses it
 	From, To time.Time     // To is exclusive; a zero time sets no limit
 	Zone     *time.Location
 
-	// Complete fills in what is worked out when a page of records is read. It may be nil.
+	// Complete adds to a page of records what the ledger does not store, such as their GPU cost. It may be nil.
 	Complete func(context.Context, []meter.Record) error
 }
 

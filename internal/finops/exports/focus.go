@@ -25,7 +25,7 @@ var FOCUS = func() Export {
 	return export
 }()
 
-// charge is one row.
+// charge is one row of the FOCUS export.
 type charge struct {
 	start, end  time.Time // in the ledger's zone
 	team, model string

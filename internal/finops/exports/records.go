@@ -14,7 +14,7 @@ import (
 // Records has a row for each record, newest first.
 var Records = Export{recordColumns, writeRecords}
 
-// pricePrefix is before each member of a record's price, which has a column of its own.
+// pricePrefix starts the column name of each rate in a record's price.
 const pricePrefix = "price_"
 
 // recordKinds has the fields that are not text. Tags and lists are JSON text.
@@ -39,22 +39,22 @@ var recordColumns = func() (columns []sheet.Column) {
 	return columns
 }()
 
-func eachField(encoded string, visit func(name string, value gjson.Result)) {
+func eachField(encoded string, each func(name string, value gjson.Result)) {
 	for key, value := range gjson.Parse(encoded).ForEach {
 		if key.Str != "price" {
-			visit(key.Str, value)
+			each(key.Str, value)
 		} else if value.IsObject() {
 			for member, rate := range value.ForEach {
-				visit(pricePrefix+member.Str, rate)
+				each(pricePrefix+member.Str, rate)
 			}
 		}
 	}
 }
 
 func writeRecords(ctx context.Context, reader *ledger.Reader, req Request, out sheet.Writer) error {
-	places := map[string]int{}
+	index := map[string]int{}
 	for i, column := range recordColumns {
-		places[column.Name] = i
+		index[column.Name] = i
 	}
 	cells, encoded := make([]string, len(recordColumns)), []byte(nil)
 	for query := (ledger.Query{Team: req.Only.Team, Model: req.Only.Model, Search: req.Search, From: req.From, To: req.To, Limit: ledger.MaxLimit}); ; {
@@ -68,7 +68,7 @@ func writeRecords(ctx context.Context, reader *ledger.Reader, req Request, out s
 		for i := range page.Data {
 			clear(cells)
 			encoded = page.Data[i].AppendJSON(encoded[:0])
-			eachField(string(encoded), func(name string, value gjson.Result) { cells[places[name]] = cellOf(value) })
+			eachField(string(encoded), func(name string, value gjson.Result) { cells[index[name]] = cellOf(value) })
 			if err := out.Write(cells); err != nil {
 				return err
 			}
@@ -80,7 +80,7 @@ func writeRecords(ctx context.Context, reader *ledger.Reader, req Request, out s
 	}
 }
 
-// cellOf keeps a number's own digits, which no float has held.
+// cellOf returns a JSON value as a cell. A number keeps its digits, and never passes through a float.
 func cellOf(value gjson.Result) string {
 	if value.Type == gjson.String || value.Type == gjson.Null {
 		return value.Str

@@ -3,6 +3,7 @@
 package finance
 
 import (
+	"math"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
@@ -18,7 +19,7 @@ type Plan struct {
 	Overhead      Overhead            `json:"overhead,omitzero"` // of the whole fleet
 	ModelOverhead map[string]Overhead `json:"model_overhead,omitempty"`
 
-	// Defaults of the commitment report.
+	// These are the defaults of the commitment report.
 	TargetUtilisation float64   `json:"target_utilisation,omitempty"`
 	CommittedRate     meter.USD `json:"committed_rate,omitempty"`
 	OnDemandRate      meter.USD `json:"on_demand_rate,omitempty"`
@@ -61,7 +62,8 @@ func (b Budget) Bounds(t time.Time) (start, end time.Time) {
 	return calendar.Month(t)
 }
 
-// Between returns the budget of a stretch of time, in from's zone. A part of a period has that part of its budget.
+// Between returns the budget for the time between two instants, by the calendar of from's zone. A part of a period
+// gets that part of its budget.
 func (b Budget) Between(from, to time.Time) (budget meter.USD) {
 	for b.USD > 0 && from.Before(to) {
 		start, end := b.Bounds(from)
@@ -69,4 +71,14 @@ func (b Budget) Between(from, to time.Time) (budget meter.USD) {
 		from = end
 	}
 	return budget
+}
+
+// Scale multiplies an amount, and rounds to the nearest 10⁻⁹ dollar. A factor of 1 is exact at any size. A product
+// that would overflow is capped.
+func Scale(amount meter.USD, factor float64) meter.USD {
+	const most = 9e18
+	if factor == 1 {
+		return amount
+	}
+	return meter.USD(max(-most, min(math.Round(float64(amount)*factor), most)))
 }

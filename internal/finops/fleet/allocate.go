@@ -11,10 +11,10 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// Allocate works out the fleet's cost, beside the sums of the same calls.
+// Allocate works out the fleet's cost for each row of a query. The rows also have the sums of their calls.
 func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation, error) {
 	a := newAllocator(q)
-	from, to := a.clock.widened()
+	from, to := a.slicer.widened()
 	var err error
 	if a.history, err = readHistory(ctx, reader, from, to); err != nil {
 		return nil, err
@@ -25,41 +25,41 @@ func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation,
 	for _, name := range q.Providers {
 		a.providers[name] = true
 	}
-	a.hour, a.clock.lineEnds = from, a.history.lineEnds
+	a.hour, a.slicer.lineEnds = from, a.history.lineEnds
 
 	calls := q.Grouping
 	calls.Only = ledger.Filter{} // one team's share depends on what the others used
 	calls.By = append(slices.Clone(a.kept), ledger.Org, ledger.Product, ledger.Model, ledger.Backend)
-	visit := a.count
-	if !a.history.isEmpty() { // else the GPUs have no cost, and whole periods are quicker to read
-		calls.From, calls.To, calls.Period, visit = from, to, a.pieceAt, a.use
+	add := a.count
+	if !a.history.isEmpty() { // without history the GPUs have no cost, and whole periods are quicker to read
+		calls.From, calls.To, calls.Period, add = from, to, a.pieceAt, a.use
 	}
-	if err := reader.EachGroup(ctx, calls, visit); err != nil {
+	if err := reader.EachGroup(ctx, calls, add); err != nil {
 		return nil, err
 	}
-	a.settleUntil(to)
+	a.allocateUntil(to)
 	a.closeDay()
 	return a.finish(), ctx.Err()
 }
 
-// allocator goes through time once, and holds the uses of one hour.
+// allocator goes through time once, in order. It holds the calls of only one hour at a time.
 type allocator struct {
 	Query
 	Allocation
-	clock     clock
+	slicer    slicer
 	kept      []ledger.Dimension
 	history   history
 	providers map[string]bool // by backend
 
-	hour   time.Time // the first that is not settled
-	uses   map[place][]use
-	served map[int64][]served // by the start of a slice
-	day    day
-	pools  map[string]*pool
-	users  map[ledger.Labels]*user
-	rows   map[rowKey]*Row
+	hour      time.Time // the first hour that has not been allocated
+	uses      map[useKey][]use
+	served    map[int64][]served // by the start of a slice
+	day       day
+	pools     map[string]*pool
+	consumers map[ledger.Labels]*consumer
+	rows      map[rowKey]*Row
 
-	period, periodEnd time.Time // the last that was asked for
+	period, periodEnd time.Time // caches the last result of Period
 }
 
 type rowKey struct {
@@ -67,11 +67,11 @@ type rowKey struct {
 	labels ledger.Labels
 }
 
-// user is the calls that share their labels.
-type user struct {
+// consumer stands for all calls that have the same labels.
+type consumer struct {
 	labels ledger.Labels
 	name   string  // to sort by
-	row    *Row    // the last that it was in
+	row    *Row    // caches the last row that it was added to
 	busy   float64 // GPU hours in this day
 }
 
@@ -83,19 +83,19 @@ func newAllocator(q Query) *allocator {
 	return &allocator{
 		Query:      q,
 		Allocation: Allocation{inService: map[service]float64{}, teams: map[string]ledger.Labels{}, onlyModel: q.Only.Model},
-		clock:      clock{from: q.From, to: q.To},
+		slicer:     slicer{from: q.From, to: q.To},
 		kept:       kept,
-		uses:       map[place][]use{},
+		uses:       map[useKey][]use{},
 		served:     map[int64][]served{},
 		pools:      map[string]*pool{},
-		users:      map[ledger.Labels]*user{},
+		consumers:  map[ledger.Labels]*consumer{},
 		rows:       map[rowKey]*Row{},
 	}
 }
 
 // count adds calls to their row.
 func (a *allocator) count(g *ledger.Group) error {
-	row := a.rowOf(a.userOf(g), g.Start)
+	row := a.rowOf(a.consumerOf(g), g.Start)
 	row.Sums.Add(g.Sums)
 	a.findPayer(servedOf(row, g), new(slice))
 	return nil
@@ -103,7 +103,7 @@ func (a *allocator) count(g *ledger.Group) error {
 
 // pieceAt returns the part of t's slice that is in t's period.
 func (a *allocator) pieceAt(t time.Time) (start, end time.Time) {
-	start, end = a.clock.bounds(t)
+	start, end = a.slicer.bounds(t)
 	if a.Period == nil {
 		return start, end
 	}
@@ -111,33 +111,33 @@ func (a *allocator) pieceAt(t time.Time) (start, end time.Time) {
 	return latest(start, periodStart), earliest(end, a.periodEnd)
 }
 
-// use is count for the calls of one piece, which it also keeps until their hour is settled.
+// use adds the calls of one piece to their row, as count does. It also keeps them until their hour is allocated.
 func (a *allocator) use(g *ledger.Group) error {
 	if hour := g.Start.Truncate(time.Hour); hour.After(a.hour) {
-		a.settleUntil(hour)
+		a.allocateUntil(hour)
 	}
-	u := a.userOf(g)
-	start, _ := a.clock.bounds(g.Start)
+	u := a.consumerOf(g)
+	start, _ := a.slicer.bounds(g.Start)
 	slice := start.UnixNano()
-	if a.clock.covers(g.Start) {
+	if a.slicer.covers(g.Start) {
 		row := a.rowOf(u, g.Start)
 		row.Sums.Add(g.Sums)
 		a.served[slice] = append(a.served[slice], servedOf(row, g))
 	}
-	at := place{slice, g.Labels[ledger.Backend]}
+	at := useKey{slice, g.Labels[ledger.Backend]}
 	a.uses[at] = append(a.uses[at], useOf(u, &g.Sums))
 	return nil
 }
 
-// settleUntil books every hour before one, or all of them for the zero time.
-func (a *allocator) settleUntil(end time.Time) {
+// allocateUntil allocates every hour before end, or all hours if end is zero.
+func (a *allocator) allocateUntil(end time.Time) {
 	for {
 		hour, found := a.history.next(a.hour)
 		if !found || !end.IsZero() && !hour.Before(end) {
 			break
 		}
-		for _, s := range a.clock.settle(hour, &a.history, a.uses) {
-			a.book(s)
+		for _, s := range a.slicer.costHour(hour, &a.history, a.uses) {
+			a.allocateSlice(s)
 			a.findPayers(s.start.UnixNano(), s)
 		}
 		a.hour = hour.Add(time.Hour)
@@ -156,11 +156,11 @@ func (a *allocator) findPayers(start int64, s *slice) {
 	delete(a.served, start)
 }
 
-func (a *allocator) userOf(g *ledger.Group) *user {
-	u := a.users[g.Labels]
+func (a *allocator) consumerOf(g *ledger.Group) *consumer {
+	u := a.consumers[g.Labels]
 	if u == nil {
-		u = &user{labels: g.Labels, name: strings.Join(g.Labels[:], "\x00")}
-		a.users[g.Labels] = u
+		u = &consumer{labels: g.Labels, name: strings.Join(g.Labels[:], "\x00")}
+		a.consumers[g.Labels] = u
 		a.teams[g.Labels[ledger.Team]] = Keep(&g.Labels, []ledger.Dimension{ledger.Org, ledger.Product})
 	}
 	return u
@@ -174,7 +174,7 @@ func (a *allocator) periodOf(t time.Time) time.Time {
 	return a.period
 }
 
-func (a *allocator) rowOf(u *user, t time.Time) *Row {
+func (a *allocator) rowOf(u *consumer, t time.Time) *Row {
 	if u.row == nil || !u.row.Start.Equal(a.periodOf(t)) {
 		u.row = a.row(&u.labels, t)
 	}
@@ -192,7 +192,7 @@ func (a *allocator) row(labels *ledger.Labels, t time.Time) *Row {
 
 func (a *allocator) finish() *Allocation {
 	a.Rows = slices.DeleteFunc(slices.Collect(maps.Values(a.rows)), func(row *Row) bool { return !a.Only.Selects(&row.Labels) })
-	// Floats that are summed in another order can round the other way.
+	// Sort first, since floats that are summed in another order can round the other way.
 	slices.SortFunc(a.Rows, func(x, y *Row) int {
 		return cmp.Or(x.Start.Compare(y.Start), slices.Compare(x.Labels[:], y.Labels[:]))
 	})
@@ -201,7 +201,7 @@ func (a *allocator) finish() *Allocation {
 			row.BestOutput += hours * p.bestRate
 		}
 		if team := row.Labels[ledger.Team]; team != "" && row.Labels[ledger.Org]+row.Labels[ledger.Product] == "" {
-			// A bill names only the team.
+			// A bill names only the team, so take its org and product from its calls.
 			known := a.labelsOf(team)
 			known = Keep(&known, a.kept)
 			row.Labels[ledger.Org], row.Labels[ledger.Product] = known[ledger.Org], known[ledger.Product]

@@ -1,13 +1,15 @@
 // Package fleet works out what the GPUs really cost, and who used them.
 //
-// It joins three things in the ledger: what each replica did in each hour, the
-// bill, and the sums of the records. Nothing is stored, since a later bill
-// changes the past.
+// It joins three things in the ledger: what each replica did in each hour, the bill, and the sums of the records.
+// It stores nothing, since a bill that is imported later changes the past.
 //
-// Busy cost is shared within each UTC hour, and idle cost within each UTC day, so
-// no team's cost depends on a report's zone or grouping. Where a period ends inside
-// an hour, the settled cost is divided by time. Money is only ever split into parts that add up
-// exactly. docs/reference/reports.md has the formulas.
+// It goes through time in order. Each UTC hour is cut into slices (slicer.go), and the bill's lines are matched to
+// the replicas of each slice (slice.go). A replica's busy cost goes to the callers of that hour, by their work
+// (replica.go). Its idle cost waits for the end of the UTC day, and goes to that day's callers (day.go).
+//
+// Two invariants hold. A team's cost does not depend on a report's zone or grouping: where a period ends inside an
+// hour, that hour's costs are divided by time. And money is only ever split into parts that add up exactly.
+// docs/reference/reports.md has the formulas.
 package fleet
 
 import (
@@ -40,7 +42,7 @@ func (l Line) String() string {
 
 // Query says what to allocate, and which rows to keep apart.
 type Query struct {
-	ledger.Grouping // whose periods must start on local hours
+	ledger.Grouping // its periods must start on local hours
 	Zone            *time.Location
 	Now             time.Time
 	Plan            finance.Plan
@@ -80,9 +82,9 @@ func (r *Row) Total() (total Amount) {
 
 // Allocation is the fleet's cost over a stretch of time.
 type Allocation struct {
-	// Rows are apart by team too, whatever the query. They are in no order.
+	// Rows are always split by team, whatever the query groups by.
 	Rows []*Row
-	// Credits and Tax are listed apart, and are in no row.
+	// Credits and Tax are in no row.
 	Credits, Tax Adjustment
 	// First and Last are the earliest and the latest instant that has a cost, or zero.
 	First, Last time.Time
@@ -101,8 +103,8 @@ type service struct {
 	model, backend string
 }
 
-// HoursInService returns the hours on the clock for which the group's backend,
-// or else its model, or else anything, was in service. A group without a period has those of all periods.
+// HoursInService returns for how many hours the group's backend was in service. For a group with no backend it
+// goes by the model, and with no model by the whole fleet. For a group with no period it covers the whole query.
 func (a *Allocation) HoursInService(g *ledger.Group) float64 {
 	key := service{period: g.Start.Unix(), backend: g.Labels[ledger.Backend]}
 	if key.backend == "" {
@@ -118,7 +120,7 @@ func (a *Allocation) labelsOf(team string) ledger.Labels {
 	return labels
 }
 
-// Keep returns labels with only some dimensions left.
+// Keep returns a copy of labels that has only some dimensions.
 func Keep(labels *ledger.Labels, dimensions []ledger.Dimension) (kept ledger.Labels) {
 	for _, d := range dimensions {
 		kept[d] = labels[d]

@@ -19,12 +19,12 @@ type Amount struct {
 	Busy                          float64
 	Estimated                     float64 // the part of Busy that no device reported
 
-	// What replicas did while they were watched. One of unknown size counts as one GPU.
+	// These are about the time in which replicas were sampled. A replica of unknown size counts as one GPU.
 	Allocated, Active, Productive float64
 	KVSeen, KVUsed                float64
 	OutputTokens                  float64
 
-	// Of the time for which bandwidth was sampled: its cost, and GB/s times hours.
+	// These are about the time in which bandwidth was sampled: its cost, and GB/s times hours.
 	BandwidthSpend               meter.USD
 	PeakBandwidth, UsedBandwidth float64
 }
@@ -51,8 +51,8 @@ func (a *Amount) Add(other Amount) {
 	}
 }
 
-// between returns the part of a that lies between two shares of it. Money is
-// rounded at the two ends, so parts that adjoin from 0 to 1 add up to a exactly.
+// between returns the part of a that lies between two fractions of it. Money is rounded at those two points, so
+// adjoining parts from 0 to 1 add up to exactly a.
 func (a Amount) between(from, to float64) Amount {
 	for _, field := range a.money() {
 		if *field != 0 {
@@ -65,7 +65,8 @@ func (a Amount) between(from, to float64) Amount {
 	return a
 }
 
-// split hands out all of an amount by n weights. It reports false, and hands out nothing, if none is above zero.
+// split divides all of an amount by n weights, and calls give with each part. If no weight is above zero it gives
+// nothing, and reports false.
 func (a Amount) split(n int, weight func(i int) float64, give func(i int, part Amount)) bool {
 	var total, sum float64
 	for i := range n {
@@ -80,7 +81,7 @@ func (a Amount) split(n int, weight func(i int) float64, give func(i int, part A
 	return total > 0
 }
 
-// Priced reports whether Spend is known, and not just zero for want of a price.
+// Priced reports whether Spend is known, as opposed to being zero because there was no price.
 func (a *Amount) Priced() bool { return a.Spend != 0 || a.Paid > a.Unpriced }
 
 // AllEstimated reports whether there is spend, and none of it is on a bill.
@@ -89,7 +90,7 @@ func (a *Amount) AllEstimated() bool { return a.Billed == 0 && a.Spend != 0 && a
 // Overhead returns the costs beside the GPUs.
 func (a *Amount) Overhead() meter.USD { return a.Network + a.Storage + a.Shared }
 
-// fraction returns part ÷ whole within 0 and 1, and 0 of nothing.
+// fraction returns part ÷ whole, limited to the range 0 to 1. It is 0 if whole is not positive.
 func fraction[N ~int64 | ~float64](part, whole N) float64 {
 	if whole <= 0 {
 		return 0

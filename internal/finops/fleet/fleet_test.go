@@ -35,14 +35,14 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// books is what a test puts in a ledger.
-type books struct {
+// contents is what a test puts in a ledger.
+type contents struct {
 	records  []meter.Record
 	replicas []ledger.ReplicaHour
 	bill     []ledger.BillLine
 }
 
-func (b books) open(t testing.TB) *ledger.Reader {
+func (b contents) open(t testing.TB) *ledger.Reader {
 	t.Helper()
 	dir := t.TempDir()
 	store, err := ledger.Open(dir, slog.New(slog.DiscardHandler))
@@ -98,39 +98,39 @@ func TestLines(t *testing.T) {
 	const bySettings = "map[a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]"
 	const byBill = "map[a busy:3 a idle:3 b busy:1 b idle:1]"
 	for name, tc := range map[string]struct {
-		books
+		contents
 		plan finance.Plan
 		want string
 	}{
-		"settings":     {books: books{calls, half, nil}, want: bySettings},
-		"no idle rule": {books{calls, half, nil}, finance.Plan{IdleRule: finance.ToNobody}, "map[ idle:2 a busy:1.5 b busy:0.5]"},
+		"settings":     {contents: contents{calls, half, nil}, want: bySettings},
+		"no idle rule": {contents{calls, half, nil}, finance.Plan{IdleRule: finance.ToNobody}, "map[ idle:2 a busy:1.5 b busy:0.5]"},
 		"unmeasured weights": {
-			books: books{[]meter.Record{call(0, "a", "one", 300, 0), call(0, "b", "one", 0, 10)}, changed(func(r *ledger.ReplicaHour) { r.DecodePerToken = 0 }), nil},
-			want:  bySettings,
+			contents: contents{[]meter.Record{call(0, "a", "one", 300, 0), call(0, "b", "one", 0, 10)}, changed(func(r *ledger.ReplicaHour) { r.DecodePerToken = 0 }), nil},
+			want:     bySettings,
 		},
-		"a bill in place of settings": {books: books{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.GPUType = "NVIDIA H100" }))}, want: byBill},
-		"a replica of unknown size":   {books: books{calls, changed(func(r *ledger.ReplicaHour) { r.GPUs = 0 }), bill(firstHour(2, 8*dollar, nil))}, want: byBill},
+		"a bill in place of settings": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.GPUType = "NVIDIA H100" }))}, want: byBill},
+		"a replica of unknown size":   {contents: contents{calls, changed(func(r *ledger.ReplicaHour) { r.GPUs = 0 }), bill(firstHour(2, 8*dollar, nil))}, want: byBill},
 		"more paid than seen": {
-			books: books{calls, half, bill(firstHour(3, 6*dollar, nil))},
-			want:  "map[ unseen:2 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
+			contents: contents{calls, half, bill(firstHour(3, 6*dollar, nil))},
+			want:     "map[ unseen:2 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
 		},
 		"another model's bill": {
-			books: books{calls, half, bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Model = "small" }))},
-			want:  "map[ unseen:1 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
+			contents: contents{calls, half, bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Model = "small" }))},
+			want:     "map[ unseen:1 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
 		},
-		"a team's bill": {books: books{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.Team = "b" }))}, want: "map[b direct:8]"},
+		"a team's bill": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.Team = "b" }))}, want: "map[b direct:8]"},
 		"unused, and tax": {
-			books: books{bill: bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Unused }), firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }))},
-			want:  "map[ unused:1]",
+			contents: contents{bill: bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Unused }), firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }))},
+			want:     "map[ unused:1]",
 		},
-		"no records": {books: books{replicas: half}, want: "map[ unallocated:4]"},
-		"no samples": {books: books{calls, changed(func(r *ledger.ReplicaHour) { r.Busy = ledger.Gauge{} }), nil}, want: "map[ unseen:4]"},
+		"no records": {contents: contents{replicas: half}, want: "map[ unallocated:4]"},
+		"no samples": {contents: contents{calls, changed(func(r *ledger.ReplicaHour) { r.Busy = ledger.Gauge{} }), nil}, want: "map[ unseen:4]"},
 		"a night goes by the day's work": {
-			books: books{calls, append(half[:1:1], pair(5, "one", 0), pair(30, "one", 0)), nil},
-			want:  "map[ unallocated:4 a busy:1.5 a idle:4.5 b busy:0.5 b idle:1.5]",
+			contents: contents{calls, append(half[:1:1], pair(5, "one", 0), pair(30, "one", 0)), nil},
+			want:     "map[ unallocated:4 a busy:1.5 a idle:4.5 b busy:0.5 b idle:1.5]",
 		},
 		"overhead": {
-			books{calls, half, nil}, finance.Plan{Overhead: finance.Overhead{Shared: dollar}, ModelOverhead: map[string]finance.Overhead{"big": {Network: 3 * dollar}}},
+			contents{calls, half, nil}, finance.Plan{Overhead: finance.Overhead{Shared: dollar}, ModelOverhead: map[string]finance.Overhead{"big": {Network: 3 * dollar}}},
 			"map[a busy:1.5 a idle:1.5 a shared:3 b busy:0.5 b idle:0.5 b shared:1]",
 		},
 	} {
@@ -153,7 +153,7 @@ func TestLines(t *testing.T) {
 }
 
 func TestCreditsAndTaxAreApart(t *testing.T) {
-	b := books{bill: []ledger.BillLine{
+	b := contents{bill: []ledger.BillLine{
 		firstHour(1, 8*dollar, nil),
 		firstHour(0, -2*dollar, func(l *ledger.BillLine) { l.Kind = ledger.Credit }),
 		firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }),
@@ -166,7 +166,7 @@ func TestCreditsAndTaxAreApart(t *testing.T) {
 }
 
 func TestRecordsShareTheBusyCost(t *testing.T) {
-	b := books{
+	b := contents{
 		records:  []meter.Record{call(0.1, "a", "one", 3000, 0), call(0.7, "b", "one", 0, 50), call(0.3, "b", "bought", 9, 9), call(4, "b", "one", 9, 9)},
 		replicas: []ledger.ReplicaHour{pair(0, "one", 30*time.Minute)},
 	}
@@ -187,7 +187,7 @@ func TestLeadTimePercentiles(t *testing.T) {
 
 // BenchmarkQuarter has every one of 50 teams on 3 of 30 replicas in every hour, for 10 models.
 func BenchmarkQuarter(b *testing.B) {
-	var quarter books
+	var quarter contents
 	for h := range 91 * 24 {
 		for n := range 30 {
 			r := pair(float64(h), fmt.Sprint("replica-", n), 40*time.Minute)

@@ -9,10 +9,10 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// history is the replicas' hours and the bill, to be gone through once, in order.
+// history holds the replicas' hours and the bill. It is consumed once, in order of time.
 type history struct {
 	replicas []ledger.ReplicaHour
-	later    []*billRow // that have not begun
+	upcoming []*billRow // rows that start after the current hour
 	current  []*billRow
 
 	lineEnds   []time.Time
@@ -27,7 +27,7 @@ type billRow struct {
 
 func (r *billRow) length() time.Duration { return r.End.Sub(r.Start) }
 
-// isLong reports whether the row leaves open in which of its hours its GPUs ran.
+// isLong reports whether the row spans several hours, and so does not say in which of them its GPUs ran.
 func (r *billRow) isLong() bool { return r.Kind == ledger.GPUTime && r.length() > time.Hour }
 
 // shareUntil returns the part of the row that falls before t.
@@ -38,14 +38,15 @@ func (r *billRow) shareUntil(t time.Time) float64 {
 	return r.curve.at(t)
 }
 
-// readHistory reads beyond a period as far as its long rows reach, so that a row is spread alike in every report.
+// readHistory reads a period, widened to the whole of any long row that overlaps it. Such a row is then spread in
+// the same way in every report.
 func readHistory(ctx context.Context, reader *ledger.Reader, from, to time.Time) (h history, err error) {
 	for widened := true; widened; {
-		if h.later, err = readBill(ctx, reader, from, to); err != nil {
+		if h.upcoming, err = readBill(ctx, reader, from, to); err != nil {
 			return h, err
 		}
 		widened = false
-		for _, row := range h.later {
+		for _, row := range h.upcoming {
 			if row.isLong() && row.Start.Before(from) {
 				from, widened = row.Start.Truncate(time.Hour), true
 			}
@@ -57,13 +58,14 @@ func readHistory(ctx context.Context, reader *ledger.Reader, from, to time.Time)
 	if h.replicas, err = ledger.ReplicaHours.Between(ctx, reader, from, to); err != nil {
 		return h, err
 	}
-	h.lineEnds = endsWithinHours(h.later)
-	spreadByWatchedTime(h.later, h.replicas, clock{lineEnds: h.lineEnds})
+	h.lineEnds = endsWithinHours(h.upcoming)
+	spreadByWatchedTime(h.upcoming, h.replicas, slicer{lineEnds: h.lineEnds})
 	h.statements, err = reader.Statements(ctx)
 	return h, err
 }
 
-// readBill returns the rows that overlap a period, in order, with each run taken apart.
+// readBill returns the rows that overlap a period, in order. The ledger stores a run of equal rows as one line,
+// which is expanded again here.
 func readBill(ctx context.Context, reader *ledger.Reader, from, to time.Time) (rows []*billRow, err error) {
 	lines, err := ledger.BillLines.Between(ctx, reader, from, to)
 	for _, line := range lines {
@@ -74,7 +76,8 @@ func readBill(ctx context.Context, reader *ledger.Reader, from, to time.Time) (r
 		}
 		line.GPUHours, line.Effective, line.Billed = line.GPUHours/float64(count), line.Effective/meter.USD(count), line.Billed/meter.USD(count)
 		for ; line.Start.Before(end) && (to.IsZero() || line.Start.Before(to)); line.Start = line.End {
-			if line.End = line.Start.Add(step); line.End.After(from) {
+			line.End = line.Start.Add(step)
+			if line.End.After(from) {
 				rows = append(rows, &billRow{BillLine: line})
 			}
 		}
@@ -83,8 +86,8 @@ func readBill(ctx context.Context, reader *ledger.Reader, from, to time.Time) (r
 	return rows, err
 }
 
-// endsWithinHours finds where rows start or end inside an hour, as days do in some zones.
-// It keeps to quarter hours, which are the finest sums that outlast retention.
+// endsWithinHours finds where rows start or end inside a UTC hour, as days do in some zones. It keeps only quarter
+// hours, since those are the finest sums that remain once records have expired.
 func endsWithinHours(rows []*billRow) (ends []time.Time) {
 	for _, row := range rows {
 		for _, t := range []time.Time{row.Start, row.End} {
@@ -97,10 +100,11 @@ func endsWithinHours(rows []*billRow) (ends []time.Time) {
 	return slices.CompactFunc(ends, time.Time.Equal)
 }
 
-func (h *history) isEmpty() bool { return len(h.replicas)+len(h.later) == 0 }
+func (h *history) isEmpty() bool { return len(h.replicas)+len(h.upcoming) == 0 }
 
-// settingsAreBilled reports whether an hour's price counts as billed though no bill covers it. Format 1
-// had it so, and its hours keep their figures unless a bill within a quarter shows that they have an invoice to agree with.
+// settingsAreBilled reports whether the cost of an hour counts as billed although it comes from the backend's
+// settings. Format 1 counted it so, and its hours keep their figures. The exception is an hour within a quarter of
+// an imported bill: there is then an invoice, which the billed cost must agree with.
 func (h *history) settingsAreBilled(hour *ledger.ReplicaHour) bool {
 	const quarter = 92 * dayLength
 	return !hour.PriceIsEstimate && !slices.ContainsFunc(h.statements, func(s ledger.Statement) bool {
@@ -114,8 +118,8 @@ func (h *history) next(from time.Time) (hour time.Time, found bool) {
 	if len(h.replicas) > 0 {
 		starts = append(starts, h.replicas[0].Start)
 	}
-	if len(h.later) > 0 {
-		starts = append(starts, h.later[0].Start)
+	if len(h.upcoming) > 0 {
+		starts = append(starts, h.upcoming[0].Start)
 	}
 	if len(h.current) > 0 {
 		starts = append(starts, from)
@@ -134,8 +138,8 @@ func (h *history) take(hour time.Time) (replicas []ledger.ReplicaHour, rows []*b
 			replicas = append(replicas, h.replicas[0])
 		}
 	}
-	for ; len(h.later) > 0 && h.later[0].Start.Before(end); h.later = h.later[1:] {
-		h.current = append(h.current, h.later[0])
+	for ; len(h.upcoming) > 0 && h.upcoming[0].Start.Before(end); h.upcoming = h.upcoming[1:] {
+		h.current = append(h.current, h.upcoming[0])
 	}
 	h.current = slices.DeleteFunc(h.current, func(row *billRow) bool { return !row.End.After(hour) })
 	return replicas, h.current

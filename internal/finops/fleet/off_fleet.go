@@ -7,7 +7,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// OffFleet is the calls that the GPU spend did not pay for. Counted as its work, they would make it look cheaper.
+// OffFleet counts the calls that the GPU spend did not pay for. If they counted as the fleet's work, it would look
+// cheaper than it is.
 type OffFleet struct {
 	Answers int64
 
@@ -24,7 +25,7 @@ func (o *OffFleet) add(other OffFleet) {
 	o.UncostedTasks += other.UncostedTasks
 }
 
-// served is one user's calls in a slice, until it is known who paid for them.
+// served holds one consumer's calls in a slice, until it is known what paid for them.
 type served struct {
 	row            *Row
 	backend, model string
@@ -37,7 +38,8 @@ func servedOf(row *Row, g *ledger.Group) served {
 	return served{row, g.Labels[ledger.Backend], g.Labels[ledger.Model], g.Requests, g.Unpriced, g.Answers, g.QualifiedTasks, g.Cost}
 }
 
-// findPayer notes calls that were off the fleet. The slice is empty if nothing is known of their time.
+// findPayer adds calls to their row's OffFleet, unless the GPU spend paid for them. The slice is empty if nothing
+// is known about their time.
 func (a *allocator) findPayer(calls served, s *slice) {
 	off := OffFleet{Answers: calls.answers, UncostedTasks: calls.qualifiedTasks}
 	watched := slices.IndexFunc(s.replicas, func(r *replica) bool { return r.Backend == calls.backend })
@@ -49,14 +51,15 @@ func (a *allocator) findPayer(calls served, s *slice) {
 	case a.providers[calls.backend]:
 		off.UncostedTasks = min(calls.qualifiedTasks, calls.unpriced)
 		off.ProviderSpend, off.ProviderTasks = known(calls.cost, calls.unpriced < calls.requests), calls.qualifiedTasks-off.UncostedTasks
-	case slices.ContainsFunc(s.loose, calls.mayBePaidBy):
+	case slices.ContainsFunc(s.unmatched, calls.mayBePaidBy):
 		return
 	}
 	calls.row.OffFleet.add(off)
 }
 
-// mayBePaidBy reports whether a charge that no watched replica took could be for these calls' GPUs.
+// mayBePaidBy reports whether a charge that matched no known replica could be for the GPUs that served these
+// calls.
 func (calls served) mayBePaidBy(c charge) bool {
 	unwatched := ledger.ReplicaHour{Backend: calls.backend, Models: []string{calls.model}}
-	return c.line.Kind == ledger.GPUTime && names(c.line, &unwatched)
+	return c.line.Kind == ledger.GPUTime && lineNames(c.line, &unwatched)
 }

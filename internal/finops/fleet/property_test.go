@@ -26,7 +26,7 @@ func drawHour(t *rapid.T) float64 {
 }
 
 // drawBooks has a line over all the time, so that no replica goes by its settings.
-func drawBooks(t *rapid.T) (b books) {
+func drawBooks(t *rapid.T) (b contents) {
 	minutes := func(most time.Duration) time.Duration {
 		return time.Duration(rapid.IntRange(0, int(most.Minutes())).Draw(t, "minutes")) * time.Minute
 	}
@@ -147,7 +147,7 @@ func TestEachTeamPaysTheSameInAnyZone(t *testing.T) {
 
 func TestABillForJustWhatWasWatchedLeavesNothingUnseen(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		var b books
+		var b contents
 		lines := map[string]*ledger.BillLine{}
 		named := oneOf(rt, "", "two")
 		for h := range 72 {

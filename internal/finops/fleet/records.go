@@ -11,8 +11,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// keptHours bounds a Pricer's memory over a long export.
-const keptHours = 256
+// maxCachedHours bounds a Pricer's memory over a long export.
+const maxCachedHours = 256
 
 // Pricer gives records their GPU cost. It remembers the hours that it has read,
 // so it suits one reply or one export, and is not for concurrent use.
@@ -21,7 +21,7 @@ type Pricer struct {
 	hours  map[int64]map[string]rate // by backend
 }
 
-// rate is what a replica's work cost in an hour.
+// rate is what a replica's busy time cost in an hour, and how much work it did in that time.
 type rate struct {
 	replica *replica
 	busy    meter.USD
@@ -35,7 +35,7 @@ func NewPricer(reader *ledger.Reader) *Pricer {
 
 // Price sets each record's GPUCost to its share of its replica's busy cost, where that is known.
 func (p *Pricer) Price(ctx context.Context, records []meter.Record) error {
-	if len(p.hours) > keptHours {
+	if len(p.hours) > maxCachedHours {
 		clear(p.hours)
 	}
 	unread := map[int64]time.Time{}
@@ -66,7 +66,7 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 	if err != nil {
 		return err
 	}
-	c := clock{lineEnds: h.lineEnds}
+	c := slicer{lineEnds: h.lineEnds}
 	for _, hour := range hours {
 		rates := map[string]rate{}
 		if len(h.replicas) > 0 {
@@ -74,7 +74,7 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 			if err != nil {
 				return err
 			}
-			for _, s := range c.settle(hour, &h, uses) {
+			for _, s := range c.costHour(hour, &h, uses) {
 				s.addRates(rates)
 			}
 		}
@@ -83,11 +83,11 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 	return nil
 }
 
-func (p *Pricer) usesIn(ctx context.Context, c clock, hour time.Time) (map[place][]use, error) {
-	uses, everyone := map[place][]use{}, new(user)
+func (p *Pricer) usesIn(ctx context.Context, c slicer, hour time.Time) (map[useKey][]use, error) {
+	uses, everyone := map[useKey][]use{}, new(consumer)
 	byBackend := ledger.Grouping{By: []ledger.Dimension{ledger.Backend}, From: hour, To: hour.Add(time.Hour), Period: c.bounds}
 	return uses, p.reader.EachGroup(ctx, byBackend, func(g *ledger.Group) error {
-		uses[place{g.Start.UnixNano(), g.Labels[ledger.Backend]}] = []use{useOf(everyone, &g.Sums)}
+		uses[useKey{g.Start.UnixNano(), g.Labels[ledger.Backend]}] = []use{useOf(everyone, &g.Sums)}
 		return nil
 	})
 }

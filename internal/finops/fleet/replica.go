@@ -7,17 +7,17 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
-// defaultDecodeWeight is how many prompt tokens an output token weighs where that was not measured.
+// defaultDecodeWeight is how many prompt tokens cost as much as one output token, where that was not measured.
 const defaultDecodeWeight = 10
 
 // use is what some calls asked of a replica, in tokens.
 type use struct {
-	user                         *user
+	consumer                     *consumer
 	uncached, output             int64
 	wastedUncached, wastedOutput int64
 }
 
-func useOf(u *user, s *ledger.Sums) use {
+func useOf(u *consumer, s *ledger.Sums) use {
 	return use{u, s.UncachedTokens(), s.OutputTokens, s.WastedUncachedTokens, s.WastedOutputTokens}
 }
 
@@ -25,24 +25,25 @@ func useOf(u *user, s *ledger.Sums) use {
 type busyShare struct {
 	use
 	busy  float64 // hours on the clock
-	moved bool    // from the slice that has the use
+	moved bool    // it did not fit in the slice in which its calls arrived
 }
 
 // replica is a replica in one slice of its hour.
 type replica struct {
 	*ledger.ReplicaHour
-	share  float64 // of the hour, that the slice is
+	share  float64 // the slice's length, as a share of the hour
 	uses   []use
 	work   float64     // of all the uses
 	busy   float64     // hours on the clock
 	shares []busyShare // of busy
 
-	paid    Amount   // that its users share
-	direct  []charge // that the bill gives to teams
-	covered float64  // GPU hours of the two together
+	paid    Amount   // the cost that its callers share
+	direct  []charge // costs that the bill assigns to a team
+	covered float64  // the GPU hours of paid and direct together
 	billed  bool
 }
 
+// weigh returns the work of some tokens. It can be compared only with other work on this replica in this hour.
 func (r *replica) weigh(uncached, output int64) float64 {
 	if r.PrefillPerToken <= 0 || r.DecodePerToken <= 0 {
 		return float64(max(uncached, 0)) + float64(max(output, 0))*defaultDecodeWeight
@@ -55,10 +56,11 @@ func (r *replica) hours(d time.Duration) float64 { return d.Hours() * r.share }
 
 func (r *replica) watched() float64 { return r.hours(min(r.Busy.Seen+r.Worked.Seen, r.Allocated)) }
 
-// placeBusyTime puts an hour's busy time in the slices where the work was, as far as it fits there.
-// What does not fit moves with its users, so each has the same share of the hour however it is cut.
+// placeBusyTime divides an hour's busy time among its slices, by where the work was. Time that does not fit in its
+// slice moves to another, and still belongs to the same callers. Each caller then has the same share of the hour,
+// however the hour is cut.
 func placeBusyTime(parts []*replica) {
-	var work, room float64
+	var work, capacity float64
 	for _, r := range parts {
 		work += r.work
 	}
@@ -69,7 +71,7 @@ func placeBusyTime(parts []*replica) {
 		earned := busy * fraction(r.work, work)
 		r.busy = min(earned, r.watched())
 		left -= r.busy
-		room += r.watched() - r.busy
+		capacity += r.watched() - r.busy
 		for _, u := range r.uses {
 			share := fraction(r.weigh(u.uncached, u.output), r.work)
 			r.shares = append(r.shares, busyShare{u, share * r.busy, false})
@@ -82,7 +84,7 @@ func placeBusyTime(parts []*replica) {
 		return
 	}
 	for _, r := range parts {
-		taken := (r.watched() - r.busy) * fraction(left, room)
+		taken := (r.watched() - r.busy) * fraction(left, capacity)
 		r.busy += taken
 		for _, share := range moved {
 			share.busy *= taken / left
@@ -91,7 +93,7 @@ func placeBusyTime(parts []*replica) {
 	}
 }
 
-// payBySettings costs the replica by its gpu settings, for want of a bill.
+// payBySettings takes the replica's cost from its gpu settings, when no bill covers it.
 func (r *replica) payBySettings(countsAsBilled bool) {
 	r.paid = bought(r.Purchase, r.GPUs*r.hours(r.Allocated))
 	if r.PerGPUHour == nil {
@@ -99,7 +101,8 @@ func (r *replica) payBySettings(countsAsBilled bool) {
 		return
 	}
 	r.paid.Spend = finance.Scale(*r.PerGPUHour, r.paid.Paid)
-	if r.paid.BySettings = r.paid.Spend; countsAsBilled {
+	r.paid.BySettings = r.paid.Spend
+	if countsAsBilled {
 		r.paid.Billed = r.paid.Spend
 	}
 }
@@ -113,7 +116,7 @@ func (r *replica) cost() Amount {
 	return cost
 }
 
-// divide parts what its users share by what the replica was doing.
+// divide splits the cost that its callers share into busy time, idle time, and time with no samples.
 func (r *replica) divide() (busy, idle, unseen Amount) {
 	allocated := r.hours(r.Allocated)
 	busyUntil, watchedUntil := fraction(r.busy, allocated), fraction(r.watched(), allocated)
@@ -140,7 +143,7 @@ func (r *replica) divide() (busy, idle, unseen Amount) {
 	return busy, idle, unseen
 }
 
-// labels are those of a cost that is the replica's and no caller's.
+// labels returns the labels for a cost that belongs to the replica, and to none of its callers.
 func (r *replica) labels() ledger.Labels {
 	labels := ledger.Labels{ledger.Backend: r.Backend}
 	if len(r.Models) == 1 {

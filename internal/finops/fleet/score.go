@@ -10,14 +10,14 @@ import (
 
 // Score is the sums behind the scorecard's numbers.
 type Score struct {
-	// Measured, or imported.
+	// These are measured, or come from imported weeks.
 	Busy, Paid, Committed   meter.Opt[float64] // GPU hours
 	Spend                   meter.Opt[meter.USD]
 	QualifiedTasks          meter.Opt[int64]
 	GoodMinutes, ReqMinutes meter.Opt[float64]
 	LeadDays                []float64 // of each release
 
-	// Only ever measured.
+	// These are only ever measured.
 	Billed                                 meter.Opt[meter.USD]
 	BySettings                             meter.USD // part of Spend
 	OffFleet                               OffFleet
@@ -67,7 +67,7 @@ func (s *Score) Add(other *Score) {
 	s.Judged += other.Judged
 }
 
-// Value returns a number, to nine decimal places. A budget of zero is none.
+// Value returns one of the scorecard's numbers, to nine decimal places. A budget of zero means that there is none.
 func (s *Score) Value(n finance.Number, budget meter.USD) meter.Opt[float64] {
 	value := s.leadTime(n)
 	if part, whole := s.terms(n, budget); part.Known && whole > 0 {
@@ -84,8 +84,8 @@ func (s *Score) TaskCost() (cost meter.Opt[meter.USD], tasks int64) {
 	return known(s.Spend.Value+s.OffFleet.ProviderSpend.Value, s.Spend.Known || allBought), tasks
 }
 
-// Shortfall says how much a team's score does to put a number beyond its
-// threshold. It is above zero for one that does, and only good for ranking.
+// Shortfall says how much a team contributes to a breach of a threshold. It is positive for a team that does. Use
+// it only to rank teams.
 func (s *Score) Shortfall(n finance.Number, threshold float64) float64 {
 	part, whole := s.terms(n, 0)
 	switch {
@@ -101,7 +101,7 @@ func (s *Score) Shortfall(n finance.Number, threshold float64) float64 {
 	return part.Value - threshold*whole
 }
 
-// terms returns the two sides of a number that is a ratio.
+// terms returns the numerator and the denominator of a number that is a ratio.
 func (s *Score) terms(n finance.Number, budget meter.USD) (part meter.Opt[float64], whole float64) {
 	spend := known(dollars(s.Spend.Value), s.Spend.Known)
 	switch n {

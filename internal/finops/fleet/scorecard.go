@@ -14,7 +14,7 @@ import (
 type Scorecard struct {
 	// Parts have their team and the query's labels. Several can share them.
 	Parts []ScorePart
-	// Imported is the weeks' spend, and Replaced the measured spend that gave way to it.
+	// Imported is the spend of the imported weeks, and Replaced is the measured spend that they replace.
 	Imported, Replaced meter.USD
 
 	query       Query
@@ -32,7 +32,7 @@ type ScorePart struct {
 
 // ReadScorecard joins the measured sums with imported ones. An imported week
 // counts whole, on its first day, and each sum that it gives stands in place
-// of the measured one: see [yielder].
+// of the measured one: see [replacer].
 func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorecard, error) {
 	weeks, err := readWeeks(ctx, reader, q)
 	if err != nil {
@@ -53,11 +53,11 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 
 	c := &Scorecard{query: q, first: measured.First, last: measured.Last, weekIn: map[int64]time.Time{}}
 	imported := byDay(weeks)
-	var y yielder
+	var r replacer
 	for _, row := range measured.Rows {
 		score := scoreOf(row)
 		spend := score.Spend.Value
-		y.yield(&score, &row.Labels, imported[row.Start.In(q.Zone).Format(time.DateOnly)])
+		r.replace(&score, &row.Labels, imported[row.Start.In(q.Zone).Format(time.DateOnly)])
 		c.Replaced += spend - score.Spend.Value
 		c.add(row.Start, row.Labels, score)
 	}
@@ -67,7 +67,7 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 		return labels
 	}
 	for _, w := range weeks {
-		if labels := labelsOf(w.Team, w.Model); q.Only.Selects(&labels) && (clock{from: q.From, to: q.To}).covers(w.start) {
+		if labels := labelsOf(w.Team, w.Model); q.Only.Selects(&labels) && (slicer{from: q.From, to: q.To}).covers(w.start) {
 			c.addWeek(&w, labels)
 		}
 	}
@@ -90,7 +90,8 @@ func (c *Scorecard) add(t time.Time, labels ledger.Labels, score Score) {
 
 func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
 	c.add(w.start, labels, w.score())
-	if c.last = latest(c.last, w.start); c.first.IsZero() || w.start.Before(c.first) {
+	c.last = latest(c.last, w.start)
+	if c.first.IsZero() || w.start.Before(c.first) {
 		c.first = w.start
 	}
 	if w.GPUSpend != nil {
@@ -99,9 +100,10 @@ func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
 	}
 }
 
-// Budget returns the fleet's budget for the period that starts at a time, or
-// for the whole report at the zero time. An end that the query leaves open is
-// that of the budget's own period around the costs, or of today if the query starts within a period.
+// Budget returns the fleet's budget for the period that begins at start, or for the whole report if start is zero.
+//
+// If the query leaves an end open, the report runs to the edge of the budget period that holds its first or last
+// cost. But a query that starts inside a budget period and has no end stops at the end of today.
 func (c *Scorecard) Budget(start time.Time) meter.USD {
 	budget, from, to := c.query.Plan.Budget, c.query.From, c.query.To
 	if !start.IsZero() {
@@ -109,7 +111,8 @@ func (c *Scorecard) Budget(start time.Time) meter.USD {
 		if first, has := c.weekIn[start.Unix()]; has && end.Before(start.AddDate(0, 0, 8)) {
 			return budget.Between(first, first.AddDate(0, 0, 7)) // the spend is of a whole week, wherever the report ends
 		}
-		if from = latest(from, start); to.IsZero() || end.Before(to) {
+		from = latest(from, start)
+		if to.IsZero() || end.Before(to) {
 			to = end
 		}
 	}
@@ -122,8 +125,8 @@ func (c *Scorecard) Budget(start time.Time) meter.USD {
 	if to.IsZero() {
 		_, to = budget.Bounds(c.last.In(c.query.Zone))
 		// A report on the last few days must not have the budget of days that are yet to come.
-		opening, _ := budget.Bounds(from.In(c.query.Zone))
-		if _, tomorrow := calendar.Day(latest(c.query.Now, c.last).In(c.query.Zone)); from.After(opening) && tomorrow.Before(to) {
+		periodStart, _ := budget.Bounds(from.In(c.query.Zone))
+		if _, tomorrow := calendar.Day(latest(c.query.Now, c.last).In(c.query.Zone)); from.After(periodStart) && tomorrow.Before(to) {
 			to = tomorrow
 		}
 	}

@@ -28,13 +28,14 @@ func (c curve) at(t time.Time) float64 {
 	return before.share + (after.share-before.share)*fraction(t.Sub(before.time), after.time.Sub(before.time))
 }
 
-// spreadByWatchedTime puts each long row where its replicas were seen to run. Spread evenly, a
-// monthly row would pay for GPUs at night that only ran by day. Narrow and short rows choose first.
-func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c clock) {
+// spreadByWatchedTime spreads each long row over the hours in which its replicas were seen to run. If a monthly
+// row were spread evenly, it would pay at night for GPUs that ran only by day. Specific rows go before general
+// ones, and short ones before long ones.
+func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c slicer) {
 	if len(replicas) == 0 || !slices.ContainsFunc(rows, (*billRow).isLong) {
 		return
 	}
-	s := spreader{clock: c, replicas: map[int64][]*ledger.ReplicaHour{}, unpaid: map[int64][]float64{}}
+	s := spreader{slicer: c, replicas: map[int64][]*ledger.ReplicaHour{}, unpaid: map[int64][]float64{}}
 	for i := range replicas {
 		hour := replicas[i].Start.Unix()
 		s.replicas[hour] = append(s.replicas[hour], &replicas[i])
@@ -56,39 +57,39 @@ func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c clock
 
 // spreader knows the watched GPU hours that no row has paid for yet.
 type spreader struct {
-	clock    clock
+	slicer   slicer
 	replicas map[int64][]*ledger.ReplicaHour // by the start of their hour
 	unpaid   map[int64][]float64             // of each of those, by the start of a slice
 }
 
-// opening is a slice of a row's time.
-type opening struct {
-	end    time.Time
-	hours  float64    // on the clock
-	unpaid []*float64 // of the replicas that the row can pay for
-	room   float64    // the GPU hours that they can take
-	paid   float64
+// rowSlice is one slice of a row's time.
+type rowSlice struct {
+	end      time.Time
+	hours    float64    // on the clock
+	unpaid   []*float64 // of the replicas that the row can pay for
+	capacity float64    // the GPU hours that they can take
+	paid     float64
 }
 
 // spread gives one curve to rows that share their scope and their time.
 func (s *spreader) spread(rows []*billRow) {
-	var paid, room float64
+	var paid, capacity float64
 	for _, row := range rows {
 		paid += row.GPUHours
 	}
 	if paid <= 0 {
 		return
 	}
-	openings := s.openingsOf(rows[0])
-	for _, o := range openings {
-		room += o.room
+	rowSlices := s.slicesOf(rows[0])
+	for _, o := range rowSlices {
+		capacity += o.capacity
 	}
-	if room == 0 {
+	if capacity == 0 {
 		return
 	}
-	taken := min(1, paid/room)
-	for _, o := range openings {
-		o.paid = o.room * taken
+	taken := min(1, paid/capacity)
+	for _, o := range rowSlices {
+		o.paid = o.capacity * taken
 		var unpaid float64
 		for _, hours := range o.unpaid {
 			unpaid += *hours
@@ -97,18 +98,18 @@ func (s *spreader) spread(rows []*billRow) {
 			*hours *= 1 - fraction(o.paid, unpaid)
 		}
 	}
-	if even := paid > room && level(openings, paid); even || !rows[0].isLong() {
+	if even := paid > capacity && spreadSurplus(rowSlices, paid); even || !rows[0].isLong() {
 		return
 	}
-	shape := curveOf(rows[0].Start, openings)
+	shape := curveOf(rows[0].Start, rowSlices)
 	for _, row := range rows {
 		row.curve = shape
 	}
 }
 
-func (s *spreader) openingsOf(row *billRow) (openings []*opening) {
-	for t := row.Start; t.Before(row.End); t = openings[len(openings)-1].end {
-		start, end := s.clock.bounds(t)
+func (s *spreader) slicesOf(row *billRow) (rowSlices []*rowSlice) {
+	for t := row.Start; t.Before(row.End); t = rowSlices[len(rowSlices)-1].end {
+		start, end := s.slicer.bounds(t)
 		replicas := s.replicas[start.Truncate(time.Hour).Unix()]
 		unpaid, begun := s.unpaid[start.Unix()]
 		if !begun && len(replicas) > 0 {
@@ -117,39 +118,39 @@ func (s *spreader) openingsOf(row *billRow) (openings []*opening) {
 			}
 			s.unpaid[start.Unix()] = unpaid
 		}
-		o := &opening{end: earliest(end, row.End)}
+		o := &rowSlice{end: earliest(end, row.End)}
 		o.hours = o.end.Sub(t).Hours()
 		for i, r := range replicas {
-			if names(&row.BillLine, r) && fitsType(&row.BillLine, r) {
-				o.unpaid, o.room = append(o.unpaid, &unpaid[i]), o.room+min(unpaid[i], r.GPUs*o.hours)
+			if lineNames(&row.BillLine, r) && fitsType(&row.BillLine, r) {
+				o.unpaid, o.capacity = append(o.unpaid, &unpaid[i]), o.capacity+min(unpaid[i], r.GPUs*o.hours)
 			}
 		}
-		openings = append(openings, o)
+		rowSlices = append(rowSlices, o)
 	}
-	return openings
+	return rowSlices
 }
 
-// level puts the hours that nobody watched where the fewest GPUs were seen, so that
-// the row stays as even as it can. It reports whether that makes it quite even.
-func level(openings []*opening, paid float64) (even bool) {
+// spreadSurplus places the hours that were paid for and never seen. They go where the fewest GPUs were seen, to
+// keep the row as even as possible. It reports whether the row ends up completely even.
+func spreadSurplus(rowSlices []*rowSlice, paid float64) (even bool) {
 	var hours float64
-	for _, o := range openings {
+	for _, o := range rowSlices {
 		hours += o.hours
 	}
-	fullestFirst := slices.SortedStableFunc(slices.Values(openings), func(a, b *opening) int { return cmp.Compare(b.room/b.hours, a.room/a.hours) })
+	fullestFirst := slices.SortedStableFunc(slices.Values(rowSlices), func(a, b *rowSlice) int { return cmp.Compare(b.capacity/b.hours, a.capacity/a.hours) })
 	rest := fullestFirst
-	for ; len(rest) > 1 && rest[0].room/rest[0].hours > paid/hours; rest = rest[1:] {
-		paid, hours = paid-rest[0].room, hours-rest[0].hours
+	for ; len(rest) > 1 && rest[0].capacity/rest[0].hours > paid/hours; rest = rest[1:] {
+		paid, hours = paid-rest[0].capacity, hours-rest[0].hours
 	}
 	for _, o := range rest {
 		o.paid = max(0, paid) * fraction(o.hours, hours)
 	}
-	return len(rest) == len(openings)
+	return len(rest) == len(rowSlices)
 }
 
-func curveOf(start time.Time, openings []*opening) curve {
+func curveOf(start time.Time, rowSlices []*rowSlice) curve {
 	points, sum := curve{{time: start}}, 0.0
-	for _, o := range openings {
+	for _, o := range rowSlices {
 		sum += o.paid
 		points = append(points, curvePoint{o.end, sum})
 	}

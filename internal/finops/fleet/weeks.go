@@ -14,7 +14,8 @@ import (
 type week struct {
 	ledger.WeekFacts
 	start time.Time
-	// own is what was measured for its team and model, and shared what may be theirs or others'.
+	// own is what was measured for its team and model. Shared is what was measured without a team or a model, and
+	// so may be theirs or someone else's.
 	own, shared fleetSums
 }
 
@@ -38,7 +39,7 @@ func readWeeks(ctx context.Context, reader *ledger.Reader, q Query) ([]week, err
 	if err != nil {
 		return nil, err
 	}
-	return weeks, claimShared(ctx, reader, q, weeks)
+	return weeks, measureWeeks(ctx, reader, q, weeks)
 }
 
 // byDay lists the weeks under each date that they cover.
@@ -73,8 +74,8 @@ func (w *week) score() Score {
 	}
 }
 
-// yieldTo forgets each measured sum that the facts give, and what goes with it.
-func (s *Score) yieldTo(f *ledger.WeekFacts) {
+// dropImported clears each measured sum that the facts give, along with the sums that are part of it.
+func (s *Score) dropImported(f *ledger.WeekFacts) {
 	var none Score
 	if f.BusyGPUHours != nil {
 		s.Busy, s.MeasuredBusy, s.NamedBusy, s.EstimatedBusy = none.Busy, 0, 0, 0

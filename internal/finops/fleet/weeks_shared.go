@@ -30,9 +30,9 @@ func (s *Score) fleetSums() fleetSums {
 	return fleetSums{busySum: s.Busy.Value, paidSum: s.Paid.Value, committedSum: s.Committed.Value, spendSum: float64(s.Spend.Value)}
 }
 
-// claimShared finds how much each week takes of the measured sums that may be anyone's: what it gives beyond
-// its own measured sums. It reads whole weeks of the whole fleet, so that the claims are alike in every report.
-func claimShared(ctx context.Context, reader *ledger.Reader, q Query, weeks []week) error {
+// measureWeeks fills in each week's own and shared sums. It reads whole weeks of the whole fleet, so that a week
+// replaces the same amounts in every report.
+func measureWeeks(ctx context.Context, reader *ledger.Reader, q Query, weeks []week) error {
 	if len(weeks) == 0 {
 		return nil
 	}
@@ -59,8 +59,9 @@ func claimShared(ctx context.Context, reader *ledger.Reader, q Query, weeks []we
 	return nil
 }
 
-// claim returns the share that the week takes of each sum that may be anyone's.
-func (w *week) claim() (shares fleetSums) {
+// sharedPortions returns what fraction of each shared sum the week replaces. That is whatever the week gives
+// beyond its own measured sums.
+func (w *week) sharedPortions() (shares fleetSums) {
 	score := w.score()
 	for i, imported := range score.fleetSums() {
 		if beyond := imported - w.own[i]; beyond > 0 {
@@ -70,29 +71,29 @@ func (w *week) claim() (shares fleetSums) {
 	return shares
 }
 
-// yielder takes from measured scores what the imported weeks stand in for.
-type yielder struct {
-	carried float64 // what rounding has left of the spend, so that the parts add up exactly
+// replacer removes from measured scores what the imported weeks replace.
+type replacer struct {
+	carried float64 // the rounding error so far, which goes into the next part so that the parts add up exactly
 }
 
-func (y *yielder) yield(s *Score, labels *ledger.Labels, weeks []*week) {
-	var claimed fleetSums
+func (r *replacer) replace(s *Score, labels *ledger.Labels, weeks []*week) {
+	var portions fleetSums
 	for _, w := range weeks {
 		if facts := w.WeekFacts; w.covers(labels) {
-			s.yieldTo(&facts)
+			s.dropImported(&facts)
 		} else if w.overlaps(labels) {
 			facts.BusyGPUHours, facts.PaidGPUHours, facts.CommittedGPUHours, facts.GPUSpend = nil, nil, nil, nil
-			s.yieldTo(&facts)
-			claimed.add(w.claim())
+			s.dropImported(&facts)
+			portions.add(w.sharedPortions())
 		}
 	}
-	if claimed != (fleetSums{}) {
-		y.shrink(s, claimed)
+	if portions != (fleetSums{}) {
+		r.shrink(s, portions)
 	}
 }
 
 // shrink takes a share off each sum, and off what goes with it.
-func (y *yielder) shrink(s *Score, shares fleetSums) {
+func (r *replacer) shrink(s *Score, shares fleetSums) {
 	keepHours := func(share float64, sum *meter.Opt[float64], parts ...*float64) {
 		for _, hours := range append(parts, &sum.Value) {
 			*hours *= max(1-share, 0)
@@ -105,11 +106,11 @@ func (y *yielder) shrink(s *Score, shares fleetSums) {
 
 	switch left := 1 - shares[spendSum]; {
 	case left <= 0:
-		s.yieldTo(&ledger.WeekFacts{GPUSpend: new(meter.USD)})
+		s.dropImported(&ledger.WeekFacts{GPUSpend: new(meter.USD)})
 	case left < 1 && s.Spend.Value != 0:
-		exact := float64(s.Spend.Value)*left + y.carried
+		exact := float64(s.Spend.Value)*left + r.carried
 		rounded := math.Round(exact)
-		y.carried = exact - rounded
+		r.carried = exact - rounded
 		scale := func(part meter.USD) meter.USD {
 			return meter.USD(math.Round(float64(part) / float64(s.Spend.Value) * rounded))
 		}

@@ -45,15 +45,15 @@ type reading struct {
 
 // Device is a whole GPU, or a MIG slice of one, as an exporter shows it.
 type Device struct {
-	place
+	deviceID
 	model, profile string
 	pods           []pod // several, if it is time-sliced
 
 	engineActive, utilisation, memoryActive reading
 }
 
-// place tells one device from another. Slices repeat their GPU's UUID, so that can't.
-type place struct {
+// deviceID tells one device from another. A UUID would not, since MIG slices have the UUID of their GPU.
+type deviceID struct {
 	host  string
 	index int
 	slice string // empty for a whole GPU
@@ -88,10 +88,10 @@ func withSample(devices []Device, field string, sample *dto.Metric) []Device {
 	if err != nil {
 		return devices
 	}
-	at := place{label(sample, "hostname"), index, label(sample, "GPU_I_ID")}
-	i := slices.IndexFunc(devices, func(d Device) bool { return d.place == at })
+	at := deviceID{label(sample, "hostname"), index, label(sample, "GPU_I_ID")}
+	i := slices.IndexFunc(devices, func(d Device) bool { return d.deviceID == at })
 	if i < 0 {
-		i, devices = len(devices), append(devices, Device{place: at, model: label(sample, "modelName"), profile: label(sample, "GPU_I_PROFILE")})
+		i, devices = len(devices), append(devices, Device{deviceID: at, model: label(sample, "modelName"), profile: label(sample, "GPU_I_PROFILE")})
 	}
 	d := &devices[i]
 	// Behind Prometheus, the plain labels name the exporter's own pod.
@@ -124,8 +124,8 @@ func label(sample *dto.Metric, names ...string) string {
 	return ""
 }
 
-// raise keeps the highest of a device's samples: time-slicing repeats them for
-// each pod, whole or in part. DCGM's blanks are huge numbers, and are left out.
+// raise keeps the highest of a device's samples. With time-slicing there is one for each pod, which may show all
+// of the load or a part. DCGM writes a missing value as a huge number, which is ignored.
 func (r *reading) raise(field string, share float64) {
 	const overshoot = 1.01 // a profiling ratio is of two counters, read a moment apart
 	if share >= 0 && share <= overshoot {

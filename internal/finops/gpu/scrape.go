@@ -12,7 +12,7 @@ import (
 
 const (
 	scrapeTimeout = 5 * time.Second
-	longestPage   = 16 << 20
+	maxPageBytes  = 16 << 20
 )
 
 // NewClient returns a client for exporters, which reaches only the address that it is given.
@@ -55,9 +55,9 @@ func fetch(ctx context.Context, client *http.Client, address string) ([]byte, er
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("it answered with status %d", response.StatusCode)
 	}
-	page, err := io.ReadAll(io.LimitReader(response.Body, longestPage+1))
-	if len(page) > longestPage {
-		return nil, fmt.Errorf("its page is over %d MiB", longestPage>>20)
+	page, err := io.ReadAll(io.LimitReader(response.Body, maxPageBytes+1))
+	if len(page) > maxPageBytes {
+		return nil, fmt.Errorf("its page is over %d MiB", maxPageBytes>>20)
 	}
 	return page, err
 }

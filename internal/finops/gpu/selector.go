@@ -13,8 +13,8 @@ import (
 const (
 	// sizeSlack lets a count of 0.43 stand for three sevenths.
 	sizeSlack = 0.05
-	// mostListed is how many devices a message names.
-	mostListed = 8
+	// maxListed is how many devices a message names.
+	maxListed = 8
 )
 
 // Selector chooses a replica's devices among an exporter's. The zero value takes them all.
@@ -29,16 +29,17 @@ type Selector struct {
 type Sample struct {
 	Devices   []Device
 	Model     string             // as the driver names it
-	Field     string             // that Busy is from
+	Field     string             // the exporter's field that Busy comes from
 	Busy      float64            // from 0 to 1
 	Bandwidth meter.Opt[float64] // the share of the memory's peak
-	// Doubt says why the sample, though it is used, may not be of all the replica's GPUs.
+	// Doubt is a warning that the sample may not cover all of the replica's GPUs. The sample is still used.
 	Doubt string
 }
 
-// Sample returns the mean, by size, of the chosen devices of a replica that has so many GPUs.
+// Sample returns the mean of the selected devices, weighted by their size. Count is the number of GPUs that the
+// replica is configured to have.
 func (s Selector) Sample(devices []Device, count float64) (Sample, error) {
-	chosen := slices.DeleteFunc(slices.Clone(devices), func(d Device) bool { return !s.takes(d) })
+	chosen := slices.DeleteFunc(slices.Clone(devices), func(d Device) bool { return !s.selects(d) })
 	var size float64
 	for _, d := range chosen {
 		size += d.size()
@@ -74,9 +75,9 @@ func (s Selector) Sample(devices []Device, count float64) (Sample, error) {
 }
 
 // TakesAny reports whether any of an exporter's devices is chosen.
-func (s Selector) TakesAny(devices []Device) bool { return slices.ContainsFunc(devices, s.takes) }
+func (s Selector) TakesAny(devices []Device) bool { return slices.ContainsFunc(devices, s.selects) }
 
-// NotShown is the error for a replica whose devices are at none of so many exporters.
+// NotShown returns the error for a replica whose devices none of the exporters shows.
 func (s Selector) NotShown(exporters int) error {
 	if s.Pod == "" {
 		return fmt.Errorf("none of the %d exporters shows a device that fits its gpu settings", exporters)
@@ -84,7 +85,7 @@ func (s Selector) NotShown(exporters int) error {
 	return fmt.Errorf("none of the %d exporters shows a device of the pod %s; check that the one on its node can be reached, and has DCGM_EXPORTER_KUBERNETES=true", exporters, s.Pod)
 }
 
-func (s Selector) takes(d Device) bool {
+func (s Selector) selects(d Device) bool {
 	runsThere := func(p pod) bool { return fits(s.Pod, p.name) && fits(s.Namespace, p.namespace) }
 	return (len(s.Indexes) == 0 || slices.Contains(s.Indexes, d.index)) &&
 		(!s.MIGInstance.Known || d.slice == strconv.Itoa(s.MIGInstance.Value)) &&
@@ -100,7 +101,7 @@ func fits(pattern, name string) bool {
 // List names devices for a message.
 func List(devices []Device) string {
 	var names []string
-	for _, d := range devices[:min(len(devices), mostListed)] {
+	for _, d := range devices[:min(len(devices), maxListed)] {
 		names = append(names, d.String())
 	}
 	if more := len(devices) - len(names); more > 0 {

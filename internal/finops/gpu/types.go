@@ -24,7 +24,7 @@ type variant struct {
 	marks []string
 }
 
-// Of one chip's variants, the first that fits a name is taken.
+// variants lists the known types. Among those of one chip, the first that fits a name is taken.
 var variants = []variant{
 	{Type{"H100-PCIe", 2000}, "H100", []string{"PCIE"}},
 	{Type{"H100-NVL", 3900}, "H100", []string{"NVL"}},

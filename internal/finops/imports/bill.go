@@ -12,8 +12,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// mostMoney keeps every sum of a bill's amounts within a [meter.USD].
-const mostMoney = math.MaxInt64 / 2
+// maxMoney keeps every sum of a bill's amounts within a [meter.USD].
+const maxMoney = math.MaxInt64 / 2
 
 // bill gathers the rows of one import, in either form.
 type bill struct {
@@ -23,7 +23,7 @@ type bill struct {
 	drafts      map[draftKey]*draft
 	commitments commitments
 	meanings    map[rowText]meaning
-	moved       float64 // the size of all amounts so far, whatever their signs
+	turnover    float64 // the sum of the amounts so far, ignoring their signs
 
 	gpuRows, filtered int
 	fees, licences    rowTally
@@ -32,7 +32,7 @@ type bill struct {
 	endsADayEarly     bool
 }
 
-// rowTally is some rows that the summary speaks of.
+// rowTally counts rows and their cost, for the summary.
 type rowTally struct {
 	rows int
 	cost meter.USD
@@ -40,7 +40,8 @@ type rowTally struct {
 
 func (t rowTally) plus(cost meter.USD) rowTally { return rowTally{t.rows + 1, t.cost + cost} }
 
-// draftKey names a statement. The plain form has no billing period, so its rows go by their first month.
+// draftKey identifies a statement. A plain bill has no billing period, so each of its rows goes by the month in
+// which it starts.
 type draftKey struct{ source, period, month string }
 
 // Bill imports a FOCUS export or the plain form. Several files are parts of one bill.
@@ -59,7 +60,7 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 	if err != nil {
 		return b.Summary, err
 	}
-	b.gpuRows += b.commitments.settle()
+	b.gpuRows += b.commitments.addDeferred()
 	b.Imported += b.gpuRows
 	b.noteSkipped()
 	if b.Imported == 0 || b.gpuRows == 0 && len(b.unrecognised) > 0 {
@@ -72,10 +73,10 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 	}
 	total := totalOf(statements)
 	b.noteTotal(total)
-	names := strangers{known: options.Known}
+	names := unknownNames{known: options.Known}
 	for _, s := range statements {
 		for _, line := range s.Lines {
-			names.see(line.Team, line.Model)
+			names.check(line.Team, line.Model)
 		}
 	}
 	names.noteIn(&b.Summary)
@@ -87,7 +88,7 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 	return b.Summary, err
 }
 
-// draftFor returns a statement, stretched to cover a row.
+// draftFor returns the statement with a key, extended to cover a row's time.
 func (b *bill) draftFor(key draftKey, start, end time.Time) *draft {
 	d := b.drafts[key]
 	if d == nil {
@@ -105,18 +106,19 @@ func (b *bill) draftFor(key draftKey, start, end time.Time) *draft {
 
 func (b *bill) dollars(row *sheet.Row, column, currencyColumn string) meter.USD {
 	amount := row.Dollars(column, b.rateFor(row, currencyColumn))
-	if b.moved += math.Abs(float64(amount)); b.moved > mostMoney {
+	b.turnover += math.Abs(float64(amount))
+	if b.turnover > maxMoney {
 		row.Refuse(column, "takes the bill's total beyond what the ledger can hold")
 	}
 	return amount
 }
 
-// draft is a statement in the making.
+// draft is a statement whose rows are still being read.
 type draft struct {
 	key      draftKey
 	from, to time.Time
 	accounts map[string]bool
-	lines    map[ledger.BillLine]amounts // by all but their amounts
+	lines    map[ledger.BillLine]amounts // the keys are lines with no amounts
 }
 
 func (d *draft) add(line ledger.BillLine, more amounts) { d.lines[line] = d.lines[line].plus(more) }

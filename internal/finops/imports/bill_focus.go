@@ -61,7 +61,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 	ofCommitment := commitment != nil && (status == "unused" || category == "purchase")
 	selected := b.selects(row)
 	if ofCommitment && (meant.kind == notForGPUs || !selected) {
-		commitment.hold(d, line, category == "purchase", b.chargeOf(row))
+		commitment.deferCharge(d, line, category == "purchase", b.chargeOf(row))
 		return
 	}
 	if !selected {
@@ -86,7 +86,8 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 		case category == "usage" && meant.gpus > 0 && !row.Has("ConsumedQuantity") && !row.Has("PricingQuantity"):
 			b.unmeasured = b.unmeasured.plus(charge.Effective)
 		case category == "usage" && meant.gpus > 0:
-			if charge.GPUHours = meant.gpus * hoursOf(row); charge.GPUHours > 0 && charge.Effective < 0 {
+			charge.GPUHours = meant.gpus * hoursOf(row)
+			if charge.GPUHours > 0 && charge.Effective < 0 {
 				charge.GPUHours, b.fees = 0, b.fees.plus(charge.Effective) // a discount on another row's hours
 			}
 		}
@@ -116,7 +117,7 @@ func textOf(row *sheet.Row) rowText {
 	return rowText{join(descriptionColumns), join(detailColumns), cmp.Or(row.Text("ConsumedUnit"), row.Text("PricingUnit"))}
 }
 
-// placeFOCUS finds a row's statement and its stretch of time.
+// placeFOCUS returns the statement that a row belongs to, and a line with the row's start and end.
 func (b *bill) placeFOCUS(row *sheet.Row) (*draft, ledger.BillLine) {
 	start, end := row.Time("ChargePeriodStart").UTC(), row.Time("ChargePeriodEnd").UTC()
 	if end.Before(start) {
@@ -146,8 +147,8 @@ func (b *bill) placeFOCUS(row *sheet.Row) (*draft, ledger.BillLine) {
 
 var roundedID = regexp.MustCompile(`^\d[.,]\d+E\+\d+$`)
 
-// accountID is the same after a spreadsheet has dropped leading zeros. One that
-// it has rounded would make a corrected bill look like another account's.
+// accountID reads an account's id without its leading zeros, which a spreadsheet may have dropped. It refuses an
+// id that a spreadsheet has rounded, since a corrected bill would then look like another account's.
 func accountID(row *sheet.Row, column string) string {
 	if roundedID.MatchString(row.Text(column)) {
 		row.Refuse(column, "was rounded by a spreadsheet: open the export with this column as text")

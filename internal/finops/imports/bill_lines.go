@@ -25,7 +25,8 @@ func (a amounts) plus(b amounts) amounts {
 	return amounts{math.Round((a.GPUHours+b.GPUHours)*1e9) / 1e9, a.Effective + b.Effective, a.Billed + b.Billed}
 }
 
-// joinRuns makes one line of equal lines that follow each other. It keeps their length, so nothing is lost.
+// joinRuns merges each run of equal, consecutive lines into one. That line's Step keeps their length, so the run
+// can be expanded again.
 func joinRuns(lines map[ledger.BillLine]amounts) []ledger.BillLine {
 	type run struct {
 		purpose ledger.BillLine
@@ -39,7 +40,8 @@ func joinRuns(lines map[ledger.BillLine]amounts) []ledger.BillLine {
 		r := run{line, lines[line], line.End.Sub(line.Start), line.Start}
 		r.purpose.Start, r.purpose.End = time.Time{}, time.Time{}
 		i, continues := open[r]
-		if delete(open, r); !continues {
+		delete(open, r)
+		if !continues {
 			i, joined = len(joined), append(joined, line)
 		} else {
 			joined[i].Step = r.step

@@ -138,7 +138,7 @@ func tagOf(row *sheet.Row, name string) (found string) {
 	return found
 }
 
-// selects wants one match for each field that is filtered by.
+// selects reports whether a row passes --only. It must match one pattern for each field that has any.
 func (o *BillOptions) selects(row *sheet.Row) bool {
 	for _, choices := range o.only {
 		if !slices.ContainsFunc(choices, func(s selector) bool { return s.matches(row) }) {
@@ -148,7 +148,8 @@ func (o *BillOptions) selects(row *sheet.Row) bool {
 	return true
 }
 
-// assign takes each part from the first rule that gives it, or else from its tag.
+// assign sets a line's model, team and backend. Each comes from the first matching rule that gives it, or else
+// from the row's tags.
 func (o *BillOptions) assign(row *sheet.Row, line *ledger.BillLine) {
 	fill := func(p purpose) {
 		line.Model, line.Team, line.Backend = cmp.Or(line.Model, p.model), cmp.Or(line.Team, p.team), cmp.Or(line.Backend, p.backend)
@@ -168,7 +169,7 @@ func (o *BillOptions) readsFOCUSColumns() bool {
 func (o *BillOptions) rateFor(row *sheet.Row, column string) decimal.Decimal {
 	currency := strings.ToUpper(row.Text(column))
 	if currency == "USD" || currency == "" && row.Layout() == plainLayout {
-		return par
+		return dollarRate
 	}
 	rate, known := o.rates[currency]
 	if !known {

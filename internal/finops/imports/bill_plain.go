@@ -22,7 +22,7 @@ var plainLayout = &sheet.Layout{
 	},
 }
 
-// plainPurchases are the words of the column purchase, folded.
+// plainPurchases maps the values of the column "purchase", as [sheet.Fold] gives them, to kinds of line.
 var plainPurchases = map[string]ledger.BillLine{
 	"committed":   {Kind: ledger.GPUTime, Purchase: ledger.Committed},
 	"reserved":    {Kind: ledger.GPUTime, Purchase: ledger.Committed},

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	mostExamples     = 5
-	mostUnrecognised = 50
+	maxExamples     = 5
+	maxUnrecognised = 50
 )
 
 type billTotal struct {
@@ -78,10 +78,10 @@ func (b *bill) noteSkipped() {
 	if doubtful.rows > 0 {
 		b.note("Skipped %s that may be for GPUs, with $%s.", counted(doubtful.rows, "row"), doubtful.cost)
 	}
-	dearestFirst := slices.SortedFunc(maps.Keys(b.unrecognised), func(x, y string) int {
+	costliestFirst := slices.SortedFunc(maps.Keys(b.unrecognised), func(x, y string) int {
 		return cmp.Or(cmp.Compare(b.unrecognised[y].cost, b.unrecognised[x].cost), cmp.Compare(x, y))
 	})
-	for _, text := range dearestFirst[:min(len(dearestFirst), mostUnrecognised)] {
+	for _, text := range costliestFirst[:min(len(costliestFirst), maxUnrecognised)] {
 		t := b.unrecognised[text]
 		b.note("Not recognised, in %s with $%s: %.200q. If that is GPU time, say so with --gpu 'TEXT=8xH100-SXM'.", counted(t.rows, "row"), t.cost, text)
 	}

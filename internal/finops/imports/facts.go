@@ -28,34 +28,34 @@ var (
 		Name:    "a table of facts",
 		Columns: slices.Concat([]sheet.Column{{Name: "week", Kind: sheet.Time}, {Name: "team"}, {Name: "model"}}, weekSums),
 	}
-	par = decimal.New(1, 0)
+	dollarRate = decimal.New(1, 0)
 )
 
 // Facts imports the scorecard's weekly sums.
 func Facts(ctx context.Context, editor ledger.Editor, files Files, options Options) (Summary, error) {
 	type owner struct{ team, model string }
-	type place struct {
+	type seenWeek struct {
 		day  time.Time
 		line int
 	}
 	var (
 		s       Summary
 		weeks   []ledger.WeekFacts
-		seen    = map[owner][]place{}
+		seen    = map[owner][]seenWeek{}
 		unknown = map[string]int{}
-		names   = strangers{known: options.Known}
+		names   = unknownNames{known: options.Known}
 	)
 	err := s.eachRow(files, options.Sheet, func(row *sheet.Row) {
 		week := readWeek(row)
 		day, _ := time.Parse(time.DateOnly, week.Week) // readWeek wrote it
 		key := owner{week.Team, week.Model}
-		names.see(week.Team, week.Model)
+		names.check(week.Team, week.Model)
 		for _, other := range seen[key] {
 			if day.Sub(other.day).Abs() < 7*24*time.Hour {
 				row.Refuse("week", "overlaps the week in row %d, of the same team and model: give one row for each week", other.line)
 			}
 		}
-		seen[key], weeks = append(seen[key], place{day, row.Line}), append(weeks, week)
+		seen[key], weeks = append(seen[key], seenWeek{day, row.Line}), append(weeks, week)
 		for _, sum := range weekSums {
 			if !row.Has(sum.Name) {
 				unknown[sum.Name]++
@@ -92,7 +92,7 @@ func readWeek(row *sheet.Row) ledger.WeekFacts {
 		BusyGPUHours:      ifKnown(row, "busy_gpu_hours", row.Quantity),
 		PaidGPUHours:      ifKnown(row, "paid_gpu_hours", row.Quantity),
 		CommittedGPUHours: ifKnown(row, "committed_gpu_hours", row.Quantity),
-		GPUSpend:          ifKnown(row, "gpu_spend_usd", func(column string) meter.USD { return row.Dollars(column, par) }),
+		GPUSpend:          ifKnown(row, "gpu_spend_usd", func(column string) meter.USD { return row.Dollars(column, dollarRate) }),
 		QualifiedTasks:    ifKnown(row, "qualified_tasks", row.Count),
 		GoodReqMinutes:    ifKnown(row, "good_req_minutes", row.Quantity),
 		ReqMinutes:        ifKnown(row, "req_minutes", row.Quantity),

@@ -31,16 +31,16 @@ func all[T any](t *testing.T, r *ledger.Reader, timeline ledger.Timeline[T]) []T
 	return values
 }
 
-// books is what imports have left in a ledger.
-type books struct {
+// contents is what imports have left in a ledger.
+type contents struct {
 	lines, weeks, releases int
 	records                int
 	effective              meter.USD
 }
 
-func booksIn(t *testing.T, r *ledger.Reader) books {
+func contentsOf(t *testing.T, r *ledger.Reader) contents {
 	lines := all(t, r, ledger.BillLines)
-	b := books{lines: len(lines), weeks: len(all(t, r, ledger.Weeks)), releases: len(all(t, r, ledger.Releases))}
+	b := contents{lines: len(lines), weeks: len(all(t, r, ledger.Weeks)), releases: len(all(t, r, ledger.Releases))}
 	for _, line := range lines {
 		if b.effective += line.Effective; line.End.Before(line.Start) {
 			t.Errorf("a line ends before it starts: %+v", line)
@@ -84,13 +84,13 @@ func FuzzImport(f *testing.F) {
 			return
 		}
 		reader := emptyLedger(t)
-		var after [2]books
+		var after [2]contents
 		for i := range after {
 			s, err := run(reader.Editor("fuzz"))
 			if err != nil || s.Imported < 0 || s.Skipped < 0 || strings.ContainsAny(fmt.Sprint(s.Text, s.Notes), "\n\x1b") {
 				t.Fatalf("the summary is %+v (%v)", s, err)
 			}
-			after[i] = booksIn(t, reader)
+			after[i] = contentsOf(t, reader)
 			if stored := after[i].weeks + after[i].releases + after[i].records; i == 0 && which%4 != 0 && s.Rows < 100 && stored != s.Imported {
 				t.Fatalf("%d are stored, but the summary is %+v", stored, s)
 			}

@@ -1,8 +1,8 @@
-// Package imports loads bills, weekly facts, releases and other gateways'
-// records into the ledger.
+// Package imports loads bills, weekly facts, releases and other gateways' records into the ledger.
 //
-// An import reads and checks all of its input before it writes anything, and
-// what it writes replaces what it corrects, so nothing ever counts twice.
+// An import reads and checks all of its input before it writes anything. Importing something again replaces the
+// earlier import, so nothing counts twice: a corrected bill for March replaces the first bill for March from the
+// same source.
 package imports
 
 import (
@@ -24,7 +24,7 @@ type File struct {
 	io.Reader
 }
 
-// Files yields each file once the one before has been read.
+// Files yields the files of an import. Each must be read before the next is asked for.
 type Files = iter.Seq2[File, error]
 
 // Options say how to read an import.
@@ -80,12 +80,12 @@ func (s *Summary) eachFile(files Files, read func(io.Reader) error) error {
 }
 
 // eachRow stops at the first row in which visit finds a fault.
-func (s *Summary) eachRow(files Files, options sheet.Options, visit func(*sheet.Row), layouts ...*sheet.Layout) error {
+func (s *Summary) eachRow(files Files, options sheet.Options, read func(*sheet.Row), layouts ...*sheet.Layout) error {
 	return s.eachFile(files, func(file io.Reader) error {
 		for row, err := range sheet.Rows(file, options, layouts...) {
 			if err == nil {
 				s.Rows++
-				visit(row)
+				read(row)
 				err = row.Err()
 			}
 			if err != nil {

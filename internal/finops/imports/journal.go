@@ -17,7 +17,7 @@ import (
 
 const (
 	recordsPerBatch = 4000
-	longestLine     = 16 << 20
+	maxLineBytes    = 16 << 20
 )
 
 // journalImport holds checked records on disk until all have been read.
@@ -75,9 +75,11 @@ func (j *journalImport) check(file io.Reader) error {
 			continue
 		}
 		j.Rows++
-		if isSegment = isSegment || journal.IsLine(encoded); isSegment {
+		isSegment = isSegment || journal.IsLine(encoded)
+		if isSegment {
 			var intact bool
-			if encoded, intact = journal.Payload(encoded); !intact {
+			encoded, intact = journal.Payload(encoded)
+			if !intact {
 				j.damaged++
 				continue
 			}
@@ -109,14 +111,15 @@ func storedForm(encoded []byte) ([]byte, error) {
 		return nil, errors.New("its token counts are negative, or more are cached than the prompt has")
 	}
 	r.GPUCost = meter.Opt[meter.USD]{}
-	return ledger.WithUnknownFields(r.AppendStored(nil), encoded) // it may be a later release's
+	return ledger.WithUnknownFields(r.AppendStored(nil), encoded) // the record may come from a later release
 }
 
 func eachBatch(spool io.Reader, yield func([][]byte, error) bool) {
 	var batch [][]byte
 	lines := scanLines(spool)
 	for lines.Scan() {
-		if batch = append(batch, bytes.Clone(lines.Bytes())); len(batch) == recordsPerBatch {
+		batch = append(batch, bytes.Clone(lines.Bytes()))
+		if len(batch) == recordsPerBatch {
 			if !yield(batch, nil) {
 				return
 			}
@@ -128,6 +131,6 @@ func eachBatch(spool io.Reader, yield func([][]byte, error) bool) {
 
 func scanLines(in io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, longestLine)
+	lines.Buffer(nil, maxLineBytes)
 	return lines
 }

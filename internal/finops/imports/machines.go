@@ -8,8 +8,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 )
 
-// machine is what one billed hour buys. With no GPUs it is a part of a GPU's
-// host that is billed apart, and counts in cost alone.
+// machine is the hardware that one billed hour buys. One with no GPUs is a part of a GPU host that is billed
+// separately, such as its memory. It adds cost but no hours.
 type machine struct {
 	gpuType string
 	gpus    float64
@@ -24,7 +24,7 @@ var (
 	awsInstance    = regexp.MustCompile(`\b((?:p|gr?)\d[a-z0-9-]*)\.(\d*x?large|metal)\b`)
 	awsUltraServer = regexp.MustCompile(`\bu-p\d[a-z]*-(gb\d00)x(\d\d)\b`)
 
-	// azureSizeStart asks for more than the first letters, which an opaque SKU can have by chance.
+	// azureSizeStart matches more than the first letters of a size, since an opaque SKU can have those by chance.
 	azureSizeStart = regexp.MustCompile(`(?:\b|_)n(?:cc|[cdvg])\d{1,3}(?:[a-z]{0,6}(?:t4|a10)?(?:\b|_)|\w*v\d\b)`)
 	// azureSize reads a folded name, in which Standard_NC24ads_A100_v4 is nc24adsa100v4.
 	azureSize = regexp.MustCompile(`^(ncc|n[cdvg])(\d+)([a-z]*?)(?:g5)?(t4|a100|a10|[gh]b?\d00|mi300x|rtxpro6000bse|v620|v710)?(v\d)`)
@@ -44,20 +44,20 @@ var (
 	gpuShare = regexp.MustCompile(`\b1/([2-8])\b`)
 )
 
-// findMachine finds the hardware in what a row says of itself, in lower case.
-// If the row's unit is a GPU's time, the size of the machine does not multiply it.
-func findMachine(description, naming string, perGPU bool) (machine, bool) {
-	m, found := findInstance(naming)
+// findMachine finds the hardware that a row's text names. The text must be in lower case. If the row is measured
+// in GPU hours (perGPU), the machine counts as one GPU whatever its size.
+func findMachine(description, fullText string, perGPU bool) (machine, bool) {
+	m, found := findInstance(fullText)
 	// Only the description counts here: the details can name the machine on the row of any of its parts.
 	googleType := googleMachineType.FindStringSubmatch(description)
 	switch {
 	case found:
 	case googleType != nil && !googlePerGPU.MatchString(description):
 		m, found = googleFamilies[googleType[1]].machine(googleType[2])
-	case !perGPU && serverWord.MatchString(description) && !gpuCount.MatchString(naming):
+	case !perGPU && serverWord.MatchString(description) && !gpuCount.MatchString(fullText):
 		// Its size is not known.
-	case perGPU || gpuWord.MatchString(naming):
-		m, found = findAccelerator(naming)
+	case perGPU || gpuWord.MatchString(fullText):
+		m, found = findAccelerator(fullText)
 	}
 	if found && perGPU && m.gpus > 0 {
 		m.gpus = 1
@@ -65,19 +65,19 @@ func findMachine(description, naming string, perGPU bool) (machine, bool) {
 	return m, found
 }
 
-func findInstance(naming string) (machine, bool) {
-	if name := awsInstance.FindStringSubmatch(naming); name != nil {
+func findInstance(fullText string) (machine, bool) {
+	if name := awsInstance.FindStringSubmatch(fullText); name != nil {
 		return awsFamilies[name[1]].machine(name[2])
 	}
-	if name := awsUltraServer.FindStringSubmatch(naming); name != nil {
+	if name := awsUltraServer.FindStringSubmatch(fullText); name != nil {
 		return machine{strings.ToUpper(name[1]), digitsOf(name[2])}, true
 	}
-	for _, at := range azureSizeStart.FindAllStringIndex(naming, -1) {
-		if m, found := azureMachine(naming[at[0]:]); found {
+	for _, at := range azureSizeStart.FindAllStringIndex(fullText, -1) {
+		if m, found := azureMachine(fullText[at[0]:]); found {
 			return m, true
 		}
 	}
-	if name := googleHost.FindStringSubmatch(naming); name != nil {
+	if name := googleHost.FindStringSubmatch(fullText); name != nil {
 		gpuType, found := googleHosts[name[1]+name[2]]
 		return machine{gpuType: gpuType}, found
 	}
@@ -85,26 +85,26 @@ func findInstance(naming string) (machine, bool) {
 }
 
 // findAccelerator is for Google and Oracle, which bill each GPU's hours whatever the machine.
-func findAccelerator(naming string) (machine, bool) {
-	if awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming) {
+func findAccelerator(fullText string) (machine, bool) {
+	if awsInstance.MatchString(fullText) || azureSizeStart.MatchString(fullText) {
 		return machine{}, false // an instance of unknown size
 	}
-	gpuType, found := findChip(naming)
+	gpuType, found := findChip(fullText)
 	if !found {
 		return machine{}, false
 	}
-	if count := gpuCount.FindStringSubmatch(naming); count != nil {
+	if count := gpuCount.FindStringSubmatch(fullText); count != nil {
 		return machine{gpuType, digitsOf(count[1] + count[2] + count[3])}, true
 	}
-	if share := gpuShare.FindStringSubmatch(naming); share != nil {
+	if share := gpuShare.FindStringSubmatch(fullText); share != nil {
 		return machine{gpuType, 1 / digitsOf(share[1])}, true
 	}
 	return machine{gpuType, 1}, true
 }
 
-func findChip(naming string) (gpuType string, found bool) {
+func findChip(fullText string) (gpuType string, found bool) {
 	for _, a := range accelerators {
-		if a.name.MatchString(naming) {
+		if a.name.MatchString(fullText) {
 			return a.gpuType, true
 		}
 	}

@@ -10,8 +10,8 @@ type machineFamily struct {
 	sizes   sizes
 }
 
-// single returns several, with the common AWS sizes that it leaves out at one GPU.
-func single(several sizes) sizes {
+// withSingleGPUSizes adds the common AWS sizes that a family does not list, each with one GPU.
+func withSingleGPUSizes(several sizes) sizes {
 	for _, size := range []string{"xlarge", "2xlarge", "4xlarge", "8xlarge", "16xlarge"} {
 		if several[size] == 0 {
 			several[size] = 1
@@ -23,15 +23,15 @@ func single(several sizes) sizes {
 var awsFamilies = map[string]machineFamily{
 	"g3":        {"M60", sizes{"4xlarge": 1, "8xlarge": 2, "16xlarge": 4}},
 	"g3s":       {"M60", sizes{"xlarge": 1}},
-	"g4ad":      {"V520", single(sizes{"8xlarge": 2, "16xlarge": 4})},
-	"g4dn":      {"T4", single(sizes{"12xlarge": 4, "metal": 8})},
-	"g5":        {"A10G", single(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
-	"g5g":       {"T4G", single(sizes{"16xlarge": 2, "metal": 2})},
-	"g6":        {"L4", single(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
-	"g6e":       {"L40S", single(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
+	"g4ad":      {"V520", withSingleGPUSizes(sizes{"8xlarge": 2, "16xlarge": 4})},
+	"g4dn":      {"T4", withSingleGPUSizes(sizes{"12xlarge": 4, "metal": 8})},
+	"g5":        {"A10G", withSingleGPUSizes(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
+	"g5g":       {"T4G", withSingleGPUSizes(sizes{"16xlarge": 2, "metal": 2})},
+	"g6":        {"L4", withSingleGPUSizes(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
+	"g6e":       {"L40S", withSingleGPUSizes(sizes{"12xlarge": 4, "24xlarge": 4, "48xlarge": 8})},
 	"g6f":       {"L4", sizes{"large": 0.125, "xlarge": 0.125, "2xlarge": 0.25, "4xlarge": 0.5}},
-	"g7":        {"RTX-PRO-4500", single(sizes{"12xlarge": 2, "24xlarge": 4, "48xlarge": 8, "metal": 8})},
-	"g7e":       {"RTX-PRO-6000", single(sizes{"12xlarge": 2, "24xlarge": 4, "48xlarge": 8})},
+	"g7":        {"RTX-PRO-4500", withSingleGPUSizes(sizes{"12xlarge": 2, "24xlarge": 4, "48xlarge": 8, "metal": 8})},
+	"g7e":       {"RTX-PRO-6000", withSingleGPUSizes(sizes{"12xlarge": 2, "24xlarge": 4, "48xlarge": 8})},
 	"gr6":       {"L4", sizes{"4xlarge": 1, "8xlarge": 1}},
 	"gr6f":      {"L4", sizes{"4xlarge": 0.5}},
 	"p2":        {"K80", sizes{"xlarge": 1, "8xlarge": 8, "16xlarge": 16}},

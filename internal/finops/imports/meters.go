@@ -10,17 +10,17 @@ type rowKind int
 
 const (
 	notForGPUs rowKind = iota
-	maybeGPUs          // it sounds like GPUs, but no table has it
+	maybeGPUs          // it sounds like GPUs, but names no known machine
 	licence            // software that runs on a GPU's machine
 	gpuUse             // the machine's own time
 	gpuUnused          // its time in a reservation that nothing ran in
 	gpuFee             // a charge on top of time that another row has
 )
 
-// rowText is what a row says of itself.
+// rowText is the text of a row that can tell what it is for.
 type rowText struct {
-	description string // and the meter's name, which say what is charged for
-	details     string // of the SKU, which can name the machine, but also list what is not charged for
+	description string // the description and the meter's name, which say what is charged for
+	details     string // the SKU's details, which can name the machine, but also parts that this row is not for
 	unit        string
 }
 
@@ -52,13 +52,13 @@ var (
 	diskTier = regexp.MustCompile(`\bp\d+ (?:[lz]rs|disks?)\b`)
 )
 
-const mostMeanings = 10_000
+const maxMeanings = 10_000
 
-// meaningOf remembers what it has read, since millions of rows share a few descriptions.
+// meaningOf interprets a row's text. It caches the results, since millions of rows share a few descriptions.
 func (b *bill) meaningOf(text rowText) meaning {
 	m, seen := b.meanings[text]
 	if !seen {
-		if len(b.meanings) == mostMeanings {
+		if len(b.meanings) == maxMeanings {
 			clear(b.meanings)
 		}
 		m = b.interpret(text)
@@ -69,15 +69,15 @@ func (b *bill) meaningOf(text rowText) meaning {
 
 func (o *BillOptions) interpret(text rowText) meaning {
 	description, perGPU := strings.ToLower(text.description), strings.Contains(strings.ToLower(text.unit), "gpu")
-	naming := description + "\n" + strings.ToLower(text.details)
+	fullText := description + "\n" + strings.ToLower(text.details)
 	for _, m := range o.machines {
-		if strings.Contains(naming, m.text) {
+		if strings.Contains(fullText, m.text) {
 			return meaning{m.machine, chargedFor(description, m.text)}
 		}
 	}
-	m, found := findMachine(description, naming, perGPU)
+	m, found := findMachine(description, fullText, perGPU)
 	switch {
-	case !found && !perGPU && !soundsLikeGPUs(naming):
+	case !found && !perGPU && !soundsLikeGPUs(fullText):
 		return meaning{}
 	case licenceWords.MatchString(noLicenceWords.ReplaceAllString(description, "")):
 		return meaning{kind: licence}
@@ -87,8 +87,8 @@ func (o *BillOptions) interpret(text rowText) meaning {
 	return meaning{m, chargedFor(description, "")}
 }
 
-// chargedFor tells a machine's own time from the rows that repeat it. A user
-// whose --gpu text has the words of a fee means that very row.
+// chargedFor tells a machine's own time from the rows that repeat it. Asked is the --gpu text that matched, if
+// any. If that has the words of a fee itself, the user means this row to count as use.
 func chargedFor(description, asked string) rowKind {
 	switch {
 	case unusedWords.MatchString(description):
@@ -101,10 +101,11 @@ func chargedFor(description, asked string) rowKind {
 	return gpuUse
 }
 
-// soundsLikeGPUs errs towards yes, since that only has the row's cost named in the summary.
-func soundsLikeGPUs(naming string) bool {
-	words := diskTier.ReplaceAllString(strings.ReplaceAll(naming, "_", " "), "")
+// soundsLikeGPUs guesses whether a row may be for GPUs. It errs towards yes, since that only gets the row's cost
+// named in the summary.
+func soundsLikeGPUs(fullText string) bool {
+	words := diskTier.ReplaceAllString(strings.ReplaceAll(fullText, "_", " "), "")
 	_, namesChip := findChip(words)
 	return namesChip || acceleratorWords.MatchString(words) || familyWords.MatchString(words) ||
-		awsInstance.MatchString(naming) || azureSizeStart.MatchString(naming) || googleMachineType.MatchString(naming)
+		awsInstance.MatchString(fullText) || azureSizeStart.MatchString(fullText) || googleMachineType.MatchString(fullText)
 }

@@ -9,27 +9,28 @@ import (
 // Names are the models and teams that the configuration has. An empty list is not checked.
 type Names struct{ Models, Teams []string }
 
-// strangers gathers the models and teams of an import that the configuration lacks.
-// They are no error, since history can name those that are gone.
-type strangers struct {
+// unknownNames collects the models and teams of an import that the configuration lacks. They are not an error,
+// since history can name ones that no longer exist.
+type unknownNames struct {
 	known         Names
 	models, teams []string
 }
 
-func (s *strangers) see(team, model string) {
-	s.teams, s.models = withStranger(s.teams, team, s.known.Teams), withStranger(s.models, model, s.known.Models)
+func (s *unknownNames) check(team, model string) {
+	s.teams, s.models = withUnknown(s.teams, team, s.known.Teams), withUnknown(s.models, model, s.known.Models)
 }
 
-// withStranger keeps the first few in order, and one more to show that there are others.
-func withStranger(seen []string, name string, known []string) []string {
+// withUnknown adds a name to a sorted list if it is not known. The list keeps maxExamples names, and one more to
+// show that there are others.
+func withUnknown(seen []string, name string, known []string) []string {
 	at, found := slices.BinarySearch(seen, name)
-	if name == "" || found || at > mostExamples || len(known) == 0 || slices.Contains(known, name) {
+	if name == "" || found || at > maxExamples || len(known) == 0 || slices.Contains(known, name) {
 		return seen
 	}
-	return slices.Insert(seen[:min(len(seen), mostExamples)], at, name)
+	return slices.Insert(seen[:min(len(seen), maxExamples)], at, name)
 }
 
-func (s *strangers) noteIn(summary *Summary) {
+func (s *unknownNames) noteIn(summary *Summary) {
 	note := func(noun string, names []string) {
 		if len(names) == 0 {
 			return
@@ -38,8 +39,8 @@ func (s *strangers) noteIn(summary *Summary) {
 		for _, name := range names {
 			quoted = append(quoted, fmt.Sprintf("%.60q", name))
 		}
-		if len(quoted) > mostExamples {
-			quoted[mostExamples] = "and others"
+		if len(quoted) > maxExamples {
+			quoted[maxExamples] = "and others"
 		}
 		summary.note("The configuration has no %s named %s. Rows match traffic only by its exact name, so check the spelling.", noun, strings.Join(quoted, ", "))
 	}

@@ -19,7 +19,7 @@ func Releases(ctx context.Context, editor ledger.Editor, files Files, options Op
 		releases []ledger.Release
 		pending  int
 		seen     = map[ledger.Release]bool{}
-		names    = strangers{known: options.Known}
+		names    = unknownNames{known: options.Known}
 	)
 	err := s.eachRow(files, options.Sheet, func(row *sheet.Row) {
 		r := ledger.Release{Team: row.Text("team"), Model: row.Text("model"), Ready: row.Time("ready_at").UTC()}
@@ -27,10 +27,11 @@ func Releases(ctx context.Context, editor ledger.Editor, files Files, options Op
 			pending++
 			return
 		}
-		if r.Live = row.Time("live_at").UTC(); r.Live.Before(r.Ready) {
+		r.Live = row.Time("live_at").UTC()
+		if r.Live.Before(r.Ready) {
 			row.Refuse("live_at", "is before ready_at")
 		}
-		names.see(r.Team, r.Model)
+		names.check(r.Team, r.Model)
 		if !seen[r] {
 			seen[r], releases = true, append(releases, r)
 		}

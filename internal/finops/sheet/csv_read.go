@@ -37,7 +37,8 @@ func (t *table) openText(in *bufio.Reader, layouts []*Layout) error {
 		}
 		for _, separator := range separators {
 			names, _ := newCSVReader(strings.NewReader(text), separator).Read() // a title need not be CSV
-			if t.header = search.try(names); t.header != nil {
+			t.header = search.try(names)
+			if t.header != nil {
 				t.source = &csvSource{newCSVReader(in, separator), line}
 				t.pointIsLikely = separator == ','
 				return t.checkNames()

@@ -33,22 +33,32 @@ var (
 	// shortNamed is a date such as 26-MAR-01, either end of which could be its year.
 	shortNamed = regexp.MustCompile(`^(\d\d?)[-/. ]([A-Z]{3})[A-Z]*[-/. ](\d\d)\b`)
 	isoWeek    = regexp.MustCompile(`^(\d{4})-?W(\d\d)$`)
-	clock      = regexp.MustCompile(`[T ,]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?$`)
+	timeOfDay  = regexp.MustCompile(`[T ,]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?$`)
 	weekday    = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? `)
 	ordinal    = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
 
 	dateLayouts = []string{"2006 1 2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2006 Jan 2"}
 )
 
-func parseTime(text string, order DateOrder, zone *time.Location) (time.Time, error) {
-	t, err := readTime(strings.ToUpper(text), order, zone)
+// dateParser reads the dates of one table.
+type dateParser struct {
+	order    DateOrder      // empty while it is not known
+	zone     *time.Location // of times without an offset
+	thisYear int            // helps to tell a year of two digits from a day
+}
+
+func (t *table) dates() dateParser { return dateParser{t.DateOrder, t.Zone, t.Now.Year()} }
+
+func (p dateParser) parseTime(text string) (time.Time, error) {
+	t, err := p.readTime(strings.ToUpper(text))
 	if err == nil && (t.Year() < 1990 || t.Year() > 2100) {
 		return time.Time{}, errors.New("is not between the years 1990 and 2100")
 	}
 	return t, err
 }
 
-func readTime(text string, order DateOrder, zone *time.Location) (time.Time, error) {
+func (p dateParser) readTime(text string) (time.Time, error) {
+	zone := p.zone
 	for _, layout := range []string{time.RFC3339, time.DateTime, "20060102T150405Z07"} {
 		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return t, nil
@@ -57,18 +67,18 @@ func readTime(text string, order DateOrder, zone *time.Location) (time.Time, err
 	if n, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64); err == nil && (n < 1e7 || n >= 1e8) {
 		return fromSerial(n, zone)
 	}
-	parts := clock.FindStringSubmatch(text)
+	parts := timeOfDay.FindStringSubmatch(text)
 	if parts != nil {
 		text = strings.TrimSuffix(text, parts[0])
 	}
-	day, err := readDay(weekday.ReplaceAllString(text, ""), order)
+	day, err := p.readDay(weekday.ReplaceAllString(text, ""))
 	if err != nil {
 		return time.Time{}, err
 	}
 	if parts == nil {
 		return calendar.StartOfDay(day.Year(), day.Month(), day.Day(), zone), nil
 	}
-	return atClock(day, parts, zone)
+	return atTimeOfDay(day, parts, zone)
 }
 
 // fromSerial reads a spreadsheet's count of days, or Unix seconds or milliseconds.
@@ -86,12 +96,12 @@ func fromSerial(n float64, zone *time.Location) (time.Time, error) {
 	return time.Time{}, errNotDate
 }
 
-func readDay(text string, order DateOrder) (time.Time, error) {
+func (p dateParser) readDay(text string) (time.Time, error) {
 	if parts := yearLast.FindStringSubmatch(text); parts != nil && parts[0] == text {
-		return readYearLast(parts, order)
+		return p.readYearLast(parts)
 	}
 	if parts := shortNamed.FindStringSubmatch(text); parts != nil && parts[0] == text {
-		return readShortNamed(parts, order)
+		return p.readShortNamed(parts)
 	}
 	if parts := isoWeek.FindStringSubmatch(text); parts != nil {
 		first, _ := calendar.Week(time.Date(atoi(parts[1]), 1, 4, 0, 0, 0, 0, time.UTC))
@@ -110,13 +120,15 @@ func readDay(text string, order DateOrder) (time.Time, error) {
 	return time.Time{}, errNotDate
 }
 
-func readYearLast(parts []string, order DateOrder) (time.Time, error) {
+func (p dateParser) readYearLast(parts []string) (time.Time, error) {
+	order := p.order
 	day, month, year := parts[1], parts[3], parts[4]
-	if order == "" && couldBeYearFirst(day, atoi(month), year) {
+	if order == "" && p.couldBeYearFirst(day, atoi(month), year) {
 		return time.Time{}, errAmbiguousYear
 	}
 	if order == "" && atoi(day) != atoi(month) {
-		if order = orderShownBy(parts[0]); order == "" && atoi(day) <= 12 {
+		order = p.orderShownBy(parts[0])
+		if order == "" && atoi(day) <= 12 {
 			return time.Time{}, errAmbiguousDate
 		}
 	}
@@ -138,11 +150,12 @@ func readYearLast(parts []string, order DateOrder) (time.Time, error) {
 	return t, nil
 }
 
-func readShortNamed(parts []string, order DateOrder) (time.Time, error) {
+func (p dateParser) readShortNamed(parts []string) (time.Time, error) {
+	order := p.order
 	day, year := parts[1], parts[3]
 	if order == YearFirst {
 		day, year = year, day
-	} else if order == "" && couldBeYearFirst(day, 1, year) {
+	} else if order == "" && p.couldBeYearFirst(day, 1, year) {
 		return time.Time{}, errAmbiguousYear
 	}
 	t, err := time.Parse("2 Jan 06", day+" "+parts[2]+" "+year)
@@ -152,25 +165,26 @@ func readShortNamed(parts []string, order DateOrder) (time.Time, error) {
 	return t, nil
 }
 
-// couldBeYearFirst reports whether a date with two digits at each end also makes
-// sense backwards. 13/04/26 does not, since 2026 is a year that books are kept for and 2013 is not.
-func couldBeYearFirst(first string, month int, last string) bool {
+// couldBeYearFirst reports whether a date with two digits at each end could also be read with its year first.
+// 13/04/26 could not, since a bill is likely to be from 2026 and not from 2013.
+func (p dateParser) couldBeYearFirst(first string, month int, last string) bool {
 	if len(first) != 2 || len(last) != 2 || first == last || month > 12 || atoi(last) < 1 || atoi(last) > 31 {
 		return false
 	}
 	recent := func(digits string) bool {
-		age := time.Now().Year() - 2000 - atoi(digits)
+		age := p.thisYear - 2000 - atoi(digits)
 		return age >= -1 && age <= 7
 	}
 	return recent(first) || !recent(last)
 }
 
-func orderShownBy(text string) DateOrder {
-	if parts := shortNamed.FindStringSubmatch(strings.ToUpper(text)); parts != nil && atoi(parts[1]) != atoi(parts[3]) && !couldBeYearFirst(parts[1], 1, parts[3]) {
+// orderShownBy returns the only order in which text can be read, if there is just one.
+func (p dateParser) orderShownBy(text string) DateOrder {
+	if parts := shortNamed.FindStringSubmatch(strings.ToUpper(text)); parts != nil && atoi(parts[1]) != atoi(parts[3]) && !p.couldBeYearFirst(parts[1], 1, parts[3]) {
 		return DayFirst
 	}
 	switch parts := yearLast.FindStringSubmatch(text); {
-	case parts == nil, couldBeYearFirst(parts[1], atoi(parts[3]), parts[4]):
+	case parts == nil, p.couldBeYearFirst(parts[1], atoi(parts[3]), parts[4]):
 		return ""
 	case parts[1] == parts[4] && atoi(parts[3]) <= 12: // 26/03/26 reads the same from either end
 		return ""
@@ -182,7 +196,7 @@ func orderShownBy(text string) DateOrder {
 	return ""
 }
 
-func atClock(day time.Time, parts []string, zone *time.Location) (time.Time, error) {
+func atTimeOfDay(day time.Time, parts []string, zone *time.Location) (time.Time, error) {
 	hour, minute, second, nanos := atoi(parts[1]), atoi(parts[2]), atoi(parts[3]), atoi((parts[4] + "000000000")[:9])
 	half, utc, sign := parts[5], parts[6], parts[7]
 	if hour*3600+minute*60+second > 24*3600 || minute > 59 || second > 59 || half != "" && hour > 12 || atoi(parts[8]) > 14 {

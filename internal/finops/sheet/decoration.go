@@ -8,8 +8,8 @@ import (
 
 var totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal)\b|\btotal:?$`)
 
-// isDecoration reports whether a row is there for the eye: empty, a rule, a
-// comment, a total, units under the header, or the header again.
+// isDecoration reports whether a row holds no data: it is empty, or is a ruled line, a comment, a total, a row of
+// units, or the header again.
 func (t *table) isDecoration(row *Row, cells []string) bool {
 	first := slices.IndexFunc(cells, func(cell string) bool { return strings.Trim(tidy(cell), "-=_*` ") != "" })
 	if first < 0 {

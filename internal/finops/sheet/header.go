@@ -11,22 +11,23 @@ import (
 
 // header says where a file keeps a layout's columns.
 type header struct {
-	layout *Layout
-	names  []string       // as the file has them, folded
-	places []int          // in the file, of each of the layout's columns; -1 if absent
-	index  map[string]int // in the layout, by name
+	layout    *Layout
+	names     []string       // as the file has them, folded
+	positions []int          // where each of the layout's columns is in the file; -1 if it is absent
+	index     map[string]int // in the layout, by name
 }
 
-// headerSearch remembers the nearest miss, to say what it lacked.
+// headerSearch looks for a header. It remembers the line that came closest, so that an error can name the columns
+// that it lacked.
 type headerSearch struct {
 	layouts []*Layout
-	nearest *header
+	closest *header
 	found   int
 }
 
 var unitInBrackets = regexp.MustCompile(`(\S)\s*[(\[][^()\[\]]*[)\]]$`)
 
-// try returns nil unless the names are a header.
+// try returns the header that the names make, or nil if they fit no layout.
 func (s *headerSearch) try(names []string) *header {
 	folded := make([]string, len(names))
 	for i, name := range names {
@@ -35,8 +36,8 @@ func (s *headerSearch) try(names []string) *header {
 	for _, layout := range s.layouts {
 		h, found := &header{layout: layout, names: folded, index: map[string]int{}}, 0
 		for i, column := range layout.Columns {
-			h.places, h.index[column.Name] = append(h.places, slices.Index(folded, Fold(column.Name))), i
-			if h.places[i] >= 0 {
+			h.positions, h.index[column.Name] = append(h.positions, slices.Index(folded, Fold(column.Name))), i
+			if h.positions[i] >= 0 {
 				found++
 			}
 		}
@@ -44,15 +45,15 @@ func (s *headerSearch) try(names []string) *header {
 			return h
 		}
 		if found > s.found {
-			s.nearest, s.found = h, found
+			s.closest, s.found = h, found
 		}
 	}
 	return nil
 }
 
 func (s *headerSearch) failure() error {
-	if s.nearest != nil {
-		return Errorf("the header has no column %s; %s", strings.Join(s.nearest.missing(), " or "), s.nearest.layout.needs())
+	if s.closest != nil {
+		return Errorf("the header has no column %s; %s", strings.Join(s.closest.missing(), " or "), s.closest.layout.needs())
 	}
 	var forms []string
 	for _, layout := range s.layouts {
@@ -73,7 +74,7 @@ func (l *Layout) needs() string {
 
 func (h *header) missing() (names []string) {
 	for i, column := range h.layout.Columns {
-		if h.places[i] < 0 && !column.Optional {
+		if h.positions[i] < 0 && !column.Optional {
 			names = append(names, column.Name)
 		}
 	}
@@ -81,21 +82,21 @@ func (h *header) missing() (names []string) {
 }
 
 func (h *header) checkNames() error {
-	for i, place := range h.places {
-		if place >= 0 && slices.Contains(h.names[place+1:], h.names[place]) {
+	for i, position := range h.positions {
+		if position >= 0 && slices.Contains(h.names[position+1:], h.names[position]) {
 			return Errorf("the header has the column %s twice: remove one", h.layout.Columns[i].Name)
 		}
 	}
 	return nil
 }
 
-// checkWidth catches cells that have slipped into their neighbours' columns.
+// checkWidth refuses a row with too many or too few cells, whose values would end up in the wrong columns.
 func (h *header) checkWidth(line int, cells []string) error {
 	if len(cells) > len(h.names) && tidy(strings.Join(cells[len(h.names):], "")) != "" {
 		return Errorf("row %d has %d cells and the header has %d: put quotes around a cell that holds the separator", line, len(cells), len(h.names))
 	}
-	for i, place := range h.places {
-		if column := h.layout.Columns[i]; place >= len(cells) && !column.Optional {
+	for i, position := range h.positions {
+		if column := h.layout.Columns[i]; position >= len(cells) && !column.Optional {
 			return Errorf("row %d ends before its column %s: the file may be cut short", line, column.Name)
 		}
 	}
@@ -104,12 +105,12 @@ func (h *header) checkWidth(line int, cells []string) error {
 
 // pick returns the cells of the layout's columns, with nulls made empty.
 func (h *header) pick(cells []string) []string {
-	picked := make([]string, len(h.places))
-	for i, place := range h.places {
-		if place < 0 || place >= len(cells) {
+	picked := make([]string, len(h.positions))
+	for i, position := range h.positions {
+		if position < 0 || position >= len(cells) {
 			continue
 		}
-		cell, kind := tidy(cells[place]), h.layout.Columns[i].Kind
+		cell, kind := tidy(cells[position]), h.layout.Columns[i].Kind
 		if kind != Text {
 			cell = norm.NFKC.String(cell) // full-width digits, and spaces that do not break
 		}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
@@ -12,6 +13,9 @@ func open(file io.Reader, options Options, layouts []*Layout) (*table, error) {
 	in, err := textfile.Gunzip(file)
 	if err != nil {
 		return nil, Unreadable(err)
+	}
+	if options.Now.IsZero() {
+		options.Now = clock.System.Now()
 	}
 	t := &table{Options: options}
 	switch {

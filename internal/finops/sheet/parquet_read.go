@@ -16,7 +16,7 @@ import (
 
 // parquetSource turns values into text, so that both formats are read by the same rules.
 type parquetSource struct {
-	Spool  // Parquet is read from its end
+	Spool  // a copy of the file, since Parquet is read from its end
 	reader parquet.RowReader
 	fields []parquetField
 	row    []parquet.Row
@@ -39,7 +39,7 @@ func (t *table) openParquet(in io.Reader, layouts []*Layout) (err error) {
 			s.Close()
 		}
 	}()
-	defer survive(&err)
+	defer recoverDamage(&err)
 	size, err := io.Copy(s.File, in)
 	if err != nil {
 		return Unreadable(err)
@@ -53,18 +53,19 @@ func (t *table) openParquet(in io.Reader, layouts []*Layout) (err error) {
 		names = append(names, column.Name())
 	}
 	search := headerSearch{layouts: layouts}
-	if t.header = search.try(names); t.header == nil {
+	t.header = search.try(names)
+	if t.header == nil {
 		return search.failure()
 	}
 	for i, column := range file.Root().Columns() {
-		s.fields = append(s.fields, parquetField{leavesOf(column), slices.Contains(t.places, i)})
+		s.fields = append(s.fields, parquetField{leavesOf(column), slices.Contains(t.positions, i)})
 	}
 	s.reader, t.source, t.Decimal = parquet.NewGenericReader[any](file), s, Point
 	return t.checkNames()
 }
 
-// survive turns the library's panic at a damaged file into an error.
-func survive(err *error) {
+// recoverDamage turns the library's panic at a damaged file into an error.
+func recoverDamage(err *error) {
 	if cause := recover(); cause != nil {
 		*err = Errorf("the Parquet file is damaged: %v", cause)
 	}
@@ -81,7 +82,7 @@ func leavesOf(column *parquet.Column) (leaves []*parquet.Column) {
 }
 
 func (s *parquetSource) next() (line int, cells []string, err error) {
-	defer survive(&err)
+	defer recoverDamage(&err)
 	if n, err := s.reader.ReadRows(s.row); n == 0 && errors.Is(err, io.EOF) {
 		return 0, nil, err
 	} else if n == 0 {

@@ -11,8 +11,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// largest keeps an amount within what [meter.USD] holds, and stops a pasted account number.
-var largest = decimal.New(9, 9)
+// maxAmount keeps an amount within what [meter.USD] holds. It also catches an account number in the wrong column.
+var maxAmount = decimal.New(9, 9)
 
 // Row is a row of a table. A method that meets a bad cell returns zero, and
 // leaves the first such fault for Err.
@@ -30,7 +30,7 @@ func (r *Row) Layout() *Layout { return r.table.layout }
 // Err returns the first fault that was found in the row.
 func (r *Row) Err() error { return r.err }
 
-// Refuse notes a fault in a cell, in words that follow its value.
+// Refuse notes that a cell is wrong. The message follows the cell's value, as in "is negative".
 func (r *Row) Refuse(column, format string, args ...any) {
 	if r.err != nil {
 		return
@@ -61,10 +61,11 @@ func (r *Row) Number(column string) decimal.Decimal {
 		mark = Point
 	}
 	n, err := parseNumber(r.Text(column), mark)
-	if err == nil && n.Abs().GreaterThan(largest) && r.table.layout.Columns[r.table.index[column]].Kind == Number {
+	if err == nil && n.Abs().GreaterThan(maxAmount) && r.table.layout.Columns[r.table.index[column]].Kind == Number {
 		err = errors.New("is too large")
 	}
-	if r.check(column, err); err != nil {
+	r.check(column, err)
+	if err != nil {
 		return decimal.Zero
 	}
 	return n
@@ -92,7 +93,7 @@ func (r *Row) Count(column string) int64 {
 // Dollars returns a cell times a rate of exchange, rounded to 10⁻⁹ dollar.
 func (r *Row) Dollars(column string, rate decimal.Decimal) meter.USD {
 	amount := r.Number(column).Mul(rate)
-	if amount.Abs().GreaterThan(largest) {
+	if amount.Abs().GreaterThan(maxAmount) {
 		r.Refuse(column, "is too large")
 		return 0
 	}
@@ -101,7 +102,7 @@ func (r *Row) Dollars(column string, rate decimal.Decimal) meter.USD {
 
 // Time returns a cell that must be a date or a time, in the offset that it was written with.
 func (r *Row) Time(column string) time.Time {
-	t, err := parseTime(r.Text(column), r.table.DateOrder, r.table.Zone)
+	t, err := r.table.dates().parseTime(r.Text(column))
 	r.check(column, err)
 	return t
 }
@@ -115,13 +116,13 @@ func (r *Row) check(column string, err error) {
 	}
 }
 
-// settle learns the table's conventions from the cells that can be read in only one way.
-func (r *Row) settle() {
+// learnFormats learns the table's order of dates and its decimal mark from cells that can be read in only one way.
+func (r *Row) learnFormats() {
 	t := r.table
 	for i, column := range t.layout.Columns {
 		switch {
 		case column.Kind == Time && t.DateOrder == "":
-			t.DateOrder = orderShownBy(r.cells[i])
+			t.DateOrder = t.dates().orderShownBy(r.cells[i])
 		case (column.Kind == Number || column.Kind == Whole) && t.Decimal == "":
 			t.Decimal = markShownBy(r.cells[i])
 		}
@@ -134,7 +135,7 @@ func (r *Row) ambiguous() bool {
 		var err error
 		switch {
 		case column.Kind == Time && t.DateOrder == "" && (yearLast.MatchString(r.cells[i]) || shortNamed.MatchString(strings.ToUpper(r.cells[i]))):
-			_, err = parseTime(r.cells[i], "", t.Zone)
+			_, err = t.dates().parseTime(r.cells[i])
 		case (column.Kind == Number || column.Kind == Whole) && t.Decimal == "":
 			_, err = parseNumber(r.cells[i], "")
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"os"
 	"time"
 )
 
@@ -42,11 +43,12 @@ type Layout struct {
 	UTC     bool // times without an offset are in UTC, whatever the options say
 }
 
-// Options settle what a file may leave open.
+// Options give the formats that a file's own cells may not show.
 type Options struct {
 	DateOrder DateOrder
 	Decimal   DecimalMark
 	Zone      *time.Location // of times without an offset; nil is UTC
+	Now       time.Time      // says which years are recent; zero means the system's time
 }
 
 // Error is a fault in a file. Its message says where, and what would be right.
@@ -94,7 +96,7 @@ func Rows(file io.Reader, options Options, layouts ...*Layout) iter.Seq2[*Row, e
 				return
 			}
 			if !ended {
-				row.settle()
+				row.learnFormats()
 				waiting = append(waiting, row)
 			}
 			for len(waiting) > 0 && (ended || len(waiting) > maxWaiting || !waiting[0].ambiguous()) {
@@ -124,3 +126,15 @@ func (t *table) nextRow() (*Row, error) {
 		return row, t.checkWidth(line, cells)
 	}
 }
+
+// Spool is a temporary file that is removed when it is closed.
+type Spool struct{ *os.File }
+
+// NewSpool returns an empty Spool.
+func NewSpool() (Spool, error) {
+	file, err := os.CreateTemp("", "sluice-import-*")
+	return Spool{file}, err
+}
+
+// Close closes and removes the file.
+func (s Spool) Close() error { return errors.Join(s.File.Close(), os.Remove(s.Name())) }

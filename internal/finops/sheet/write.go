@@ -31,13 +31,14 @@ func CSV(out io.Writer, columns []Column) Writer {
 	for i, column := range columns {
 		w.line[i] = column.Name
 	}
-	_ = w.out.Write(w.line) // the error stays, for Close
+	_ = w.out.Write(w.line) // a failure is kept by the writer, and Close returns it
 	return w
 }
 
 func (w *csvWriter) Write(cells []string) error {
 	for i, cell := range cells {
-		if w.line[i] = cell; w.columns[i].Kind == Text {
+		w.line[i] = cell
+		if w.columns[i].Kind == Text {
 			w.line[i] = Inert(cell)
 		}
 	}

@@ -65,7 +65,7 @@ func (h importRoutes) importing(load imports.Importer, known []string) handler {
 }
 
 func (h importRoutes) importOptions(params url.Values) (options imports.Options, err error) {
-	options.Sheet = sheet.Options{DateOrder: sheet.DateOrder(params.Get("date_order")), Decimal: sheet.DecimalMark(params.Get("decimal")), Zone: h.config().Timezone}
+	options.Sheet = sheet.Options{DateOrder: sheet.DateOrder(params.Get("date_order")), Decimal: sheet.DecimalMark(params.Get("decimal")), Zone: h.config().Timezone, Now: h.clock.Now()}
 	if order := options.Sheet.DateOrder; order != "" && order != sheet.DayFirst && order != sheet.MonthFirst && order != sheet.YearFirst {
 		return options, errors.New("date_order is dmy, mdy or ymd")
 	}

@@ -47,29 +47,30 @@ type Entry struct {
 
 	// Gateway is the one that recorded it, where several share a store.
 	Gateway string `json:"gateway,omitempty"`
-	// Once names what every gateway notices, and only one should tell. It is not stored.
+	// Once is set on an event that every gateway notices. Of the entries with the same value, only one is
+	// recorded. It is not stored.
 	Once string `json:"-"`
 
 	Model string `json:"model,omitempty"`
 	Team  string `json:"team,omitempty"`
 	Class string `json:"class,omitempty"`
 
-	// Of a drain: the replica, and the models that it served.
+	// These are set for a drain: the replica, and the models that it served.
 	Backend string   `json:"backend,omitempty"`
 	Models  []string `json:"models,omitempty"`
 
-	// Of a burn alert.
+	// These are set for a burn alert.
 	Alert AlertState `json:"alert,omitempty"`
 	Burn  *slo.Burn  `json:"burn,omitempty"` // as it was when the rule last held
 
-	// Of a change of level.
+	// These are set for a change of level.
 	From    string    `json:"from,omitempty"`
 	Level   string    `json:"level,omitempty"`
 	Until   time.Time `json:"until,omitzero"`
 	Signals *Signals  `json:"signals,omitempty"` // if it was automatic
 }
 
-// Signals is the state of a pool that an automatic change went by.
+// Signals is the state of a pool that led to an automatic change of level.
 type Signals struct {
 	Class          string  `json:"class,omitempty"` // whose objective was at risk
 	Queued         int     `json:"queued"`

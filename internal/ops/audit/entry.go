@@ -25,8 +25,8 @@ func (e Entry) Stamped(now time.Time) Entry {
 	return e
 }
 
-// JSON returns the entry's stored form. One that JSON can't hold, such as one
-// with a signal that is not a number, keeps its words.
+// JSON returns the entry's stored form. If it can't be encoded, for example because a signal is NaN, only its text
+// fields are kept.
 func (e Entry) JSON() json.RawMessage {
 	text, err := json.Marshal(e)
 	if err != nil {
@@ -47,7 +47,8 @@ func (e Entry) Summary() string {
 	return OneLine(text)
 }
 
-// OneLine keeps somebody's text from starting a line of its own or steering a terminal.
+// OneLine replaces control characters with spaces, so that a user's text can't start a new line or control a
+// terminal.
 func OneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) {

@@ -7,7 +7,7 @@ type Traffic struct {
 	Model, Team, Class string
 	// TeamModels are the only models that Team may use, or empty if it may use any.
 	TeamModels []string
-	// Confined says that the reader may know only of Team and of the levels of its models.
+	// Confined is set for a reader who may know only about Team, and about the levels of its models.
 	Confined bool
 }
 

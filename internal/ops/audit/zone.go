@@ -7,7 +7,7 @@ import (
 
 var timesInText = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d)`)
 
-// RewriteTimes returns one of the gateway's sentences with each RFC 3339 time in it as write gives it.
+// RewriteTimes replaces each RFC 3339 time in a text with what write returns for it.
 func RewriteTimes(text string, write func(time.Time) string) string {
 	return timesInText.ReplaceAllStringFunc(text, func(found string) string {
 		t, err := time.Parse(time.RFC3339, found)
@@ -25,7 +25,8 @@ func TimesIn(zone *time.Location) func(time.Time) string {
 
 // WithTimes rewrites the times in the gateway's own words. A person's reason stays as they wrote it.
 func (e Entry) WithTimes(write func(time.Time) string) Entry {
-	if e.Text = RewriteTimes(e.Text, write); e.By == Automatic {
+	e.Text = RewriteTimes(e.Text, write)
+	if e.By == Automatic {
 		e.Reason = RewriteTimes(e.Reason, write)
 	}
 	return e

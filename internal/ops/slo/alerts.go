@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// calm is how long no rule must hold for an alert to be resolved. Without it, a
-// rate that hovers at the limit would raise a new alert every minute.
-const calm = 5 * time.Minute
+// resolveAfter is how long no rule must have fired before an alert is resolved. Without it, a rate that hovers at
+// the limit would raise a new alert every minute.
+const resolveAfter = 5 * time.Minute
 
 // Alert says that a class is burning the error budget of one objective too fast.
 type Alert struct {
@@ -26,10 +26,10 @@ type Alerts struct{ active map[string]activeAlert }
 
 type activeAlert struct {
 	Alert
-	held time.Time // when a rule last did
+	lastFired time.Time // when one of the rules last held
 }
 
-// NewAlerts takes up the alerts that an earlier run left active.
+// NewAlerts starts with the alerts that an earlier run left active.
 func NewAlerts(active []Alert, now time.Time) *Alerts {
 	a := &Alerts{active: map[string]activeAlert{}}
 	for _, alert := range active {
@@ -65,7 +65,7 @@ func (a *Alerts) Raise(targets map[string]Targets, histories map[Series]*History
 // Resolve ends and returns the alerts that have not been renewed for long enough.
 func (a *Alerts) Resolve(now time.Time) (resolved []Alert) {
 	for _, alert := range a.Active() {
-		if now.Sub(a.active[alert.ID()].held) >= calm {
+		if now.Sub(a.active[alert.ID()].lastFired) >= resolveAfter {
 			delete(a.active, alert.ID())
 			resolved = append(resolved, alert)
 		}

@@ -15,7 +15,7 @@ const (
 	Hour
 	SixHours
 	ThreeDays
-	BudgetWindow // that an error budget is for
+	BudgetWindow // the time that an error budget covers
 	windowCount
 )
 
@@ -35,9 +35,9 @@ func (w Window) Length() time.Duration { return windows[w].length }
 // History is the counts of one series in each window.
 type History [windowCount]Counts
 
-// leastMisses keeps a handful of calls from raising an alert: in a quiet hour,
+// minMisses keeps a handful of calls from raising an alert: in a quiet hour,
 // one failure among fifty would be enough.
-const leastMisses = 10
+const minMisses = 10
 
 var rules = [...]struct {
 	long, short Window
@@ -54,7 +54,7 @@ const LongestAlertWindow = SixHours
 type Burn struct {
 	Objective   Objective `json:"objective"`
 	Target      float64   `json:"target"`
-	Limit       float64   `json:"limit"` // that both rates are above
+	Limit       float64   `json:"limit"` // the burn rate that both windows exceed
 	LongWindow  string    `json:"long_window"`
 	LongRate    float64   `json:"long_rate"`
 	ShortWindow string    `json:"short_window"`
@@ -67,7 +67,7 @@ type Burn struct {
 func (h *History) Burning(o Objective, target float64) (Burn, bool) {
 	for _, rule := range rules {
 		long, short := h[rule.long].Of(o), h[rule.short].Of(o)
-		if long.Missed >= leastMisses && long.BurnsAbove(rule.limit, target) && short.BurnsAbove(rule.limit, target) {
+		if long.Missed >= minMisses && long.BurnsAbove(rule.limit, target) && short.BurnsAbove(rule.limit, target) {
 			return Burn{
 				Objective: o, Target: target, Limit: rule.limit, Calls: long.Calls, Missed: long.Missed,
 				LongWindow: rule.long.String(), LongRate: long.Burn(target).Value,
@@ -81,4 +81,31 @@ func (h *History) Burning(o Objective, target float64) (Burn, bool) {
 func (b Burn) String() string {
 	return fmt.Sprintf("%d of %d calls missed in %s, against a target of %.6g%%; the burn rate is %.1f over %s and %.1f over %s",
 		b.Missed, b.Calls, b.LongWindow, b.Target*100, b.LongRate, b.LongWindow, b.ShortRate, b.ShortWindow)
+}
+
+// Rate is how fast a class burns one error budget.
+type Rate struct {
+	Class     string
+	Objective Objective
+	// Burns has the rate in each window that alerts look at. It is 0 in one with no calls.
+	Burns [LongestAlertWindow + 1]float64
+}
+
+// Rates returns a Rate for each objective that has a target.
+func Rates(targets map[string]Targets, histories map[Series]*History) (rates []Rate) {
+	for class, ofClass := range targets {
+		for _, o := range Objectives {
+			if ofClass.Of(o) == 0 {
+				continue
+			}
+			rate := Rate{Class: class, Objective: o}
+			if history := histories[Series{Class: class}]; history != nil {
+				for window := range rate.Burns {
+					rate.Burns[window] = history[window].Of(o).Burn(ofClass.Of(o)).Value
+				}
+			}
+			rates = append(rates, rate)
+		}
+	}
+	return rates
 }

@@ -30,7 +30,7 @@ type Targets struct {
 	CostPerAnswer meter.USD `json:"cost_per_answer_usd,omitempty"` // an upper limit
 }
 
-// DefaultTargets apply where the configuration is silent.
+// DefaultTargets apply to a class that sets none.
 var DefaultTargets = Targets{Latency: 0.99, Availability: 0.999}
 
 // Of returns the target for one objective.
@@ -43,7 +43,7 @@ func (t Targets) Of(o Objective) float64 {
 
 // Score is how some calls did against one objective.
 type Score struct {
-	Calls  int64 // that it applies to
+	Calls  int64 // the calls that the objective applies to
 	Missed int64
 }
 
@@ -58,7 +58,7 @@ func (s Score) Burn(target float64) meter.Opt[float64] {
 
 // BurnsAbove reports whether the burn rate is known, and above a limit.
 func (s Score) BurnsAbove(limit, target float64) bool {
-	// 1 − target is inexact, and exactly at the limit must not be above it.
+	// 1 − target is inexact as a float. The slack keeps a rate exactly at the limit from counting as above it.
 	const slack = 1e-9
 	return s.Burn(target).Value > limit*(1+slack)
 }

@@ -21,3 +21,63 @@ type Drained struct {
 	// Unserved lists the replica's models that now have no usable replica.
 	Unserved []string `json:"unserved"`
 }
+
+// Backend is a replica as one model uses it. Its load is over all its models.
+type Backend struct {
+	Name           string   `json:"name"`
+	URL            string   `json:"url"`
+	Engine         string   `json:"engine"`
+	Model          string   `json:"model"`
+	Healthy        bool     `json:"healthy"`
+	Breaker        string   `json:"breaker"`
+	InFlight       int      `json:"in_flight"`
+	MaxConcurrency int      `json:"max_concurrency,omitempty"`
+	PendingTokens  int      `json:"pending_tokens"`
+	ReportsCache   bool     `json:"reports_cache"`
+	Problems       []string `json:"problems"`
+
+	// Isolation says for each route what keeps teams' cached prompts apart: salt, marker or shared.
+	Isolation map[string]string `json:"isolation,omitempty"`
+
+	Drain *policy.Drain `json:"drain"` // nil unless it is drained
+
+	Classes       []string `json:"classes,omitempty"` // if set, the only classes that it serves
+	Seats         int      `json:"seats,omitempty"`   // its limit on concurrency, configured or learned
+	ContextLength int      `json:"context_length,omitempty"`
+	// KVTokens is the size that its prefix cache is taken to have, of which
+	// IndexedTokens hold what the gateway has sent.
+	KVTokens      int            `json:"kv_tokens"`
+	IndexedTokens int            `json:"indexed_tokens"`
+	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
+	Telemetry     *Telemetry     `json:"telemetry"`      // nil for a hosted provider
+}
+
+// EngineMetrics is what an engine last said of itself. What it leaves out is 0.
+type EngineMetrics struct {
+	Running  int     `json:"running"`
+	Waiting  int     `json:"waiting"`
+	KVTokens int     `json:"kv_tokens"`
+	KVUsage  float64 `json:"kv_usage"`
+	HitRate  float64 `json:"hit_rate"`
+}
+
+// TelemetrySource is where a replica's busy time comes from.
+type TelemetrySource string
+
+// Without samples from the devices, busy time is estimated as the time with requests in flight.
+const (
+	FromDCGM     TelemetrySource = "dcgm"
+	FromRequests TelemetrySource = "requests"
+)
+
+// Telemetry is how busy a self-hosted replica is.
+type Telemetry struct {
+	Source  TelemetrySource `json:"source"`
+	Field   string          `json:"field,omitempty"` // the DCGM field that Busy comes from
+	GPUType string          `json:"gpu_type,omitempty"`
+	GPUs    float64         `json:"gpus,omitempty"`
+	// Busy and Bandwidth are shares from 0 to 1, or nil if they are not known.
+	Busy      *float64 `json:"busy"`
+	Bandwidth *float64 `json:"bandwidth"`
+	Problem   string   `json:"problem,omitempty"` // what is wrong with its exporter
+}

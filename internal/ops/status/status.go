@@ -34,12 +34,12 @@ type Status struct {
 	Models      []Model       `json:"models"`
 	Teams       []Team        `json:"teams"`
 	Rules       []Rule        `json:"rules"`
-	BodyBytes   int64         `json:"body_bytes"` // of limits.body_memory, in use
+	BodyBytes   int64         `json:"body_bytes"` // how much of limits.body_memory is in use
 	Ledger      ledger.Health `json:"ledger"`
 	Sharing     *peers.Health `json:"sharing"` // nil without Redis
 
 	Discovery []Lookup `json:"discovery"`
-	// AbsentDrains are of names that no replica has now.
+	// AbsentDrains are the drains of replicas that are in no pool now.
 	AbsentDrains []policy.Drain `json:"absent_drains"`
 
 	Alerts   []slo.Alert      `json:"alerts"`
@@ -102,45 +102,6 @@ type Touched struct {
 	Queued   int      `json:"queued"`
 }
 
-// Backend is a replica as one model uses it. Its load is over all its models.
-type Backend struct {
-	Name           string   `json:"name"`
-	URL            string   `json:"url"`
-	Engine         string   `json:"engine"`
-	Model          string   `json:"model"`
-	Healthy        bool     `json:"healthy"`
-	Breaker        string   `json:"breaker"`
-	InFlight       int      `json:"in_flight"`
-	MaxConcurrency int      `json:"max_concurrency,omitempty"`
-	PendingTokens  int      `json:"pending_tokens"`
-	ReportsCache   bool     `json:"reports_cache"`
-	Problems       []string `json:"problems"`
-
-	// Isolation says for each route what keeps teams' cached prompts apart: salt, marker or shared.
-	Isolation map[string]string `json:"isolation,omitempty"`
-
-	Drain *policy.Drain `json:"drain"` // nil unless it is drained
-
-	Classes       []string `json:"classes,omitempty"` // the only ones that it takes
-	Seats         int      `json:"seats,omitempty"`   // its limit, set or learned
-	ContextLength int      `json:"context_length,omitempty"`
-	// KVTokens is the size that its prefix cache is taken to have, of which
-	// IndexedTokens hold what the gateway has sent.
-	KVTokens      int            `json:"kv_tokens"`
-	IndexedTokens int            `json:"indexed_tokens"`
-	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
-	Telemetry     *Telemetry     `json:"telemetry"`      // nil for a hosted provider
-}
-
-// EngineMetrics is what an engine last said of itself. What it leaves out is 0.
-type EngineMetrics struct {
-	Running  int     `json:"running"`
-	Waiting  int     `json:"waiting"`
-	KVTokens int     `json:"kv_tokens"`
-	KVUsage  float64 `json:"kv_usage"`
-	HitRate  float64 `json:"hit_rate"`
-}
-
 // Rule is a line of a team's system prompts that the gateway has learned to move, or suggests moving.
 type Rule struct {
 	ID      string    `json:"id"`
@@ -148,9 +109,15 @@ type Rule struct {
 	State   string    `json:"state"` // on, off or suggested
 	Enabled bool      `json:"enabled"`
 	Pattern string    `json:"pattern"` // the line, with what varies masked
-	Match   string    `json:"match"`   // for a rule in the configuration
+	Match   string    `json:"match"`   // the regular expression to use for a rule in the configuration
 	Since   time.Time `json:"since"`
 	By      string    `json:"by,omitempty"` // who switched it, if anyone did
 	// Models are those whose settings let it act for its team. With none, it moves nothing even while it is on.
 	Models []string `json:"models"`
+}
+
+// Ended is the reply to DELETE /api/v1/degrade.
+type Ended struct {
+	Model
+	Order policy.Order `json:"ended"`
 }

@@ -11,7 +11,7 @@ type Team struct {
 	Name   string  `json:"name"`
 	Limits Limits  `json:"limits"`
 	Budget *Budget `json:"budget"` // nil if it has none
-	// Sharing is empty without Redis, or if nothing bounds the team.
+	// Sharing is empty without Redis, and for a team with no limits and no budget.
 	Sharing Sharing `json:"sharing,omitempty"`
 }
 
@@ -47,7 +47,7 @@ type Budget struct {
 	Resets    time.Time `json:"resets"`
 	Spent     meter.USD `json:"spent_usd"`
 	Held      meter.USD `json:"held_usd"`      // for open requests
-	Remaining meter.USD `json:"remaining_usd"` // holds aside
+	Remaining meter.USD `json:"remaining_usd"` // not counting holds
 	// Counted is false while the ledger has not said what was spent earlier in the period.
 	Counted bool `json:"counted"`
 }

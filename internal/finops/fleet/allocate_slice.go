@@ -21,10 +21,10 @@ type piece struct {
 
 func (p piece) of(amount Amount) Amount { return amount.between(p.from, p.to) }
 
-// piecesOf returns none for a slice that is outside the report.
+// piecesOf cuts a slice at the ends of the query's periods. A slice outside the query has no pieces.
 func (a *allocator) piecesOf(s *slice) (pieces []piece) {
 	length := s.end.Sub(s.start)
-	for t := s.start; t.Before(s.end) && a.clock.covers(t); {
+	for t := s.start; t.Before(s.end) && a.slicer.covers(t); {
 		_, end := a.pieceAt(t)
 		pieces = append(pieces, piece{t, fraction(t.Sub(s.start), length), fraction(end.Sub(s.start), length)})
 		t = end
@@ -32,21 +32,22 @@ func (a *allocator) piecesOf(s *slice) (pieces []piece) {
 	return pieces
 }
 
-// book puts a slice's costs in the rows. One outside the report only tells who was busy in its day.
-func (a *allocator) book(s *slice) {
+// allocateSlice adds a slice's costs to the rows. A slice outside the query adds no cost, but its callers still
+// count when their day's idle cost is shared.
+func (a *allocator) allocateSlice(s *slice) {
 	if !s.start.Before(a.day.end) {
 		a.closeDay()
 		a.day.end = s.start.Truncate(dayLength).Add(dayLength)
 	}
 	pieces := a.piecesOf(s)
 	for _, r := range s.replicas {
-		a.bookReplica(r, pieces)
+		a.allocateReplica(r, pieces)
 	}
-	if len(pieces) == 0 || len(s.replicas)+len(s.loose) == 0 {
+	if len(pieces) == 0 || len(s.replicas)+len(s.unmatched) == 0 {
 		return
 	}
 	a.First, a.Last = cmp.Or(a.First, s.start), s.end.Add(-1)
-	for _, c := range s.loose {
+	for _, c := range s.unmatched {
 		labels := ledger.Labels{ledger.Team: c.line.Team, ledger.Model: c.line.Model, ledger.Backend: c.line.Backend}
 		if !a.Only.Selects(&labels) {
 			continue
@@ -57,22 +58,22 @@ func (a *allocator) book(s *slice) {
 		case ledger.Tax:
 			a.Tax.add(c)
 		case ledger.Unused:
-			a.post(pieces, &labels, Unused, c.Amount, nil)
+			a.addCost(pieces, &labels, Unused, c.Amount, nil)
 		case ledger.GPUTime:
-			a.post(pieces, &labels, Unseen, c.Amount, nil)
+			a.addCost(pieces, &labels, Unseen, c.Amount, nil)
 		}
 	}
-	a.bookService(s, pieces)
+	a.countService(s, pieces)
 }
 
 func (j *Adjustment) add(c charge) { j.Effective, j.Billed = j.Effective+c.Spend, j.Billed+c.Billed }
 
-func (a *allocator) bookReplica(r *replica, pieces []piece) {
+func (a *allocator) allocateReplica(r *replica, pieces []piece) {
 	name := strings.Join(r.Models, "\x00")
 	if a.pools[name] == nil {
 		a.pools[name] = new(pool)
 	}
-	p, home := a.pools[name], r.labels()
+	p, own := a.pools[name], r.labels()
 	busy, idle, unseen := r.divide()
 	inside := len(pieces) > 0
 
@@ -80,7 +81,7 @@ func (a *allocator) bookReplica(r *replica, pieces []piece) {
 	explained := busy.split(len(r.shares), func(i int) float64 { return r.shares[i].busy }, func(i int, part Amount) {
 		u := r.shares[i]
 		if inside || !u.moved {
-			a.day.count(u.user, part.Active)
+			a.day.count(u.consumer, part.Active)
 		}
 		if !inside {
 			return
@@ -91,8 +92,9 @@ func (a *allocator) bookReplica(r *replica, pieces []piece) {
 		}
 		output += part.OutputTokens
 		for _, piece := range pieces {
-			row, amount := a.rowOf(u.user, piece.start), piece.of(part)
-			if row.post(Busy, amount, p); u.user.labels[ledger.Product] != "" {
+			row, amount := a.rowOf(u.consumer, piece.start), piece.of(part)
+			row.addCost(Busy, amount, p)
+			if u.consumer.labels[ledger.Product] != "" {
 				row.NamedBusy += amount.Busy
 			}
 		}
@@ -104,33 +106,33 @@ func (a *allocator) bookReplica(r *replica, pieces []piece) {
 		p.bestRate = max(p.bestRate, output/allocated)
 	}
 	if !explained && busy != (Amount{}) {
-		a.post(pieces, &home, Unallocated, busy, p)
+		a.addCost(pieces, &own, Unallocated, busy, p)
 	}
 	if unseen != (Amount{}) {
-		a.post(pieces, &home, Unseen, unseen, p)
+		a.addCost(pieces, &own, Unseen, unseen, p)
 	}
-	a.owe(pieces, debt{line: Idle, labels: home, models: r.Models, pool: p, Amount: idle})
+	a.addPending(pieces, pendingCost{line: Idle, labels: own, models: r.Models, pool: p, Amount: idle})
 	for _, c := range r.direct {
-		home[ledger.Team], home[ledger.Model] = c.line.Team, cmp.Or(c.line.Model, r.labels()[ledger.Model])
-		a.post(pieces, &home, Direct, c.Amount, p)
+		own[ledger.Team], own[ledger.Model] = c.line.Team, cmp.Or(c.line.Model, r.labels()[ledger.Model])
+		a.addCost(pieces, &own, Direct, c.Amount, p)
 	}
 }
 
-func (a *allocator) post(pieces []piece, labels *ledger.Labels, line Line, amount Amount, p *pool) {
+func (a *allocator) addCost(pieces []piece, labels *ledger.Labels, line Line, amount Amount, p *pool) {
 	for _, piece := range pieces {
-		a.row(labels, piece.start).post(line, piece.of(amount), p)
+		a.row(labels, piece.start).addCost(line, piece.of(amount), p)
 	}
 }
 
-func (a *allocator) owe(pieces []piece, whole debt) {
+func (a *allocator) addPending(pieces []piece, whole pendingCost) {
 	for _, piece := range pieces {
 		part := whole
 		part.at, part.Amount = piece.start, piece.of(whole.Amount)
-		a.day.owe(a.periodOf(piece.start), part)
+		a.day.addPending(a.periodOf(piece.start), part)
 	}
 }
 
-func (r *Row) post(line Line, amount Amount, p *pool) {
+func (r *Row) addCost(line Line, amount Amount, p *pool) {
 	r.Lines[line].Add(amount)
 	if amount.Allocated > 0 {
 		if r.allocatedIn == nil {
@@ -140,9 +142,9 @@ func (r *Row) post(line Line, amount Amount, p *pool) {
 	}
 }
 
-// bookService counts the time in service, and the overhead that runs meanwhile.
+// countService counts the time in service, and the overhead that runs meanwhile.
 // Where no replica was seen, that is the time that the bill covers.
-func (a *allocator) bookService(s *slice, pieces []piece) {
+func (a *allocator) countService(s *slice, pieces []piece) {
 	hours := map[service]float64{}
 	serve := func(backend string, models []string, h float64) {
 		keys := []service{{}, {backend: backend}}
@@ -156,14 +158,14 @@ func (a *allocator) bookService(s *slice, pieces []piece) {
 	for _, r := range s.replicas {
 		serve(r.Backend, r.Models, r.hours(r.InService))
 	}
-	for _, c := range s.loose {
+	for _, c := range s.unmatched {
 		if c.line.Kind == ledger.GPUTime {
 			serve(c.line.Backend, []string{c.line.Model}, c.hours)
 		}
 	}
 	for key, h := range hours {
 		if key.backend == "" {
-			a.oweOverhead(key.model, pieces, h)
+			a.addOverhead(key.model, pieces, h)
 		}
 		key.period = time.Time{}.Unix()
 		a.inService[key] += h
@@ -176,12 +178,12 @@ func (a *allocator) bookService(s *slice, pieces []piece) {
 	}
 }
 
-// oweOverhead charges a model's, or without one the whole fleet's.
-func (a *allocator) oweOverhead(model string, pieces []piece, hours float64) {
-	rate, d := a.Plan.Overhead, debt{line: Shared}
+// addOverhead adds the overhead of a model or, if model is empty, of the whole fleet.
+func (a *allocator) addOverhead(model string, pieces []piece, hours float64) {
+	rate, d := a.Plan.Overhead, pendingCost{line: Shared}
 	if model != "" {
 		rate, d.models, d.labels[ledger.Model] = a.Plan.ModelOverhead[model], []string{model}, model
 	}
 	d.Amount = Amount{Network: rate.Network, Storage: rate.Storage, Shared: rate.Shared}.between(0, hours)
-	a.owe(pieces, d)
+	a.addPending(pieces, d)
 }

@@ -8,14 +8,15 @@ import (
 // dayLength is how long idle cost is pooled for. Days start at midnight UTC, since local ones would make a team's cost depend on the zone.
 const dayLength = 24 * time.Hour
 
-// clock cuts time into slices: at UTC hours, at the ends of a report, and where lines of the bill start and end.
-type clock struct {
+// slicer cuts time into slices. It cuts at each UTC hour, at the two ends of a query, and where a line of the bill
+// starts or ends.
+type slicer struct {
 	from, to time.Time   // zero sets no limit
 	lineEnds []time.Time // in order
 }
 
 // bounds returns the slice that holds t.
-func (c clock) bounds(t time.Time) (start, end time.Time) {
+func (c slicer) bounds(t time.Time) (start, end time.Time) {
 	start = t.Truncate(time.Hour)
 	end = start.Add(time.Hour)
 	cutAt := func(cuts ...time.Time) {
@@ -34,13 +35,14 @@ func (c clock) bounds(t time.Time) (start, end time.Time) {
 	return start, end
 }
 
-func (c clock) covers(t time.Time) bool {
+func (c slicer) covers(t time.Time) bool {
 	return !t.Before(c.from) && (c.to.IsZero() || t.Before(c.to))
 }
 
 // widened returns the whole days that the report touches.
-func (c clock) widened() (from, to time.Time) {
-	if to = c.to; !to.IsZero() {
+func (c slicer) widened() (from, to time.Time) {
+	to = c.to
+	if !to.IsZero() {
 		to = to.Add(dayLength - 1).Truncate(dayLength)
 	}
 	return c.from.Truncate(dayLength), to
