@@ -92,7 +92,7 @@ func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 		f.Settings = hashing.Mix(f.Settings, d.value(r.Value(field)))
 	}
 	var documents uint64
-	if r.API == wire.Chat {
+	if r.Dialect == wire.Chat {
 		documents = d.value(r.Value(wire.FieldDocuments))
 	}
 	f.Settings = hashing.Mix(f.Settings, documents)

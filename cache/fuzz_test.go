@@ -22,7 +22,7 @@ func FuzzStandardize(f *testing.F) {
 	f.Add(uint8(0b10001), `{"model":"m","instructions":`+text+`,"input":"hi"}`)
 	f.Add(uint8(0b10010), `{"model":"m","system":[{"text":`+text+`,"cache_control":{}},{"text":"Trace: 1"}],"messages":[{"role":"user","content":"hi"}]}`)
 	f.Fuzz(func(t *testing.T, bits uint8, body string) {
-		api, r := []*wire.API{wire.Chat, wire.Responses, wire.Messages, wire.Chat}[bits&3], new(wire.Request)
+		api, r := []*wire.Dialect{wire.Chat, wire.Responses, wire.Messages, wire.Chat}[bits&3], new(wire.Request)
 		if r.Scan(api, []byte(body)) != nil {
 			return
 		}

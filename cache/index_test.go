@@ -87,9 +87,9 @@ func TestAMillionPromptsLevelOff(t *testing.T) {
 }
 
 func TestIndexIsAnLRUThatDropsTailsFirst(t *testing.T) {
-	const blockTokens, room = 100, 12
+	const blockTokens, mostBlocks = 100, 12
 	rapid.Check(t, func(t *rapid.T) {
-		index := NewIndex(room * blockTokens)
+		index := NewIndex(mostBlocks * blockTokens)
 		var held []string // prefixes, the most recently used first
 		hashes := map[string]uint64{}
 		for _, text := range rapid.SliceOfN(rapid.StringMatching(`[ab]{1,15}`), 1, 40).Draw(t, "prompts") {
@@ -111,7 +111,7 @@ func TestIndexIsAnLRUThatDropsTailsFirst(t *testing.T) {
 			}
 			index.Add(blocks)
 			held = slices.Concat(prefixes, slices.DeleteFunc(held, func(p string) bool { return strings.HasPrefix(text, p) }))
-			held = held[:min(len(held), room)]
+			held = held[:min(len(held), mostBlocks)]
 		}
 	})
 }

@@ -30,6 +30,11 @@ type Keeper interface {
 // Learner watches the lines that change in each team's system prompts, and makes
 // rules of those that are safe to move. The zero value is ready, and safe for
 // concurrent use.
+//
+// A line starts as Seen. In the mode auto, once it has had examplesToLearn values,
+// it becomes On if only times, numbers and ids vary in it and it stands alone. It
+// becomes Suggested if words vary, if it gives an order, or if it is part of a list,
+// a table or code. Learning never drops or rewords a line.
 type Learner struct {
 	mu     sync.RWMutex
 	teams  map[string]*teamLines

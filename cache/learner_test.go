@@ -168,7 +168,8 @@ func TestARuleMovesOnlyInTheTemplatesWhereItsLineChanges(t *testing.T) {
 		s.send("a", clock(i), role)
 	}
 	const contract = "The lease ends one year after the time above, unless it is renewed."
-	if s.send("a", clock(0), contract); s.send("a", clock(0), contract) {
+	s.send("a", clock(0), contract)
+	if s.send("a", clock(0), contract) {
 		t.Error("a fixed line of another template was moved")
 	}
 	s.send("a", clock(1), manner)

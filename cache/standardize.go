@@ -64,7 +64,7 @@ type Standardizer struct {
 
 // Standardize edits the request, and returns the names of the steps that changed something.
 func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string) {
-	if plan.Mode == config.StandardizeOff || !r.API.Converses() {
+	if plan.Mode == config.StandardizeOff || !r.Dialect.Converses() {
 		if plan.guardsTags {
 			if _, escaped := reserveTags(r, plan); escaped {
 				steps = []string{stepEscapeTags}

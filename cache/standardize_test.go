@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func scan(t rapid.TB, api *wire.API, body string) *wire.Request {
+func scan(t rapid.TB, api *wire.Dialect, body string) *wire.Request {
 	t.Helper()
 	r := new(wire.Request)
 	if err := r.Scan(api, []byte(body)); err != nil {
@@ -44,12 +44,12 @@ func edited(r *wire.Request) string {
 
 var standardizer Standardizer
 
-func safely(t rapid.TB, api *wire.API, body string) (after, steps string) {
+func safely(t rapid.TB, api *wire.Dialect, body string) (after, steps string) {
 	t.Helper()
 	return standardized(t, api, body, Plan{})
 }
 
-func standardized(t rapid.TB, api *wire.API, body string, plan Plan) (after, steps string) {
+func standardized(t rapid.TB, api *wire.Dialect, body string, plan Plan) (after, steps string) {
 	t.Helper()
 	r := scan(t, api, body)
 	steps = strings.Join(standardizer.Standardize(r, &plan), ",")
@@ -59,7 +59,7 @@ func standardized(t rapid.TB, api *wire.API, body string, plan Plan) (after, ste
 func TestSafeStandardizing(t *testing.T) {
 	const billing = `x-anthropic-billing-header: cc_version=2.1; cch=eb6c6;`
 	for name, c := range map[string]struct {
-		api                 *wire.API
+		api                 *wire.Dialect
 		before, after, step string
 	}{
 		"tools by name": {

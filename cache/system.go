@@ -93,7 +93,7 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 	defer e.release()
 	e.plan, e.canAppend = plan, canAppend
 	e.lines = slices.Grow(e.lines, lines)
-	e.read(system, r.API.Blocks)
+	e.read(system, r.Dialect.Blocks)
 	e.decideFates()
 	e.skipNeedlessMoves()
 	if !e.write(r) {
@@ -304,7 +304,7 @@ func (e *systemEditor) write(r *wire.Request) bool {
 	}
 	for i, content := range contents {
 		if content.last != nil {
-			content.parts = append(content.parts, r.API.TextPart(bytes.Join(content.last, lineBreak)))
+			content.parts = append(content.parts, r.Dialect.TextPart(bytes.Join(content.last, lineBreak)))
 		}
 		if content.changed {
 			r.SetParts(i, content.parts)

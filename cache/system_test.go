@@ -40,7 +40,7 @@ func TestRules(t *testing.T) {
 	chat := func(messages ...string) string { return `"messages":[` + strings.Join(messages, ",") + `]` }
 	withSystem := func(text string) string { return chat(`{"role":"system","content":"`+text+`"}`, hi) }
 	for name, c := range map[string]struct {
-		api                  *wire.API
+		api                  *wire.Dialect
 		before, after, steps string
 	}{
 		"move":        {wire.Chat, chat(system, hi), chat(tidy, hiAndNow), "move"},
@@ -148,13 +148,13 @@ func TestRoundingTimes(t *testing.T) {
 
 // drawnRequest is a conversation in any API's form, with the lines of its system text.
 type drawnRequest struct {
-	api   *wire.API
+	api   *wire.Dialect
 	body  string
 	lines []string
 }
 
 func drawRequest(t *rapid.T) (r drawnRequest) {
-	r.api = rapid.SampledFrom([]*wire.API{wire.Chat, wire.Responses, wire.Messages}).Draw(t, "api")
+	r.api = rapid.SampledFrom([]*wire.Dialect{wire.Chat, wire.Responses, wire.Messages}).Draw(t, "api")
 	content := func(text func() string) string {
 		if rapid.Bool().Draw(t, "string") {
 			return text()
@@ -179,7 +179,7 @@ func drawRequest(t *rapid.T) (r drawnRequest) {
 	}
 	var messages []string
 	members := []string{`"model":"m"`, `"temperature":1.50`}
-	if field := map[*wire.API]string{wire.Responses: "instructions", wire.Messages: "system"}[r.api]; field != "" {
+	if field := map[*wire.Dialect]string{wire.Responses: "instructions", wire.Messages: "system"}[r.api]; field != "" {
 		members = append(members, `"`+field+`":`+content(systemText))
 	}
 	for i := rapid.IntRange(0, 2).Draw(t, "system messages"); i > 0 && r.api != wire.Messages; i-- {

@@ -13,6 +13,7 @@ import (
 // Text that the gateway adds to a conversation stands between these tags. Wherever it may add
 // some, it escapes the same tags in everybody else's text, so that only its own are ever whole.
 // That takes no secret, and so gives the same bytes on every gateway.
+// System messages are the application's own and are left alone, as is sealed reasoning.
 var (
 	openContext  = []byte(`<system_context>\n`)
 	closeContext = []byte(`\n</system_context>`)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 	"github.com/sluice-gateway/sluice/policy/admit"
@@ -63,7 +64,7 @@ func (h *history) newTask(t *team, hour time.Time) *task {
 // useCache decides how many of the known tokens hit, and why the rest did not.
 func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	const block = 16
-	miss := func(cause cache.Cause, kept float64) {
+	miss := func(cause diagnose.Cause, kept float64) {
 		r.Tokens.Cached = int64(kept*float64(known)) / block * block
 		r.MissCause, r.LostTokens = string(cause), known/block*block-r.Tokens.Cached
 	}
@@ -73,7 +74,7 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	if t.ChangingLine != nil {
 		line := t.line(h.now)
 		if r.Holdout || line.State != cache.On || r.Time.Before(line.Since) {
-			miss(cache.Volatile, 0)
+			miss(diagnose.Volatile, 0)
 			r.MissLine = line.ID
 			return
 		}
@@ -82,17 +83,17 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	system := t.past.system / float64(known)
 	switch later := system < 1; {
 	case r.Model != r.ModelRequested && !later:
-		miss(cache.ModelSwitched, 0)
+		miss(diagnose.ModelSwitched, 0)
 	case later && h.chance(0.04):
-		miss(cache.HistoryRewritten, system)
+		miss(diagnose.HistoryRewritten, system)
 	case later && h.chance(0.03):
-		miss(cache.RoutedAway, system)
+		miss(diagnose.RoutedAway, system)
 	case t.tools > 0 && h.chance(0.02):
-		miss(cache.ToolsChanged, system/3)
+		miss(diagnose.ToolsChanged, system/3)
 	case h.chance(0.03):
-		miss(cache.Evicted, system/2)
+		miss(diagnose.Evicted, system/2)
 	case t.past.user > t.past.system:
-		miss(cache.NewPrompt, 1)
+		miss(diagnose.NewPrompt, 1)
 	default:
 		miss("", 1)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -39,10 +39,10 @@ func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours [
 			if r.Attempts == 0 {
 				continue
 			}
-			if r.MissCause == string(cache.RoutedAway) {
+			if r.MissCause == string(diagnose.RoutedAway) {
 				replica = (replica + 1) % len(pool)
 				if len(pool) == 1 {
-					r.MissCause = string(cache.Evicted) // there was nowhere else to go
+					r.MissCause = string(diagnose.Evicted) // there was nowhere else to go
 				}
 			}
 			r.Backend = pool[replica].Name
@@ -58,13 +58,13 @@ func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours [
 
 func explainRoute(r *meter.Record, replicas int) {
 	r.ExpectedCached = r.Tokens.Cached
-	if r.MissCause == string(cache.Evicted) {
+	if r.MissCause == string(diagnose.Evicted) {
 		r.ExpectedCached += r.LostTokens
 	}
 	switch {
 	case replicas == 1:
 		r.Route = meter.RouteOnly
-	case r.MissCause == string(cache.RoutedAway):
+	case r.MissCause == string(diagnose.RoutedAway):
 		r.Route = meter.RouteHolderBusy
 	case r.ExpectedCached > 0:
 		r.Route = meter.RoutePrefix

@@ -48,8 +48,8 @@ func (e *Endpoint) ReportsCacheOn(api *wire.Dialect) bool {
 // Prepare starts a call to the endpoint, with its key. The API may be nil.
 func (e *Endpoint) Prepare(call *upstream.Call, api *wire.Dialect, method, path string) {
 	call.Prepare(e.Replica.Client, method, path, e.APIKey)
-	if e.APIKey != "" && api != nil && api.Anthropic {
-		call.Header.Set("X-Api-Key", e.APIKey)
+	if e.APIKey != "" && api != nil && api.KeyHeader != "" {
+		call.Header.Set(api.KeyHeader, e.APIKey)
 	}
 }
 

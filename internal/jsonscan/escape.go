@@ -60,25 +60,25 @@ func AppendUnescaped(dst, escaped []byte) []byte {
 }
 
 // NextCanonical returns the start of escaped text in its canonical spelling,
-// which escapes only what it must, and the rest of the text. Texts that say the
-// same give pieces that add up to the same bytes.
+// which escapes only what it must, and the rest of the text. Two spellings of
+// one text give pieces that add up to the same bytes.
 //
 // Most text is canonical already, and is returned whole. A piece that has to be
-// spelt anew is written in room, which must hold at least eight bytes.
-func NextCanonical(escaped, room []byte) (piece, rest []byte) {
+// respelt is written in scratch, which must hold at least eight bytes.
+func NextCanonical(escaped, scratch []byte) (piece, rest []byte) {
 	if plain := IndexNeedlessEscape(escaped); plain > 0 {
 		return escaped[:plain], escaped[plain:]
 	}
 	const longest = len(`\u0000`)
-	for piece = room[:0]; len(piece)+longest <= len(room) && opensNeedlessly(escaped); {
+	for piece = scratch[:0]; len(piece)+longest <= len(scratch) && startsWithNeedlessEscape(escaped); {
 		r, size := DecodeRune(escaped)
 		piece, escaped = canonical.appendRune(piece, r), escaped[size:]
 	}
 	return piece, escaped
 }
 
-// opensNeedlessly reports whether text starts with \u or \/. No other escape has a second spelling.
-func opensNeedlessly(text []byte) bool {
+// startsWithNeedlessEscape reports whether text starts with \u or \/. No other escape has a second spelling.
+func startsWithNeedlessEscape(text []byte) bool {
 	return len(text) > 1 && text[0] == '\\' && (text[1] == 'u' || text[1] == '/')
 }
 
@@ -91,7 +91,8 @@ func IndexNeedlessEscape(text []byte) int {
 			return len(text)
 		}
 		// After an odd number of backslashes, this one is itself escaped.
-		if i += n; opensNeedlessly(text[i:]) && (i-len(bytes.TrimRight(text[:i], `\`)))%2 == 0 {
+		i += n
+		if startsWithNeedlessEscape(text[i:]) && (i-len(bytes.TrimRight(text[:i], `\`)))%2 == 0 {
 			return i
 		}
 	}

@@ -20,9 +20,9 @@ func TestEverySpellingHasOneCanonicalForm(t *testing.T) {
 			forms := spellings[random.IntN(len(spellings))]
 			spelt, want = append(spelt, forms[random.IntN(len(forms))]...), append(want, forms[0]...)
 		}
-		for rest, room := spelt, make([]byte, 8); len(rest) > 0; {
+		for rest, scratch := spelt, make([]byte, 8); len(rest) > 0; {
 			var piece []byte
-			piece, rest = NextCanonical(rest, room)
+			piece, rest = NextCanonical(rest, scratch)
 			got = append(got, piece...)
 		}
 		if string(got) != string(want) {

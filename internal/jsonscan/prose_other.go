@@ -2,8 +2,8 @@
 
 package jsonscan
 
-// proseLength leaves all the text to its caller.
+// proseLength has no fast version on this processor, so the caller reads all of the text.
 func proseLength([]byte) int { return 0 }
 
-// canonicalLength does the same.
+// canonicalLength has none either.
 func canonicalLength([]byte) int { return 0 }

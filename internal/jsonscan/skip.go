@@ -95,7 +95,8 @@ func skipString(text []byte, i int) (int, string) {
 				i += bits.TrailingZeros64(found) / 8
 				break
 			}
-			if i += 8; i > long {
+			i += 8
+			if i > long {
 				i += proseLength(text[i:])
 			}
 		}

@@ -92,7 +92,7 @@ func (r *Request) makePlan(o *Options) {
 	r.plan = cache.Plan{Standardize: o.Model.Standardize.With(*o.TeamSettings), Context: r.context, Memory: &r.memory}
 	r.holdout = false
 	switch {
-	case r.plan.Mode == config.StandardizeOff || !r.parsed.API.Converses() || o.OptedOut:
+	case r.plan.Mode == config.StandardizeOff || !r.parsed.Dialect.Converses() || o.OptedOut:
 		r.plan.Mode = config.StandardizeOff
 	case o.inHoldout(r.plan.Holdout.Value):
 		r.plan.HoldOut()
@@ -120,5 +120,5 @@ func (r *Request) rescan() {
 	if r.trimmed != nil {
 		body = r.trimmed
 	}
-	_ = r.parsed.Scan(r.parsed.API, body) // it has scanned before, or is made from a body that has
+	_ = r.parsed.Scan(r.parsed.Dialect, body) // it has scanned before, or is made from a body that has
 }

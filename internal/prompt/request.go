@@ -106,14 +106,14 @@ func (r *Request) RenderTemplate(templates map[string]*config.Template, longest 
 	// The rest of what was taken stays reserved, for appending the context.
 	r.body, r.context = body, context
 	r.memory.keep(cap(body) + cap(context))
-	return template.Name, r.parsed.Scan(r.parsed.API, body)
+	return template.Name, r.parsed.Scan(r.parsed.Dialect, body)
 }
 
 // Observe compares the prompt with the team's earlier ones, and learns from it.
 // Call it once a replica has begun to answer, since a refused prompt is in no cache.
 // The replica's number tells it from the others in its pool.
 func (r *Request) Observe(replica uint, arrival time.Time) {
-	if !r.parsed.API.Generates {
+	if !r.parsed.Dialect.Generates {
 		return
 	}
 	r.summary.Observed = true

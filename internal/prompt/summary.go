@@ -27,7 +27,7 @@ func (s *Summary) Reset() {
 
 func (s *Summary) describe(r *wire.Request, scope cache.Scope, tokensPerByte float64) {
 	s.Fingerprint.Take(r, scope, cache.TokenRates{PerByte: tokensPerByte, PerMedia: meter.TokensPerMedia})
-	if !r.API.Metered {
+	if !r.Dialect.Metered {
 		s.Fingerprint.Blocks = s.Fingerprint.Blocks[:0] // counting tokens computes and caches none
 	}
 	stored := s.StoredContext // the caller sets this one

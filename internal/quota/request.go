@@ -68,7 +68,7 @@ func (r *Request) estimate(modelHidesOutput, capRefused bool) (policy.Estimate, 
 		Choices: body.Sequences(), MaxOutput: r.mostOutput(),
 		Watched: showsOutput && !r.NeverCut,
 	}
-	if body.API.Converses() && !replicas.Hosted {
+	if body.Dialect.Converses() && !replicas.Hosted {
 		e.Context = replicas.LongestContext
 	}
 	if r.Team.Limits.TokensPerMinute > 0 {
@@ -128,7 +128,7 @@ func (r *Request) measurablePictures() int {
 func (r *Request) mostPrompt(perPicture int64) int64 {
 	body, prompt, context := r.Body, r.Prompt, r.Replicas.LongestContext
 	texts := int64(1)
-	if !body.API.Converses() {
+	if !body.Dialect.Converses() {
 		texts = int64(body.Prompt.Texts())
 	}
 	// No token is shorter than a byte. The whole body counts, since a schema for the answer may be put in the prompt too.
@@ -137,7 +137,7 @@ func (r *Request) mostPrompt(perPicture int64) int64 {
 		bytes = max(bytes, body.Size())
 	}
 	most := int64(bytes+len(body.Prompt.Messages)*tokensPerTurn+templateTokens) + texts*tokensPerTurn
-	if body.API == wire.Rerank {
+	if body.Dialect == wire.Rerank {
 		most += (texts - 1) * int64(len(body.Value(wire.FieldQuery))) // the query is read with each document
 	}
 	most += prompt.StoredContext

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-func scanned(t testing.TB, api *wire.API, members string) *wire.Request {
+func scanned(t testing.TB, api *wire.Dialect, members string) *wire.Request {
 	var request wire.Request
 	if err := request.Scan(api, []byte(`{"model":"m",`+members+"}")); err != nil {
 		t.Fatal(err.Message)
@@ -21,7 +21,7 @@ func scanned(t testing.TB, api *wire.API, members string) *wire.Request {
 
 func TestTheWorstCaseOfOutput(t *testing.T) {
 	for _, tt := range []struct {
-		api            *wire.API
+		api            *wire.Dialect
 		members        string
 		context, worst int64
 	}{

@@ -33,8 +33,7 @@ type Dialect struct {
 	Stores     bool // the backend keeps replies, which later calls name by id
 	// Blocks is set if the system text stands apart from the messages, in blocks
 	// that are all rendered, and cache_control marks how much a provider is to cache.
-	Blocks    bool
-	Anthropic bool
+	Blocks bool
 
 	// KeyHeader, if set, carries the backend's key, as well as Authorization.
 	KeyHeader string
@@ -69,6 +68,16 @@ func Route(path []byte) *Dialect {
 			return d
 		case d.Counter != nil && string(path) == d.Counter.Path:
 			return d.Counter
+		}
+	}
+	return nil
+}
+
+// Named returns the dialect that has a name, or nil.
+func Named(name string) *Dialect {
+	for _, d := range Dialects {
+		if d.Name == name {
+			return d
 		}
 	}
 	return nil

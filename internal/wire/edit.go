@@ -31,7 +31,7 @@ func (r *Request) ToolsChanged() {
 
 // Rewrite starts again from a copy of the body in which only the text of strings differs. Edits so far are lost.
 func (r *Request) Rewrite(body []byte) {
-	_ = r.Scan(r.API, body) // it is as valid as the body that it replaces
+	_ = r.Scan(r.Dialect, body) // it is as valid as the body that it replaces
 	r.rewritten = len(body)
 }
 
@@ -67,8 +67,8 @@ func (r *Request) SetParts(i int, parts [][]byte) {
 // stored conversation, whose later turns would repeat it.
 func (r *Request) CanAppend() bool {
 	messages := r.Prompt.Messages
-	if !r.API.Converses() || len(messages) == len(r.Prompt.System()) || r.Continues() ||
-		r.API.Stores && r.Value(FieldStore).IsTrue() || r.Value(FieldContinueFinalMessage).IsTrue() {
+	if !r.Dialect.Converses() || len(messages) == len(r.Prompt.System()) || r.Continues() ||
+		r.Dialect.Stores && r.Value(FieldStore).IsTrue() || r.Value(FieldContinueFinalMessage).IsTrue() {
 		return false
 	}
 	last := &messages[len(messages)-1]
@@ -86,7 +86,7 @@ func (r *Request) Append(text []byte) {
 func (r *Request) addToContent(m *Message, text []byte, atStart bool) {
 	joint := paragraphBreak
 	if m.Content.Kind() == jsonscan.Array {
-		text, joint = r.API.TextPart(text), []byte(",")
+		text, joint = r.Dialect.TextPart(text), []byte(",")
 	}
 	if len(bytes.TrimSpace(m.Content[1:len(m.Content)-1])) == 0 {
 		joint = nil

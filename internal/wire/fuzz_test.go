@@ -39,14 +39,14 @@ func scanning(api *Dialect, body []byte) string {
 	if refusal := r.Scan(api, body); refusal != nil {
 		return refusal.Message
 	}
-	r.API, r.Prompt.ToolList = nil, nil
+	r.Dialect, r.Prompt.ToolList = nil, nil
 	return fmt.Sprintf("%v", r)
 }
 
 func checkParameters(t *testing.T, r *Request) {
 	members := as[rawObject](r.body)
 	var limit Count
-	for _, field := range r.API.maxTokens {
+	for _, field := range r.Dialect.maxTokens {
 		limit = limit.or(wholeNumberIn(members[field.String()]))
 	}
 	equal(t, "max tokens", r.MaxTokens, limit.N)
@@ -80,9 +80,9 @@ func FuzzScanRemembered(f *testing.F) {
 		knownTools = toolLists{seed: knownTools.seed}
 		first := scanning(api, body)
 
-		room := bytes.Clone(body)
-		equal(t, "the second scan", scanning(api, room), first)
-		copy(room, changed) // as when the next request takes the buffer
+		buffer := bytes.Clone(body)
+		equal(t, "the second scan", scanning(api, buffer), first)
+		copy(buffer, changed) // as when the next request takes the buffer
 		equal(t, "the third scan", scanning(api, body), first)
 		equal(t, "the changed body", scanning(api, changed), want)
 		for _, body := range [][]byte{body, changed} {

@@ -20,14 +20,14 @@ func (r *Request) MostOutput() int64 {
 
 // Sequences returns how many answers the engine makes and bills, over all prompts.
 func (r *Request) Sequences() int64 {
-	if !r.API.Generates {
+	if !r.Dialect.Generates {
 		return 0
 	}
 	const most = 1 << 16
 	bestOf, _ := r.Value(FieldBestOf).Int()
 	llamaN, _ := r.Value(FieldNCmpl).Int()
 	each := min(max(int64(r.N), bestOf, llamaN), most)
-	if r.API.Converses() {
+	if r.Dialect.Converses() {
 		return each
 	}
 	return each * int64(r.Prompt.Texts())
@@ -43,8 +43,8 @@ func (r *Request) MayReasonUnseen() bool {
 // It reports false if one that [Outgoing.Cap] sets might not be what the engine goes by,
 // or might lengthen the answer.
 func (r *Request) LeastCap() (least int64, ok bool) {
-	if !r.API.Generates || r.has(FieldNPredict) || r.has(FieldMaxTokens) && r.has(FieldMaxCompletionTokens) ||
-		r.API == Completions && !r.has(FieldMaxTokens) { // Completions stops after a few tokens by default
+	if !r.Dialect.Generates || r.has(FieldNPredict) || r.has(FieldMaxTokens) && r.has(FieldMaxCompletionTokens) ||
+		r.Dialect == Completions && !r.has(FieldMaxTokens) { // Completions stops after a few tokens by default
 		return 0, false
 	}
 	least, _ = r.Value(FieldMinTokens).Int()
@@ -59,7 +59,7 @@ func (r *Request) LeastCap() (least int64, ok bool) {
 // A chat that uses none gets the older name, which nearly every engine knows,
 // or the newer one, without which OpenAI's reasoning models refuse it.
 func (o *Outgoing) Cap(tokens int64, newerName bool) {
-	names := o.request.API.maxTokens
+	names := o.request.Dialect.maxTokens
 	field := names[len(names)-1]
 	if o.request.has(names[0]) || newerName && !o.request.has(field) {
 		field = names[0]

@@ -15,7 +15,7 @@ var billingLine = []byte(`x-anthropic-billing-header:`)
 func (o *Outgoing) OpenWith(text []byte) bool {
 	r := o.request
 	messages := r.Prompt.Messages
-	if !r.API.Converses() || len(messages) == 0 {
+	if !r.Dialect.Converses() || len(messages) == 0 {
 		return false
 	}
 	first := &messages[0]
@@ -40,12 +40,12 @@ func rendersBeforeFirstTurn(r *Request) bool {
 
 func (o *Outgoing) addSystem(text []byte) bool {
 	r := o.request
-	if r.API.system != noField && len(r.Prompt.System()) == 0 {
-		o.Set(r.API.system, slices.Concat([]byte(`"`), text, []byte(`"`)))
+	if r.Dialect.system != noField && len(r.Prompt.System()) == 0 {
+		o.Set(r.Dialect.system, slices.Concat([]byte(`"`), text, []byte(`"`)))
 		return true
 	}
-	list := r.members[r.API.prompt].value
-	if r.API.Blocks || r.Value(r.API.prompt).Kind() != jsonscan.Array {
+	list := r.members[r.Dialect.prompt].value
+	if r.Dialect.Blocks || r.Value(r.Dialect.prompt).Kind() != jsonscan.Array {
 		return false // a system message can only go in a list of messages that allows one
 	}
 	o.insert(list.Start+1, append(messageOf("system", text), ','))
@@ -59,11 +59,11 @@ func (o *Outgoing) openContent(m *Message, text []byte) bool {
 		return false
 	}
 	if edited := o.takeEditsWithin(m.contentAt); edited != nil {
-		at, opening := o.request.API.opening(edited, text)
+		at, opening := o.request.Dialect.opening(edited, text)
 		o.edits = append(o.edits, edit{m.contentAt, slices.Insert(edited, at, opening...)})
 		return true
 	}
-	at, opening := o.request.API.opening(content, text)
+	at, opening := o.request.Dialect.opening(content, text)
 	o.insert(m.contentAt.Start+at, opening)
 	return true
 }

@@ -10,7 +10,7 @@ import (
 
 // Messages is Anthropic's Messages API.
 var Messages = &Dialect{
-	Name: "messages", Path: "/v1/messages", Counter: CountTokens, Metered: true, Generates: true, Blocks: true, Anthropic: true,
+	Name: "messages", Path: "/v1/messages", Counter: CountTokens, Metered: true, Generates: true, Blocks: true,
 	KeyHeader: "X-Api-Key", IDHeader: "Request-Id",
 	system: FieldSystem, prompt: FieldMessages, textPart: "text", maxTokens: []Field{FieldMaxTokens},
 	probe:    `"messages":[{"role":"user","content":%s}],"max_tokens":1`,
@@ -21,7 +21,7 @@ var Messages = &Dialect{
 
 // CountTokens counts the tokens of a Messages request without running it.
 var CountTokens = &Dialect{
-	Name: "count_tokens", Path: "/v1/messages/count_tokens", Blocks: true, Anthropic: true,
+	Name: "count_tokens", Path: "/v1/messages/count_tokens", Blocks: true,
 	KeyHeader: "X-Api-Key", IDHeader: "Request-Id",
 	system: FieldSystem, prompt: FieldMessages, textPart: "text",
 	readBody: readPlain, inputExcludesCache: true, errorBody: messageErrorBody,

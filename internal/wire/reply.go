@@ -55,7 +55,7 @@ type Reply struct {
 
 // NewReply returns a Reply that has seen nothing yet of the answer to r, from a backend that speaks d.
 func (d *Dialect) NewReply(r *Request) Reply {
-	reply := Reply{backend: d, client: r.API, choices: choices{perPrompt: r.N, expected: r.N}}
+	reply := Reply{backend: d, client: r.Dialect, choices: choices{perPrompt: r.N, expected: r.N}}
 	if d == Completions {
 		reply.choices.expected *= r.Prompt.Texts()
 	}

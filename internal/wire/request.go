@@ -15,7 +15,7 @@ type Request struct {
 	// team's share of the cache. Scan and Reset leave it as it is.
 	Team string
 
-	API       *Dialect // the client's
+	Dialect   *Dialect // the client's
 	Model     string
 	Stream    bool
 	WantUsage bool  // the client asked for a stream's usage
@@ -45,7 +45,7 @@ var byteOrderMark = []byte("\uFEFF")
 // Scan reads body as a request in a dialect, replacing the request that r held.
 func (r *Request) Scan(dialect *Dialect, body []byte) *Error {
 	r.Reset()
-	r.API, r.body = dialect, bytes.TrimPrefix(body, byteOrderMark)
+	r.Dialect, r.body = dialect, bytes.TrimPrefix(body, byteOrderMark)
 	if len(bytes.TrimSpace(r.body)) == 0 {
 		return BadRequest(CodeInvalidJSON, "", "The request body is empty. Send a JSON object.")
 	}
@@ -81,9 +81,9 @@ func (r *Request) scanMembers() *Error {
 			}
 		case r.members[field].value.Len() > 0:
 			return BadRequest(CodeInvalidRequest, field.String(), "The body has %q twice. Send it once.", field)
-		case field == r.API.system:
+		case field == r.Dialect.system:
 			r.Prompt.scanSystem(&s, r.body)
-		case field == r.API.prompt:
+		case field == r.Dialect.prompt:
 			r.Prompt.scanConversation(&s, r.body)
 		case field == FieldTools:
 			r.Prompt.scanTools(&s, r.body, r.Team)
@@ -117,15 +117,15 @@ func (r *Request) readParameters() *Error {
 			return BadRequest(CodeInvalidRequest, field.String(), "%q must be true or false.", field)
 		}
 	}
-	r.Stream = r.API.Generates && r.Value(FieldStream).IsTrue()
-	if r.API.Stores && r.Value(FieldBackground).IsTrue() {
+	r.Stream = r.Dialect.Generates && r.Value(FieldStream).IsTrue()
+	if r.Dialect.Stores && r.Value(FieldBackground).IsTrue() {
 		return BadRequest(CodeInvalidRequest, "background",
 			`A background response can't be metered, so the gateway does not take one. Send "stream": true instead.`)
 	}
 	if kind := r.Value(FieldPreviousResponseID).Kind(); kind != jsonscan.String && kind != jsonscan.Null {
 		return BadRequest(CodeInvalidRequest, "previous_response_id", `"previous_response_id" must be a string.`)
 	}
-	for _, field := range slices.Backward(r.API.maxTokens) {
+	for _, field := range slices.Backward(r.Dialect.maxTokens) {
 		limit, err := r.wholeNumber(field)
 		if err != nil {
 			return err
@@ -192,7 +192,7 @@ func (r *Request) User() string {
 // PreviousResponse returns the id of the stored response that the request
 // continues, or "".
 func (r *Request) PreviousResponse() string {
-	if !r.API.Stores {
+	if !r.Dialect.Stores {
 		return ""
 	}
 	return r.Value(FieldPreviousResponseID).Text()
@@ -207,7 +207,7 @@ func (r *Request) Conversation() string {
 			id = s.Value().Text()
 		}
 	}
-	if !r.API.Stores || !ValidResponseID([]byte(id)) {
+	if !r.Dialect.Stores || !ValidResponseID([]byte(id)) {
 		return ""
 	}
 	return id
@@ -215,11 +215,11 @@ func (r *Request) Conversation() string {
 
 // Stored reports whether the backend is to keep the reply, which it does unless
 // told not to.
-func (r *Request) Stored() bool { return r.API.Stores && !r.Value(FieldStore).IsFalse() }
+func (r *Request) Stored() bool { return r.Dialect.Stores && !r.Value(FieldStore).IsFalse() }
 
 // Continues reports whether the start of the prompt is kept by the backend.
 func (r *Request) Continues() bool {
-	return r.API.Stores && (r.Value(FieldPreviousResponseID).Kind() != jsonscan.Null || r.Value(FieldConversation).Kind() != jsonscan.Null)
+	return r.Dialect.Stores && (r.Value(FieldPreviousResponseID).Kind() != jsonscan.Null || r.Value(FieldConversation).Kind() != jsonscan.Null)
 }
 
 func (r *Request) has(field Field) bool { return r.Value(field).Kind() != jsonscan.Null }

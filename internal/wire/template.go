@@ -18,7 +18,7 @@ const mostVariables = 1024
 
 // NamesTemplate reports whether the request has a TemplateCall.
 func (r *Request) NamesTemplate() bool {
-	return r.API.Converses() && r.Value(FieldPrompt).Kind() == jsonscan.Object
+	return r.Dialect.Converses() && r.Value(FieldPrompt).Kind() == jsonscan.Object
 }
 
 // TemplateCall reads the template that the request names. The id is set, if
@@ -84,13 +84,13 @@ func plainText(value jsonscan.Value) ([]byte, bool) {
 // returned, for the caller to Append once it has scanned the body. It edits r, which must be scanned again before it is used.
 func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *Error) {
 	var (
-		conversation = r.members[r.API.prompt].value
+		conversation = r.members[r.Dialect.prompt].value
 		system       = r.Prompt.System()
-		empty        = r.Value(r.API.prompt).Kind() == jsonscan.Null || len(r.Prompt.Messages) == len(system)
+		empty        = r.Value(r.Dialect.prompt).Kind() == jsonscan.Null || len(r.Prompt.Messages) == len(system)
 		before, last []byte // new messages, at each end of the conversation
 	)
-	if kind := r.Value(r.API.prompt).Kind(); kind != jsonscan.Null && kind != jsonscan.Array && (kind != jsonscan.String || !r.API.Stores) {
-		return nil, nil, BadRequest(CodeInvalidRequest, r.API.prompt.String(), "%q must be a list of messages.", r.API.prompt)
+	if kind := r.Value(r.Dialect.prompt).Kind(); kind != jsonscan.Null && kind != jsonscan.Array && (kind != jsonscan.String || !r.Dialect.Stores) {
+		return nil, nil, BadRequest(CodeInvalidRequest, r.Dialect.prompt.String(), "%q must be a list of messages.", r.Dialect.prompt)
 	}
 	switch {
 	case len(context) == 0:
@@ -106,12 +106,12 @@ func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *E
 	joins := len(system) > 0 && (system[0].Content.Kind() == jsonscan.String || system[0].Content.Kind() == jsonscan.Array)
 	if joins {
 		r.addToContent(&system[0], fixed, true)
-	} else if r.API.system == noField {
+	} else if r.Dialect.system == noField {
 		before = messageOf("system", fixed)
 	}
 
 	var out Outgoing
-	if list := r.Value(r.API.prompt); list.Kind() == jsonscan.Array && len(bytes.TrimSpace(list[1:len(list)-1])) > 0 {
+	if list := r.Value(r.Dialect.prompt); list.Kind() == jsonscan.Array && len(bytes.TrimSpace(list[1:len(list)-1])) > 0 {
 		if before != nil {
 			r.insert(conversation.Start+1, append(before, ','))
 		}
@@ -123,11 +123,11 @@ func (r *Request) Rendered(fixed, context []byte) (body, toAppend []byte, err *E
 		out.Begin(r)
 		if list.Kind() != jsonscan.String {
 			messages := slices.DeleteFunc([][]byte{before, last}, func(m []byte) bool { return m == nil })
-			out.Set(r.API.prompt, listOf(messages))
+			out.Set(r.Dialect.prompt, listOf(messages))
 		}
 	}
-	if !joins && r.API.system != noField {
-		out.Set(r.API.system, slices.Concat([]byte(`"`), fixed, []byte(`"`)))
+	if !joins && r.Dialect.system != noField {
+		out.Set(r.Dialect.system, slices.Concat([]byte(`"`), fixed, []byte(`"`)))
 	}
 	out.Remove(FieldPrompt)
 	return bytes.Join(out.AppendPieces(nil), nil), toAppend, nil

@@ -48,7 +48,7 @@ func (t *trimmer) dropTools(optional []string) bool {
 	choice := t.body.get("tool_choice")
 	unused := t.toolsMatching(optional)
 	forgetQuoted(unused, choice)
-	forgetQuoted(unused, t.request.Value(t.request.API.prompt))
+	forgetQuoted(unused, t.request.Value(t.request.Dialect.prompt))
 	var kept [][]byte
 	for _, tool := range t.request.Prompt.Tools {
 		if !unused[string(jsonscan.Value(tool.Name.In(tool.Text)).Escaped())] {
@@ -108,16 +108,16 @@ var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
 func (t *trimmer) lower(m Member) bool {
 	const effort = "reasoning_effort"
 	own := t.body.get(m.Key)
-	if m.Key == effort && t.request.API == Responses {
+	if m.Key == effort && t.request.Dialect == Responses {
 		own = memberOf(t.body.get("reasoning"), "effort")
 	}
 	if rank := slices.Index(efforts, own.Text()); m.Key == effort && rank >= 0 && rank <= slices.Index(efforts, m.Value.Text()) {
 		return false
 	}
-	if m.Key == effort && t.request.API == Responses {
+	if m.Key == effort && t.request.Dialect == Responses {
 		m = Member{"reasoning", memberList{{"effort", m.Value}}.json()}
 		own = t.body.get(m.Key)
-	} else if own == nil && t.request.API != Chat {
+	} else if own == nil && t.request.Dialect != Chat {
 		return false
 	}
 	if own.Kind() != jsonscan.Object || m.Value.Kind() != jsonscan.Object {
@@ -141,8 +141,8 @@ var constraints = []string{
 
 // capOutput lowers the output limit, unless the answer may be structured output or a tool call.
 func (t *trimmer) capOutput(limit int) bool {
-	if limit == 0 || t.request.MaxTokens > 0 && t.request.MaxTokens <= int64(limit) || len(t.request.API.maxTokens) == 0 ||
-		t.request.MaxTokens == 0 && t.request.API == Completions || // Completions stops after a few tokens by default
+	if limit == 0 || t.request.MaxTokens > 0 && t.request.MaxTokens <= int64(limit) || len(t.request.Dialect.maxTokens) == 0 ||
+		t.request.MaxTokens == 0 && t.request.Dialect == Completions || // Completions stops after a few tokens by default
 		slices.ContainsFunc(constraints, func(key string) bool { return t.body.get(key) != nil }) {
 		return false
 	}
@@ -160,11 +160,11 @@ func (t *trimmer) capOutput(limit int) bool {
 	}
 	// Each name that the request uses is lowered. With none, the one that every engine knows is added.
 	value, named := jsonscan.Value(strconv.Itoa(limit)), false
-	for _, field := range t.request.API.maxTokens {
+	for _, field := range t.request.Dialect.maxTokens {
 		if t.body.get(field.String()) != nil {
 			t.body.set(field.String(), value)
 			named = true
 		}
 	}
-	return named || t.body.set(t.request.API.maxTokens[len(t.request.API.maxTokens)-1].String(), value)
+	return named || t.body.set(t.request.Dialect.maxTokens[len(t.request.Dialect.maxTokens)-1].String(), value)
 }

@@ -37,7 +37,7 @@ func usageIn(api *Dialect, text []byte) (u Usage, isClear bool) {
 		Reasoning:  count("reasoning_tokens", "completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens").N,
 	}
 	if u.Prompt = count("prompt_tokens"); !u.Prompt.Known {
-		if u.Prompt = count("input_tokens"); u.Prompt.Known && api.Anthropic {
+		if u.Prompt = count("input_tokens"); u.Prompt.Known && api.inputExcludesCache {
 			u.Prompt.N += u.Cached.N + u.CacheWrite
 		}
 	}

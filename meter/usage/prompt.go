@@ -40,14 +40,14 @@ func PromptOf(request *wire.Request) Prompt {
 	p := Prompt{MaxTokens: request.MaxTokens, Choices: int64(request.N), Texts: 1, tokenIDs: int64(content.TokenIDs)}
 	p.Bytes, p.Media = content.Size()
 	p.AllText = p.Media == 0 && !request.Continues()
-	if !request.API.Converses() {
+	if !request.Dialect.Converses() {
 		p.Texts = int64(content.Texts())
 		p.Choices *= p.Texts
 	}
 	switch {
-	case request.API == wire.Rerank:
+	case request.Dialect == wire.Rerank:
 		p.extraBytes = (content.Texts() - 1) * len(request.Value(wire.FieldQuery))
-	case request.API == wire.Chat:
+	case request.Dialect == wire.Chat:
 		p.extraBytes = len(request.Value(wire.FieldDocuments))
 	case request.Continues():
 		p.resentBytes = len(request.Value(wire.FieldInstructions)) + len(request.Value(wire.FieldTools))

@@ -37,7 +37,7 @@ func (k *Kind) Prioritize(out *wire.Outgoing, above int, setting meter.Opt[bool]
 // Adapt makes the edits that a request needs to be metered on this engine.
 func (k *Kind) Adapt(out *wire.Outgoing) {
 	request := out.Request()
-	if request.Stream && request.API.UsageOptIn && (!request.WantUsage || k.RunningUsage) {
+	if request.Stream && request.Dialect.UsageOptIn && (!request.WantUsage || k.RunningUsage) {
 		out.Set(wire.FieldStreamOptions, k.withUsage(request.Value(wire.FieldStreamOptions)))
 	}
 	if k.Strict {
@@ -45,10 +45,10 @@ func (k *Kind) Adapt(out *wire.Outgoing) {
 		out.Remove(wire.FieldServiceTier)
 		out.Remove(wire.FieldSafetyIdentifier)
 	}
-	if k.OneTokenLimit && request.API == wire.Chat && request.Value(wire.FieldMaxCompletionTokens).Kind() != jsonscan.Null {
+	if k.OneTokenLimit && request.Dialect == wire.Chat && request.Value(wire.FieldMaxCompletionTokens).Kind() != jsonscan.Null {
 		out.Remove(wire.FieldMaxTokens) // the engine takes them for two names of one field
 	}
-	if request.API.Stores {
+	if request.Dialect.Stores {
 		out.Remove(wire.FieldRequestID) // vLLM would name the response by it, and could replace another team's
 	}
 }

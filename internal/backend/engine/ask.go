@@ -18,7 +18,7 @@ const (
 
 // Ask sends a request of the gateway's own, which is not streamed, and returns its
 // usage. Its X-Request-Id opens with the prefix, so that an engine's log tells it from a client's.
-func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, api *wire.API, body []byte) (wire.Usage, *wire.Fault) {
+func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, api *wire.Dialect, body []byte) (wire.Usage, *wire.Fault) {
 	var request wire.Request
 	_ = request.Scan(api, body) // the gateway wrote the body, so it is valid
 
@@ -35,7 +35,7 @@ func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, 
 	if err != nil {
 		return wire.Usage{}, wire.Broken("gave no answer: " + err.Error())
 	}
-	reply := wire.NewReply(&request)
+	reply := api.NewReply(&request)
 	if status := call.Reply().StatusCode(); status != http.StatusOK {
 		reply.Fault = wire.ParseFault(status, body)
 	} else {

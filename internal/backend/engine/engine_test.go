@@ -11,7 +11,7 @@ import (
 
 var vllm, tensorRT, triton, sglang, llamaCPP = named("vllm"), named("trtllm"), named("triton"), named("sglang"), named("llamacpp")
 
-func adapted(kind *Kind, api *wire.API, body string) (string, *wire.Error) {
+func adapted(kind *Kind, api *wire.Dialect, body string) (string, *wire.Error) {
 	var request wire.Request
 	if err := request.Scan(api, []byte(body)); err != nil {
 		return "", err
@@ -27,7 +27,7 @@ func TestAdapt(t *testing.T) {
 	lenient, trt := []*Kind{vllm, sglang, llamaCPP, OpenAI}, []*Kind{tensorRT}
 	for _, c := range []struct {
 		kinds         []*Kind
-		api           *wire.API
+		api           *wire.Dialect
 		members, want string
 	}{
 		{kinds, wire.Chat, `"stream":false,"x":1,"request_id":"r"`, same},

@@ -8,14 +8,11 @@ import (
 )
 
 // Routes are those on which an engine computes a prompt, and so may cache it.
-var Routes = [...]*wire.API{wire.Chat, wire.Responses, wire.Messages, wire.Completions, wire.Embeddings, wire.Rerank}
+var Routes = wire.Dialects
 
 // RouteOf returns the index in Routes of the route whose prompts an API takes.
-func RouteOf(api *wire.API) int {
-	if api == wire.CountTokens {
-		api = wire.Messages
-	}
-	return slices.Index(Routes[:], api)
+func RouteOf(api *wire.Dialect) int {
+	return slices.IndexFunc(Routes[:], func(route *wire.Dialect) bool { return route == api || route.Counter == api })
 }
 
 // Salting is what an engine does with cache_salt on one route.
@@ -61,7 +58,7 @@ const (
 )
 
 // Separation says how teams are kept apart on a route. Marks says whether a marker may be added to their prompts.
-func (s Salting) Separation(api *wire.API, marks bool) Separation {
+func (s Salting) Separation(api *wire.Dialect, marks bool) Separation {
 	switch {
 	case s == SaltHonoured:
 		return BySalt

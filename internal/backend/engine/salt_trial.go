@@ -60,7 +60,7 @@ func (t *SaltTrial) Run(ctx context.Context) (found Saltings) {
 	return found
 }
 
-func (t *SaltTrial) try(ctx context.Context, api *wire.API) Salting {
+func (t *SaltTrial) try(ctx context.Context, api *wire.Dialect) Salting {
 	prompt, salt := t.newPrompt(), rand.Text()
 	ask := func(salt *string) (wire.Usage, *wire.Fault) {
 		return Ask(ctx, t.Client, t.APIKey, TrialIDPrefix, api, t.body(api, prompt, salt))
@@ -137,18 +137,8 @@ func (t *SaltTrial) newPrompt() jsonscan.Value {
 	return jsonscan.Quote(rand.Text() + strings.Repeat(" the", words))
 }
 
-// trialPrompts are the members that ask each route for the least work on a prompt.
-var trialPrompts = map[*wire.API]string{
-	wire.Chat:        `"messages":[{"role":"user","content":%s}],"max_tokens":1`,
-	wire.Messages:    `"messages":[{"role":"user","content":%s}],"max_tokens":1`,
-	wire.Responses:   `"input":%s,"max_output_tokens":1,"store":false`,
-	wire.Completions: `"prompt":%s,"max_tokens":1`,
-	wire.Embeddings:  `"input":%s`,
-	wire.Rerank:      `"query":"the","documents":[%s]`,
-}
-
-func (t *SaltTrial) body(api *wire.API, prompt jsonscan.Value, salt *string) []byte {
-	body := fmt.Appendf(nil, `{"model":%s,`+trialPrompts[api], jsonscan.Quote(t.Model.ID), prompt)
+func (t *SaltTrial) body(api *wire.Dialect, prompt jsonscan.Value, salt *string) []byte {
+	body := fmt.Appendf(nil, `{"model":%s,%s`, jsonscan.Quote(t.Model.ID), api.ProbeMembers(prompt))
 	if salt != nil {
 		body = fmt.Appendf(body, `,"cache_salt":%q`, *salt)
 	}

@@ -94,7 +94,7 @@ func callCanary(ctx context.Context, c dispatch.Canary, deadline time.Time) *wir
 	}
 	var request wire.Request
 	_ = request.Scan(c.API, body) // the body is our own, and so is valid
-	reply := wire.NewReply(&request)
+	reply := request.Dialect.NewReply(&request)
 	if !request.Stream || bytes.HasPrefix(call.Reply().ContentType(), []byte("application/json")) {
 		reply.ReadBody(text)
 		return reply.Fault

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
 
@@ -46,7 +47,7 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	groups, suggestions := make([]ledger.Group, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
 		slices.SortFunc(row.advice, (*advice).compare)
-		groups[i], suggestions[i] = row.Group, label(suggestion(cache.Cause(row.Labels[ledger.Cause]), row.advice))
+		groups[i], suggestions[i] = row.Group, label(suggestion(diagnose.Cause(row.Labels[ledger.Cause]), row.advice))
 	}
 	report := &Report{main: tabulate(by, groups, missMeasures)}
 	report.main.addNotes("suggestion", suggestions)

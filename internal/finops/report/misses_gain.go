@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
@@ -75,10 +76,10 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 }
 
 func (a adviser) remedyFor(g *ledger.Group) remedy {
-	cause := cache.Cause(g.Labels[ledger.Cause])
+	cause := diagnose.Cause(g.Labels[ledger.Cause])
 	line, named := a.lines[g.Labels[ledger.Line]]
 	switch {
-	case g.LostTokens == 0 || cause == cache.TooShort:
+	case g.LostTokens == 0 || cause == diagnose.TooShort:
 		return nothingToGain
 	case g.Labels[ledger.Holdout] == "true" && cause.MendedByStandardizing():
 		return heldOut
@@ -134,7 +135,7 @@ func (x *advice) compare(y *advice) int {
 const rulesShown = 3
 
 // suggestion puts the best of a row's advice into words.
-func suggestion(cause cache.Cause, all []*advice) string {
+func suggestion(cause diagnose.Cause, all []*advice) string {
 	best := all[0]
 	var rules []string
 	for _, a := range all {
@@ -148,13 +149,13 @@ func suggestion(cause cache.Cause, all []*advice) string {
 	case alreadyMoved:
 		return fmt.Sprintf("Nothing to do: a rule now takes care of the line '%s'.", best.line.Pattern.Regexp())
 	case movedIfAuto:
-		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + cache.SuggestRules(rules)
+		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + diagnose.SuggestRules(rules)
 	case switchRuleOn:
 		return fmt.Sprintf("Switch on the learned rule %s, which moves the line '%s'.", best.line.ID, best.line.Pattern.Regexp())
 	case addRule:
-		return cache.SuggestRules(rules)
+		return diagnose.SuggestRules(rules)
 	case standardizeOn:
-		return "Turn standardising on, as no rule acts while its mode is off. " + cache.SuggestRules(rules)
+		return "Turn standardising on, as no rule acts while its mode is off. " + diagnose.SuggestRules(rules)
 	case changeThePrompt:
 		return fmt.Sprintf("Have the application put the line '%s' last. Its rule is on, but can't move it in a stored response, "+
 			"after a prefill, or where the client turns standardising off.", best.line.Pattern.Regexp())

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 )
@@ -14,19 +15,19 @@ func TestAMissGetsTheRemedyThatWouldSpareItNow(t *testing.T) {
 	for name, c := range map[string]struct {
 		mode    config.StandardizeMode
 		state   cache.LineState
-		cause   cache.Cause
+		cause   diagnose.Cause
 		holdout string
 		later   time.Duration
 		want    remedy
 	}{
-		"before its rule":             {mode: config.StandardizeAuto, state: cache.On, cause: cache.Volatile, later: -time.Hour, want: alreadyMoved},
-		"as its rule takes effect":    {mode: config.StandardizeAuto, state: cache.On, cause: cache.Volatile, later: 5 * time.Minute, want: alreadyMoved},
-		"in spite of its rule":        {mode: config.StandardizeAuto, state: cache.On, cause: cache.Volatile, later: 2 * time.Hour, want: changeThePrompt},
-		"in the holdout":              {mode: config.StandardizeAuto, state: cache.Suggested, cause: cache.Volatile, holdout: "true", want: heldOut},
-		"evicted, in the holdout":     {mode: config.StandardizeAuto, cause: cache.Evicted, holdout: "true", want: byCause},
-		"with a rule that is off":     {mode: config.StandardizeAuto, state: cache.Off, cause: cache.Volatile, want: switchRuleOn},
-		"where learned rules are not": {mode: config.StandardizeSafe, state: cache.On, cause: cache.Volatile, want: addRule},
-		"where no rule acts":          {mode: config.StandardizeOff, state: cache.On, cause: cache.Volatile, want: standardizeOn},
+		"before its rule":             {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: -time.Hour, want: alreadyMoved},
+		"as its rule takes effect":    {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: 5 * time.Minute, want: alreadyMoved},
+		"in spite of its rule":        {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: 2 * time.Hour, want: changeThePrompt},
+		"in the holdout":              {mode: config.StandardizeAuto, state: cache.Suggested, cause: diagnose.Volatile, holdout: "true", want: heldOut},
+		"evicted, in the holdout":     {mode: config.StandardizeAuto, cause: diagnose.Evicted, holdout: "true", want: byCause},
+		"with a rule that is off":     {mode: config.StandardizeAuto, state: cache.Off, cause: diagnose.Volatile, want: switchRuleOn},
+		"where learned rules are not": {mode: config.StandardizeSafe, state: cache.On, cause: diagnose.Volatile, want: addRule},
+		"where no rule acts":          {mode: config.StandardizeOff, state: cache.On, cause: diagnose.Volatile, want: standardizeOn},
 	} {
 		a := adviser{
 			lines: map[string]cache.VolatileLine{"clock": {ID: "clock", State: c.state, Since: learned}},
@@ -34,7 +35,7 @@ func TestAMissGetsTheRemedyThatWouldSpareItNow(t *testing.T) {
 		}
 		miss := ledger.Group{Start: learned.Add(c.later), Sums: ledger.Sums{LostTokens: 1000}}
 		miss.Labels = ledger.Labels{ledger.Model: "m", ledger.Cause: string(c.cause), ledger.Holdout: c.holdout}
-		if c.cause == cache.Volatile {
+		if c.cause == diagnose.Volatile {
 			miss.Labels[ledger.Line] = "clock"
 		}
 		if got := a.remedyFor(&miss); got != c.want {

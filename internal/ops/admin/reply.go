@@ -38,7 +38,7 @@ func writeError(w http.ResponseWriter, cause error) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(err.Status)
-	fmt.Fprintf(w, "%s\n", err.Body(false))
+	fmt.Fprintf(w, "%s\n", err.JSON())
 }
 
 func badRequest(param, format string, args ...any) *wire.Error {

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -106,7 +106,7 @@ var searchParameters = []string{"q", "result", "class", "backend", "miss_cause",
 func readSearch(params url.Values) (s ledger.Search, err error) {
 	s.Text, s.Class, s.Backend = strings.TrimSpace(params.Get("q")), params.Get("class"), params.Get("backend")
 	s.Result = oneOf(params, "result", &err, meter.Answered, meter.Cancelled, meter.Rejected, meter.Invalid, meter.Failed)
-	s.MissCause = string(oneOf(params, "miss_cause", &err, cache.Causes()...))
+	s.MissCause = string(oneOf(params, "miss_cause", &err, diagnose.Causes()...))
 	s.Degraded = string(oneOf(params, "degraded", &err, policy.Trim, policy.Downshift))
 	if within, parseErr := strconv.ParseBool(oneOf(params, "within_slo", &err, "true", "false")); parseErr == nil {
 		s.WithinSLO = meter.Some(within)

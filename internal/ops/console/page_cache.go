@@ -6,17 +6,18 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 )
 
-var causeNames = map[cache.Cause]string{
-	cache.NewPrompt: "New prompt", cache.ToolOrder: "Tools in another order", cache.ToolsChanged: "Tools changed",
-	cache.SchemaOrder: "Schema in another order", cache.Volatile: "A line that keeps changing", cache.SystemChanged: "System prompt changed",
-	cache.HistoryRewritten: "History rewritten", cache.Evicted: "Evicted", cache.RoutedAway: "Routed away",
-	cache.ModelSwitched: "Model switched", cache.TooShort: "Too short", cache.Unknown: "Not known",
+var causeNames = map[diagnose.Cause]string{
+	diagnose.NewPrompt: "New prompt", diagnose.ToolOrder: "Tools in another order", diagnose.ToolsChanged: "Tools changed",
+	diagnose.SchemaOrder: "Schema in another order", diagnose.Volatile: "A line that keeps changing", diagnose.SystemChanged: "System prompt changed",
+	diagnose.HistoryRewritten: "History rewritten", diagnose.Evicted: "Evicted", diagnose.RoutedAway: "Routed away",
+	diagnose.ModelSwitched: "Model switched", diagnose.TooShort: "Too short", diagnose.Unknown: "Not known",
 }
 
 func causeName(cause value) string {
-	return cmp.Or(causeNames[cache.Cause(cause)], word.format(cause))
+	return cmp.Or(causeNames[diagnose.Cause(cause)], word.format(cause))
 }
 
 // cachePage shows why prompts missed the prefix cache, and what that cost.
@@ -122,7 +123,7 @@ func byGain(misses report) []row {
 	for _, gain := range misses.Gains {
 		gains[key(gain)] = gain
 	}
-	rows := slices.DeleteFunc(slices.Clone(misses.Data), func(r row) bool { return r["lost_tokens"].number() == 0 && r["cause"] != value(cache.Unknown) })
+	rows := slices.DeleteFunc(slices.Clone(misses.Data), func(r row) bool { return r["lost_tokens"].number() == 0 && r["cause"] != value(diagnose.Unknown) })
 	for _, r := range rows {
 		if gain := gains[key(r)]; gain != nil {
 			r["gainable_usd"], r["gainable_tokens"], r["rule"] = gain["gainable_usd"], gain["gainable_tokens"], gain["rule"]

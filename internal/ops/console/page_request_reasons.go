@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -59,7 +59,7 @@ func whyDegraded(l links, r *meter.Record) item {
 }
 
 func whyMissed(l links, r *meter.Record) item {
-	cause := cache.Cause(r.MissCause)
+	cause := diagnose.Cause(r.MissCause)
 	switch {
 	case r.Tokens.Prompt == 0 || cause == "" && r.CacheSource != meter.Reported:
 		return item{}

@@ -118,20 +118,18 @@ func withMoves(plan cache.Plan, lines []cache.Pattern) cache.Plan {
 // source is a request that is known to scan.
 type source struct {
 	path     string
-	api      *wire.API
+	api      *wire.Dialect
 	body     []byte
 	template string
 	plan     cache.Plan
 }
-
-var apis = map[string]*wire.API{"chat": wire.Chat, "completions": wire.Completions, "responses": wire.Responses, "messages": wire.Messages}
 
 func read(path string, o Options) (source, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return source{}, err
 	}
-	s := source{path: path, api: apis[o.API], body: []byte(config.DecodeText(data))}
+	s := source{path: path, api: wire.Named(o.API), body: []byte(config.DecodeText(data))}
 	if s.api == nil {
 		s.api = wire.Guess(s.body)
 	}

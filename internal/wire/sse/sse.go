@@ -37,8 +37,8 @@ type Event struct {
 type Reader struct {
 	src      io.Reader
 	buf      []byte
-	start    int // of the next event
-	lineAt   int // the first line not yet known to be whole
+	start    int // where the next event starts
+	lineAt   int // where the first line that may be incomplete starts
 	searched int // no line ends between lineAt and here
 	err      error
 }
