@@ -1,137 +1,149 @@
 package gateway
 
 import (
-	"bytes"
-	"errors"
+	"cmp"
 	"net/http"
-	"os"
-	"slices"
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/dispatch"
-
-	"github.com/valyala/fasthttp"
-
-	"github.com/sluice-gateway/sluice/internal/backend/upstream"
-	"github.com/sluice-gateway/sluice/internal/jsonscan"
-	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
-const largestErrorReply = 1 << 20
+const (
+	// busyPause is how long a busy replica is avoided, if it does not say how long.
+	busyPause = time.Second
+	// credentialsPause keeps requests off a replica that refuses their key, while there are others.
+	credentialsPause = 5 * time.Second
+)
 
-var errReplicaHung = errors.New("the replica has stopped generating")
+// attempt is a request's latest try on a replica.
+type attempt struct {
+	// Assignment stays after its release if the attempt is to be billed. It is zero if there is no such attempt.
+	dispatch.Assignment
+	// active is set while the assignment has yet to be released.
+	active bool
 
-// admit waits for a seat on one of the model's replicas.
-func (x *exchange) admit() (err error) {
-	x.seat, err = x.g.dispatcher.Admit(x.client.Context(), &x.ticket, x)
-	if x.record.Attempts == 0 {
-		x.record.Queue = x.elapsed()
-	}
-	if err == nil {
-		x.served, x.record.Backend = x.seat, x.seat.Name
-		x.record.Route, x.record.ExpectedCached = x.seat.Route, int64(x.seat.Cached)
-		x.record.Attempts++
-		x.backendDialect = prompt.BackendDialect(x.api, x.seat.Kind)
-	}
-	return err
+	request  *request
+	dialect  *wire.Dialect // the backend's
+	streamed bool
+	sentAt   time.Duration // since the request's arrival
+	call     backendCall
+	reply    wire.Reply
+	timing   *meter.Timing
+
+	// replicaTested is closed when the replica that a client gave up on has been tested. It may be nil.
+	replicaTested <-chan struct{}
 }
 
-// relay sends the request to its seat's replica and passes on the answer. If it
-// returns a fault, nothing has reached the client.
-func (x *exchange) relay() *wire.Fault {
-	timeouts, request := &x.cfg.Timeouts, x.request.Parsed()
-	x.reply = x.backendDialect.NewReply(request)
-	x.prepareCall(x.seat.Endpoint, http.MethodPost, x.seat.URL.API+x.backendDialect.Suffix())
-	x.call.Waiter = x
-	x.observeAttempt()
+// begin prepares the call to the assigned replica.
+func (a *attempt) begin(assigned *dispatch.Assignment, dialect *wire.Dialect, parsed *wire.Request) {
+	a.Assignment, a.active = *assigned, true
+	a.dialect, a.streamed, a.sentAt = dialect, parsed.Stream, a.request.elapsed()
+	a.reply = dialect.NewReply(parsed)
+	a.call.prepare(a.Endpoint, dialect, http.MethodPost, a.URL.API+dialect.Suffix())
+}
+
+// send returns once the reply's headers have come, with a fault unless they show a success.
+func (a *attempt) send(body [][]byte) *wire.Fault {
+	timeouts := &a.request.cfg.Timeouts
 	wait := timeouts.Unstreamed
-	if request.Stream {
+	if a.streamed {
 		wait = timeouts.FirstToken
 	}
-	if err := x.call.Send(x.client.Tether(), x.outgoingBody(), timeouts.Connect, x.seat.Start.Add(wait)); err != nil {
-		return x.transportFault(err)
+	if err := a.call.send(body, a.sentAt+wait); err != nil {
+		return a.transportFault(err)
 	}
-	header := x.call.Reply()
-	if header.StatusCode()/100 != 2 {
-		return x.readFault()
-	}
-	if request.Stream && !isJSON(header) {
-		return x.openStream()
-	}
-	return x.relayWhole()
-}
-
-func isJSON(header *fasthttp.ResponseHeader) bool {
-	return bytes.HasPrefix(header.ContentType(), []byte("application/json"))
-}
-
-func (x *exchange) prepareCall(to *dispatch.Endpoint, method, path string) {
-	to.Prepare(&x.call, x.backendDialect, method, path)
-	header := &x.call.Header
-	// vLLM fails a request whose id is already running, so it gets ours and not the client's.
-	header.Set(headerRequestID, x.record.ID)
-	for _, name := range forwardedHeaders {
-		if value := x.header(name); len(value) > 0 {
-			if name != headerTraceparent { // the others are lists, which may come on several lines
-				value = x.headerList(name)
-			}
-			header.SetBytesV(name, value)
-		}
-	}
-}
-
-// checkOnReplica ends the wait for a replica that has stopped working.
-func (x *exchange) checkOnReplica(now time.Time) error {
-	switch {
-	case !x.streaming:
-		if !x.failures.rescued && x.seat.ShouldRescue(&x.ticket) {
-			x.failures.rescued = true // once is enough, in case it is this request that stalls engines
-			return errReplicaHung
-		}
-	case x.timing.Started() && now.Sub(x.record.Time)-x.timing.Last() > x.cfg.Timeouts.Idle && x.seat.Replica.SeemsDead():
-		return errReplicaHung
+	if !a.call.succeeded() {
+		return a.call.readFault()
 	}
 	return nil
 }
 
-// renamed puts the model's name, as clients know it, in place of the backend's.
-func renamed(body []byte, name jsonscan.Span, m *dispatch.Model) []byte {
-	if name.Len() == 0 {
-		return body
+func (a *attempt) transportFault(err error) *wire.Fault {
+	switch timeouts := &a.request.cfg.Timeouts; {
+	case a.timing.Started():
+		return transportFault(err, "went silent for "+timeouts.Silence().String()+" in the middle of the answer")
+	case a.streamed:
+		return transportFault(err, "gave no first token within "+timeouts.FirstToken.String())
+	default:
+		return transportFault(err, "did not answer within "+timeouts.Unstreamed.String())
 	}
-	return slices.Replace(body, name.Start, name.End, m.QuotedName...)
 }
 
-// readFault reads a reply whose status is not a success.
-func (x *exchange) readFault() *wire.Fault {
-	x.call.SetDeadline(time.Now().Add(x.cfg.Timeouts.Idle))
-	body, _ := x.call.ReadAll(nil, largestErrorReply) // the status says enough without it
-	fault := wire.ParseFault(x.call.Reply().StatusCode(), body)
-	fault.RetryAfter = retryAfter(x.call.Reply())
-	return fault
+// noteToken times and counts an event that carries output.
+func (a *attempt) noteToken() {
+	first := !a.timing.Started()
+	a.timing.Token(a.request.elapsed())
+	a.CountToken()
+	if first {
+		a.FirstToken()
+	}
 }
 
-// transportFault describes a failure to send a request or to read its reply.
-func (x *exchange) transportFault(err error) *wire.Fault {
-	fault := &wire.Fault{Cause: err, What: "closed the connection before the answer was complete"}
-	switch _, unreachable := errors.AsType[*upstream.DialError](err); {
-	case unreachable:
-		fault.Blame, fault.What = wire.BlameUnreachable, "could not be reached"
-	case errors.Is(err, upstream.ErrTooLarge):
-		fault.What = "sent a reply that is too large"
-	case errors.Is(err, errReplicaHung):
-		fault.Blame, fault.What = wire.BlameTimeout, "has stopped generating"
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		fault.Blame = wire.BlameTimeout
-		switch timeouts := &x.cfg.Timeouts; {
-		case x.timing.Started():
-			fault.What = "went silent for " + timeouts.Silence().String() + " in the middle of the answer"
-		case x.record.Stream:
-			fault.What = "gave no first token within " + timeouts.FirstToken.String()
-		default:
-			fault.What = "did not answer within " + timeouts.Unstreamed.String()
+// silentFor reports whether a stream that has begun has had no output for longer than limit.
+func (a *attempt) silentFor(limit time.Duration) bool {
+	return a.timing.Started() && a.request.elapsed()-a.timing.Last() > limit
+}
+
+// release gives the replica's capacity back, if that has not been done.
+func (a *attempt) release(result dispatch.Result) {
+	if a.active {
+		a.active = false // first, so that a panic can't have it released twice
+		a.Release(result)
+	}
+}
+
+// releaseAfter ends the call to a replica that has failed, and has the replica avoided or checked.
+func (a *attempt) releaseAfter(fault *wire.Fault) {
+	a.call.Close()
+	var pause time.Duration
+	switch fault.Blame {
+	case wire.BlameBusy:
+		pause = cmp.Or(fault.RetryAfter, busyPause)
+	case wire.BlameCredentials:
+		pause = credentialsPause
+	}
+	if isFailure(fault) || fault.Blame == wire.BlameCredentials {
+		a.logFailure(fault)
+	}
+	if isFailure(fault) || fault.Blame == wire.BlameUnsupported {
+		a.Replica.AskForHealthCheck()
+	}
+	a.release(dispatch.Result{Pause: pause})
+}
+
+// discard ends the attempt, if it is still active, and leaves it out of the bill.
+func (a *attempt) discard() {
+	a.call.Close()
+	a.release(dispatch.Result{})
+	a.Assignment = dispatch.Assignment{}
+}
+
+func (a *attempt) logFailure(fault *wire.Fault) {
+	a.request.g.log.Warn("backend failed", "id", a.request.id, "backend", a.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
+}
+
+// noteAbandoned tells the dispatcher that the client left before any output, which may mean that the replica has hung.
+func (a *attempt) noteAbandoned() {
+	if a.call.Sent() && a.request.g.life.Err() == nil {
+		a.replicaTested = a.Abandoned(a.dialect)
+	}
+}
+
+// metHungReplica reports whether the attempt got nothing from a replica that was
+// doing no work. It waits for any test of that, which is free since the client has gone.
+func (a *attempt) metHungReplica() bool {
+	if a.replicaTested != nil {
+		select {
+		case <-a.replicaTested:
+		case <-a.request.g.life.Done():
 		}
 	}
-	return fault
+	return a.Endpoint != nil && !a.timing.Started() && !a.reply.Finished() && a.Replica.Hung()
+}
+
+// isFailure reports whether a fault shows a backend that is not working, as opposed to one that refuses a request.
+func isFailure(fault *wire.Fault) bool {
+	return fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.Blame == wire.BlameUnreachable
 }

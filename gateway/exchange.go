@@ -1,191 +1,213 @@
 package gateway
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"io"
-	"math/rand/v2"
-	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/dispatch"
-
-	"github.com/oklog/ulid/v2"
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/inbound"
-	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/prompt"
-	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
-// exchange is one request, from its first byte to its record. It belongs to the
-// goroutine of the client's connection.
+// exchange takes one request from its first byte to its record. It joins the parts
+// that each have a piece of that work, and belongs to the goroutine of the client's connection.
 type exchange struct {
-	g      *Gateway
-	cfg    *snapshot
-	http   *fasthttp.RequestCtx
-	client *inbound.Conn
-	// api is the client's dialect, or nil on the routes that carry no prompt.
-	api *wire.Dialect
-	// backendDialect is that of the latest attempt.
-	backendDialect *wire.Dialect
+	request
+	response response
 
-	caller *policy.Caller // points to holder, once the key is known
-	holder policy.Caller
-	class  *config.Class
-	asked  *dispatch.Model // what the client named
-	model  *dispatch.Model // what the request is now made ready for
-
-	body     inbound.Body
-	request  *prompt.Request // nil before the body is read, and once no retry can need it
-	trimmed  bool            // it has been made ready in the form that is cut down
-	ticket   dispatch.Request
-	failures failures
-	replay   affinity.Replay
+	class   *config.Class
+	optOuts optOuts
+	target  target
+	// prompt is nil before the body is read, and again once no retry can need it.
+	prompt *prompt.Request
+	// prepared is the model, and the trimming, that the prompt has been made ready for.
+	prepared dispatch.Form
 	hold     quota.Hold
-	seat     dispatch.Assignment
-	served   dispatch.Assignment // the last one, kept for the record
-	reply    wire.Reply
+	attempt  attempt
+	retries  retries
+
 	record   meter.Record
-
-	replyMemory bodymem.Reply
-	// repliedAfter is when a large reply had come, though it may then have waited for memory. It is 0 for others.
-	repliedAfter time.Duration
-	// out is where a stream's events go, once the client has its headers.
-	out   io.Writer
-	quiet quietClock
-	// inquiry closes when the replica that the client gave up on has been tested. It may be nil.
-	inquiry <-chan struct{}
-
 	observed observe.Request
+	measured bool // the record has its tokens and times
+	finished bool // the record has been written
 
-	continuesHoldout bool // the stored response that it continues was left unstandardised
-	streaming        bool // the client is being given one backend's answer, after the handler
-	headersSent      bool // they went out past fasthttp, and the status is 200 whatever follows
-	pipelined        bool // the reply to an earlier request may not have gone out
-	measured         bool
-	finished         bool
-
-	*exchangeRoom
+	*reused
 }
 
-// exchangeRoom is the memory that is worth keeping from one exchange to the next.
-type exchangeRoom struct {
+// reused is the memory that is worth keeping from one exchange to the next.
+type reused struct {
 	call        upstream.Call
-	prompt      prompt.Summary
+	summary     prompt.Summary
 	timing      meter.Timing
 	traceparent [observe.TraceparentLength]byte
 }
 
-var exchanges = sync.Pool{New: func() any { return &exchange{exchangeRoom: new(exchangeRoom)} }}
+var exchanges = sync.Pool{New: func() any { return &exchange{reused: new(reused)} }}
 
-// serve is the whole path of a request that carries a prompt. A streamed answer
-// goes on in stream.WriteTo.
-func (x *exchange) serve() *wire.Error {
-	if err := x.readHeaders(); err != nil {
-		return err
-	}
-	if err := x.readRequest(); err != nil {
-		return err
-	}
-	if err := x.findModel(); err != nil {
-		return err
-	}
-	if err := x.renderTemplate(); err != nil {
-		return err
-	}
-	x.client.Watch()
-
-	for {
-		x.prepare() // trim, standardise and fingerprint
-		if err := x.holdQuota(); err != nil {
-			return err
-		}
-		x.observed.Wait()
-		switch err := x.admit(); { // wait, and pick a replica
-		case errors.Is(err, dispatch.ErrReconsider) || x.leavesMaker(err):
-			continue
-		case err != nil:
-			return x.refusal(err)
-		}
-		fault := x.relay() // on success, this records and settles
-		if fault == nil {
-			return nil
-		}
-		fault.Conceal(x.seat.APIKey)
-		x.observeFault(fault)
-		if x.hold.WithdrawCap(fault) {
-			x.withdrawAttempt()
-			continue
-		}
-		if err := x.searchOn(fault, x.giveUp(fault)); err != nil {
-			return err
-		}
-	}
-}
-
-func (g *Gateway) newExchange(ctx *fasthttp.RequestCtx) *exchange {
+func newExchange(g *Gateway, ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
-	x.g, x.cfg, x.http, x.client = g, g.snapshot.Load(), ctx, ctx.Conn().(*inbound.Conn)
-	x.pipelined = x.client.BeginRequest(x.cfg.Timeouts.Idle)
-	arrival := ctx.Time()
-	x.record = meter.Record{ID: newRequestID(arrival), Time: arrival, Gateway: x.cfg.Name}
-	ctx.Response.Header.Set(headerRequestID, x.record.ID)
+	r, arrival := &x.request, g.clock.Now()
+	*r = request{g: g, cfg: g.snapshot.Load(), http: ctx, conn: ctx.Conn().(*inbound.Conn), id: newRequestID(arrival), arrival: arrival}
+	x.response = response{request: r, pipelined: r.conn.BeginRequest(r.cfg.Timeouts.Idle)}
+	x.attempt.request, x.attempt.timing, x.attempt.call = r, &x.timing, backendCall{Call: &x.call, request: r}
+	x.retries.request, x.retries.target = r, &x.target
+	ctx.Response.Header.Set(headerRequestID, r.id)
 	return x
 }
 
-// newRequestID returns an id that sorts by time, which keeps the ledger's index compact.
-func newRequestID(now time.Time) string {
-	var id ulid.ULID
-	_ = id.SetTime(ulid.Timestamp(now)) // fails only after the year 10000
-	binary.LittleEndian.PutUint16(id[6:], uint16(rand.Uint32()))
-	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
-	text := [4 + ulid.EncodedSize]byte{'r', 'e', 'q', '_'}
-	_ = id.MarshalTextTo(text[4:]) // fails only on a wrong length
-	return string(text[:])
-}
-
-// elapsed returns the time since the request's arrival.
-func (x *exchange) elapsed() time.Duration { return time.Since(x.record.Time) }
-
-// interrupted returns the error of a request that is over through no doing of
-// its backend, or nil.
-func (x *exchange) interrupted() *wire.Error {
-	switch cause := context.Cause(x.client.Context()); {
-	case cause == nil:
-		return nil
-	case errors.Is(cause, errShutdown):
-		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeShuttingDown,
-			"The gateway shut down before the answer was complete. Send the request again.").After(time.Second)
-	case errors.Is(cause, inbound.ErrClientStalled):
-		return wire.Errorf(wire.StatusClientLeft, wire.CodeClientStalled, "The client stopped reading.")
+// serve is the whole path of a request that carries a prompt. A streamed answer goes on in stream.WriteTo.
+func (x *exchange) serve() *wire.Error {
+	x.beginRecord()
+	if err := x.read(); err != nil {
+		return err
 	}
-	return wire.Errorf(wire.StatusClientLeft, wire.CodeClientLeft, "The client closed its side of the connection.")
+	x.conn.Watch()
+
+	for {
+		x.prepare()
+		if err := x.holdQuota(); err != nil {
+			return err
+		}
+		switch err := x.admit(); {
+		case errors.Is(err, dispatch.ErrReconsider):
+			continue // the dispatcher has trimmed or downshifted it
+		case x.retries.makerIsDown(err):
+			x.target.leaveMaker()
+			continue
+		case err != nil:
+			return x.retries.refusal(err, x.hold.LastRefusal())
+		}
+		fault := x.relay()
+		if fault == nil {
+			return nil
+		}
+		if err := x.afterFault(fault); err != nil {
+			return err
+		}
+	}
 }
 
-// survive turns a panic into the error of this one request.
-func (x *exchange) survive(panicked any) *wire.Error {
-	x.g.log.Error("panic in a request", "id", x.record.ID, "panic", fmt.Sprint(panicked), "stack", string(debug.Stack()))
-	return wire.Errorf(http.StatusInternalServerError, wire.CodeInternal,
-		"The gateway failed on this request. Give the operator the x-request-id.")
+// admit waits for a replica, and begins an attempt on it.
+func (x *exchange) admit() error {
+	x.observed.Wait()
+	assigned, err := x.g.dispatcher.Admit(x.conn.Context(), &x.target.Request, x)
+	r := &x.record
+	if r.Attempts == 0 {
+		r.Queue = x.elapsed()
+	}
+	if err != nil {
+		return err
+	}
+	x.attempt.begin(&assigned, prompt.BackendDialect(x.dialect, assigned.Kind), x.prompt.Parsed())
+	x.call.Waiter = x
+	r.Backend, r.Route, r.ExpectedCached = assigned.Name, assigned.Route, int64(assigned.Cached)
+	r.Attempts++
+	return nil
 }
 
-// closeBody ends an exchange whose reply was left to fasthttp, which may have failed to write it.
-func (x *exchange) closeBody() {
+// relay sends the request to its replica and passes on the answer. If it returns a fault, nothing has reached the client.
+func (x *exchange) relay() *wire.Fault {
+	a := &x.attempt
+	x.traceAttempt()
+	if fault := a.send(x.backendBody()); fault != nil {
+		return fault
+	}
+	if a.streamed && !a.call.isJSON() {
+		return relayStream(x)
+	}
+	return relayWhole(x)
+}
+
+// traceAttempt makes the attempt's span the parent of the engine's.
+func (x *exchange) traceAttempt() {
+	a := &x.attempt
+	x.observed.Attempt(observe.Target{Model: x.prepared.Model.Name, Backend: a.Name, Engine: a.Kind.Name, URL: a.URL}, a.Start)
+	if parent := x.observed.AppendTraceparent(x.traceparent[:0]); len(parent) > 0 {
+		a.call.Header.SetBytesV(headerTraceparent, parent)
+	}
+	if x.observed.BeganTrace() {
+		a.call.Header.Del(headerTracestate)
+	}
+}
+
+// noteAnswer follows an answer's first output, after which the request stays with its replica.
+func (x *exchange) noteAnswer() {
+	x.retries.answered(&x.attempt)
+	x.prompt.Observe(x.attempt.Replica.Number, x.arrival)
+	x.response.announce(x.prepared.Model.Name, x.record.Degraded)
+}
+
+// rememberSeals notes which backend made the reply's sealed reasoning. It must come before the client has that reasoning.
+func (x *exchange) rememberSeals() {
+	a := &x.attempt
+	x.g.seals.Remember(&a.reply, &x.target.replay, x.caller.Team.Name, a.Name, a.Kind.Hosted)
+}
+
+// afterFault ends an attempt that failed. It returns the client's error, or nil if the request is to be tried again.
+func (x *exchange) afterFault(fault *wire.Fault) *wire.Error {
+	a := &x.attempt
+	fault.Conceal(a.APIKey)
+	// The span of an attempt that was interrupted ends with its request's.
+	if x.dialect.Metered && x.interrupted() == nil {
+		err := fault.ClientError()
+		x.observed.AttemptFailed(resultOf(err), err.Code)
+	}
+	if x.hold.WithdrawCap(fault) {
+		a.Retract(x.target.Prompt)
+		a.discard()
+		return nil
+	}
+	return x.retries.afterFault(a, fault, sentPrompt{trimmed: x.prompt.Trimmed(), surelyFits: x.surelyFits(a.Endpoint)})
+}
+
+// Wake implements upstream.Waiter. It is called every few seconds while the request waits in
+// the queue or for its backend. It keeps the client's connection alive, and gives up on a hung replica.
+func (x *exchange) Wake(time.Time) error {
+	if x.record.Stream {
+		var sureModel string
+		if asked := x.target.Asked; len(asked.Smaller) == 0 {
+			sureModel = asked.Name
+		}
+		x.response.keepAlive(sureModel)
+	}
+	switch a := &x.attempt; {
+	case !a.active:
+	case !x.response.committed && x.retries.rescue(a):
+		return errReplicaHung
+	case x.response.committed && a.silentFor(x.cfg.Timeouts.Idle) && a.Replica.SeemsDead():
+		return errReplicaHung
+	}
+	return nil
+}
+
+// refuse ends the exchange with an error in place of an answer.
+func (x *exchange) refuse(err *wire.Error) {
+	x.finish(err)
+	if !x.response.sentEarly {
+		writeError(&x.http.Response, err, x.dialect)
+		return
+	}
+	// The client has had its status, so the error is an event.
+	reply := x.attempt.reply
+	if x.prompt != nil {
+		reply = x.dialect.NewReply(x.prompt.Parsed()) // the client has none of any attempt's events
+	}
+	_, _ = x.response.events.Write(reply.ErrorEvent(err))
+}
+
+// closeAfterWrite ends an exchange whose body was left for fasthttp to write, which it may have failed to do.
+func (x *exchange) closeAfterWrite() {
 	if !x.finished {
-		x.client.Abandon()
+		x.conn.Abandon()
 		x.finish(x.interrupted())
 	}
 	x.close()
@@ -193,17 +215,14 @@ func (x *exchange) closeBody() {
 
 // close lets go of everything that the exchange holds. Nothing may use it afterwards.
 func (x *exchange) close() {
-	x.call.Close()
-	x.leave(dispatch.Result{}) // only a panic leaves a seat taken
+	x.attempt.discard() // only a panic leaves it active
+	x.attempt.call.memory.Free()
 	x.releaseBody()
-	x.replyMemory.Free()
-	if chunks, ok := x.out.(chunkWriter); ok {
-		chunks.end()
-	}
-	x.client.Unwatch()
+	x.response.end()
+	x.conn.Unwatch()
 	x.body.DiscardRest(x.http)
 	x.timing.Reset()
-	x.prompt.Reset()
-	*x = exchange{exchangeRoom: x.exchangeRoom}
+	x.summary.Reset()
+	*x = exchange{reused: x.reused}
 	exchanges.Put(x)
 }

@@ -60,6 +60,7 @@ var watchHangups = inbound.NewHangupWatcher
 
 // Gateway serves the application port.
 type Gateway struct {
+	clock    clock.Clock
 	log      *slog.Logger
 	store    *ledger.Store
 	redis    *redislink.Link // nil without one
@@ -99,7 +100,7 @@ type Gateway struct {
 // New returns a Gateway that has checked the health of each of its backends.
 // Redis may be nil. Shutdown must be called on it.
 func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record audit.Recorder, observer *observe.Observer, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, audit: record, observer: observer, store: store, redis: redis, floods: flood.NewGuard(clock.System)}
+	g := &Gateway{clock: clock.System, log: log, audit: record, observer: observer, store: store, redis: redis, floods: flood.NewGuard(clock.System)}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.hangups = watchHangups(g.supervise)
 	g.prompts = prompt.NewService(func() []byte { return g.saltSecret.Load().Value })
@@ -116,7 +117,7 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 	g.restore()
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
-		ErrorHandler: refuseMalformed,
+		ErrorHandler: g.refuseMalformed,
 		Logger:       serverLog{log},
 		// The handler reads the body, so that it can check the key first.
 		StreamRequestBody:            true,

@@ -32,21 +32,20 @@ func (k *keyring) knowsRevocations() bool { return k.restored.Load() || k.recall
 
 // identify finds the caller by the first of its secrets that works. Failing
 // that, it says what is wrong with the first that is known.
-func (x *exchange) identify(secrets ...[]byte) *wire.Error {
+func (r *request) identify(secrets ...[]byte) *wire.Error {
 	var lapsed *policy.Key
 	given, mayBeStored := false, false
-	restored := x.g.keys.restored.Load()
-	mayBeRevoked := !restored && len(x.cfg.Teams) > 0 && !x.g.keys.recalled.Load()
+	restored := r.g.keys.restored.Load()
+	mayBeRevoked := !restored && len(r.cfg.Teams) > 0 && !r.g.keys.recalled.Load()
 	for _, secret := range secrets {
-		if len(secret) == 0 && len(x.cfg.Teams) > 0 {
+		if len(secret) == 0 && len(r.cfg.Teams) > 0 {
 			continue
 		}
-		caller, state, key := x.g.keys.Identify(x.record.Time, x.cfg.directory, x.cfg.Teams, secret)
+		caller, state, key := r.g.keys.Identify(r.arrival, r.cfg.directory, r.cfg.Teams, secret)
 		if state == policy.KeyActive && mayBeRevoked {
 			return errKeysUnread()
 		} else if state == policy.KeyActive {
-			x.holder, x.caller = caller, &x.holder
-			x.hold.Begin(x.cfg.accounts[caller.Team.Name])
+			r.caller = caller
 			return nil
 		}
 		lapsed, given = cmp.Or(lapsed, key), true
@@ -54,7 +53,7 @@ func (x *exchange) identify(secrets ...[]byte) *wire.Error {
 	}
 	switch {
 	case lapsed != nil:
-		return errLapsedKey(lapsed, lapsed.State(x.record.Time, x.cfg.Teams))
+		return errLapsedKey(lapsed, lapsed.State(r.arrival, r.cfg.Teams))
 	case mayBeStored:
 		return errKeysUnread()
 	case given:
@@ -206,3 +205,6 @@ func describeKey(key policy.Key, teams []*config.Team) status.Key {
 	}
 	return described
 }
+
+// ledgerWait bounds the few reads of the ledger that anything waits for.
+const ledgerWait = time.Second

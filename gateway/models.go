@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"net/url"
 
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -14,22 +13,22 @@ type modelCard struct {
 	OwnedBy string `json:"owned_by"`
 }
 
-func (x *exchange) card(name string) modelCard {
-	return modelCard{ID: name, Object: "model", Created: x.cfg.loaded.Unix(), OwnedBy: "sluice"}
+func card(r *request, name string) modelCard {
+	return modelCard{ID: name, Object: "model", Created: r.cfg.loaded.Unix(), OwnedBy: "sluice"}
 }
 
 // listModels lists the names that the caller may send, aliases included.
-func (x *exchange) listModels() *wire.Error {
+func listModels(r *request) *wire.Error {
 	cards := []modelCard{}
-	for _, m := range x.cfg.Models {
-		if x.caller.MayUseModel(m.Name) {
-			cards = append(cards, x.card(m.Name))
+	for _, m := range r.cfg.Models {
+		if r.caller.MayUseModel(m.Name) {
+			cards = append(cards, card(r, m.Name))
 			for _, alias := range m.Aliases {
-				cards = append(cards, x.card(alias))
+				cards = append(cards, card(r, alias))
 			}
 		}
 	}
-	x.sendJSON(struct {
+	r.sendJSON(struct {
 		Object string      `json:"object"`
 		Data   []modelCard `json:"data"`
 	}{"list", cards})
@@ -37,18 +36,13 @@ func (x *exchange) listModels() *wire.Error {
 }
 
 // showModel describes one model. A slash in its name may come escaped or not.
-func (x *exchange) showModel(name string) *wire.Error {
+func showModel(r *request, name string) *wire.Error {
 	if unescaped, err := url.PathUnescape(name); err == nil {
 		name = unescaped
 	}
-	if _, err := x.modelNamed(name); err != nil {
+	if _, err := r.allowedModel(name); err != nil {
 		return err
 	}
-	x.sendJSON(x.card(name))
+	r.sendJSON(card(r, name))
 	return nil
-}
-
-func (x *exchange) sendJSON(value any) {
-	x.http.SetContentType("application/json")
-	_ = json.NewEncoder(x.http).Encode(value) // plain structs, into memory
 }

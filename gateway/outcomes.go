@@ -15,8 +15,6 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-const outcomesPath = "/v1/outcomes"
-
 // reportedOutcome is an outcome as a client sends it.
 type reportedOutcome struct {
 	RequestID string   `json:"request_id"`
@@ -27,29 +25,29 @@ type reportedOutcome struct {
 
 // takeOutcomes journals all of a body's outcomes or none. It looks nothing up,
 // so its reply can't tell one team about another's requests.
-func (x *exchange) takeOutcomes() *wire.Error {
-	if err := x.readBody(); err != nil {
+func takeOutcomes(r *request) *wire.Error {
+	if err := r.readBody(); err != nil {
 		return err
 	}
-	reported, err := parseOutcomes(x.body.Bytes())
+	reported, err := parseOutcomes(r.body.Bytes())
 	if err != nil {
 		return err
 	}
-	if err := x.g.floods.TakeOutcomes(x.caller.Team.Name, len(reported)); err != nil {
-		clock.Sleep(x.client.Context(), flood.Delay) // reading them was not free either
+	if err := r.g.floods.TakeOutcomes(r.caller.Team.Name, len(reported)); err != nil {
+		clock.Sleep(r.conn.Context(), flood.Delay) // reading them was not free either
 		return err
 	}
-	outcomes, now := make([]meter.Outcome, len(reported)), time.Now().UTC()
+	outcomes, now := make([]meter.Outcome, len(reported)), r.g.clock.Now().UTC()
 	for i, o := range reported {
 		outcomes[i] = meter.Outcome{
-			Team: x.caller.Team.Name, RequestID: o.RequestID, Task: o.Task, Success: o.Success, Score: o.Score,
+			Team: r.caller.Team.Name, RequestID: o.RequestID, Task: o.Task, Success: o.Success, Score: o.Score,
 			Time: now.Add(time.Duration(i)), // so that the later in an array wins
 		}
 	}
-	if err := x.g.store.AppendOutcomes(outcomes); err != nil {
+	if err := r.g.store.AppendOutcomes(outcomes); err != nil {
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeInternal, "The gateway can't store outcomes just now. Send them again later.").After(time.Minute)
 	}
-	x.sendJSON(struct {
+	r.sendJSON(struct {
 		Accepted int `json:"accepted"`
 	}{len(outcomes)})
 	return nil

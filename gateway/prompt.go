@@ -1,138 +1,154 @@
 package gateway
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/dispatch"
-
-	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/inbound"
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/meter/usage"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// readRequest reads and parses the body.
-func (x *exchange) readRequest() *wire.Error {
+// read takes in the request's headers and body, and works out where it may go.
+func (x *exchange) read() (err *wire.Error) {
+	if err = readLabels(&x.request, &x.record); err != nil {
+		return err
+	}
+	if x.optOuts, err = readOptOuts(&x.request); err != nil {
+		return err
+	}
+	// A class that is not allowed is refused before the body is read.
+	if err = x.chooseClass(nil); err != nil {
+		return err
+	}
+	if err = x.parseBody(); err != nil {
+		return err
+	}
+	if err = x.chooseClass(x.prompt.Parsed().Value(wire.FieldServiceTier).Bytes()); err != nil {
+		return err
+	}
+	if err = x.chooseTarget(); err != nil {
+		return err
+	}
+	return x.renderTemplate()
+}
+
+func (x *exchange) chooseClass(serviceTier []byte) (err *wire.Error) {
+	if x.class, err = x.allowedClass(serviceTier); err == nil {
+		x.record.Class = x.class.Name
+	}
+	return err
+}
+
+func (x *exchange) parseBody() *wire.Error {
 	if err := x.readBody(); err != nil {
 		return err
 	}
-	x.request = x.g.prompts.NewRequest(x.caller.Team.Name, &x.body.Memory, &x.prompt)
-	err := x.request.Parse(x.api, x.body.Bytes())
-	parsed := x.request.Parsed()
+	x.prompt = x.g.prompts.NewRequest(x.caller.Team.Name, &x.body.Memory, &x.summary)
+	err := x.prompt.Parse(x.dialect, x.body.Bytes())
+	parsed := x.prompt.Parsed()
 	x.record.ModelRequested, x.record.Stream = label(parsed.Model), parsed.Stream
+	if err == nil {
+		x.record.User = label(parsed.User())
+	}
+	return err
+}
+
+func (x *exchange) chooseTarget() *wire.Error {
+	parsed, t := x.prompt.Parsed(), &x.target
+	named, err := x.allowedModel(parsed.Model)
 	if err != nil {
 		return err
 	}
-	x.record.User = label(parsed.User())
-	return x.chooseClass(parsed.Value(wire.FieldServiceTier).Bytes())
-}
-
-func (x *exchange) readBody() *wire.Error {
-	memory := x.g.bodies.Allocation(x.caller.Team.Name, x.cfg.Limits.BodyMemory)
-	return x.body.Read(x.http, memory, inbound.BodyLimits{Size: x.cfg.Limits.Body, Idle: x.cfg.Timeouts.Idle})
-}
-
-// releaseBody lets go of the body, so that a long stream does not hold its prompt.
-func (x *exchange) releaseBody() {
-	if x.request != nil {
-		x.request.Release()
-		x.request = nil
+	*t = newTarget(&x.request, parsed, named, x.class, x.record.Task)
+	x.record.Model = t.Asked.Name
+	if err := x.prompt.CheckAdapterFields(t.Asked.Model); err != nil {
+		return err
 	}
-	x.body.Release()
+	storedByBackend := parsed.Stored() || parsed.Continues()
+	if x.class.Degrade && x.caller.Team.Degrade && !x.optOuts.degrade && x.dialect.Generates && !storedByBackend {
+		t.allowDegrading(&x.request, &parsed.Prompt)
+	}
+	if id := parsed.PreviousResponse(); id != "" {
+		x.summary.StoredContext, err = t.followResponse(&x.request, id)
+		return err
+	}
+	t.followReasoning(&x.request, parsed)
+	return nil
 }
 
 func (x *exchange) renderTemplate() (err *wire.Error) {
-	x.record.Template, err = x.request.RenderTemplate(x.cfg.Templates, x.cfg.Limits.Body)
-	selfHosted := func(m *dispatch.Endpoint) bool { return !m.Kind.Hosted }
-	if err != nil && err.Code == wire.CodeTemplateNotFound && x.api.Stores && !slices.ContainsFunc(x.asked.Endpoints(), selfHosted) {
-		x.ticket.Fallbacks = nil // the template may be one that the provider keeps
+	x.record.Template, err = x.prompt.RenderTemplate(x.cfg.Templates, x.cfg.Limits.Body)
+	selfHosted := func(e *dispatch.Endpoint) bool { return !isHosted(e) }
+	if err != nil && err.Code == wire.CodeTemplateNotFound && x.dialect.Stores && !slices.ContainsFunc(x.target.Asked.Endpoints(), selfHosted) {
+		x.target.Fallbacks = nil // the template may be one that the provider keeps
 		return nil
 	}
 	return err
 }
 
-// prepare makes the prompt ready for the model that the dispatcher has chosen, unless it is already.
+// prepare trims, standardises and fingerprints the prompt for the target's present form, unless that has been done.
 func (x *exchange) prepare() {
-	m, trim, r := x.ticket.Form.Model, x.ticket.Form.Trim, &x.record
-	if m == x.model && trim == x.trimmed {
+	t, r := &x.target, &x.record
+	if x.prepared == t.Form {
 		return
 	}
-	x.model, x.trimmed = m, trim
-	x.request.Prepare(&prompt.Options{
-		Model: m.Model, Trim: trim, TeamSettings: &x.caller.Team.Standardize, OptedOut: x.optedOut(headerStandardize),
-		TokensPerByte: x.estimator().PromptTokensPerByte(), Conversation: x.ticket.Conversation,
-		EarlierHoldout: meter.Opt[bool]{Value: x.continuesHoldout, Known: x.ticket.Home != "" && x.request.Parsed().Continues()},
+	x.prepared = t.Form
+	model := t.Form.Model
+	x.prompt.Prepare(&prompt.Options{
+		Model: model.Model, Trim: t.Form.Trim, Conversation: t.variant.Conversation, EarlierHoldout: t.variant.EarlierHoldout, TeamSettings: &x.caller.Team.Standardize,
+		OptedOut: x.optOuts.standardize, TokensPerByte: x.estimator().PromptTokensPerByte(),
 	})
-	if id := x.prompt.Conversation; id != "" {
-		x.prompt.StoredContext = x.g.responses.ConversationTokens(r.Team, id)
+	if id := x.summary.Conversation; id != "" {
+		x.summary.StoredContext = x.g.responses.ConversationTokens(r.Team, id)
 	}
+	t.describePrompt(&x.summary)
 
-	r.Model, r.Standardized, r.Holdout, r.Degraded = m.Name, x.request.Steps(), x.request.Holdout(), nil
-	if x.request.Trimmed() {
+	r.Model, r.Standardized, r.Holdout, r.Degraded = model.Name, x.prompt.Steps(), x.prompt.Holdout(), nil
+	if x.prompt.Trimmed() {
 		r.Degraded = append(r.Degraded, string(policy.Trim))
 	}
-	if m != x.asked {
+	if x.downshifted() {
 		r.Degraded = append(r.Degraded, string(policy.Downshift))
 	}
-
-	x.ticket.PromptBytes, x.ticket.Media, x.ticket.MaxTokens = x.prompt.Bytes, x.prompt.Media, int(x.prompt.MaxTokens)
-	x.ticket.Prompt = &x.prompt.Fingerprint
-	if x.plainlyTooLong() {
-		x.ticket.Prompt = &noPrefill
-	}
 }
 
-// noPrefill stands for a prompt that an engine will refuse before it does any work. Nothing may change it.
-var noPrefill cache.Fingerprint
+func (x *exchange) downshifted() bool { return x.prepared.Model != x.target.Asked }
 
-// plainlyTooLong reports whether the prompt is far beyond every replica's context. It is
-// still sent, since an estimate refuses nothing, but other requests must not wait for its prefill.
-func (x *exchange) plainlyTooLong() bool {
-	const shortestContext, margin = 2048, 2
-	each := x.prompt.Fingerprint.Tokens() / int(max(x.prompt.Texts, 1))
-	return each > margin*shortestContext && !slices.ContainsFunc(x.model.Endpoints(), func(m *dispatch.Endpoint) bool {
-		return each <= margin*cmp.Or(m.ContextLength(), x.model.ContextLength, usage.LongestUsualContext)
-	})
+func (x *exchange) estimator() *meter.Estimator {
+	return x.prepared.Model.Estimator(x.caller.Team.Name)
 }
 
-// outgoingBody returns the body for this attempt's replica.
-func (x *exchange) outgoingBody() [][]byte {
-	to := x.seat.Endpoint
-	attempt := prompt.Attempt{
-		Backend: to.Backend, Kind: to.Kind, Dialect: x.backendDialect, Model: to.Served.ID, QuotedModel: to.QuotedModel,
-		Salting: to.Replica.Salting(x.backendDialect), OutputCap: x.hold.Cap(),
+// backendBody returns the pieces of the body for this attempt's replica.
+func (x *exchange) backendBody() [][]byte {
+	a := &x.attempt
+	terms := prompt.Attempt{
+		Backend: a.Backend, Kind: a.Kind, Dialect: a.dialect, Model: a.Served.ID, QuotedModel: a.QuotedModel,
+		Salting: a.Replica.Salting(a.dialect), OutputCap: x.hold.Cap(),
 		TierChoseClass: x.class.Name == "interactive" && len(x.header(headerClass)) == 0,
 	}
 	if x.cfg.Admits {
-		attempt.Priority = meter.Some(x.class.Priority - x.cfg.Classes[config.UsualClass].Priority)
-		attempt.RefusesPriority = to.Replica.RefusesPriority()
+		terms.Priority = meter.Some(x.class.Priority - x.cfg.Classes[config.UsualClass].Priority)
+		terms.RefusesPriority = a.Replica.RefusesPriority()
 	}
-	body := x.request.BodyFor(&attempt)
-	x.record.Standardized = x.request.Steps()
+	body := x.prompt.BodyFor(&terms)
+	x.record.Standardized = x.prompt.Steps()
 	return body
 }
 
-// diagnose says why the prompt missed the cache, if it did, and corrects the
-// replica's index. The tokens must have been counted.
-func (x *exchange) diagnose() {
-	r, on := &x.record, &x.served
-	switch {
-	case !x.prompt.Observed || r.CacheSource == meter.Estimated:
-	case r.CacheSource == meter.Unknown:
-		r.MissCause = string(diagnose.Unknown)
-	default:
-		report := diagnose.Report{
-			Prompt: int(r.Tokens.Prompt), Cached: int(r.Tokens.Cached),
-			Block: on.CacheBlock, Shortest: on.CacheShortest, Elsewhere: on.CachedElsewhere,
-		}
-		miss := x.g.prompts.Diagnose(&x.prompt, report)
-		r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
-		on.Correct(report.Cached*x.prompt.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
+// surelyFits reports whether the request is well within the context that an endpoint lists. No token is shorter than a byte.
+func (x *exchange) surelyFits(e *dispatch.Endpoint) bool {
+	const chatTemplateTokens = 1024
+	return x.summary.AllText && x.prompt.Parsed().Size()+int(x.summary.MaxTokens)+chatTemplateTokens < e.Served.ContextLen
+}
+
+// releaseBody lets go of the body, so that a long stream does not hold its prompt.
+func (x *exchange) releaseBody() {
+	if x.prompt != nil {
+		x.prompt.Release()
+		x.prompt = nil
 	}
+	x.body.Release()
 }

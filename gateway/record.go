@@ -1,34 +1,56 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"time"
 
-	"github.com/sluice-gateway/sluice/internal/dispatch"
-
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/quota/flood"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
+	"github.com/sluice-gateway/sluice/meter/usage"
 )
 
-// finish frees the seat and writes the record, once. A nil err is an answer. It
-// must come before the client is given the end of its reply.
+// beginRecord notes who is calling. From here on the request gets a record, however it ends.
+func (x *exchange) beginRecord() {
+	team := x.caller.Team
+	x.hold.Begin(x.cfg.accounts[team.Name])
+	x.observed.Begin(x.g.observer, x.header(headerTraceparent), x.header(headerTracestate), x.dialect.Metered)
+	r := &x.record
+	r.ID, r.Time, r.Gateway, r.TraceID = x.id, x.arrival, x.cfg.Name, x.observed.TraceID()
+	r.Org, r.Product, r.Team, r.Key, r.Endpoint = team.Org, team.Product, team.Name, x.caller.Key, x.dialect.Path
+}
+
+// metered reports whether the request is to have a record.
+func (x *exchange) metered() bool { return x.record.ID != "" && x.dialect.Metered }
+
+// finish releases the replica and writes the record, once. A nil err means that the
+// request was answered. It must come before the client is given the end of its reply.
 func (x *exchange) finish(err *wire.Error) {
 	if x.finished {
 		return
 	}
-	x.conclude(err)
-	if x.finished = true; !x.metered() {
+	x.fillRecord(err)
+	x.finished = true
+	if !x.metered() {
 		return
 	}
+	x.settleAndAppend()
+
 	r := &x.record
-	x.settleAndRecord()
-	x.observeEnd()
+	var asked string
+	if x.target.Asked != nil {
+		asked = x.target.Asked.Name
+	}
+	x.observed.End(r, asked)
 	if x.g.floods.Count(r) {
 		x.releaseBody()
-		clock.Sleep(x.client.Context(), flood.Delay)
+		clock.Sleep(x.conn.Context(), flood.Delay)
 	}
 	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
 		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
@@ -36,32 +58,30 @@ func (x *exchange) finish(err *wire.Error) {
 	}
 }
 
-func (x *exchange) metered() bool { return x.caller != nil && x.api != nil && x.api.Metered }
-
-// conclude frees the seat and fills in the record. It may be called again, if a
-// client then fails to take its answer: the result changes, and the bill stands.
-func (x *exchange) conclude(err *wire.Error) {
+// fillRecord releases the replica and completes the record. It may be called again,
+// if a client then fails to take its answer: the result changes, and the bill stands.
+func (x *exchange) fillRecord(err *wire.Error) {
+	a, r := &x.attempt, &x.record
 	if err != nil {
-		x.call.Close()
+		a.call.Close()
 	}
 	if !x.metered() {
-		x.leave(dispatch.Result{}) // counting tokens shows nothing of an engine's speed
+		a.release(dispatch.Result{}) // counting tokens shows nothing of an engine's speed
 		return
 	}
-	r := &x.record
 	r.Result, r.Status = resultOf(err), x.http.Response.StatusCode()
 	if err != nil {
 		r.Error = err.Code
-		if !x.streaming && !x.headersSent {
+		if !x.response.committed && !x.response.sentEarly {
 			r.Status = err.Status
 		}
 	}
-	x.explain(err)
+	r.WaitedFor, r.DegradeCause = string(x.target.WaitedFor), x.degradeCause(err)
 	// If measuring panics, the request is finished again without it, and so still has a record and frees its hold.
 	if !x.measured {
 		x.measured, r.Total = true, x.elapsed()
-		x.leave(x.measure())
-		if x.servedByHungReplica() {
+		a.release(x.measure())
+		if a.metHungReplica() {
 			r.Tokens, r.UsageSource, r.CacheSource = meter.Tokens{}, "", ""
 		}
 	}
@@ -69,26 +89,6 @@ func (x *exchange) conclude(err *wire.Error) {
 	if x.class != nil {
 		r.JudgeSLO(x.hold.ExtendObjective(x.class.SLO.TTFT), x.class.SLO.TBT, x.hold.ExtendObjective(x.class.SLO.Total))
 	}
-}
-
-// measure fills in the record's tokens and times, and says how its seat ends. The result must be set.
-func (x *exchange) measure() dispatch.Result {
-	r := &x.record
-	end := dispatch.Result{Answered: r.Result == meter.Answered, API: x.api}
-	if !end.Answered && x.seat.Endpoint != nil && r.Stream && !x.streaming {
-		x.seat.Retract(x.ticket.Prompt) // the client left during prefill, or before it
-	}
-	// An engine has worked for the request if it answered, began to, or was still at it.
-	if x.served.Endpoint != nil && x.call.Sent() {
-		r.FinishReason = x.reply.FinishReason
-		x.countTokens()
-		x.diagnose()
-		x.timing.Fill(r)
-	}
-	if end.Uncached, end.Output = int(r.Tokens.Uncached()), int(r.Tokens.Output); r.CacheSource == meter.Unknown {
-		end.Uncached -= end.Uncached * x.served.Cached / max(x.served.Tokens, 1)
-	}
-	return end
 }
 
 func resultOf(err *wire.Error) meter.Result {
@@ -105,18 +105,114 @@ func resultOf(err *wire.Error) meter.Result {
 	return meter.Failed
 }
 
-// explain puts in the record why the request waited, and why it was degraded or shed.
-func (x *exchange) explain(err *wire.Error) {
-	r, t := &x.record, &x.ticket
-	r.WaitedFor = string(t.WaitedFor)
+// degradeCause says why the request was shed, downshifted or trimmed, if it was.
+func (x *exchange) degradeCause(err *wire.Error) meter.DegradeCause {
+	r, t := &x.record, &x.target
 	switch {
 	case t.ShedBy != "":
-		r.DegradeCause = t.ShedBy
-	case len(r.Degraded) > 0 && x.model != x.asked:
-		r.DegradeCause = t.MovedBy
+		return t.ShedBy
+	case len(r.Degraded) > 0 && x.downshifted():
+		return t.MovedBy
 	case len(r.Degraded) > 0:
-		r.DegradeCause = t.TrimmedBy
+		return t.TrimmedBy
 	case err != nil && err.Code == wire.CodeOverloaded && r.Attempts > 0:
-		r.DegradeCause = meter.ByNoReplica
+		return meter.ByNoReplica
+	}
+	return ""
+}
+
+// measure fills in the record's tokens and times, and returns what the dispatcher
+// is to be told of the attempt. The record's result must be set.
+func (x *exchange) measure() dispatch.Result {
+	a, r := &x.attempt, &x.record
+	answered := r.Result == meter.Answered
+	if !answered && a.active && r.Stream && !x.response.committed {
+		a.Retract(x.target.Prompt) // the client left during prefill, or before it
+	}
+	// An engine has worked for the request if it answered, began to, or was still at it.
+	if a.Endpoint != nil && a.call.Sent() {
+		r.FinishReason = a.reply.FinishReason
+		x.countTokens()
+		x.learnCacheReporting()
+		x.g.responses.Finish(r, x.summary.Conversation)
+		x.diagnoseMiss()
+		x.timing.Fill(r)
+	}
+	uncached := int(r.Tokens.Uncached())
+	if r.CacheSource == meter.Unknown {
+		uncached -= uncached * a.Cached / max(a.Tokens, 1) // the router's forecast is the best that there is
+	}
+	return dispatch.Result{Answered: answered, API: a.dialect, Uncached: uncached, Output: int(r.Tokens.Output)}
+}
+
+func (x *exchange) countTokens() {
+	a, r := &x.attempt, &x.record
+	call := usage.Call{
+		Prompt: &x.summary.Prompt, Reply: &a.reply, Estimator: x.estimator(),
+		Generates: x.dialect.Generates, Streamed: r.Stream, Answered: r.Result == meter.Answered,
+		Took: cmp.Or(a.call.repliedAt, r.Total) - a.sentAt,
+		Backend: usage.Backend{
+			Hosted: a.Kind.Hosted, ReportsCache: a.ReportsCacheOn(a.dialect),
+			ExpectedTokens: a.Tokens, ExpectedCached: a.Cached, ExpectedPrefill: a.Prefill,
+		},
+	}
+	if x.timing.Started() {
+		call.FirstToken = max(x.timing.First()-a.sentAt, time.Nanosecond)
+	}
+	if !usage.IsComplete(&a.reply, call.Generates) {
+		// Some of these cost a lock or a pass over the body, so only an estimate gets them.
+		call.CutAt = x.hold.OutputAtCut()
+		call.Backend.ContextLength = cmp.Or(a.ContextLength(), x.prepared.Model.ContextLength)
+		call.Backend.Stalled = a.call.repliedAt == 0 && a.StoodStill()
+		if a.dialect.Blocks && a.Kind.Hosted && x.prompt != nil {
+			call.CacheMarks = new(x.prompt.Parsed().CacheMarks())
+		}
+	}
+	call.Count(r)
+}
+
+// learnCacheReporting notes whether the reply shows that its replica reports cached tokens.
+func (x *exchange) learnCacheReporting() {
+	// Only a prompt that should have hit can show that an engine leaves the count out.
+	const sureHit = 256
+	a, r := &x.attempt, &x.record
+	if a.reply.Usage().Cached.N > 0 {
+		x.g.monitor.NoteCacheHit(a.Replica, a.dialect)
+	} else if r.CacheSource == meter.Unknown && r.Result == meter.Answered && a.Cached >= sureHit {
+		x.g.monitor.NoteHiddenHit(a.Endpoint, a.dialect)
+	}
+}
+
+// diagnoseMiss says why the prompt missed the cache, if it did, and corrects the
+// replica's index. The tokens must have been counted.
+func (x *exchange) diagnoseMiss() {
+	a, r := &x.attempt, &x.record
+	if !x.summary.Observed || r.CacheSource == meter.Estimated {
+		return
+	}
+	if r.CacheSource == meter.Unknown {
+		r.MissCause = string(diagnose.Unknown)
+		return
+	}
+	report := diagnose.Report{
+		Prompt: int(r.Tokens.Prompt), Cached: int(r.Tokens.Cached),
+		Block: a.CacheBlock, Shortest: a.CacheShortest, Elsewhere: a.CachedElsewhere,
+	}
+	miss := x.g.prompts.Diagnose(&x.summary, report)
+	r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
+	a.Correct(report.Cached*x.summary.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
+}
+
+// charge prices the record's tokens at the model that served them.
+func (x *exchange) charge() {
+	r, asked := &x.record, x.target.Asked
+	switch served := cmp.Or(x.prepared.Model, asked); {
+	case served == nil:
+		r.Cost = meter.Some(meter.Cost{}) // with no model, no backend did any work
+	case served.Price == nil:
+	case served == asked:
+		r.Charge(served.Price, nil)
+	default:
+		r.Charge(served.Price, asked.Price)
 	}
 }

@@ -7,230 +7,215 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/dispatch/monitor"
-
-	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-const (
-	// busyPause is the pause for a busy replica that does not name one.
-	busyPause = time.Second
-	// shortestRetry keeps refused clients from coming straight back.
-	shortestRetry = 500 * time.Millisecond
-	// credentialsPause keeps requests off a replica that refuses their key, while there are others.
-	credentialsPause = 5 * time.Second
-)
+// retries remembers what has gone wrong with a request, and decides whether to try it again.
+type retries struct {
+	request *request
+	target  *target
 
-// failures is what has gone wrong with a request so far.
-type failures struct {
 	last       *wire.Fault
 	deliveries int  // attempts that an engine may have worked on
-	turnedAway bool // a backend has refused it, and not for being busy
-	rescued    bool
+	turnedAway bool // a backend has refused the request, and not for being busy
+	rescued    bool // the request has been taken off a hung replica
 
-	// These count against their replicas if another one answers.
-	errors, refusals []dispatch.Failure
-	// doubted is a refusal that is being checked. It stands unless another replica answers.
+	// These count against their replicas if another replica answers.
+	failures, refusals []dispatch.Failure
+	// doubted is a refusal that is being checked. It is the client's error unless another replica answers.
 	doubted *wire.Fault
 }
 
-// failed reports whether the last attempt ended by a backend's own fault.
-func (f *failures) failed() bool { return f.last != nil && isFailure(f.last) }
-
-func isFailure(fault *wire.Fault) bool {
-	return fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.Blame == wire.BlameUnreachable
+// sentPrompt is what the retry rules need to know of the prompt that a failed attempt sent.
+type sentPrompt struct {
+	trimmed bool
+	// surelyFits is set if the prompt is well within the context that its replica lists.
+	surelyFits bool
 }
 
-// giveUp ends an attempt that failed. It returns the client's error, or nil if
-// another replica should be tried.
-func (x *exchange) giveUp(fault *wire.Fault) *wire.Error {
-	if err := x.interrupted(); err != nil {
-		x.noteAbandoned()
+// lastFailed reports whether the last attempt ended by its backend's failure.
+func (r *retries) lastFailed() bool { return r.last != nil && isFailure(r.last) }
+
+// afterFault ends an attempt that failed. It returns the client's error, or nil if the request is to be tried again.
+func (r *retries) afterFault(a *attempt, fault *wire.Fault, sent sentPrompt) *wire.Error {
+	if err := r.request.interrupted(); err != nil {
+		a.noteAbandoned()
 		return err
 	}
 	if errors.Is(fault.Cause, errNoReplyMemory) {
 		return bodymem.ErrExhausted()
 	}
-	t, failed, past := &x.ticket, x.seat, &x.failures
-	x.replyMemory.Free()
-	x.repliedAfter = 0
-	x.seat.Retract(x.ticket.Prompt)
-	if fault.RefusesPriority() && (past.last == nil || !past.last.RefusesPriority() || !failed.Replica.RefusesPriority()) {
-		failed.Replica.NotePriorityRefused(time.Now())
-		x.call.Close()
-		x.leave(dispatch.Result{})
-		x.served, past.last = dispatch.Assignment{}, fault
+	a.call.memory.Free()
+	a.call.repliedAt = 0
+	a.Retract(r.target.Prompt)
+
+	err := r.judge(a, fault, sent)
+	if r.target.replay.MayExplain(fault) {
+		return r.searchForMaker(fault)
+	}
+	return err
+}
+
+// judge counts a fault, and applies the rule for its kind.
+func (r *retries) judge(a *attempt, fault *wire.Fault, sent sentPrompt) *wire.Error {
+	t := r.target
+	if fault.RefusesPriority() && (r.last == nil || !r.last.RefusesPriority() || !a.Replica.RefusesPriority()) {
+		a.Replica.NotePriorityRefused(r.request.g.clock.Now())
+		a.discard()
+		r.last = fault
 		return nil // it goes again without the field
 	}
-	if fault.TooLong && x.surelyFits(failed.Endpoint) {
-		fault.TooLong = false // so it is checked as any other refusal is
+	if sent.surelyFits {
+		fault.TooLong = false // so that the refusal is checked as any other is
 	}
-	past.turnedAway = past.turnedAway || fault.Blame == wire.BlameCredentials || fault.Blame == wire.BlameUnsupported
-	trimRefused := fault.Blame == wire.BlameRequest && x.request.Trimmed() && !fault.TooLong
+	invalid := fault.Blame == wire.BlameRequest
+	trimRefused := invalid && sent.trimmed && !fault.TooLong
 	if trimRefused {
 		t.Trimmable = false // the engine may not take what the trim has set
 	} else {
-		t.Exclude(failed.Endpoint)
+		t.Exclude(a.Endpoint)
 	}
-	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
-		past.deliveries++
-	}
-	if isFailure(fault) {
-		past.errors = append(past.errors, x.noteFailure(fault))
-	}
-	if fault.Blame == wire.BlameTimeout && !x.record.Stream && !failed.Replica.Hung() {
-		// It would take as long anywhere. It keeps its seat until the engine's work has been counted.
-		past.errors[len(past.errors)-1].NotRetried()
-		x.logFailure(fault)
+	r.count(a, fault)
+	if fault.Blame == wire.BlameTimeout && !a.streamed && !a.Replica.Hung() {
+		// It would take as long anywhere. It keeps its assignment until the engine's work has been counted.
+		r.failures[len(r.failures)-1].NotRetried()
+		a.logFailure(fault)
 		return fault.ClientError()
 	}
-	// The time that a replica has wasted must not use up the wait that the request may have for the next.
-	t.Arrival = t.Arrival.Add(time.Since(failed.Start))
-	x.leaveAfter(fault)
-	x.served, past.last = dispatch.Assignment{}, fault
+
+	// The time that a replica has wasted must not use up the wait for the next one.
+	t.Arrival = t.Arrival.Add(r.request.elapsed() - a.sentAt)
+	a.releaseAfter(fault)
+	defer a.discard()
+	r.last = fault
+	downshifted := t.Form.Model != t.Asked
 	switch {
-	case fault.TooLong && failed.RefusedAsTooLong(t, fault.ContextLimit()) && past.deliveries < dispatch.MostDeliveries:
+	case fault.TooLong && a.RefusedAsTooLong(&t.Request, fault.ContextLimit()) && r.deliveries < dispatch.MostDeliveries:
+		// Another replica may have a longer context.
 	case trimRefused:
-	case fault.Blame == wire.BlameRequest && x.model != x.asked:
-		// The smaller model can't take what the one that was asked for might.
-		t.Fallbacks, t.Form = nil, dispatch.Form{Model: x.asked}
-	case fault.Blame == wire.BlameUnsupported && x.model == x.asked:
-		t.Fallbacks = nil // that is no overload or outage
-	case fault.Blame == wire.BlameRequest && !fault.TooLong && x.doubtsRefusal(&failed):
-		t.Fallbacks, past.doubted = nil, fault
-	case fault.Blame == wire.BlameRequest:
+		// It goes again as the client sent it.
+	case invalid && downshifted:
+		// The model that was asked for might take what the smaller one can't.
+		t.Fallbacks, t.Form = nil, dispatch.Form{Model: t.Asked}
+	case fault.Blame == wire.BlameUnsupported && !downshifted:
+		t.Fallbacks = nil // a missing route is no reason to downshift
+	case invalid && !fault.TooLong && r.doubtsRefusal(a):
+		t.Fallbacks, r.doubted = nil, fault
+	case invalid:
 		return fault.ClientError()
-	case past.deliveries >= dispatch.MostDeliveries:
-		return cmp.Or(past.doubted, fault).ClientError()
+	case r.deliveries >= dispatch.MostDeliveries:
+		return cmp.Or(r.doubted, fault).ClientError()
 	}
 	return nil
 }
 
-// surelyFits reports whether the request is well within the context that a member lists. No token is shorter than a byte.
-func (x *exchange) surelyFits(m *dispatch.Endpoint) bool {
-	const templateRoom = 1024
-	return x.prompt.AllText && x.request.Parsed().Size()+int(x.prompt.MaxTokens)+templateRoom < m.Served.ContextLen
-}
-
-func (x *exchange) noteFailure(fault *wire.Fault) dispatch.Failure {
-	return x.seat.Failed(x.backendDialect, fault.Blame)
-}
-
-func (x *exchange) doubtsRefusal(refused *dispatch.Assignment) bool {
-	past := &x.failures
-	past.refusals = append(past.refusals, refused.Failed(x.backendDialect, wire.BlameRequest))
-	return x.g.dispatcher.DoubtsRefusal(&x.ticket, past.refusals)
-}
-
-// noteAnswer follows the first output of an answer.
-func (x *exchange) noteAnswer() {
-	if past := &x.failures; len(past.errors)+len(past.refusals) > 0 {
-		x.seat.AnsweredAfter(slices.Concat(past.errors, past.refusals))
+func (r *retries) count(a *attempt, fault *wire.Fault) {
+	if fault.Blame == wire.BlameCredentials || fault.Blame == wire.BlameUnsupported {
+		r.turnedAway = true
+	}
+	if fault.Blame == wire.BlameBackend || fault.Blame == wire.BlameTimeout || fault.TooLong {
+		r.deliveries++
+	}
+	if isFailure(fault) {
+		r.failures = append(r.failures, a.Failed(a.dialect, fault.Blame))
 	}
 }
 
-// noteAbandoned follows a client that has left before any output.
-func (x *exchange) noteAbandoned() {
-	if x.call.Sent() && x.g.life.Err() == nil {
-		x.inquiry = x.seat.Abandoned(x.backendDialect)
+// doubtsRefusal reports whether a request that a replica has called invalid should be shown to another.
+func (r *retries) doubtsRefusal(a *attempt) bool {
+	r.refusals = append(r.refusals, a.Failed(a.dialect, wire.BlameRequest))
+	return r.request.g.dispatcher.DoubtsRefusal(&r.target.Request, r.refusals)
+}
+
+// searchForMaker follows the refusal of sealed reasoning whose maker is unknown or down.
+// It returns nil while there is another backend to offer the reasoning to.
+func (r *retries) searchForMaker(fault *wire.Fault) *wire.Error {
+	// A backend may rightly refuse what another accepts, so that is not held against it.
+	r.refusals, r.doubted = nil, nil
+	if r.request.g.dispatcher.CanServe(&r.target.Request) {
+		return nil
+	}
+	return r.target.replay.Exhausted(fault, monitor.CheckEvery)
+}
+
+// answered tells the dispatcher that an attempt has begun to answer where earlier ones failed.
+func (r *retries) answered(a *attempt) {
+	if len(r.failures)+len(r.refusals) > 0 {
+		a.AnsweredAfter(slices.Concat(r.failures, r.refusals))
 	}
 }
 
-// servedByHungReplica reports whether the request got nothing from a replica that
-// was doing no work. It waits for any inquiry into that, as the client has gone.
-func (x *exchange) servedByHungReplica() bool {
-	if x.inquiry != nil {
-		select {
-		case <-x.inquiry:
-		case <-x.g.life.Done():
-		}
+// rescue reports whether a request that has had nothing from a hung replica should leave it.
+// That is done only once, in case it is this request that makes engines hang.
+func (r *retries) rescue(a *attempt) bool {
+	if r.rescued {
+		return false
 	}
-	return x.served.Endpoint != nil && !x.timing.Started() && !x.reply.Finished() && x.served.Replica.Hung()
+	r.rescued = a.ShouldRescue(&r.target.Request)
+	return r.rescued
 }
 
-// leaveAfter gives up the seat on a replica that has failed.
-func (x *exchange) leaveAfter(fault *wire.Fault) {
-	x.call.Close()
-	var pause time.Duration
-	switch fault.Blame {
-	case wire.BlameBusy:
-		pause = cmp.Or(fault.RetryAfter, busyPause)
-	case wire.BlameCredentials:
-		pause = credentialsPause
+// makerIsDown reports whether the request got no replica because the maker of its sealed reasoning is down.
+func (r *retries) makerIsDown(cause error) bool {
+	if !r.target.replay.Sealed() || r.target.Home == "" || !errors.Is(cause, dispatch.ErrNoReplica) {
+		return false
 	}
-	if isFailure(fault) || fault.Blame == wire.BlameCredentials {
-		x.logFailure(fault)
-	}
-	if isFailure(fault) || fault.Blame == wire.BlameUnsupported {
-		x.seat.Replica.AskForHealthCheck()
-	}
-	x.leave(dispatch.Result{Pause: pause})
+	// Any other fault shows that the maker is up, and has given its answer.
+	return r.last == nil || isFailure(r.last) || r.last.Blame == wire.BlameCredentials
 }
 
-func (x *exchange) logFailure(fault *wire.Fault) {
-	x.g.log.Warn("backend failed", "id", x.record.ID, "backend", x.seat.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
-}
-
-// leave gives up the seat, if there is one.
-func (x *exchange) leave(end dispatch.Result) {
-	if x.seat.Endpoint != nil {
-		defer func() { x.seat = dispatch.Assignment{} }() // even after a panic, or it would be released twice
-		x.seat.Release(end)
-	}
-}
-
-// refusal returns the client's error for a request that got no seat.
-func (x *exchange) refusal(cause error) *wire.Error {
-	if err := x.interrupted(); err != nil {
+// refusal returns the client's error for a request that the dispatcher gave no
+// replica. The budget's error is the one to give if only that stood in the way.
+func (r *retries) refusal(cause error, budget *wire.Error) *wire.Error {
+	if err := r.request.interrupted(); err != nil {
 		return err
 	}
-	past := &x.failures
-	if past.doubted != nil {
-		return past.doubted.ClientError()
-	}
-	if refused, ok := errors.AsType[*dispatch.Overload](cause); ok {
-		x.ticket.ShedBy = cmp.Or(x.ticket.ShedBy, meter.ByOverload)
-		// The SDKs do not retry after a longer wait than a minute.
-		wait := min(max(refused.Wait, shortestRetry), time.Minute)
-		if refused.Wait <= 0 {
-			wait = dispatch.UnknownWait
-		}
-		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeOverloaded,
-			"The model %q is overloaded: %s. Try again after the time in Retry-After.", x.model.Name, refused.Why).After(wait)
-	}
-	switch {
-	case errors.Is(cause, dispatch.ErrBarred) && !past.failed():
-		return x.hold.LastRefusal()
-	case past.last != nil:
-		return past.last.ClientError()
-	case x.ticket.Home != "":
+	t := r.target
+	switch overload, overloaded := errors.AsType[*dispatch.Overload](cause); {
+	case r.doubted != nil:
+		return r.doubted.ClientError()
+	case overloaded:
+		t.ShedBy = cmp.Or(t.ShedBy, meter.ByOverload)
+		return errOverloaded(t.Form.Model, overload)
+	case errors.Is(cause, dispatch.ErrBarred) && !r.lastFailed():
+		return budget
+	case r.last != nil:
+		return r.last.ClientError()
+	case t.Home != "":
 		return affinity.ErrBackendDown(monitor.CheckEvery)
-	case !slices.ContainsFunc(x.model.Entries(), func(b *config.Backend) bool { return b.Serves(x.class.Name) }) && x.g.snapshot.Load() == x.cfg:
-		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
-			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", x.model.Name, x.class.Name)
 	}
-	return x.errNoBackend()
+	return errNoBackend(r.request, t.Form.Model, t.Class)
 }
 
-// withdrawAttempt ends an attempt as if it had not been made, with no blame for its replica.
-func (x *exchange) withdrawAttempt() {
-	x.seat.Retract(x.ticket.Prompt)
-	x.call.Close()
-	x.leave(dispatch.Result{})
-	x.served = dispatch.Assignment{}
+func errOverloaded(m *dispatch.Model, overload *dispatch.Overload) *wire.Error {
+	// Clients must not come straight back, and the SDKs do not retry if told to wait over a minute.
+	const shortestWait, longestWait = 500 * time.Millisecond, time.Minute
+	wait := dispatch.UnknownWait
+	if overload.Wait > 0 {
+		wait = min(max(overload.Wait, shortestWait), longestWait)
+	}
+	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeOverloaded,
+		"The model %q is overloaded: %s. Try again after the time in Retry-After.", m.Name, overload.Why).After(wait)
 }
 
-// errNoBackend is the error for a model that has no replica to serve it.
-func (x *exchange) errNoBackend() *wire.Error {
-	if x.g.dispatcher.AwaitsModel(x.model) {
+// errNoBackend says why a model has no replica for a class.
+func errNoBackend(r *request, m *dispatch.Model, class *config.Class) *wire.Error {
+	takesClass := func(b *config.Backend) bool { return b.Serves(class.Name) }
+	reloaded := r.g.snapshot.Load() != r.cfg
+	switch {
+	case !slices.ContainsFunc(m.Entries(), takesClass) && !reloaded:
+		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
+			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", m.Name, class.Name)
+	case r.g.dispatcher.AwaitsModel(m):
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
-			"No healthy backend has loaded the model %q. Ask the operator to look at `sluice status`.", x.model.Name).After(monitor.CheckEvery)
+			"No healthy backend has loaded the model %q. Ask the operator to look at `sluice status`.", m.Name).After(monitor.CheckEvery)
 	}
 	return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
-		"No backend of the model %q is healthy. Try again shortly.", x.model.Name).After(monitor.CheckEvery)
+		"No backend of the model %q is healthy. Try again shortly.", m.Name).After(monitor.CheckEvery)
 }

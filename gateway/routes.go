@@ -5,9 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -16,90 +13,79 @@ import (
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
-const (
-	modelsPath    = "/v1/models"
-	responsesPath = "/v1/responses/"
-)
-
 // handle takes every request on the application port.
 func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 	convoy.Join()
-	x := g.newExchange(ctx)
+	x := newExchange(g, ctx)
 	defer func() {
 		// What panicked once can do so again while the request is recorded.
 		if panicked := recover(); panicked != nil {
-			writeError(&ctx.Response, x.survive(panicked), x.api)
+			writeError(&ctx.Response, x.recovered(panicked), x.dialect)
 		}
-		// A chunked stream outlives its handler, and closes the exchange itself.
+		// A body stream outlives its handler, and closes the exchange itself.
 		if !ctx.IsBodyStream() {
 			x.close()
 		}
 	}()
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			x.refuse(x.survive(panicked))
+			x.refuse(x.recovered(panicked))
 		}
 	}()
-	if !ctx.Request.Header.IsHTTP11() {
-		ctx.SetConnectionClose() // sendUnchunked must not overtake an earlier reply
-	}
-	if g.retiring.Load() {
+	// An HTTP/1.0 stream is written past fasthttp, so no earlier reply may be waiting on its connection.
+	if !ctx.Request.Header.IsHTTP11() || g.retiring.Load() {
 		ctx.SetConnectionClose()
 	}
-	if err := x.route(); err != nil {
+	if err := route(x); err != nil {
 		x.refuse(err)
 	}
 }
 
 // route matches the path as it was sent. fasthttp's own Path decodes and tidies
 // it, which would let one path stand for another.
-func (x *exchange) route() *wire.Error {
-	target := x.http.Request.Header.RequestURI()
-	path, query, _ := bytes.Cut(target, []byte("?"))
-
-	if x.api = wire.Route(path); x.api != nil {
-		if x.api.IDHeader != "" {
-			x.http.Response.Header.Set(x.api.IDHeader, x.record.ID)
+func route(x *exchange) *wire.Error {
+	r := &x.request
+	path, query, _ := bytes.Cut(r.http.Request.Header.RequestURI(), []byte("?"))
+	allow := func(serve func(*request) *wire.Error, methods ...string) *wire.Error {
+		if err := r.checkAccess(methods...); err != nil {
+			return err
 		}
-		return x.guarded(x.serve, http.MethodPost)
+		return serve(r)
 	}
-	if string(path) == modelsPath {
-		return x.guarded(x.listModels, http.MethodGet)
+
+	if r.dialect = wire.Route(path); r.dialect != nil {
+		if r.dialect.IDHeader != "" {
+			r.http.Response.Header.Set(r.dialect.IDHeader, r.id)
+		}
+		return allow(func(*request) *wire.Error { return x.serve() }, http.MethodPost)
 	}
-	if string(path) == "/v1/usage" {
-		return x.guarded(x.showUsage, http.MethodGet)
+	switch string(path) {
+	case "/v1/models":
+		return allow(listModels, http.MethodGet)
+	case "/v1/usage":
+		return allow(showUsage, http.MethodGet)
+	case "/v1/outcomes":
+		return allow(takeOutcomes, http.MethodPost)
 	}
-	if string(path) == outcomesPath {
-		return x.guarded(x.takeOutcomes, http.MethodPost)
+	if name, ok := bytes.CutPrefix(path, []byte("/v1/models/")); ok {
+		return allow(func(r *request) *wire.Error { return showModel(r, string(name)) }, http.MethodGet)
 	}
-	if name, ok := bytes.CutPrefix(path, []byte(modelsPath+"/")); ok {
-		return x.guarded(func() *wire.Error { return x.showModel(string(name)) }, http.MethodGet)
-	}
-	if id, ok := bytes.CutPrefix(path, []byte(responsesPath)); ok && wire.ValidResponseID(id) {
-		return x.guarded(func() *wire.Error { return x.serveStored(string(id), string(query)) }, http.MethodGet, http.MethodDelete)
+	if id, ok := bytes.CutPrefix(path, []byte("/v1/responses/")); ok && wire.ValidResponseID(id) {
+		return allow(func(*request) *wire.Error { return relayStored(x, string(id), string(query)) }, http.MethodGet, http.MethodDelete)
 	}
 	return wire.Errorf(http.StatusNotFound, wire.CodeNotFound,
 		"There is no route %.200q. The base URL ends in /v1, and requests go to paths such as /v1/chat/completions.", path)
 }
 
-// guarded serves a route to a known caller who uses one of its methods.
-func (x *exchange) guarded(serve func() *wire.Error, methods ...string) *wire.Error {
-	if !slices.Contains(methods, string(x.http.Method())) {
-		allowed := strings.Join(methods, ", ")
-		x.http.Response.Header.Set("Allow", allowed)
-		return wire.Errorf(http.StatusMethodNotAllowed, wire.CodeMethodNotAllowed, "This route takes only %s.", allowed)
-	}
-	if err := x.refuseWebPages(); err != nil {
-		return err
-	}
-	if err := x.authenticate(); err != nil {
-		return err
-	}
-	return serve()
+// showUsage gives the caller its own team's spending and limits.
+func showUsage(r *request) *wire.Error {
+	r.http.Response.Header.Set("Cache-Control", "no-store")
+	r.sendJSON(r.g.quotas.Usage(r.caller.Team))
+	return nil
 }
 
 // refuseMalformed answers a request that fasthttp could not read.
-func refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
+func (g *Gateway) refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
 	err := wire.BadRequest(wire.CodeInvalidRequest, "", "The request is not valid HTTP/1.1.")
 	if _, tooLong := errors.AsType[*fasthttp.ErrSmallBuffer](cause); tooLong {
 		err = wire.Errorf(http.StatusRequestHeaderFieldsTooLarge, wire.CodeTooLarge,
@@ -107,6 +93,6 @@ func refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
 	} else if errors.Is(cause, os.ErrDeadlineExceeded) {
 		err = inbound.ErrSlowRequest()
 	}
-	ctx.Response.Header.Set(headerRequestID, newRequestID(time.Now()))
+	ctx.Response.Header.Set(headerRequestID, newRequestID(g.clock.Now()))
 	writeError(&ctx.Response, err, nil)
 }

@@ -28,52 +28,56 @@ const (
 	mostHeldBack = 1 << 20
 )
 
-// stream relays a backend's events. fasthttp calls WriteTo on the connection's
-// goroutine once the handler has returned, and CloseWithError after it.
+// stream relays a backend's events to the client.
 type stream struct {
-	x         *exchange
-	events    *sse.Reader
-	unsent    []byte
-	silence   inbound.SlidingDeadline
-	hideUsage bool // the gateway asked for usage, and the client did not
-	stored    bool
-	winding   bool // the answer is whole, and the deadline no longer slides
-	ended     bool // the last event is with the client, or next in line
-	endAt     int  // where in unsent that event starts
-	atEOF     bool
-	swollen   bool // unsent has grown for a large event, and is not to be kept
+	bodyStream
+	attempt *attempt
+	events  *sse.Reader
+	silence inbound.SlidingDeadline
+
+	unsent    []byte // events that the client has yet to be sent
+	oversized bool   // unsent has grown for a large event, and is not to be kept
+
+	hideUsage     bool // the gateway asked for usage, and the client did not
+	awaitingID    bool // the backend stores the response, and has not yet given its id
+	awaitingUsage bool // every choice has finished, so the deadline no longer slides
+	ended         bool // the last event has been read
+	lastEventAt   int  // where in unsent that event starts
+	atEOF         bool
 }
 
-// openStream waits for the backend's first output, and only then commits to it.
+// relayStream waits for the backend's first output, and only then commits to it.
 // Headers alone prove nothing: vLLM sends them before it has looked at the request.
-func (x *exchange) openStream() *wire.Fault {
-	request := x.request.Parsed()
+func relayStream(x *exchange) *wire.Fault {
+	a, parsed := &x.attempt, x.prompt.Parsed()
 	s := &stream{
-		x: x, events: sse.NewReader(&x.call), silence: inbound.SlidingDeadline{After: x.cfg.Timeouts.Silence()},
-		hideUsage: !request.WantUsage, stored: request.Stored(),
+		bodyStream: bodyStream{x}, attempt: a, events: sse.NewReader(a.call.Call),
+		silence:   inbound.SlidingDeadline{After: x.cfg.Timeouts.Silence()},
+		hideUsage: !parsed.WantUsage, awaitingID: parsed.Stored(),
 	}
 	if fault := s.awaitOutput(); fault != nil {
 		return fault
 	}
-	x.streaming = true
-	s.rememberResponse()
+	x.response.committed = true
+	s.rememberBackend()
 	x.noteAnswer()
-	x.request.Observe(x.seat.Replica.Number, x.record.Time)
 	x.releaseBody()
-	x.announce()
-	if x.seat.Kind.ClosesAfterStream {
-		x.call.Spoil()
+	if a.Kind.ClosesAfterStream {
+		a.call.Spoil()
 	}
 	switch {
-	case x.headersSent:
+	case x.response.sentEarly:
+		// The headers have gone, so a comment says how the request was degraded.
 		if degraded := x.record.Degraded; len(degraded) > 0 {
 			s.unsent = slices.Concat([]byte(": x-sluice-degraded: "+strings.Join(degraded, ", ")+"\n\n"), s.unsent)
 		}
-		_, _ = s.WriteTo(x.out)
-	case !x.http.Request.Header.IsHTTP11(): // such as nginx by default, to which fasthttp would send chunks
-		_, _ = s.WriteTo(x.sendHeadersNow())
+		_, _ = s.WriteTo(x.response.events)
+	case !x.http.Request.Header.IsHTTP11():
+		// fasthttp would send chunks to an HTTP/1.0 client, which nginx is by default.
+		x.response.sendHeadersEarly()
+		_, _ = s.WriteTo(x.response.events)
 	default:
-		setStreamHeaders(&x.http.Response.Header)
+		x.response.setStreamHeaders()
 		x.http.SetBodyStream(s, -1)
 	}
 	return nil
@@ -81,16 +85,16 @@ func (x *exchange) openStream() *wire.Fault {
 
 // awaitOutput holds back the events that only announce an answer, so that a replica can still fail unseen.
 func (s *stream) awaitOutput() *wire.Fault {
-	mostOpenings := 8 + int(s.x.prompt.Choices) // each choice opens with its role
+	mostOpenings := 8 + int(s.x.summary.Choices) // each choice opens with its role
 	for openings := 0; ; {
 		switch event, fault := s.relayEvent(); {
 		case fault != nil:
 			return fault
-		case event.Kind == wire.EventEnd && s.x.backendDialect.UsageOptIn:
+		case event.Kind == wire.EventEnd && s.attempt.dialect.UsageOptIn:
 			return wire.Broken("ended its stream without an answer")
 		case event.Kind == wire.EventComment || event.Kind == wire.EventUsageOnly:
 			if openings == 0 && len(s.unsent) > largestWrite {
-				s.unsent = s.unsent[:0] // keep-alives that the client has not missed
+				s.unsent = s.unsent[:0] // these are keep-alives, which the client will not miss
 			} else if len(s.unsent) > mostHeldBack {
 				return nil
 			}
@@ -102,13 +106,18 @@ func (s *stream) awaitOutput() *wire.Fault {
 	}
 }
 
-// rememberResponse must come before the client can learn the response's id, or have its sealed reasoning.
-func (s *stream) rememberResponse() {
-	if x := s.x; s.stored && x.streaming && x.reply.ID != "" {
-		x.g.responses.Begin(&x.record, x.reply.ID)
-		s.stored = false
+// rememberBackend notes which backend stores the response and made its sealed
+// reasoning. It must come before the client can send either of them back.
+func (s *stream) rememberBackend() {
+	x, reply := s.x, &s.attempt.reply
+	if !x.response.committed {
+		return
 	}
-	if x := s.x; x.streaming && (len(x.reply.Seals) > 0 || x.replay.Searching()) {
+	if s.awaitingID && reply.ID != "" {
+		x.g.responses.Begin(&x.record, reply.ID)
+		s.awaitingID = false
+	}
+	if len(reply.Seals) > 0 || x.target.replay.Searching() {
 		x.rememberSeals()
 	}
 }
@@ -116,55 +125,59 @@ func (s *stream) rememberResponse() {
 // WriteTo relays the rest of the stream. It returns no error even if the stream
 // breaks, since the client is better told by an event that its SDK will raise.
 func (s *stream) WriteTo(client io.Writer) (int64, error) {
-	x := s.x
-	x.out = client
+	s.x.response.events = client
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			s.unsent = s.unsent[:0] // it may have the last event, or half of one
-			s.fail(x.survive(panicked))
+			s.fail(s.x.recovered(panicked))
 		}
 	}()
+	s.relayRest()
+	return 0, nil
+}
+
+func (s *stream) relayRest() {
+	x, reply := s.x, &s.attempt.reply
 	for !s.ended {
-		if x.hold.Due(&x.reply) {
-			if err := x.hold.Grow(x.client.Context(), &x.reply, s.flush); err != nil {
+		if x.hold.Due(reply) {
+			if err := x.hold.Grow(x.conn.Context(), reply, s.flush); err != nil {
 				s.fail(cmp.Or(x.interrupted(), err))
-				return 0, nil
+				return
 			}
 		}
 		if _, fault := s.relayEvent(); fault != nil {
 			s.broke(fault)
-			return 0, nil
+			return
 		}
 	}
-	if err := x.hold.CapError(&x.reply); err != nil {
-		s.unsent = s.unsent[:s.endAt]
+	if err := x.hold.CapError(reply); err != nil {
+		s.unsent = s.unsent[:s.lastEventAt] // an answer that was cut must not look complete
 		s.fail(err)
-		return 0, nil
+		return
 	}
 	x.finish(nil)
 	s.flush()
-	s.readToEnd()
-	return 0, nil
+	s.relayTrailer()
 }
 
 // broke ends a stream whose backend has failed, or whose client has left.
 func (s *stream) broke(fault *wire.Fault) {
-	x := s.x
-	if x.reply.Finished() && fault.Cause != nil {
+	a := s.attempt
+	if a.reply.Finished() && fault.Cause != nil {
 		// The answer is whole. At most its usage was lost, and will be estimated.
-		x.finish(nil)
+		s.x.finish(nil)
 		s.flush()
 		return
 	}
-	err := x.interrupted()
+	err := s.x.interrupted()
 	if errors.Is(fault.Cause, errNoReplyMemory) {
 		err = bodymem.ErrExhausted()
 	} else if err == nil {
-		fault.Conceal(x.seat.APIKey)
-		if isFailure(fault.Late()) {
-			x.noteFailure(fault.Late()).NotRetried()
+		fault.Conceal(a.APIKey)
+		if late := fault.Late(); isFailure(late) {
+			a.Failed(a.dialect, late.Blame).NotRetried()
 		}
-		x.leaveAfter(fault)
+		a.releaseAfter(fault)
 		err = fault.StreamError()
 	}
 	s.fail(err)
@@ -172,13 +185,13 @@ func (s *stream) broke(fault *wire.Fault) {
 
 func (s *stream) fail(err *wire.Error) {
 	s.x.finish(err)
-	s.unsent = append(s.unsent, s.x.reply.ErrorEvent(err)...)
+	s.unsent = append(s.unsent, s.attempt.reply.ErrorEvent(err)...)
 	s.flush()
 }
 
-// readToEnd passes on whatever trails the last event.
-func (s *stream) readToEnd() {
-	s.x.call.SetDeadline(time.Now().Add(closeWait))
+// relayTrailer passes on whatever follows the last event.
+func (s *stream) relayTrailer() {
+	s.attempt.call.SetDeadline(time.Now().Add(closeWait))
 	for {
 		event, err := s.nextEvent()
 		if err != nil {
@@ -189,65 +202,59 @@ func (s *stream) readToEnd() {
 	}
 }
 
-// relayEvent meters the next event and lines it up for the client.
+// relayEvent meters the next event and queues it for the client.
 func (s *stream) relayEvent() (wire.Event, *wire.Fault) {
-	x := s.x
+	a, timeouts := s.attempt, &s.x.cfg.Timeouts
 	raw, err := s.nextEvent()
 	if err != nil {
-		return wire.Event{}, x.transportFault(err)
+		return wire.Event{}, a.transportFault(err)
 	}
-	event := x.reply.ReadEvent(raw)
+	event := a.reply.ReadEvent(raw)
 	switch event.Kind {
 	case wire.EventError:
-		return event, x.reply.Fault
+		return event, a.reply.Fault
 	case wire.EventToken:
-		first := !x.timing.Started()
-		x.timing.Token(x.elapsed())
-		x.seat.CountToken()
-		if first {
-			x.seat.FirstToken()
-		}
+		a.noteToken()
 	case wire.EventEnd:
-		s.ended, s.endAt = true, len(s.unsent)
+		s.ended, s.lastEventAt = true, len(s.unsent)
 	case wire.EventComment:
 		// Keep-alives hold off the idle timeout, but a proxy can send them for an engine that has hung.
-		if limit := max(x.cfg.Timeouts.FirstToken, x.cfg.Timeouts.Idle); x.timing.Started() && x.elapsed()-x.timing.Last() > limit {
+		if limit := max(timeouts.FirstToken, timeouts.Idle); a.silentFor(limit) {
 			return event, &wire.Fault{Blame: wire.BlameTimeout, What: "sent only keep-alives for " + limit.String() + " in the middle of the answer"}
 		}
 	}
-	if x.reply.Finished() && !s.winding {
-		// The engine has done all its work, so its usage is worth waiting for
-		// even if the client is not.
-		s.winding = true
-		x.call.Detach()
-		x.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.After)))
-	} else if s.winding && event.Kind == wire.EventToken {
-		// Its finish reason came too soon. It goes on for as long as the client stays.
-		if cause := context.Cause(x.client.Context()); cause != nil {
-			return event, x.transportFault(cause)
+	if a.reply.Finished() && !s.awaitingUsage {
+		// The engine has done all its work, so its usage is worth waiting for even if the client leaves.
+		s.awaitingUsage = true
+		a.call.Detach()
+		a.call.SetDeadline(time.Now().Add(min(usageWait, s.silence.After)))
+	} else if s.awaitingUsage && event.Kind == wire.EventToken {
+		// The finish reason came too soon. The answer goes on for as long as the client stays.
+		if cause := context.Cause(s.x.conn.Context()); cause != nil {
+			return event, a.transportFault(cause)
 		}
-		x.call.SetDeadline(time.Now().Add(min(x.cfg.Timeouts.Idle, s.silence.After)))
+		a.call.SetDeadline(time.Now().Add(min(timeouts.Idle, s.silence.After)))
 	}
-	s.rememberResponse()
+	s.rememberBackend()
 	if event.Kind != wire.EventUsageOnly || !s.hideUsage {
-		s.lineUp(raw.Raw, event)
+		s.queue(raw.Raw, event)
 	}
 	return event, nil
 }
 
-func (s *stream) lineUp(raw []byte, event wire.Event) {
-	s.swollen = s.swollen || len(raw) > sse.Large
+// queue adds an event to what is unsent, with the model's name as the client knows it.
+func (s *stream) queue(raw []byte, event wire.Event) {
+	s.oversized = s.oversized || len(raw) > sse.Large
 	if name := event.Model; name.Len() > 0 {
-		s.unsent = append(append(s.unsent, raw[:name.Start]...), s.x.model.QuotedName...)
+		s.unsent = append(append(s.unsent, raw[:name.Start]...), s.x.prepared.Model.QuotedName...)
 		raw = raw[name.End:]
 	}
 	s.unsent = append(s.unsent, raw...)
 }
 
-// nextEvent returns the backend's next event. Before it waits for one, the
-// client gets all that is lined up.
+// nextEvent returns the backend's next event. Before it waits for one, the client gets all that is unsent.
 func (s *stream) nextEvent() (sse.Event, error) {
-	call := &s.x.call
+	call := &s.attempt.call
 	for {
 		if event, ok := s.events.Next(); ok {
 			return event, nil
@@ -255,26 +262,26 @@ func (s *stream) nextEvent() (sse.Event, error) {
 		if !call.Buffered() || len(s.unsent) >= largestWrite {
 			s.flush()
 		}
-		if s.x.timing.Started() && !s.winding {
+		if s.attempt.timing.Started() && !s.awaitingUsage {
 			if deadline, moved := s.silence.Slide(); moved {
 				call.SetDeadline(deadline)
 				s.x.hold.Renew()
 			}
 		}
 		if err := s.events.Fill(); err != nil {
-			return s.lastEvent(err)
+			return s.unterminatedEvent(err)
 		}
-		// A large event is held twice over, for as long as its client takes to read it.
-		if size := 2 * s.events.Size(); size > bodymem.Small || s.x.replyMemory.Bytes() > 0 {
-			if err := s.x.holdReplyMemory(size + cap(s.unsent) - bodymem.Small); err != nil {
+		// A large event is held twice, as read and as unsent, for as long as its client takes to read it.
+		if size := 2 * s.events.Size(); size > bodymem.Small || call.memory.Bytes() > 0 {
+			if err := call.resizeMemory(size+cap(s.unsent)-bodymem.Small, nil); err != nil {
 				return sse.Event{}, err
 			}
 		}
 	}
 }
 
-// lastEvent returns a final event that lacks only its blank line, else err.
-func (s *stream) lastEvent(err error) (sse.Event, error) {
+// unterminatedEvent returns a final event that lacks only its blank line. If there is none, it returns err.
+func (s *stream) unterminatedEvent(err error) (sse.Event, error) {
 	rest := s.events.Rest()
 	whole := bytes.HasSuffix(rest.Raw, []byte("\n")) || string(rest.Data) == "[DONE]"
 	if err != io.EOF || s.atEOF || rest.Data == nil || !whole { //nolint:errorlint // only a clean end counts
@@ -285,27 +292,16 @@ func (s *stream) lastEvent(err error) (sse.Event, error) {
 	return rest, nil
 }
 
-// flush needs no error: a write that fails ends the client's context, which
-// closes the call, and so the next read.
+// flush returns no error: a write that fails ends the connection's context, which
+// closes the call to the backend, and so fails the next read.
 func (s *stream) flush() {
-	if s.x.streaming && len(s.unsent) > 0 {
-		_, _ = s.x.out.Write(s.unsent)
-		if s.unsent = s.unsent[:0]; s.swollen {
-			s.unsent, s.swollen = nil, false
-		}
+	response := &s.x.response
+	if !response.committed || len(s.unsent) == 0 {
+		return
+	}
+	_, _ = response.events.Write(s.unsent)
+	s.unsent = s.unsent[:0]
+	if s.oversized {
+		s.unsent, s.oversized = nil, false
 	}
 }
-
-// CloseWithError ends the exchange, whether or not WriteTo ran.
-func (s *stream) CloseWithError(error) error {
-	if x := s.x; x != nil {
-		s.x = nil
-		x.closeBody()
-	}
-	return nil
-}
-
-// SupportsBodyWriteTo has fasthttp call WriteTo, where each write is flushed.
-func (*stream) SupportsBodyWriteTo() bool { return true }
-
-func (*stream) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,0 +1,37 @@
+// Package variant assigns a request to one side of each experiment that divides
+// the traffic. The request path asks once, before it prepares or routes the request.
+//
+// A whole conversation is on one side, by its hash, so all gateways agree without
+// talking to each other. The only experiment is the holdout from standardising.
+package variant
+
+import (
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// Variant is what a request has been assigned to.
+type Variant struct {
+	// Model is the name of the model that serves the request, unless it is downshifted.
+	Model string
+
+	Conversation   cache.Conversation
+	EarlierHoldout meter.Opt[bool]
+}
+
+// Assign returns the variant of a request that names a model.
+func Assign(model string, conversation cache.Conversation) Variant {
+	return Variant{Model: model, Conversation: conversation}
+}
+
+// Continue keeps a request on the side of the stored response that it continues.
+// Such a request no longer shows the first user message, which identifies a conversation.
+func (v *Variant) Continue(wasInHoldout bool) { v.EarlierHoldout = meter.Some(wasInHoldout) }
+
+// InHoldout reports whether the request is in the share of conversations that is left unstandardised.
+func (v *Variant) InHoldout(share float64) bool {
+	if v.EarlierHoldout.Known {
+		return share > 0 && v.EarlierHoldout.Value
+	}
+	return v.Conversation.Within(share)
+}
