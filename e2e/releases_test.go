@@ -53,22 +53,23 @@ func buildLastRelease(t *testing.T) string {
 	return program
 }
 
-// nextReleaseEdits are all that a release has to do to add the dimension "writer", which is
-// the gateway that made a record, and the sum "streams".
+// nextReleaseEdits are all that a release has to do to add the record's field
+// "writer" as a dimension, and the sum "streams".
 var nextReleaseEdits = map[string][][2]string{
-	"internal/ledger/labels.go": {
-		{`\tdimensionCount\n`, "\tWriter\n$0"},
-		{`Tag: "tag",`, `$0 Writer: "writer",`},
-		{`Org: r\.Org,`, `$0 Writer: r.Gateway,`},
+	"meter/record.go": {
+		{`type Record struct \{`, "$0\nWriter string"},
 	},
-	"internal/ledger/sums.go": {
+	"meter/dimension.go": {
+		{`(?s)(var dimensions = .*?)\n\}`, "$1\n" + `{name: "writer", text: func(r *Record) *string { return &r.Writer }},}`},
+	},
+	"internal/ledger/rollup/sums.go": {
 		{`type Sums struct \{`, "$0\nStreams int64"},
 		{`type vector \[`, "${0}1 + "},
 		{`(?s)(return \[\.\.\.\]\*int64\{.*?)\n\t\}`, "$1\n&s.Streams,\n}"},
 		{`Sums\{Requests: 1`, "$0, Streams: one(r.Stream)"},
 	},
 	"internal/finops/report/usage.go": {
-		{`var usageMeasures = \[\]measure\{`, `$0 {"streams", func(s ledger.Sums) cell { return count(s.Streams) }},`},
+		{`var usageMeasures = \[\]measure\{`, `$0 {"streams", func(s rollup.Sums) cell { return count(s.Streams) }},`},
 	},
 }
 

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/dispatch"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
@@ -89,10 +90,10 @@ func (g *Gateway) failingQuality(ctx context.Context, now time.Time) (map[modelI
 	}
 	// From a whole hour, the ledger reads sums and no record.
 	since := now.Add(-qualityWindow).Truncate(time.Hour)
-	groups, err := g.store.Reader().Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Model, ledger.Class}, From: since})
+	groups, err := g.store.Reader().Groups(ctx, rollup.Grouping{By: []meter.Dimension{meter.DimModel, meter.DimClass}, From: since})
 	failing := map[modelInClass]string{}
 	for _, group := range groups {
-		of, score := modelInClass{group.Labels[ledger.Model], group.Labels[ledger.Class]}, group.Quality()
+		of, score := modelInClass{group.Labels[meter.DimModel], group.Labels[meter.DimClass]}, group.Quality()
 		if score.Calls >= fewestOutcomes && score.Below(targets[of]) {
 			failing[of] = describeQuality(score, targets[of], since)
 		}

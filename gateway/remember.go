@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/ledger/datadir"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/cluster/peers"
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -19,7 +19,7 @@ import (
 const rememberEvery = 500 * time.Millisecond
 
 // lastFacts is what the gateway last knew of keys, orders, drains, rules and the salts' secret.
-var lastFacts = ledger.Note[peers.Facts]{File: ledger.FactsFile}
+var lastFacts = datadir.StateFile[peers.Facts]{Name: datadir.FactsFile}
 
 // factsCopy keeps lastFacts up to date.
 type factsCopy struct {
@@ -32,14 +32,14 @@ type factsCopy struct {
 // recallFacts takes up the copy in the data directory. It is merged with the
 // ledger's facts as another gateway's would be, so neither can undo a later change.
 func (g *Gateway) recallFacts() {
-	facts, trust, err := lastFacts.Load(g.store)
+	facts, trust, err := lastFacts.Load(g.store.Dir())
 	if err != nil {
 		g.log.Warn("keys, orders and drains are known only once the ledger can be read", "error", err)
 	}
 	if facts == nil {
 		return
 	}
-	if trust != ledger.Current { // its other facts may not hold here and now, but a leaked key stays leaked
+	if trust != datadir.Current { // its other facts may not hold here and now, but a leaked key stays leaked
 		facts = &peers.Facts{Keys: slices.DeleteFunc(facts.Keys, func(k policy.Key) bool { return k.Revoked.IsZero() })}
 	}
 	g.keys.recalled.Store(facts.AllKeys)
@@ -55,7 +55,7 @@ func (g *Gateway) rememberFacts() error {
 	if !c.stale.Swap(false) {
 		return nil
 	}
-	err := lastFacts.Save(g.store, g.facts())
+	err := lastFacts.Save(g.store.Dir(), g.facts())
 	if err != nil {
 		c.stale.Store(true)
 		if !c.failing {

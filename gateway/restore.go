@@ -63,7 +63,7 @@ func (g *Gateway) tryRestore(patience time.Duration) error {
 	g.adoptStored(stored)
 	g.shelve(lacking(g.facts(), stored))
 	if stored.Salt == nil {
-		_ = g.store.Settle(ctx) // if not now, it is stored as soon as the ledger works
+		_ = g.store.Flush(ctx) // if not now, it is stored as soon as the ledger works
 	}
 	return nil
 }

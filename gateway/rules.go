@@ -39,7 +39,7 @@ func (g *Gateway) settle(ctx context.Context) error {
 	defer cancel()
 	remembered := g.rememberFacts() == nil
 	switch {
-	case g.store.Settle(ctx) == nil:
+	case g.store.Flush(ctx) == nil:
 		return nil
 	case remembered:
 		return wire.Errorf(http.StatusServiceUnavailable, "not_stored",

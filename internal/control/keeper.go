@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/datadir"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -108,7 +109,7 @@ func errNotStored(consequence string) error {
 	return wire.Errorf(http.StatusServiceUnavailable, "not_stored", "%s sluice status says why.", consequence)
 }
 
-var copyFile = ledger.Note[state.Set]{File: ledger.FactsFile}
+var copyFile = datadir.StateFile[state.Set]{Name: datadir.FactsFile}
 
 // localCopy is the copy of the whole control state in the data directory.
 type localCopy struct {
@@ -123,14 +124,14 @@ type localCopy struct {
 
 // load returns as much of the copy as can be trusted.
 func (c *localCopy) load() state.Set {
-	copied, trust, err := copyFile.Load(c.store)
+	copied, trust, err := copyFile.Load(c.store.Dir())
 	if err != nil {
 		c.log.Warn("keys, orders and drains are known only once the ledger can be read", "error", err)
 	}
 	switch {
 	case copied == nil:
 		return state.Set{}
-	case trust != ledger.Current:
+	case trust != datadir.Current:
 		// The copy is out of date or is of another ledger, but a leaked key stays leaked.
 		return state.Set{Keys: slices.DeleteFunc(copied.Keys, func(k policy.Key) bool { return k.Revoked.IsZero() })}
 	}
@@ -144,7 +145,7 @@ func (c *localCopy) flush() error {
 	if !c.stale.Swap(false) {
 		return nil
 	}
-	err := copyFile.Save(c.store, c.current())
+	err := copyFile.Save(c.store.Dir(), c.current())
 	if err != nil {
 		c.stale.Store(true)
 		if !c.failing {

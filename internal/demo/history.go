@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -57,7 +58,7 @@ func newHistory(cfg *config.Config, teams []*team, length time.Duration, now tim
 
 // write gives the store the history as a gateway and an operator's imports would have.
 func (h *history) write(ctx context.Context, store *ledger.Store) error {
-	var hours []ledger.ReplicaHour
+	var hours []fleetdata.ReplicaHour
 	for hour := h.start; hour.Before(h.now); hour = hour.Add(time.Hour) {
 		tasks := h.tasksIn(hour)
 		for _, m := range h.cfg.Models {

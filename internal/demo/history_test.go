@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -177,7 +178,7 @@ func TestALedgerWithRecordsGetsNoHistory(t *testing.T) {
 		}
 		reader := must(ledger.OpenReader(cfg.DataDir))
 		defer reader.Close()
-		return len(must(reader.Records(t.Context(), ledger.Query{Limit: ledger.MaxLimit})).Data), must(again.Load()).Admin.Notice
+		return len(must(reader.Records(t.Context(), ledger.Query{Limit: sqldb.MaxPageSize})).Data), must(again.Load()).Admin.Notice
 	}
 	if n, notice := prepare(0); n != 0 || !strings.Contains(notice, "simulated") || strings.Contains(notice, "generated") {
 		t.Errorf("no history gave %d records, and the notice %q", n, notice)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // prepareLedger generates a history up to now, unless the ledger has records, and sets the budgets to fit what it has.
@@ -81,8 +83,8 @@ func (e *environment) setBudgets(ctx context.Context, reader *ledger.Reader, now
 func costsSince(ctx context.Context, reader *ledger.Reader, from time.Time) (map[string]float64, error) {
 	const dollar = 1e9
 	costs := map[string]float64{}
-	return costs, reader.EachGroup(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Team}, From: from}, func(g *ledger.Group) error {
-		costs[g.Labels[ledger.Team]] += float64(g.Cost) / dollar
+	return costs, reader.EachGroup(ctx, rollup.Grouping{By: []meter.Dimension{meter.DimTeam}, From: from}, func(g *rollup.Group) error {
+		costs[g.Labels[meter.DimTeam]] += float64(g.Cost) / dollar
 		return nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/quota/redisquota"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
@@ -140,7 +141,7 @@ func (r *recounter) countFromLedger(ctx context.Context) error {
 	if common.Repricings, err = r.ledger.Reader().Repricings(ctx); err != nil {
 		return errors.Join(behind, err)
 	}
-	sums := map[[2]int64][]ledger.Group{} // teams with the same period share one query
+	sums := map[[2]int64][]rollup.Group{} // teams with the same period share one query
 	for account, period := range periods {
 		key := [2]int64{period.Start.Unix(), period.End.Unix()}
 		if _, read := sums[key]; !read {
@@ -160,7 +161,7 @@ func (r *recounter) countFromLedger(ctx context.Context) error {
 }
 
 // spendingIn asks for each team's spending in a period: as one sum before recentFrom, and by interval after it.
-func spendingIn(period calendar.Period, recentFrom time.Time) ledger.Grouping {
+func spendingIn(period calendar.Period, recentFrom time.Time) rollup.Grouping {
 	bounds := func(t time.Time) (start, end time.Time) {
 		if t.Before(recentFrom) {
 			return period.Start, recentFrom
@@ -168,13 +169,13 @@ func spendingIn(period calendar.Period, recentFrom time.Time) ledger.Grouping {
 		start = t.Truncate(policy.CountInterval)
 		return start, start.Add(policy.CountInterval)
 	}
-	return ledger.Grouping{By: []ledger.Dimension{ledger.Team}, From: period.Start, To: period.End, Period: bounds}
+	return rollup.Grouping{By: []meter.Dimension{meter.DimTeam}, From: period.Start, To: period.End, Period: bounds}
 }
 
-func addSpending(count *policy.Count, team string, groups []ledger.Group) {
+func addSpending(count *policy.Count, team string, groups []rollup.Group) {
 	count.Recent = map[int64]meter.USD{}
 	for _, group := range groups {
-		if group.Labels[ledger.Team] != team {
+		if group.Labels[meter.DimTeam] != team {
 			continue
 		}
 		count.Spent += group.Cost

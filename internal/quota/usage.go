@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
@@ -71,25 +71,25 @@ func (s *Service) Usage(team *config.Team) UsageReport {
 }
 
 // sumUsage sums the ledger's records in a period, by team and model.
-func (s *Service) sumUsage(period calendar.Period) ([]ledger.Group, error) {
+func (s *Service) sumUsage(period calendar.Period) ([]rollup.Group, error) {
 	ctx, cancel := context.WithTimeout(s.life, 10*ledgerWait)
 	defer cancel()
-	groups, err := s.opts.Ledger.Reader().Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Team, ledger.Model}, From: period.Start, To: period.End})
+	groups, err := s.opts.Ledger.Reader().Groups(ctx, rollup.Grouping{By: []meter.Dimension{meter.DimTeam, meter.DimModel}, From: period.Start, To: period.End})
 	if err != nil {
 		s.opts.Log.Warn("can't read teams' usage", "error", err)
 	}
 	return groups, err
 }
 
-func teamUsage(team string, period calendar.Period, groups []ledger.Group) *periodUsage {
+func teamUsage(team string, period calendar.Period, groups []rollup.Group) *periodUsage {
 	usage := &periodUsage{From: period.Start, To: period.End, Models: []modelUsage{}}
-	var total ledger.Sums
+	var total rollup.Sums
 	for _, group := range groups {
-		if group.Labels[ledger.Team] != team {
+		if group.Labels[meter.DimTeam] != team {
 			continue
 		}
 		total.Add(group.Sums)
-		if model := group.Labels[ledger.Model]; model != "" {
+		if model := group.Labels[meter.DimModel]; model != "" {
 			usage.Models = append(usage.Models, modelUsage{model, usageOf(group.Sums)})
 		}
 	}
@@ -98,7 +98,7 @@ func teamUsage(team string, period calendar.Period, groups []ledger.Group) *peri
 	return usage
 }
 
-func usageOf(s ledger.Sums) usageSums {
+func usageOf(s rollup.Sums) usageSums {
 	u := usageSums{
 		Requests: s.Requests, Answers: s.Answers, Unpriced: s.Unpriced, OutputTokens: s.OutputTokens,
 		PromptTokens: s.PromptTokens, CachedTokens: s.CachedTokens, UncachedTokens: s.PromptTokens - s.CachedTokens,
@@ -119,11 +119,11 @@ type usageCache struct {
 type cachedUsage struct {
 	period  calendar.Period
 	expires time.Time // in real time, since it rations real work
-	groups  []ledger.Group
+	groups  []rollup.Group
 	err     error
 }
 
-func (c *usageCache) get(per config.Per, period calendar.Period, sum func(calendar.Period) ([]ledger.Group, error)) ([]ledger.Group, error) {
+func (c *usageCache) get(per config.Per, period calendar.Period, sum func(calendar.Period) ([]rollup.Group, error)) ([]rollup.Group, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	began := time.Now()

@@ -52,7 +52,7 @@ func (w *burnWatch) run(ctx context.Context) {
 
 func (w *burnWatch) check(ctx context.Context, now time.Time) error {
 	if w.alerts == nil {
-		stored, err := ledger.BurnAlerts.All(ctx, w.store.Reader())
+		stored, err := ledger.ActiveAlerts.All(ctx, w.store.Reader().DB())
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (w *burnWatch) check(ctx context.Context, now time.Time) error {
 	}
 	w.rates.Store(new(slo.Rates(w.config().Targets(), histories)))
 	for _, alert := range w.alerts.Raise(w.config().Targets(), histories, now) {
-		ledger.BurnAlerts.Put(w.store, alert.ID(), alert)
+		ledger.ActiveAlerts.Put(w.store.KV(), alert.ID(), alert)
 		w.announce(alert, audit.Raised, now,
 			fmt.Sprintf("Class %s is burning its %s error budget: %s.", alert.Class, alert.Objective, alert.Burn))
 	}
@@ -73,7 +73,7 @@ func (w *burnWatch) check(ctx context.Context, now time.Time) error {
 		return nil // records are not reaching the ledger, so a quiet window proves nothing
 	}
 	for _, alert := range w.alerts.Resolve(now) {
-		ledger.BurnAlerts.Delete(w.store, alert.ID())
+		ledger.ActiveAlerts.Delete(w.store.KV(), alert.ID())
 		w.announce(alert, audit.Resolved, now,
 			fmt.Sprintf("Class %s is no longer burning its %s error budget, after %s.", alert.Class, alert.Objective, now.Sub(alert.Since).Round(time.Second)))
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // period is all that is known of a replica between two ticks.
@@ -17,22 +17,22 @@ type period struct {
 
 // split shares the period among the hours that it touches. It counts back
 // from the end, so that a step of the wall clock neither makes time nor loses any.
-func (s period) split(blank ledger.ReplicaHour, end time.Time) []ledger.ReplicaHour {
-	var parts []ledger.ReplicaHour
+func (s period) split(blank fleetdata.ReplicaHour, end time.Time) []fleetdata.ReplicaHour {
+	var parts []fleetdata.ReplicaHour
 	end = end.UTC()
 	for at := end.Add(-s.length); at.Before(end); at = blank.Start.Add(time.Hour) {
 		blank.Start = at.Truncate(time.Hour)
 		from, to := at.Sub(blank.Start), min(end.Sub(blank.Start), time.Hour)
-		blank.Covered = ledger.Coverage{{from, to}}
+		blank.Covered = fleetdata.Coverage{{from, to}}
 		parts = append(parts, s.fill(blank, to-from))
 	}
 	return parts
 }
 
 // fill returns an hour that holds the given length of the period.
-func (s period) fill(hour ledger.ReplicaHour, length time.Duration) ledger.ReplicaHour {
-	gauge := func(share float64) ledger.Gauge {
-		return ledger.Gauge{Seen: length, Used: time.Duration(math.Round(float64(length) * min(max(share, 0), 1)))}
+func (s period) fill(hour fleetdata.ReplicaHour, length time.Duration) fleetdata.ReplicaHour {
+	gauge := func(share float64) fleetdata.Gauge {
+		return fleetdata.Gauge{Seen: length, Used: time.Duration(math.Round(float64(length) * min(max(share, 0), 1)))}
 	}
 	worked := gauge(float64(s.Worked) / float64(s.length))
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
@@ -30,7 +30,7 @@ const (
 // Sampler watches a gateway's replicas. It is safe for concurrent use.
 type Sampler struct {
 	clock  clock.Clock
-	store  func([]ledger.ReplicaHour)
+	store  func([]fleetdata.ReplicaHour)
 	client *http.Client
 	log    *slog.Logger
 
@@ -41,13 +41,13 @@ type Sampler struct {
 	mu                 sync.Mutex
 	watches            []*watch
 	exporters          map[string]*exporter // by address
-	unstored           []ledger.ReplicaHour
+	unstored           []fleetdata.ReplicaHour
 	configured, stored time.Time
 }
 
 // Start returns a Sampler with no replicas, which must be closed. It reads
 // exporters through client, and gives parts of hours to store, which must not block.
-func Start(c clock.Clock, store func([]ledger.ReplicaHour), client *http.Client, log *slog.Logger) *Sampler {
+func Start(c clock.Clock, store func([]fleetdata.ReplicaHour), client *http.Client, log *slog.Logger) *Sampler {
 	s := &Sampler{clock: c, store: store, client: client, log: log}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(func() {

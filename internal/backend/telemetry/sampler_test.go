@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
-	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -32,7 +32,7 @@ type rig struct {
 	mu           sync.Mutex
 	refuse, hang bool
 	scrapes      int
-	hours        []ledger.ReplicaHour
+	hours        []fleetdata.ReplicaHour
 }
 
 func inRig(t *testing.T, test func(*testing.T, *rig)) {
@@ -62,10 +62,10 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(page))}, nil
 }
 
-func (r *rig) add(parts []ledger.ReplicaHour) {
+func (r *rig) add(parts []fleetdata.ReplicaHour) {
 	r.locked(func() {
 		for _, part := range parts {
-			if i := slices.IndexFunc(r.hours, func(h ledger.ReplicaHour) bool { return h.Start.Equal(part.Start) && h.Backend == part.Backend }); i >= 0 {
+			if i := slices.IndexFunc(r.hours, func(h fleetdata.ReplicaHour) bool { return h.Start.Equal(part.Start) && h.Backend == part.Backend }); i >= 0 {
 				r.hours[i] = r.hours[i].Plus(part)
 			} else {
 				r.hours = append(r.hours, part)
@@ -74,7 +74,7 @@ func (r *rig) add(parts []ledger.ReplicaHour) {
 	})
 }
 
-func (r *rig) stored() (hours []ledger.ReplicaHour) {
+func (r *rig) stored() (hours []fleetdata.ReplicaHour) {
 	synctest.Wait()
 	r.locked(func() { hours = slices.Clone(r.hours) })
 	return hours
@@ -119,11 +119,11 @@ func TestReplicasShareAnExporter(t *testing.T) {
 
 		a, b := r.hours[0], r.hours[1]
 		equal(t, "scrapes", r.scrapes, 61+40/5)
-		equal(t, "a's busy time", a.Busy, ledger.Gauge{Seen: 100 * time.Second, Used: 50 * time.Second})
+		equal(t, "a's busy time", a.Busy, fleetdata.Gauge{Seen: 100 * time.Second, Used: 50 * time.Second})
 		equal(t, "b's busy time", b.Busy.Used, 10*time.Second)
-		equal(t, "a's estimate", a.Worked, ledger.Gauge{})
+		equal(t, "a's estimate", a.Worked, fleetdata.Gauge{})
 		equal(t, "a's bandwidth", a.Bandwidth.Used, 20*time.Second)
-		equal(t, "b's bandwidth", b.Bandwidth, ledger.Gauge{})
+		equal(t, "b's bandwidth", b.Bandwidth, fleetdata.Gauge{})
 		equal(t, "KV use", a.KVUse.Used, 10*time.Second)
 		equal(t, "a decode token", a.DecodePerToken, time.Millisecond)
 		equal(t, "the exporter's type", gpu.Type{Name: a.GPUType, PeakGBs: a.PeakGBs}, gpu.Type{Name: "L4", PeakGBs: 300})
@@ -196,7 +196,7 @@ func TestAStallIsSplitAndNotSampled(t *testing.T) {
 	equal(t, "hours", len(parts), 3)
 	for i, length := range []time.Duration{10 * time.Minute, time.Hour, 20 * time.Minute} {
 		equal(t, "hour", parts[i].Start, time.Date(2026, 3, 1, 9+i, 0, 0, 0, time.UTC))
-		equal(t, "worked", parts[i].Worked, ledger.Gauge{Seen: length, Used: length / 10})
+		equal(t, "worked", parts[i].Worked, fleetdata.Gauge{Seen: length, Used: length / 10})
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -54,7 +54,7 @@ func newWatch(r Replica, exporters map[string]*exporter, now time.Time) *watch {
 }
 
 // advance counts the time up to now, and returns it as a part of each hour that it touches.
-func (w *watch) advance(now time.Time) []ledger.ReplicaHour {
+func (w *watch) advance(now time.Time) []fleetdata.ReplicaHour {
 	from, length := w.until, now.Sub(w.until)
 	if length <= 0 {
 		return nil
@@ -93,11 +93,11 @@ func (w *watch) sample(from, to time.Time) (gpu.Sample, error) {
 }
 
 // blankHour returns an hour with the replica's settings and none of its time.
-func (w *watch) blankHour() ledger.ReplicaHour {
-	hour := ledger.ReplicaHour{Backend: w.Name, Models: w.Models}
+func (w *watch) blankHour() fleetdata.ReplicaHour {
+	hour := fleetdata.ReplicaHour{Backend: w.Name, Models: w.Models}
 	if g := w.GPU; g != nil {
 		hour.GPUType, hour.PeakGBs = cmp.Or(g.Type.Name, w.found.Name), cmp.Or(g.Type.PeakGBs, w.found.PeakGBs)
-		hour.GPUs, hour.Purchase, hour.PerGPUHour = g.Count, ledger.Purchase(g.Purchase), g.PerGPUHour
+		hour.GPUs, hour.Purchase, hour.PerGPUHour = g.Count, fleetdata.Purchase(g.Purchase), g.PerGPUHour
 		hour.PriceIsEstimate = g.PerGPUHour != nil
 	}
 	return hour

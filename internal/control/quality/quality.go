@@ -17,7 +17,9 @@ import (
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 const (
@@ -87,10 +89,10 @@ func (g *Guard) judge(ctx context.Context) (verdicts, error) {
 	}
 	// Starting at a whole hour lets the ledger answer from its hourly sums, without reading records.
 	since := g.Clock.Now().Add(-window).Truncate(time.Hour)
-	groups, err := g.Ledger.Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Model, ledger.Class}, From: since})
+	groups, err := g.Ledger.Groups(ctx, rollup.Grouping{By: []meter.Dimension{meter.DimModel, meter.DimClass}, From: since})
 	barred := verdicts{}
 	for _, group := range groups {
-		of, score := modelInClass{group.Labels[ledger.Model], group.Labels[ledger.Class]}, group.Quality()
+		of, score := modelInClass{group.Labels[meter.DimModel], group.Labels[meter.DimClass]}, group.Quality()
 		if score.Calls >= fewestOutcomes && score.Below(targets[of]) {
 			barred[of] = fmt.Sprintf("%d of its %d outcomes since %s passed, and the quality objective is %.6g%%",
 				score.Calls-score.Missed, score.Calls, since.UTC().Format(time.RFC3339), 100*targets[of])

@@ -10,12 +10,13 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Request says what an export covers.
 type Request struct {
-	Only     ledger.Filter
+	Only     rollup.Filter
 	Search   ledger.Search // only the export of records uses it
 	From, To time.Time     // To is exclusive; a zero time sets no limit
 	Zone     *time.Location

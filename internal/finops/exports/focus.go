@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -93,7 +94,7 @@ func (c charge) tags() string {
 
 func writeFOCUS(ctx context.Context, reader *ledger.Reader, req Request, out sheet.Writer) error {
 	dayOf := func(t time.Time) (start, end time.Time) { return calendar.Day(t.In(req.Zone)) }
-	days, err := reader.Groups(ctx, ledger.Grouping{From: req.From, To: req.To, Period: dayOf})
+	days, err := reader.Groups(ctx, rollup.Grouping{From: req.From, To: req.To, Period: dayOf})
 	if err != nil {
 		return err
 	}
@@ -122,11 +123,11 @@ func writeFOCUS(ctx context.Context, reader *ledger.Reader, req Request, out she
 	return nil
 }
 
-func chargesOf(ctx context.Context, reader *ledger.Reader, only ledger.Filter, start, end time.Time) ([]charge, error) {
-	groups, err := reader.Groups(ctx, ledger.Grouping{By: []ledger.Dimension{ledger.Team, ledger.Model}, From: start, To: end, Only: only})
+func chargesOf(ctx context.Context, reader *ledger.Reader, only rollup.Filter, start, end time.Time) ([]charge, error) {
+	groups, err := reader.Groups(ctx, rollup.Grouping{By: []meter.Dimension{meter.DimTeam, meter.DimModel}, From: start, To: end, Only: only})
 	var charges []charge
 	for _, g := range groups {
-		team, model := g.Labels[ledger.Team], g.Labels[ledger.Model]
+		team, model := g.Labels[meter.DimTeam], g.Labels[meter.DimModel]
 		add := func(kind string, tokens int64, cost meter.USD) {
 			if tokens != 0 || cost != 0 {
 				charges = append(charges, charge{start, end, team, model, kind, tokens, cost, g.UnpricedTokens > 0})

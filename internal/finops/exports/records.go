@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -57,7 +58,7 @@ func writeRecords(ctx context.Context, reader *ledger.Reader, req Request, out s
 		index[column.Name] = i
 	}
 	cells, encoded := make([]string, len(recordColumns)), []byte(nil)
-	for query := (ledger.Query{Team: req.Only.Team, Model: req.Only.Model, Search: req.Search, From: req.From, To: req.To, Limit: ledger.MaxLimit}); ; {
+	for query := (ledger.Query{Team: req.Only.Team, Model: req.Only.Model, Search: req.Search, From: req.From, To: req.To, Limit: sqldb.MaxPageSize}); ; {
 		page, err := reader.Records(ctx, query)
 		if err == nil && req.Complete != nil {
 			err = req.Complete(ctx, page.Data)

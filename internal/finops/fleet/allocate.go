@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Allocate works out the fleet's cost for each row of a query. The rows also have the sums of their calls.
@@ -28,8 +30,8 @@ func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation,
 	a.hour, a.slicer.lineEnds = from, a.history.lineEnds
 
 	calls := q.Grouping
-	calls.Only = ledger.Filter{} // one team's share depends on what the others used
-	calls.By = append(slices.Clone(a.kept), ledger.Org, ledger.Product, ledger.Model, ledger.Backend)
+	calls.Only = rollup.Filter{} // one team's share depends on what the others used
+	calls.By = append(slices.Clone(a.kept), meter.DimOrg, meter.DimProduct, meter.DimModel, meter.DimBackend)
 	add := a.count
 	if !a.history.isEmpty() { // without history the GPUs have no cost, and whole periods are quicker to read
 		calls.From, calls.To, calls.Period, add = from, to, a.pieceAt, a.use
@@ -47,7 +49,7 @@ type allocator struct {
 	Query
 	Allocation
 	slicer    slicer
-	kept      []ledger.Dimension
+	kept      []meter.Dimension
 	history   history
 	providers map[string]bool // by backend
 
@@ -56,7 +58,7 @@ type allocator struct {
 	served    map[int64][]served // by the start of a slice
 	day       day
 	pools     map[string]*pool
-	consumers map[ledger.Labels]*consumer
+	consumers map[meter.Labels]*consumer
 	rows      map[rowKey]*Row
 
 	period, periodEnd time.Time // caches the last result of Period
@@ -64,37 +66,37 @@ type allocator struct {
 
 type rowKey struct {
 	start  int64
-	labels ledger.Labels
+	labels meter.Labels
 }
 
 // consumer stands for all calls that have the same labels.
 type consumer struct {
-	labels ledger.Labels
+	labels meter.Labels
 	name   string  // to sort by
 	row    *Row    // caches the last row that it was added to
 	busy   float64 // GPU hours in this day
 }
 
 func newAllocator(q Query) *allocator {
-	kept := append(slices.Clone(q.By), ledger.Team)
+	kept := append(slices.Clone(q.By), meter.DimTeam)
 	if q.Only.Model != "" {
-		kept = append(kept, ledger.Model)
+		kept = append(kept, meter.DimModel)
 	}
 	return &allocator{
 		Query:      q,
-		Allocation: Allocation{inService: map[service]float64{}, teams: map[string]ledger.Labels{}, onlyModel: q.Only.Model},
+		Allocation: Allocation{inService: map[service]float64{}, teams: map[string]meter.Labels{}, onlyModel: q.Only.Model},
 		slicer:     slicer{from: q.From, to: q.To},
 		kept:       kept,
 		uses:       map[useKey][]use{},
 		served:     map[int64][]served{},
 		pools:      map[string]*pool{},
-		consumers:  map[ledger.Labels]*consumer{},
+		consumers:  map[meter.Labels]*consumer{},
 		rows:       map[rowKey]*Row{},
 	}
 }
 
 // count adds calls to their row.
-func (a *allocator) count(g *ledger.Group) error {
+func (a *allocator) count(g *rollup.Group) error {
 	row := a.rowOf(a.consumerOf(g), g.Start)
 	row.Sums.Add(g.Sums)
 	a.findPayer(servedOf(row, g), new(slice))
@@ -112,7 +114,7 @@ func (a *allocator) pieceAt(t time.Time) (start, end time.Time) {
 }
 
 // use adds the calls of one piece to their row, as count does. It also keeps them until their hour is allocated.
-func (a *allocator) use(g *ledger.Group) error {
+func (a *allocator) use(g *rollup.Group) error {
 	if hour := g.Start.Truncate(time.Hour); hour.After(a.hour) {
 		a.allocateUntil(hour)
 	}
@@ -124,7 +126,7 @@ func (a *allocator) use(g *ledger.Group) error {
 		row.Sums.Add(g.Sums)
 		a.served[slice] = append(a.served[slice], servedOf(row, g))
 	}
-	at := useKey{slice, g.Labels[ledger.Backend]}
+	at := useKey{slice, g.Labels[meter.DimBackend]}
 	a.uses[at] = append(a.uses[at], useOf(u, &g.Sums))
 	return nil
 }
@@ -156,12 +158,12 @@ func (a *allocator) findPayers(start int64, s *slice) {
 	delete(a.served, start)
 }
 
-func (a *allocator) consumerOf(g *ledger.Group) *consumer {
+func (a *allocator) consumerOf(g *rollup.Group) *consumer {
 	u := a.consumers[g.Labels]
 	if u == nil {
 		u = &consumer{labels: g.Labels, name: strings.Join(g.Labels[:], "\x00")}
 		a.consumers[g.Labels] = u
-		a.teams[g.Labels[ledger.Team]] = Keep(&g.Labels, []ledger.Dimension{ledger.Org, ledger.Product})
+		a.teams[g.Labels[meter.DimTeam]] = Keep(&g.Labels, []meter.Dimension{meter.DimOrg, meter.DimProduct})
 	}
 	return u
 }
@@ -181,11 +183,11 @@ func (a *allocator) rowOf(u *consumer, t time.Time) *Row {
 	return u.row
 }
 
-func (a *allocator) row(labels *ledger.Labels, t time.Time) *Row {
+func (a *allocator) row(labels *meter.Labels, t time.Time) *Row {
 	start := a.periodOf(t)
 	key := rowKey{start.Unix(), Keep(labels, a.kept)}
 	if a.rows[key] == nil {
-		a.rows[key] = &Row{Group: ledger.Group{Start: start, Labels: key.labels}}
+		a.rows[key] = &Row{Group: rollup.Group{Start: start, Labels: key.labels}}
 	}
 	return a.rows[key]
 }
@@ -200,11 +202,11 @@ func (a *allocator) finish() *Allocation {
 		for p, hours := range row.allocatedIn {
 			row.BestOutput += hours * p.bestRate
 		}
-		if team := row.Labels[ledger.Team]; team != "" && row.Labels[ledger.Org]+row.Labels[ledger.Product] == "" {
+		if team := row.Labels[meter.DimTeam]; team != "" && row.Labels[meter.DimOrg]+row.Labels[meter.DimProduct] == "" {
 			// A bill names only the team, so take its org and product from its calls.
 			known := a.labelsOf(team)
 			known = Keep(&known, a.kept)
-			row.Labels[ledger.Org], row.Labels[ledger.Product] = known[ledger.Org], known[ledger.Product]
+			row.Labels[meter.DimOrg], row.Labels[meter.DimProduct] = known[meter.DimOrg], known[meter.DimProduct]
 		}
 	}
 	return new(a.Allocation)

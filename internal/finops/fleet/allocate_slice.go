@@ -5,7 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // pool is the replicas that serve the same models.
@@ -48,18 +49,18 @@ func (a *allocator) allocateSlice(s *slice) {
 	}
 	a.First, a.Last = cmp.Or(a.First, s.start), s.end.Add(-1)
 	for _, c := range s.unmatched {
-		labels := ledger.Labels{ledger.Team: c.line.Team, ledger.Model: c.line.Model, ledger.Backend: c.line.Backend}
+		labels := meter.Labels{meter.DimTeam: c.line.Team, meter.DimModel: c.line.Model, meter.DimBackend: c.line.Backend}
 		if !a.Only.Selects(&labels) {
 			continue
 		}
 		switch c.line.Kind {
-		case ledger.Credit:
+		case fleetdata.Credit:
 			a.Credits.add(c)
-		case ledger.Tax:
+		case fleetdata.Tax:
 			a.Tax.add(c)
-		case ledger.Unused:
+		case fleetdata.Unused:
 			a.addCost(pieces, &labels, Unused, c.Amount, nil)
-		case ledger.GPUTime:
+		case fleetdata.GPUTime:
 			a.addCost(pieces, &labels, Unseen, c.Amount, nil)
 		}
 	}
@@ -94,7 +95,7 @@ func (a *allocator) allocateReplica(r *replica, pieces []piece) {
 		for _, piece := range pieces {
 			row, amount := a.rowOf(u.consumer, piece.start), piece.of(part)
 			row.addCost(Busy, amount, p)
-			if u.consumer.labels[ledger.Product] != "" {
+			if u.consumer.labels[meter.DimProduct] != "" {
 				row.NamedBusy += amount.Busy
 			}
 		}
@@ -113,12 +114,12 @@ func (a *allocator) allocateReplica(r *replica, pieces []piece) {
 	}
 	a.addPending(pieces, pendingCost{line: Idle, labels: own, models: r.Models, pool: p, Amount: idle})
 	for _, c := range r.direct {
-		own[ledger.Team], own[ledger.Model] = c.line.Team, cmp.Or(c.line.Model, r.labels()[ledger.Model])
+		own[meter.DimTeam], own[meter.DimModel] = c.line.Team, cmp.Or(c.line.Model, r.labels()[meter.DimModel])
 		a.addCost(pieces, &own, Direct, c.Amount, p)
 	}
 }
 
-func (a *allocator) addCost(pieces []piece, labels *ledger.Labels, line Line, amount Amount, p *pool) {
+func (a *allocator) addCost(pieces []piece, labels *meter.Labels, line Line, amount Amount, p *pool) {
 	for _, piece := range pieces {
 		a.row(labels, piece.start).addCost(line, piece.of(amount), p)
 	}
@@ -159,7 +160,7 @@ func (a *allocator) countService(s *slice, pieces []piece) {
 		serve(r.Backend, r.Models, r.hours(r.InService))
 	}
 	for _, c := range s.unmatched {
-		if c.line.Kind == ledger.GPUTime {
+		if c.line.Kind == fleetdata.GPUTime {
 			serve(c.line.Backend, []string{c.line.Model}, c.hours)
 		}
 	}
@@ -182,7 +183,7 @@ func (a *allocator) countService(s *slice, pieces []piece) {
 func (a *allocator) addOverhead(model string, pieces []piece, hours float64) {
 	rate, d := a.Plan.Overhead, pendingCost{line: Shared}
 	if model != "" {
-		rate, d.models, d.labels[ledger.Model] = a.Plan.ModelOverhead[model], []string{model}, model
+		rate, d.models, d.labels[meter.DimModel] = a.Plan.ModelOverhead[model], []string{model}, model
 	}
 	d.Amount = Amount{Network: rate.Network, Storage: rate.Storage, Shared: rate.Shared}.between(0, hours)
 	a.addPending(pieces, d)

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -42,7 +42,7 @@ func (l Line) String() string {
 
 // Query says what to allocate, and which rows to keep apart.
 type Query struct {
-	ledger.Grouping // its periods must start on local hours
+	rollup.Grouping // its periods must start on local hours
 	Zone            *time.Location
 	Now             time.Time
 	Plan            finance.Plan
@@ -51,7 +51,7 @@ type Query struct {
 
 // Row is the calls and the costs that share a period and some labels.
 type Row struct {
-	ledger.Group
+	rollup.Group
 	Lines    [lineCount]Amount
 	OffFleet OffFleet
 
@@ -91,7 +91,7 @@ type Allocation struct {
 
 	onlyModel string // of the query's filter
 	inService map[service]float64
-	teams     map[string]ledger.Labels // each one's org and product
+	teams     map[string]meter.Labels // each one's org and product
 }
 
 // Adjustment is what a bill adds or takes off beside its GPU time.
@@ -105,23 +105,23 @@ type service struct {
 
 // HoursInService returns for how many hours the group's backend was in service. For a group with no backend it
 // goes by the model, and with no model by the whole fleet. For a group with no period it covers the whole query.
-func (a *Allocation) HoursInService(g *ledger.Group) float64 {
-	key := service{period: g.Start.Unix(), backend: g.Labels[ledger.Backend]}
+func (a *Allocation) HoursInService(g *rollup.Group) float64 {
+	key := service{period: g.Start.Unix(), backend: g.Labels[meter.DimBackend]}
 	if key.backend == "" {
-		key.model = cmp.Or(g.Labels[ledger.Model], a.onlyModel)
+		key.model = cmp.Or(g.Labels[meter.DimModel], a.onlyModel)
 	}
 	return a.inService[key]
 }
 
 // labelsOf returns a team's labels, with the org and the product of its latest calls.
-func (a *Allocation) labelsOf(team string) ledger.Labels {
+func (a *Allocation) labelsOf(team string) meter.Labels {
 	labels := a.teams[team]
-	labels[ledger.Team] = team
+	labels[meter.DimTeam] = team
 	return labels
 }
 
 // Keep returns a copy of labels that has only some dimensions.
-func Keep(labels *ledger.Labels, dimensions []ledger.Dimension) (kept ledger.Labels) {
+func Keep(labels *meter.Labels, dimensions []meter.Dimension) (kept meter.Labels) {
 	for _, d := range dimensions {
 		kept[d] = labels[d]
 	}

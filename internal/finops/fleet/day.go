@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // day holds idle and shared costs until it is known who was busy during the whole day. If they were shared by the
@@ -22,8 +22,8 @@ type day struct {
 type pendingCost struct {
 	Amount
 	line   Line
-	labels ledger.Labels // where it goes if nobody shares it
-	models []string      // the models whose callers share it; empty for all
+	labels meter.Labels // where it goes if nobody shares it
+	models []string     // the models whose callers share it; empty for all
 	pool   *pool
 	at     time.Time
 }
@@ -73,11 +73,11 @@ func (a *allocator) closeDay() {
 // none.
 func (a *allocator) spread(d *pendingCost) bool {
 	consumers := slices.DeleteFunc(slices.Clone(a.day.consumers), func(u *consumer) bool {
-		return len(d.models) > 0 && !slices.Contains(d.models, u.labels[ledger.Model])
+		return len(d.models) > 0 && !slices.Contains(d.models, u.labels[meter.DimModel])
 	})
 	return d.split(len(consumers), func(i int) float64 { return consumers[i].busy }, func(i int, part Amount) {
 		labels := consumers[i].labels
-		labels[ledger.Backend] = cmp.Or(d.labels[ledger.Backend], labels[ledger.Backend]) // idle time stays with its replica
+		labels[meter.DimBackend] = cmp.Or(d.labels[meter.DimBackend], labels[meter.DimBackend]) // idle time stays with its replica
 		a.row(&labels, d.at).addCost(d.line, part, d.pool)
 	})
 }

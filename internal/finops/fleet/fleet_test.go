@@ -11,6 +11,8 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -38,8 +40,8 @@ func check(t testing.TB, err error) {
 // contents is what a test puts in a ledger.
 type contents struct {
 	records  []meter.Record
-	replicas []ledger.ReplicaHour
-	bill     []ledger.BillLine
+	replicas []fleetdata.ReplicaHour
+	bill     []fleetdata.BillLine
 }
 
 func (b contents) open(t testing.TB) *ledger.Reader {
@@ -55,9 +57,9 @@ func (b contents) open(t testing.TB) *ledger.Reader {
 	reader, err := ledger.OpenReader(dir)
 	check(t, err)
 	t.Cleanup(func() { reader.Close() })
-	check(t, reader.Editor("test").PutReplicaHours(t.Context(), b.replicas...))
-	statement := ledger.Statement{From: hour(0), To: hour(1), Lines: b.bill}
-	check(t, reader.Editor("test").ImportBill(t.Context(), []ledger.Statement{statement}, func(ledger.BillChange) string { return "a bill" }))
+	check(t, fleetdata.PutReplicaHours(t.Context(), reader.Editor("test"), b.replicas...))
+	statement := fleetdata.Statement{From: hour(0), To: hour(1), Lines: b.bill}
+	check(t, fleetdata.ImportBill(t.Context(), reader.Editor("test"), []fleetdata.Statement{statement}, func(fleetdata.BillChange) string { return "a bill" }))
 	return reader
 }
 
@@ -69,16 +71,16 @@ func call(at float64, team, backend string, uncached, output int64) meter.Record
 }
 
 // pair is an hour of two GPUs at $2 each.
-func pair(at float64, backend string, busy time.Duration) ledger.ReplicaHour {
-	return ledger.ReplicaHour{
+func pair(at float64, backend string, busy time.Duration) fleetdata.ReplicaHour {
+	return fleetdata.ReplicaHour{
 		Start: hour(at), Backend: backend, Models: []string{"big"}, GPUType: "H100-SXM", GPUs: 2, PerGPUHour: new(2 * dollar),
-		Allocated: time.Hour, InService: time.Hour, Busy: ledger.Gauge{Seen: time.Hour, Used: busy},
+		Allocated: time.Hour, InService: time.Hour, Busy: fleetdata.Gauge{Seen: time.Hour, Used: busy},
 		PrefillPerToken: time.Millisecond, DecodePerToken: 20 * time.Millisecond,
 	}
 }
 
-func firstHour(gpuHours float64, usd meter.USD, edit func(*ledger.BillLine)) ledger.BillLine {
-	line := ledger.BillLine{Start: hour(0), End: hour(1), Kind: ledger.GPUTime, GPUHours: gpuHours, Effective: usd, Billed: usd}
+func firstHour(gpuHours float64, usd meter.USD, edit func(*fleetdata.BillLine)) fleetdata.BillLine {
+	line := fleetdata.BillLine{Start: hour(0), End: hour(1), Kind: fleetdata.GPUTime, GPUHours: gpuHours, Effective: usd, Billed: usd}
 	if edit != nil {
 		edit(&line)
 	}
@@ -88,13 +90,13 @@ func firstHour(gpuHours float64, usd meter.USD, edit func(*ledger.BillLine)) led
 func TestLines(t *testing.T) {
 	// Team a does three quarters of the work: 3,000 ms against 50 × 20.
 	calls := []meter.Record{call(0.1, "a", "one", 3000, 0), call(0.2, "b", "one", 0, 50)}
-	half := []ledger.ReplicaHour{pair(0, "one", 30*time.Minute)}
-	changed := func(edit func(*ledger.ReplicaHour)) []ledger.ReplicaHour {
+	half := []fleetdata.ReplicaHour{pair(0, "one", 30*time.Minute)}
+	changed := func(edit func(*fleetdata.ReplicaHour)) []fleetdata.ReplicaHour {
 		r := half[0]
 		edit(&r)
-		return []ledger.ReplicaHour{r}
+		return []fleetdata.ReplicaHour{r}
 	}
-	bill := func(lines ...ledger.BillLine) []ledger.BillLine { return lines }
+	bill := func(lines ...ledger.BillLine) []fleetdata.BillLine { return lines }
 	const bySettings = "map[a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]"
 	const byBill = "map[a busy:3 a idle:3 b busy:1 b idle:1]"
 	for name, tc := range map[string]struct {
@@ -105,26 +107,26 @@ func TestLines(t *testing.T) {
 		"settings":     {contents: contents{calls, half, nil}, want: bySettings},
 		"no idle rule": {contents{calls, half, nil}, finance.Plan{IdleRule: finance.ToNobody}, "map[ idle:2 a busy:1.5 b busy:0.5]"},
 		"unmeasured weights": {
-			contents: contents{[]meter.Record{call(0, "a", "one", 300, 0), call(0, "b", "one", 0, 10)}, changed(func(r *ledger.ReplicaHour) { r.DecodePerToken = 0 }), nil},
+			contents: contents{[]meter.Record{call(0, "a", "one", 300, 0), call(0, "b", "one", 0, 10)}, changed(func(r *fleetdata.ReplicaHour) { r.DecodePerToken = 0 }), nil},
 			want:     bySettings,
 		},
-		"a bill in place of settings": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.GPUType = "NVIDIA H100" }))}, want: byBill},
-		"a replica of unknown size":   {contents: contents{calls, changed(func(r *ledger.ReplicaHour) { r.GPUs = 0 }), bill(firstHour(2, 8*dollar, nil))}, want: byBill},
+		"a bill in place of settings": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *fleetdata.BillLine) { l.GPUType = "NVIDIA H100" }))}, want: byBill},
+		"a replica of unknown size":   {contents: contents{calls, changed(func(r *fleetdata.ReplicaHour) { r.GPUs = 0 }), bill(firstHour(2, 8*dollar, nil))}, want: byBill},
 		"more paid than seen": {
 			contents: contents{calls, half, bill(firstHour(3, 6*dollar, nil))},
 			want:     "map[ unseen:2 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
 		},
 		"another model's bill": {
-			contents: contents{calls, half, bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Model = "small" }))},
+			contents: contents{calls, half, bill(firstHour(1, dollar, func(l *fleetdata.BillLine) { l.Model = "small" }))},
 			want:     "map[ unseen:1 a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]",
 		},
-		"a team's bill": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *ledger.BillLine) { l.Team = "b" }))}, want: "map[b direct:8]"},
+		"a team's bill": {contents: contents{calls, half, bill(firstHour(2, 8*dollar, func(l *fleetdata.BillLine) { l.Team = "b" }))}, want: "map[b direct:8]"},
 		"unused, and tax": {
-			contents: contents{bill: bill(firstHour(1, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Unused }), firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }))},
+			contents: contents{bill: bill(firstHour(1, dollar, func(l *fleetdata.BillLine) { l.Kind = fleetdata.Unused }), firstHour(0, dollar, func(l *fleetdata.BillLine) { l.Kind = fleetdata.Tax }))},
 			want:     "map[ unused:1]",
 		},
 		"no records": {contents: contents{replicas: half}, want: "map[ unallocated:4]"},
-		"no samples": {contents: contents{calls, changed(func(r *ledger.ReplicaHour) { r.Busy = ledger.Gauge{} }), nil}, want: "map[ unseen:4]"},
+		"no samples": {contents: contents{calls, changed(func(r *fleetdata.ReplicaHour) { r.Busy = fleetdata.Gauge{} }), nil}, want: "map[ unseen:4]"},
 		"a night goes by the day's work": {
 			contents: contents{calls, append(half[:1:1], pair(5, "one", 0), pair(30, "one", 0)), nil},
 			want:     "map[ unallocated:4 a busy:1.5 a idle:4.5 b busy:0.5 b idle:1.5]",
@@ -141,7 +143,7 @@ func TestLines(t *testing.T) {
 			for _, row := range a.Rows {
 				for line, amount := range row.Lines {
 					if cost := amount.Spend + amount.Overhead(); cost != 0 {
-						got[row.Labels[ledger.Team]+" "+Line(line).String()] += cost
+						got[row.Labels[meter.DimTeam]+" "+Line(line).String()] += cost
 					}
 				}
 			}
@@ -153,12 +155,12 @@ func TestLines(t *testing.T) {
 }
 
 func TestCreditsAndTaxAreApart(t *testing.T) {
-	b := contents{bill: []ledger.BillLine{
+	b := contents{bill: []fleetdata.BillLine{
 		firstHour(1, 8*dollar, nil),
-		firstHour(0, -2*dollar, func(l *ledger.BillLine) { l.Kind = ledger.Credit }),
-		firstHour(0, dollar, func(l *ledger.BillLine) { l.Kind = ledger.Tax }),
+		firstHour(0, -2*dollar, func(l *fleetdata.BillLine) { l.Kind = fleetdata.Credit }),
+		firstHour(0, dollar, func(l *fleetdata.BillLine) { l.Kind = fleetdata.Tax }),
 	}}
-	a, err := Allocate(t.Context(), b.open(t), Query{Grouping: ledger.Grouping{From: hour(0.5)}, Zone: time.UTC})
+	a, err := Allocate(t.Context(), b.open(t), Query{Grouping: rollup.Grouping{From: hour(0.5)}, Zone: time.UTC})
 	check(t, err)
 	if spend := a.Rows[0].Total().Spend; spend != 4*dollar || a.Credits.Effective != -dollar || a.Tax.Billed != dollar/2 {
 		t.Errorf("half of the hour has spend %v, credits %v and tax %v", spend, a.Credits, a.Tax)
@@ -168,7 +170,7 @@ func TestCreditsAndTaxAreApart(t *testing.T) {
 func TestRecordsShareTheBusyCost(t *testing.T) {
 	b := contents{
 		records:  []meter.Record{call(0.1, "a", "one", 3000, 0), call(0.7, "b", "one", 0, 50), call(0.3, "b", "bought", 9, 9), call(4, "b", "one", 9, 9)},
-		replicas: []ledger.ReplicaHour{pair(0, "one", 30*time.Minute)},
+		replicas: []fleetdata.ReplicaHour{pair(0, "one", 30*time.Minute)},
 	}
 	check(t, NewPricer(b.open(t)).Price(t.Context(), b.records))
 	for i, want := range []meter.Opt[meter.USD]{meter.Some(3 * dollar / 2), meter.Some(dollar / 2), {}, {}} {
@@ -202,7 +204,7 @@ func BenchmarkQuarter(b *testing.B) {
 	}
 	reader := quarter.open(b)
 	for b.Loop() {
-		_, err := Allocate(b.Context(), reader, Query{Grouping: ledger.Grouping{By: []ledger.Dimension{ledger.Model}}, Zone: time.UTC})
+		_, err := Allocate(b.Context(), reader, Query{Grouping: rollup.Grouping{By: []meter.Dimension{meter.DimModel}}, Zone: time.UTC})
 		check(b, err)
 	}
 }

@@ -6,29 +6,30 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 // history holds the replicas' hours and the bill. It is consumed once, in order of time.
 type history struct {
-	replicas []ledger.ReplicaHour
+	replicas []fleetdata.ReplicaHour
 	upcoming []*billRow // rows that start after the current hour
 	current  []*billRow
 
 	lineEnds   []time.Time
-	statements []ledger.Statement
+	statements []fleetdata.Statement
 }
 
 // billRow is a line of the bill, with how it is spread over its time.
 type billRow struct {
-	ledger.BillLine
+	fleetdata.BillLine
 	curve curve // nil spreads it evenly
 }
 
 func (r *billRow) length() time.Duration { return r.End.Sub(r.Start) }
 
 // isLong reports whether the row spans several hours, and so does not say in which of them its GPUs ran.
-func (r *billRow) isLong() bool { return r.Kind == ledger.GPUTime && r.length() > time.Hour }
+func (r *billRow) isLong() bool { return r.Kind == fleetdata.GPUTime && r.length() > time.Hour }
 
 // shareUntil returns the part of the row that falls before t.
 func (r *billRow) shareUntil(t time.Time) float64 {
@@ -55,19 +56,19 @@ func readHistory(ctx context.Context, reader *ledger.Reader, from, to time.Time)
 			}
 		}
 	}
-	if h.replicas, err = ledger.ReplicaHours.Between(ctx, reader, from, to); err != nil {
+	if h.replicas, err = fleetdata.ReplicaHours.Between(ctx, reader.DB(), from, to); err != nil {
 		return h, err
 	}
 	h.lineEnds = endsWithinHours(h.upcoming)
 	spreadByWatchedTime(h.upcoming, h.replicas, slicer{lineEnds: h.lineEnds})
-	h.statements, err = reader.Statements(ctx)
+	h.statements, err = fleetdata.Statements.All(ctx, reader.DB())
 	return h, err
 }
 
 // readBill returns the rows that overlap a period, in order. The ledger stores a run of equal rows as one line,
 // which is expanded again here.
 func readBill(ctx context.Context, reader *ledger.Reader, from, to time.Time) (rows []*billRow, err error) {
-	lines, err := ledger.BillLines.Between(ctx, reader, from, to)
+	lines, err := fleetdata.BillLines.Between(ctx, reader.DB(), from, to)
 	for _, line := range lines {
 		end, count := latest(line.End, line.Start.Add(1)), int64(1)
 		step := end.Sub(line.Start)
@@ -105,9 +106,9 @@ func (h *history) isEmpty() bool { return len(h.replicas)+len(h.upcoming) == 0 }
 // settingsAreBilled reports whether the cost of an hour counts as billed although it comes from the backend's
 // settings. Format 1 counted it so, and its hours keep their figures. The exception is an hour within a quarter of
 // an imported bill: there is then an invoice, which the billed cost must agree with.
-func (h *history) settingsAreBilled(hour *ledger.ReplicaHour) bool {
+func (h *history) settingsAreBilled(hour *fleetdata.ReplicaHour) bool {
 	const quarter = 92 * dayLength
-	return !hour.PriceIsEstimate && !slices.ContainsFunc(h.statements, func(s ledger.Statement) bool {
+	return !hour.PriceIsEstimate && !slices.ContainsFunc(h.statements, func(s fleetdata.Statement) bool {
 		return s.From.Sub(hour.Start) < quarter && hour.Start.Sub(s.To) < quarter
 	})
 }
@@ -131,7 +132,7 @@ func (h *history) next(from time.Time) (hour time.Time, found bool) {
 }
 
 // take moves on to an hour. The rows are valid until the next call.
-func (h *history) take(hour time.Time) (replicas []ledger.ReplicaHour, rows []*billRow) {
+func (h *history) take(hour time.Time) (replicas []fleetdata.ReplicaHour, rows []*billRow) {
 	end := hour.Add(time.Hour)
 	for ; len(h.replicas) > 0 && h.replicas[0].Start.Before(end); h.replicas = h.replicas[1:] {
 		if !h.replicas[0].Start.Before(hour) {

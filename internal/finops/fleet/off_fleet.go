@@ -3,7 +3,8 @@ package fleet
 import (
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -34,8 +35,8 @@ type served struct {
 	cost                                        meter.USD
 }
 
-func servedOf(row *Row, g *ledger.Group) served {
-	return served{row, g.Labels[ledger.Backend], g.Labels[ledger.Model], g.Requests, g.Unpriced, g.Answers, g.QualifiedTasks, g.Cost}
+func servedOf(row *Row, g *rollup.Group) served {
+	return served{row, g.Labels[meter.DimBackend], g.Labels[meter.DimModel], g.Requests, g.Unpriced, g.Answers, g.QualifiedTasks, g.Cost}
 }
 
 // findPayer adds calls to their row's OffFleet, unless the GPU spend paid for them. The slice is empty if nothing
@@ -60,6 +61,6 @@ func (a *allocator) findPayer(calls served, s *slice) {
 // mayBePaidBy reports whether a charge that matched no known replica could be for the GPUs that served these
 // calls.
 func (calls served) mayBePaidBy(c charge) bool {
-	unwatched := ledger.ReplicaHour{Backend: calls.backend, Models: []string{calls.model}}
-	return c.line.Kind == ledger.GPUTime && lineNames(c.line, &unwatched)
+	unwatched := fleetdata.ReplicaHour{Backend: calls.backend, Models: []string{calls.model}}
+	return c.line.Kind == fleetdata.GPUTime && lineNames(c.line, &unwatched)
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -42,11 +43,11 @@ func drawBooks(t *rapid.T) (b contents) {
 		b.records, b.replicas = append(b.records, c), append(b.replicas, r)
 	}
 	dollars := rapid.Int64Range(0, 3e16)
-	b.bill = []ledger.BillLine{{Start: hour(firstHourDrawn), End: hour(firstHourDrawn + hoursDrawn), Kind: ledger.GPUTime, GPUHours: 100, Effective: meter.USD(dollars.Draw(t, "usd"))}}
+	b.bill = []fleetdata.BillLine{{Start: hour(firstHourDrawn), End: hour(firstHourDrawn + hoursDrawn), Kind: fleetdata.GPUTime, GPUHours: 100, Effective: meter.USD(dollars.Draw(t, "usd"))}}
 	for range rapid.IntRange(0, 6).Draw(t, "lines") {
 		start := drawHour(t)
-		b.bill = append(b.bill, ledger.BillLine{
-			Start: hour(start), End: hour(start + oneOf(t, 0.3, 1, 7.5, 24)), Kind: oneOf(t, ledger.GPUTime, ledger.GPUTime, ledger.Unused, ledger.Credit),
+		b.bill = append(b.bill, fleetdata.BillLine{
+			Start: hour(start), End: hour(start + oneOf(t, 0.3, 1, 7.5, 24)), Kind: oneOf(t, fleetdata.GPUTime, fleetdata.GPUTime, fleetdata.Unused, fleetdata.Credit),
 			GPUHours: oneOf(t, 0, 0.1, 13, 800), Effective: meter.USD(dollars.Draw(t, "usd")), Billed: meter.USD(dollars.Draw(t, "billed")),
 			Team: oneOf(t, "", "", "a"), Model: oneOf(t, "", "big"), Backend: oneOf(t, "", "", "two"), GPUType: oneOf(t, "", "H100", "A100"),
 		})
@@ -61,29 +62,29 @@ func TestLinesAddUpToTheBillHoweverTheyAreCut(t *testing.T) {
 		zone, err := time.LoadLocation(oneOf(rt, "UTC", "Asia/Kolkata", "Asia/Kathmandu", "America/New_York"))
 		check(t, err)
 		plan := finance.Plan{IdleRule: oneOf(rt, finance.ByBusyHours, finance.ToNobody), Overhead: finance.Overhead{Network: dollar / 3}}
-		sum := func(g ledger.Grouping) (all Row, teams map[string]meter.USD) {
+		sum := func(g rollup.Grouping) (all Row, teams map[string]meter.USD) {
 			a, err := Allocate(t.Context(), reader, Query{Grouping: g, Zone: zone, Plan: plan})
 			check(t, err)
 			teams = map[string]meter.USD{}
 			for _, row := range a.Rows {
 				all.Add(row)
-				teams[row.Labels[ledger.Team]] += row.Total().Spend
+				teams[row.Labels[meter.DimTeam]] += row.Total().Spend
 			}
 			return all, teams
 		}
 
 		var bill Amount
-		for _, line := range slices.DeleteFunc(b.bill, func(l ledger.BillLine) bool { return l.Kind == ledger.Credit }) {
+		for _, line := range slices.DeleteFunc(b.bill, func(l fleetdata.BillLine) bool { return l.Kind == fleetdata.Credit }) {
 			bill.Add(Amount{Spend: line.Effective, Billed: line.Billed, Paid: line.GPUHours})
 		}
-		whole, teams := sum(ledger.Grouping{})
+		whole, teams := sum(rollup.Grouping{})
 		if got := whole.Total(); got.Spend != bill.Spend || got.Billed != bill.Billed || math.Abs(got.Paid-bill.Paid) > 1e-6 {
 			rt.Fatalf("the lines come to %+v, and the bill to %+v", got, bill)
 		}
 
 		period := oneOf(rt, calendar.Hour, calendar.Day, calendar.Week)
-		grouped, groupedTeams := sum(ledger.Grouping{
-			By:     rapid.SliceOfN(rapid.SampledFrom([]ledger.Dimension{ledger.Model, ledger.Backend, ledger.Class}), 0, 3).Draw(rt, "by"),
+		grouped, groupedTeams := sum(rollup.Grouping{
+			By:     rapid.SliceOfN(rapid.SampledFrom([]meter.Dimension{meter.DimModel, meter.DimBackend, meter.DimClass}), 0, 3).Draw(rt, "by"),
 			Period: func(t time.Time) (start, end time.Time) { return period(t.In(zone)) },
 		})
 		for line, want := range whole.Lines {
@@ -98,8 +99,8 @@ func TestLinesAddUpToTheBillHoweverTheyAreCut(t *testing.T) {
 		}
 
 		cut := hour(drawHour(rt))
-		parts, _ := sum(ledger.Grouping{To: cut})
-		after, _ := sum(ledger.Grouping{From: cut})
+		parts, _ := sum(rollup.Grouping{To: cut})
+		after, _ := sum(rollup.Grouping{From: cut})
 		if parts.Add(&after); parts.Total().Spend != bill.Spend || parts.Sums != whole.Sums {
 			rt.Fatalf("before and after %v come to %v in %d calls, and the bill to %v", cut, parts.Total().Spend, parts.Requests, bill.Spend)
 		}
@@ -116,7 +117,7 @@ func TestEachTeamPaysTheSameInAnyZone(t *testing.T) {
 		reader, from := b.open(t), hour(drawHour(rt))
 		to := from.Add(time.Duration(rapid.IntRange(1, hoursDrawn*60).Draw(rt, "minutes")) * time.Minute)
 		spend := func(zone *time.Location, period func(time.Time) (time.Time, time.Time)) (teams map[string]meter.USD, total meter.USD) {
-			g := ledger.Grouping{From: from, To: to}
+			g := rollup.Grouping{From: from, To: to}
 			if period != nil {
 				g.Period = func(t time.Time) (start, end time.Time) { return period(t.In(zone)) }
 			}
@@ -124,7 +125,7 @@ func TestEachTeamPaysTheSameInAnyZone(t *testing.T) {
 			check(t, err)
 			teams = map[string]meter.USD{}
 			for _, row := range a.Rows {
-				teams[row.Labels[ledger.Team]] += row.Total().Spend
+				teams[row.Labels[meter.DimTeam]] += row.Total().Spend
 				total += row.Total().Spend
 			}
 			return teams, total
@@ -148,7 +149,7 @@ func TestEachTeamPaysTheSameInAnyZone(t *testing.T) {
 func TestABillForJustWhatWasWatchedLeavesNothingUnseen(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		var b contents
-		lines := map[string]*ledger.BillLine{}
+		lines := map[string]*fleetdata.BillLine{}
 		named := oneOf(rt, "", "two")
 		for h := range 72 {
 			for _, backend := range []string{"one", "two", "three"} {
@@ -157,7 +158,7 @@ func TestABillForJustWhatWasWatchedLeavesNothingUnseen(t *testing.T) {
 					continue
 				}
 				r.Busy.Seen = r.Allocated
-				line := ledger.BillLine{Start: hour(-5.5), End: hour(700), Kind: ledger.GPUTime}
+				line := fleetdata.BillLine{Start: hour(-5.5), End: hour(700), Kind: fleetdata.GPUTime}
 				if backend == named {
 					line.Backend = backend
 				}
@@ -172,7 +173,7 @@ func TestABillForJustWhatWasWatchedLeavesNothingUnseen(t *testing.T) {
 		for _, line := range lines {
 			b.bill = append(b.bill, *line)
 		}
-		a, err := Allocate(t.Context(), b.open(t), Query{Grouping: ledger.Grouping{From: hour(oneOf(rt, -9.0, 3, 30.5)), To: hour(oneOf(rt, 40.0, 900))}, Zone: time.UTC})
+		a, err := Allocate(t.Context(), b.open(t), Query{Grouping: rollup.Grouping{From: hour(oneOf(rt, -9.0, 3, 30.5)), To: hour(oneOf(rt, 40.0, 900))}, Zone: time.UTC})
 		check(t, err)
 		for _, row := range a.Rows {
 			if unseen := row.Lines[Unseen]; unseen.Paid > 1e-6 || row.Total().BySettings != 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -85,9 +86,9 @@ func (p *Pricer) read(ctx context.Context, hours []time.Time) error {
 
 func (p *Pricer) usesIn(ctx context.Context, c slicer, hour time.Time) (map[useKey][]use, error) {
 	uses, everyone := map[useKey][]use{}, new(consumer)
-	byBackend := ledger.Grouping{By: []ledger.Dimension{ledger.Backend}, From: hour, To: hour.Add(time.Hour), Period: c.bounds}
-	return uses, p.reader.EachGroup(ctx, byBackend, func(g *ledger.Group) error {
-		uses[useKey{g.Start.UnixNano(), g.Labels[ledger.Backend]}] = []use{useOf(everyone, &g.Sums)}
+	byBackend := rollup.Grouping{By: []meter.Dimension{meter.DimBackend}, From: hour, To: hour.Add(time.Hour), Period: c.bounds}
+	return uses, p.reader.EachGroup(ctx, byBackend, func(g *rollup.Group) error {
+		uses[useKey{g.Start.UnixNano(), g.Labels[meter.DimBackend]}] = []use{useOf(everyone, &g.Sums)}
 		return nil
 	})
 }

@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // defaultDecodeWeight is how many prompt tokens cost as much as one output token, where that was not measured.
@@ -17,7 +19,7 @@ type use struct {
 	wastedUncached, wastedOutput int64
 }
 
-func useOf(u *consumer, s *ledger.Sums) use {
+func useOf(u *consumer, s *rollup.Sums) use {
 	return use{u, s.UncachedTokens(), s.OutputTokens, s.WastedUncachedTokens, s.WastedOutputTokens}
 }
 
@@ -30,7 +32,7 @@ type busyShare struct {
 
 // replica is a replica in one slice of its hour.
 type replica struct {
-	*ledger.ReplicaHour
+	*fleetdata.ReplicaHour
 	share  float64 // the slice's length, as a share of the hour
 	uses   []use
 	work   float64     // of all the uses
@@ -144,20 +146,20 @@ func (r *replica) divide() (busy, idle, unseen Amount) {
 }
 
 // labels returns the labels for a cost that belongs to the replica, and to none of its callers.
-func (r *replica) labels() ledger.Labels {
-	labels := ledger.Labels{ledger.Backend: r.Backend}
+func (r *replica) labels() meter.Labels {
+	labels := meter.Labels{meter.DimBackend: r.Backend}
 	if len(r.Models) == 1 {
-		labels[ledger.Model] = r.Models[0]
+		labels[meter.DimModel] = r.Models[0]
 	}
 	return labels
 }
 
-func bought(how ledger.Purchase, hours float64) Amount {
+func bought(how fleetdata.Purchase, hours float64) Amount {
 	a := Amount{Paid: hours}
 	switch how {
-	case ledger.Committed:
+	case fleetdata.Committed:
 		a.Committed = hours
-	case ledger.OnDemand:
+	case fleetdata.OnDemand:
 		a.OnDemand = hours
 	}
 	return a

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -26,7 +27,7 @@ type Scorecard struct {
 // ScorePart is some of the score of a period and some labels.
 type ScorePart struct {
 	Start  time.Time
-	Labels ledger.Labels
+	Labels meter.Labels
 	Score
 }
 
@@ -38,13 +39,13 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 	if err != nil {
 		return nil, err
 	}
-	releases, err := ledger.Releases.Between(ctx, reader, q.From, q.To)
+	releases, err := fleetdata.Releases.Between(ctx, reader.DB(), q.From, q.To)
 	if err != nil {
 		return nil, err
 	}
 	fine := q
 	if len(weeks) > 0 {
-		fine.By, fine.Period = append(slices.Clone(q.By), ledger.Model), q.daily
+		fine.By, fine.Period = append(slices.Clone(q.By), meter.DimModel), q.daily
 	}
 	measured, err := Allocate(ctx, reader, fine)
 	if err != nil {
@@ -61,9 +62,9 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 		c.Replaced += spend - score.Spend.Value
 		c.add(row.Start, row.Labels, score)
 	}
-	labelsOf := func(team, model string) ledger.Labels {
+	labelsOf := func(team, model string) meter.Labels {
 		labels := measured.labelsOf(team)
-		labels[ledger.Model] = model
+		labels[meter.DimModel] = model
 		return labels
 	}
 	for _, w := range weeks {
@@ -79,16 +80,16 @@ func ReadScorecard(ctx context.Context, reader *ledger.Reader, q Query) (*Scorec
 	return c, nil
 }
 
-func (c *Scorecard) add(t time.Time, labels ledger.Labels, score Score) {
+func (c *Scorecard) add(t time.Time, labels meter.Labels, score Score) {
 	part := ScorePart{Labels: Keep(&labels, c.query.By), Score: score}
-	part.Labels[ledger.Team] = labels[ledger.Team]
+	part.Labels[meter.DimTeam] = labels[meter.DimTeam]
 	if c.query.Period != nil {
 		part.Start, _ = c.query.Period(t)
 	}
 	c.Parts = append(c.Parts, part)
 }
 
-func (c *Scorecard) addWeek(w *week, labels ledger.Labels) {
+func (c *Scorecard) addWeek(w *week, labels meter.Labels) {
 	c.add(w.start, labels, w.score())
 	c.last = latest(c.last, w.start)
 	if c.first.IsZero() || w.start.Before(c.first) {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // slice is a part of an hour, with the bill matched to its replicas.
@@ -19,7 +19,7 @@ type slice struct {
 // charge is a slice's part of a line of the bill.
 type charge struct {
 	Amount
-	line  *ledger.BillLine
+	line  *fleetdata.BillLine
 	hours float64 // the wall-clock hours that it covers; zero if a replica took some of its line
 }
 
@@ -76,11 +76,11 @@ func (s *slice) matchBill(rows []*billRow) {
 			continue
 		}
 		whole := bought(line.Purchase, line.GPUHours)
-		if line.Kind == ledger.Unused {
-			whole = bought(ledger.Committed, line.GPUHours)
+		if line.Kind == fleetdata.Unused {
+			whole = bought(fleetdata.Committed, line.GPUHours)
 		}
 		whole.Spend, whole.Billed = line.Effective, line.Billed
-		if c := (charge{whole.between(from, to), line, overlap.Hours()}); line.Kind == ledger.GPUTime {
+		if c := (charge{whole.between(from, to), line, overlap.Hours()}); line.Kind == fleetdata.GPUTime {
 			usage = append(usage, c)
 		} else {
 			s.unmatched = append(s.unmatched, c)
@@ -98,7 +98,7 @@ func (s *slice) matchBill(rows []*billRow) {
 }
 
 // compareScopes puts a line that names something before one that does not.
-func compareScopes(a, b *ledger.BillLine) int {
+func compareScopes(a, b *fleetdata.BillLine) int {
 	return cmp.Or(cmp.Compare(b.Backend, a.Backend), cmp.Compare(b.Model, a.Model), cmp.Compare(b.GPUType, a.GPUType))
 }
 
@@ -160,7 +160,7 @@ func (r *replica) take(c charge) {
 // replicasPaidBy returns the replicas that a line can pay for. It also marks replicas of another GPU type as
 // billed. If a bill misnames a type, the cost then can't count twice: once from the bill, and once from the
 // settings.
-func (s *slice) replicasPaidBy(line *ledger.BillLine) (replicas []*replica) {
+func (s *slice) replicasPaidBy(line *fleetdata.BillLine) (replicas []*replica) {
 	for _, r := range s.replicas {
 		if !lineNames(line, r.ReplicaHour) {
 			continue
@@ -175,14 +175,14 @@ func (s *slice) replicasPaidBy(line *ledger.BillLine) (replicas []*replica) {
 
 // lineNames reports whether a line is for a replica: it names that replica, or one of its models, or nothing at
 // all.
-func lineNames(line *ledger.BillLine, r *ledger.ReplicaHour) bool {
+func lineNames(line *fleetdata.BillLine, r *fleetdata.ReplicaHour) bool {
 	if line.Backend != "" {
 		return line.Backend == r.Backend
 	}
 	return line.Model == "" || slices.Contains(r.Models, line.Model)
 }
 
-func fitsType(line *ledger.BillLine, r *ledger.ReplicaHour) bool {
+func fitsType(line *fleetdata.BillLine, r *fleetdata.ReplicaHour) bool {
 	if line.Backend != "" || line.GPUType == "" || line.GPUType == r.GPUType {
 		return true
 	}

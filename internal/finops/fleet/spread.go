@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // curve is the share of a row that has been used by each of some instants, from 0 at its start to 1 at its end.
@@ -31,11 +31,11 @@ func (c curve) at(t time.Time) float64 {
 // spreadByWatchedTime spreads each long row over the hours in which its replicas were seen to run. If a monthly
 // row were spread evenly, it would pay at night for GPUs that ran only by day. Specific rows go before general
 // ones, and short ones before long ones.
-func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c slicer) {
+func spreadByWatchedTime(rows []*billRow, replicas []fleetdata.ReplicaHour, c slicer) {
 	if len(replicas) == 0 || !slices.ContainsFunc(rows, (*billRow).isLong) {
 		return
 	}
-	s := spreader{slicer: c, replicas: map[int64][]*ledger.ReplicaHour{}, unpaid: map[int64][]float64{}}
+	s := spreader{slicer: c, replicas: map[int64][]*fleetdata.ReplicaHour{}, unpaid: map[int64][]float64{}}
 	for i := range replicas {
 		hour := replicas[i].Start.Unix()
 		s.replicas[hour] = append(s.replicas[hour], &replicas[i])
@@ -43,7 +43,7 @@ func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c slice
 	order := func(a, b *billRow) int {
 		return cmp.Or(compareScopes(&a.BillLine, &b.BillLine), cmp.Compare(a.length(), b.length()), a.Start.Compare(b.Start))
 	}
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row *billRow) bool { return row.Kind != ledger.GPUTime })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row *billRow) bool { return row.Kind != fleetdata.GPUTime })
 	slices.SortFunc(rows, order)
 	for len(rows) > 0 {
 		n := 1
@@ -58,8 +58,8 @@ func spreadByWatchedTime(rows []*billRow, replicas []ledger.ReplicaHour, c slice
 // spreader knows the watched GPU hours that no row has paid for yet.
 type spreader struct {
 	slicer   slicer
-	replicas map[int64][]*ledger.ReplicaHour // by the start of their hour
-	unpaid   map[int64][]float64             // of each of those, by the start of a slice
+	replicas map[int64][]*fleetdata.ReplicaHour // by the start of their hour
+	unpaid   map[int64][]float64                // of each of those, by the start of a slice
 }
 
 // rowSlice is one slice of a row's time.

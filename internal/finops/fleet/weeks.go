@@ -7,12 +7,13 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 // week is imported facts, placed in the report's zone.
 type week struct {
-	ledger.WeekFacts
+	fleetdata.WeekFacts
 	start time.Time
 	// own is what was measured for its team and model. Shared is what was measured without a team or a model, and
 	// so may be theirs or someone else's.
@@ -27,7 +28,7 @@ func readWeeks(ctx context.Context, reader *ledger.Reader, q Query) ([]week, err
 	if !to.IsZero() {
 		to = to.AddDate(0, 0, 1)
 	}
-	facts, err := ledger.Weeks.Between(ctx, reader, from, to)
+	facts, err := fleetdata.Weeks.Between(ctx, reader.DB(), from, to)
 	weeks := make([]week, len(facts))
 	for i, f := range facts {
 		day, err := time.Parse(time.DateOnly, f.Week)
@@ -56,15 +57,15 @@ func byDay(weeks []week) map[string][]*week {
 }
 
 // covers reports whether measured sums are wholly of the week's team and model.
-func (w *week) covers(labels *ledger.Labels) bool {
-	return (w.Team == "" || w.Team == labels[ledger.Team]) && (w.Model == "" || w.Model == labels[ledger.Model])
+func (w *week) covers(labels *meter.Labels) bool {
+	return (w.Team == "" || w.Team == labels[meter.DimTeam]) && (w.Model == "" || w.Model == labels[meter.DimModel])
 }
 
 // overlaps reports whether measured sums may be in the week's too. What has no
 // team or no model, such as a bill that names neither, may be anyone's.
-func (w *week) overlaps(labels *ledger.Labels) bool {
+func (w *week) overlaps(labels *meter.Labels) bool {
 	alike := func(a, b string) bool { return a == b || a == "" || b == "" }
-	return alike(w.Team, labels[ledger.Team]) && alike(w.Model, labels[ledger.Model])
+	return alike(w.Team, labels[meter.DimTeam]) && alike(w.Model, labels[meter.DimModel])
 }
 
 func (w *week) score() Score {
@@ -75,7 +76,7 @@ func (w *week) score() Score {
 }
 
 // dropImported clears each measured sum that the facts give, along with the sums that are part of it.
-func (s *Score) dropImported(f *ledger.WeekFacts) {
+func (s *Score) dropImported(f *fleetdata.WeekFacts) {
 	var none Score
 	if f.BusyGPUHours != nil {
 		s.Busy, s.MeasuredBusy, s.NamedBusy, s.EstimatedBusy = none.Busy, 0, 0, 0

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -37,8 +39,8 @@ func measureWeeks(ctx context.Context, reader *ledger.Reader, q Query, weeks []w
 		return nil
 	}
 	byStart := func(a, b week) int { return a.start.Compare(b.start) }
-	q.Grouping = ledger.Grouping{
-		By: []ledger.Dimension{ledger.Model}, From: slices.MinFunc(weeks, byStart).start, To: slices.MaxFunc(weeks, byStart).start.AddDate(0, 0, 7),
+	q.Grouping = rollup.Grouping{
+		By: []meter.Dimension{meter.DimModel}, From: slices.MinFunc(weeks, byStart).start, To: slices.MaxFunc(weeks, byStart).start.AddDate(0, 0, 7),
 	}
 	q.Period = q.daily
 	measured, err := Allocate(ctx, reader, q)
@@ -76,7 +78,7 @@ type replacer struct {
 	carried float64 // the rounding error so far, which goes into the next part so that the parts add up exactly
 }
 
-func (r *replacer) replace(s *Score, labels *ledger.Labels, weeks []*week) {
+func (r *replacer) replace(s *Score, labels *meter.Labels, weeks []*week) {
 	var portions fleetSums
 	for _, w := range weeks {
 		if facts := w.WeekFacts; w.covers(labels) {
@@ -106,7 +108,7 @@ func (r *replacer) shrink(s *Score, shares fleetSums) {
 
 	switch left := 1 - shares[spendSum]; {
 	case left <= 0:
-		s.dropImported(&ledger.WeekFacts{GPUSpend: new(meter.USD)})
+		s.dropImported(&fleetdata.WeekFacts{GPUSpend: new(meter.USD)})
 	case left < 1 && s.Spend.Value != 0:
 		exact := float64(s.Spend.Value)*left + r.carried
 		rounded := math.Round(exact)

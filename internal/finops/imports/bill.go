@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -67,7 +68,7 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 		return b.Summary, b.nothingFound()
 	}
 
-	var statements []ledger.Statement
+	var statements []fleetdata.Statement
 	for _, d := range b.drafts {
 		statements = append(statements, d.finish())
 	}
@@ -80,7 +81,7 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 		}
 	}
 	names.noteIn(&b.Summary)
-	err = editor.ImportBill(ctx, statements, func(change ledger.BillChange) string {
+	err = fleetdata.ImportBill(ctx, editor, statements, func(change fleetdata.BillChange) string {
 		b.noteChange(change)
 		return b.conclude("%s of %d, %s GPU hours, $%s effective and $%s billed%s",
 			counted(b.gpuRows, "GPU row"), b.Rows, hoursText(total.spend.GPUHours), total.spend.Effective, total.spend.Billed, inPlaceOf(change.Replaced))
@@ -92,7 +93,7 @@ func Bill(ctx context.Context, editor ledger.Editor, files Files, options Option
 func (b *bill) draftFor(key draftKey, start, end time.Time) *draft {
 	d := b.drafts[key]
 	if d == nil {
-		d = &draft{key: key, from: start, to: end, accounts: map[string]bool{}, lines: map[ledger.BillLine]amounts{}}
+		d = &draft{key: key, from: start, to: end, accounts: map[string]bool{}, lines: map[fleetdata.BillLine]amounts{}}
 		b.drafts[key] = d
 	}
 	if start.Before(d.from) {
@@ -118,16 +119,16 @@ type draft struct {
 	key      draftKey
 	from, to time.Time
 	accounts map[string]bool
-	lines    map[ledger.BillLine]amounts // the keys are lines with no amounts
+	lines    map[fleetdata.BillLine]amounts // the keys are lines with no amounts
 }
 
-func (d *draft) add(line ledger.BillLine, more amounts) { d.lines[line] = d.lines[line].plus(more) }
+func (d *draft) add(line fleetdata.BillLine, more amounts) { d.lines[line] = d.lines[line].plus(more) }
 
-func (d *draft) finish() ledger.Statement {
-	s := ledger.Statement{
+func (d *draft) finish() fleetdata.Statement {
+	s := fleetdata.Statement{
 		Source: d.key.source, Period: d.key.period, Month: d.key.month, Accounts: slices.Sorted(maps.Keys(d.accounts)),
 		From: d.from, To: d.to, Lines: joinRuns(d.lines),
 	}
-	s.Spend = totalOf([]ledger.Statement{s}).spend.Effective
+	s.Spend = totalOf([]fleetdata.Statement{s}).spend.Effective
 	return s
 }

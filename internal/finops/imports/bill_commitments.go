@@ -3,7 +3,7 @@ package imports
 import (
 	"math"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -20,7 +20,7 @@ type commitment struct {
 
 type deferredCharge struct {
 	draft *draft
-	line  ledger.BillLine
+	line  fleetdata.BillLine
 	amounts
 }
 
@@ -32,10 +32,10 @@ func (all commitments) of(id string) *commitment {
 	return all[id]
 }
 
-func (c *commitment) deferCharge(d *draft, line ledger.BillLine, isPurchase bool, charge amounts) {
-	line.Kind, line.Purchase = ledger.Unused, ledger.Committed
+func (c *commitment) deferCharge(d *draft, line fleetdata.BillLine, isPurchase bool, charge amounts) {
+	line.Kind, line.Purchase = fleetdata.Unused, fleetdata.Committed
 	if isPurchase {
-		line.Kind, charge.Effective = ledger.GPUTime, 0 // it is amortised into the hours that it covers
+		line.Kind, charge.Effective = fleetdata.GPUTime, 0 // it is amortised into the hours that it covers
 	}
 	c.deferred = append(c.deferred, deferredCharge{d, line, charge})
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // These columns may say what hardware a row is for. A resource's name is not
@@ -72,15 +72,15 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 
 	switch {
 	case category == "credit" || category == "tax":
-		line.Kind = ledger.ChargeKind(category)
+		line.Kind = fleetdata.ChargeKind(category)
 		d.add(line, b.chargeOf(row))
 		b.Imported++
 	case meant.countsAsGPUs():
 		charge := b.chargeOf(row)
-		line.Kind, line.Purchase, line.GPUType = ledger.GPUTime, purchaseOf(row, text), meant.gpuType
+		line.Kind, line.Purchase, line.GPUType = fleetdata.GPUTime, purchaseOf(row, text), meant.gpuType
 		switch {
 		case ofCommitment && category == "purchase":
-			line.Purchase, charge.Effective = ledger.Committed, 0 // it is amortised into the hours that it covers
+			line.Purchase, charge.Effective = fleetdata.Committed, 0 // it is amortised into the hours that it covers
 		case meant.kind == gpuFee:
 			b.fees = b.fees.plus(charge.Effective)
 		case category == "usage" && meant.gpus > 0 && !row.Has("ConsumedQuantity") && !row.Has("PricingQuantity"):
@@ -92,7 +92,7 @@ func (b *bill) addFOCUS(row *sheet.Row) {
 			}
 		}
 		if meant.kind == gpuUnused || status == "unused" || sheet.Fold(row.Text("CapacityReservationStatus")) == "unused" {
-			line.Kind = ledger.Unused
+			line.Kind = fleetdata.Unused
 		} else if commitment != nil && status == "used" {
 			commitment.onGPUs[line.GPUType] = commitment.onGPUs[line.GPUType].plus(charge)
 		}
@@ -118,7 +118,7 @@ func textOf(row *sheet.Row) rowText {
 }
 
 // placeFOCUS returns the statement that a row belongs to, and a line with the row's start and end.
-func (b *bill) placeFOCUS(row *sheet.Row) (*draft, ledger.BillLine) {
+func (b *bill) placeFOCUS(row *sheet.Row) (*draft, fleetdata.BillLine) {
 	start, end := row.Time("ChargePeriodStart").UTC(), row.Time("ChargePeriodEnd").UTC()
 	if end.Before(start) {
 		row.Refuse("ChargePeriodEnd", "is before ChargePeriodStart")
@@ -142,7 +142,7 @@ func (b *bill) placeFOCUS(row *sheet.Row) (*draft, ledger.BillLine) {
 	if row.Has("SubAccountId") {
 		d.accounts[accountID(row, "SubAccountId")] = true
 	}
-	return d, ledger.BillLine{Start: start, End: end}
+	return d, fleetdata.BillLine{Start: start, End: end}
 }
 
 var roundedID = regexp.MustCompile(`^\d[.,]\d+E\+\d+$`)
@@ -160,14 +160,14 @@ func (b *bill) chargeOf(row *sheet.Row) amounts {
 	return amounts{Effective: b.dollars(row, "EffectiveCost", "BillingCurrency"), Billed: b.dollars(row, "BilledCost", "BillingCurrency")}
 }
 
-func purchaseOf(row *sheet.Row, text rowText) ledger.Purchase {
+func purchaseOf(row *sheet.Row, text rowText) fleetdata.Purchase {
 	switch pricing := sheet.Fold(row.Text("PricingCategory")); {
 	case pricing == "committed" || row.Has("CommitmentDiscountStatus") || committedWords.MatchString(text.description):
-		return ledger.Committed
+		return fleetdata.Committed
 	case pricing == "dynamic" || spotWords.MatchString(text.description) || spotWords.MatchString(text.details):
-		return ledger.Spot
+		return fleetdata.Spot
 	}
-	return ledger.OnDemand
+	return fleetdata.OnDemand
 }
 
 // hoursOf returns for how long a row's machines ran.

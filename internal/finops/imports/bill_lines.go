@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -16,7 +16,7 @@ type amounts struct {
 	Effective, Billed meter.USD
 }
 
-func amountsOf(line ledger.BillLine) amounts {
+func amountsOf(line fleetdata.BillLine) amounts {
 	return amounts{line.GPUHours, line.Effective, line.Billed}
 }
 
@@ -27,16 +27,16 @@ func (a amounts) plus(b amounts) amounts {
 
 // joinRuns merges each run of equal, consecutive lines into one. That line's Step keeps their length, so the run
 // can be expanded again.
-func joinRuns(lines map[ledger.BillLine]amounts) []ledger.BillLine {
+func joinRuns(lines map[fleetdata.BillLine]amounts) []fleetdata.BillLine {
 	type run struct {
-		purpose ledger.BillLine
+		purpose fleetdata.BillLine
 		each    amounts
 		step    time.Duration
 		end     time.Time
 	}
-	var joined []ledger.BillLine
+	var joined []fleetdata.BillLine
 	open := map[run]int{}
-	for _, line := range slices.SortedFunc(maps.Keys(lines), func(a, b ledger.BillLine) int { return a.Start.Compare(b.Start) }) {
+	for _, line := range slices.SortedFunc(maps.Keys(lines), func(a, b fleetdata.BillLine) int { return a.Start.Compare(b.Start) }) {
 		r := run{line, lines[line], line.End.Sub(line.Start), line.Start}
 		r.purpose.Start, r.purpose.End = time.Time{}, time.Time{}
 		i, continues := open[r]

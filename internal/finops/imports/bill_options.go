@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // BillOptions say whose a bill is, which rows count, and what they were for.
@@ -150,7 +150,7 @@ func (o *BillOptions) selects(row *sheet.Row) bool {
 
 // assign sets a line's model, team and backend. Each comes from the first matching rule that gives it, or else
 // from the row's tags.
-func (o *BillOptions) assign(row *sheet.Row, line *ledger.BillLine) {
+func (o *BillOptions) assign(row *sheet.Row, line *fleetdata.BillLine) {
 	fill := func(p purpose) {
 		line.Model, line.Team, line.Backend = cmp.Or(line.Model, p.model), cmp.Or(line.Team, p.team), cmp.Or(line.Backend, p.backend)
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // plainSource is the source of a plain bill that names none.
@@ -23,15 +23,15 @@ var plainLayout = &sheet.Layout{
 }
 
 // plainPurchases maps the values of the column "purchase", as [sheet.Fold] gives them, to kinds of line.
-var plainPurchases = map[string]ledger.BillLine{
-	"committed":   {Kind: ledger.GPUTime, Purchase: ledger.Committed},
-	"reserved":    {Kind: ledger.GPUTime, Purchase: ledger.Committed},
-	"ondemand":    {Kind: ledger.GPUTime, Purchase: ledger.OnDemand},
-	"spot":        {Kind: ledger.GPUTime, Purchase: ledger.Spot},
-	"preemptible": {Kind: ledger.GPUTime, Purchase: ledger.Spot},
-	"unused":      {Kind: ledger.Unused, Purchase: ledger.Committed},
-	"credit":      {Kind: ledger.Credit},
-	"tax":         {Kind: ledger.Tax},
+var plainPurchases = map[string]fleetdata.BillLine{
+	"committed":   {Kind: fleetdata.GPUTime, Purchase: fleetdata.Committed},
+	"reserved":    {Kind: fleetdata.GPUTime, Purchase: fleetdata.Committed},
+	"ondemand":    {Kind: fleetdata.GPUTime, Purchase: fleetdata.OnDemand},
+	"spot":        {Kind: fleetdata.GPUTime, Purchase: fleetdata.Spot},
+	"preemptible": {Kind: fleetdata.GPUTime, Purchase: fleetdata.Spot},
+	"unused":      {Kind: fleetdata.Unused, Purchase: fleetdata.Committed},
+	"credit":      {Kind: fleetdata.Credit},
+	"tax":         {Kind: fleetdata.Tax},
 }
 
 func (b *bill) addPlain(row *sheet.Row) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -22,19 +22,19 @@ const (
 type billTotal struct {
 	spend  amounts
 	bought map[string]amounts // the spend, by GPU type and purchase
-	apart  map[ledger.ChargeKind]amounts
+	apart  map[fleetdata.ChargeKind]amounts
 }
 
-func totalOf(statements []ledger.Statement) billTotal {
-	t := billTotal{bought: map[string]amounts{}, apart: map[ledger.ChargeKind]amounts{}}
+func totalOf(statements []fleetdata.Statement) billTotal {
+	t := billTotal{bought: map[string]amounts{}, apart: map[fleetdata.ChargeKind]amounts{}}
 	for _, s := range statements {
 		for _, line := range s.Lines {
-			if line.Kind == ledger.Credit || line.Kind == ledger.Tax {
+			if line.Kind == fleetdata.Credit || line.Kind == fleetdata.Tax {
 				t.apart[line.Kind] = t.apart[line.Kind].plus(amountsOf(line))
 				continue
 			}
 			what := strings.TrimSpace(line.GPUType + " " + string(line.Purchase))
-			if line.Kind == ledger.Unused {
+			if line.Kind == fleetdata.Unused {
 				what += ", unused"
 			}
 			t.spend, t.bought[what] = t.spend.plus(amountsOf(line)), t.bought[what].plus(amountsOf(line))
@@ -91,16 +91,16 @@ func (b *bill) nothingFound() error {
 	return sheet.Errorf("no GPU rows were found in %s. %s", strings.Join(b.files, ", "), strings.Join(b.Notes, " "))
 }
 
-func (b *bill) noteChange(change ledger.BillChange) {
+func (b *bill) noteChange(change fleetdata.BillChange) {
 	if len(change.Replaced) > 0 {
 		b.note("Replaced the earlier bill of %s. To keep both, import each with a --source of its own.", sourcesOf(change.Replaced))
 	}
-	if beside := slices.DeleteFunc(change.Beside, func(s ledger.Statement) bool { return s.Spend == 0 }); len(beside) > 0 {
+	if beside := slices.DeleteFunc(change.Beside, func(s fleetdata.Statement) bool { return s.Spend == 0 }); len(beside) > 0 {
 		b.note("This adds to the bill of %s, which covers some of the same time.", sourcesOf(beside))
 	}
 }
 
-func sourcesOf(statements []ledger.Statement) string {
+func sourcesOf(statements []fleetdata.Statement) string {
 	var names []string
 	for _, s := range statements {
 		names = append(names, fmt.Sprintf("%q for %s", s.Source, cmp.Or(s.Period, s.Month)))
@@ -109,7 +109,7 @@ func sourcesOf(statements []ledger.Statement) string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-func inPlaceOf(replaced []ledger.Statement) string {
+func inPlaceOf(replaced []fleetdata.Statement) string {
 	if len(replaced) == 0 {
 		return ""
 	}

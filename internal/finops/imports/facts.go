@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -40,7 +41,7 @@ func Facts(ctx context.Context, editor ledger.Editor, files Files, options Optio
 	}
 	var (
 		s       Summary
-		weeks   []ledger.WeekFacts
+		weeks   []fleetdata.WeekFacts
 		seen    = map[owner][]seenWeek{}
 		unknown = map[string]int{}
 		names   = unknownNames{known: options.Known}
@@ -79,14 +80,14 @@ func Facts(ctx context.Context, editor ledger.Editor, files Files, options Optio
 	}
 	s.Imported = len(weeks)
 	names.noteIn(&s)
-	err = editor.ImportWeeks(ctx, weeks, func(replaced int) string {
+	err = fleetdata.ImportWeeks(ctx, editor, weeks, func(replaced int) string {
 		return s.conclude("%s of weekly facts%s", counted(len(weeks), "row"), replacing(replaced))
 	})
 	return s, err
 }
 
-func readWeek(row *sheet.Row) ledger.WeekFacts {
-	return ledger.WeekFacts{
+func readWeek(row *sheet.Row) fleetdata.WeekFacts {
+	return fleetdata.WeekFacts{
 		Week: row.Time("week").Format(time.DateOnly), Team: row.Text("team"), Model: row.Text("model"),
 
 		BusyGPUHours:      ifKnown(row, "busy_gpu_hours", row.Quantity),

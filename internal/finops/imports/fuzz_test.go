@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/timeline"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -23,8 +25,8 @@ func emptyLedger(t *testing.T) *ledger.Reader {
 	return reader
 }
 
-func all[T any](t *testing.T, r *ledger.Reader, timeline ledger.Timeline[T]) []T {
-	values, err := timeline.Between(t.Context(), r, time.Time{}, time.Time{})
+func all[T any](t *testing.T, r *ledger.Reader, timeline timeline.Table[T]) []T {
+	values, err := timeline.Between(t.Context(), r.DB(), time.Time{}, time.Time{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,8 +41,8 @@ type contents struct {
 }
 
 func contentsOf(t *testing.T, r *ledger.Reader) contents {
-	lines := all(t, r, ledger.BillLines)
-	b := contents{lines: len(lines), weeks: len(all(t, r, ledger.Weeks)), releases: len(all(t, r, ledger.Releases))}
+	lines := all(t, r, fleetdata.BillLines)
+	b := contents{lines: len(lines), weeks: len(all(t, r, fleetdata.Weeks)), releases: len(all(t, r, fleetdata.Releases))}
 	for _, line := range lines {
 		if b.effective += line.Effective; line.End.Before(line.Start) {
 			t.Errorf("a line ends before it starts: %+v", line)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 var releasesLayout = &sheet.Layout{
@@ -16,13 +17,13 @@ var releasesLayout = &sheet.Layout{
 func Releases(ctx context.Context, editor ledger.Editor, files Files, options Options) (Summary, error) {
 	var (
 		s        Summary
-		releases []ledger.Release
+		releases []fleetdata.Release
 		pending  int
-		seen     = map[ledger.Release]bool{}
+		seen     = map[fleetdata.Release]bool{}
 		names    = unknownNames{known: options.Known}
 	)
 	err := s.eachRow(files, options.Sheet, func(row *sheet.Row) {
-		r := ledger.Release{Team: row.Text("team"), Model: row.Text("model"), Ready: row.Time("ready_at").UTC()}
+		r := fleetdata.Release{Team: row.Text("team"), Model: row.Text("model"), Ready: row.Time("ready_at").UTC()}
 		if !row.Has("live_at") {
 			pending++
 			return
@@ -47,7 +48,7 @@ func Releases(ctx context.Context, editor ledger.Editor, files Files, options Op
 	if repeats := s.Rows - pending - s.Imported; repeats > 0 {
 		s.note("Skipped %s equal to an earlier one.", counted(repeats, "row"))
 	}
-	err = editor.ImportReleases(ctx, releases, func(replaced int) string {
+	err = fleetdata.ImportReleases(ctx, editor, releases, func(replaced int) string {
 		return s.conclude("%s%s", counted(len(releases), "release"), replacing(replaced))
 	})
 	return s, err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/fleet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // allocation reports where the bill went, a row for each line of each group.
@@ -59,12 +60,12 @@ func lineFields(line cell, a fleet.Amount) []field {
 // adjustments lists what is on the bill but is no GPU spend.
 func adjustments(costs *fleet.Allocation) annex {
 	t := &table{columns: []column{{"kind", texts}, {"effective_usd", numbers}, {"billed_usd", numbers}}}
-	add := func(kind ledger.ChargeKind, a fleet.Adjustment) {
+	add := func(kind fleetdata.ChargeKind, a fleet.Adjustment) {
 		if a != (fleet.Adjustment{}) {
 			t.rows = append(t.rows, []cell{cell(kind), money(a.Effective), money(a.Billed)})
 		}
 	}
-	add(ledger.Credit, costs.Credits)
-	add(ledger.Tax, costs.Tax)
+	add(fleetdata.Credit, costs.Credits)
+	add(fleetdata.Tax, costs.Tax)
 	return annex{"credits_and_tax", t}
 }

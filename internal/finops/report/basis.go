@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -15,11 +16,11 @@ import (
 // tokens were unpriced or estimated.
 type basis struct {
 	versions string // of the definitions of qualified
-	ledger.Sums
+	rollup.Sums
 }
 
 // readBasis reads the basis of a period. It reads the period's sums too if whole is nil.
-func readBasis(ctx context.Context, reader *ledger.Reader, req Request, whole *ledger.Sums) (*basis, error) {
+func readBasis(ctx context.Context, reader *ledger.Reader, req Request, whole *rollup.Sums) (*basis, error) {
 	versions, err := reader.DefinitionVersions(ctx, req.From, req.To)
 	if err != nil {
 		return nil, err
@@ -29,7 +30,7 @@ func readBasis(ctx context.Context, reader *ledger.Reader, req Request, whole *l
 		b.Sums = *whole
 		return b, nil
 	}
-	return b, reader.EachGroup(ctx, ledger.Grouping{From: req.From, To: req.To, Only: req.Only}, func(all *ledger.Group) error {
+	return b, reader.EachGroup(ctx, rollup.Grouping{From: req.From, To: req.To, Only: req.Only}, func(all *rollup.Group) error {
 		b.Add(all.Sums)
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/gpu"
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -34,11 +35,11 @@ func (all demands) sorted() (list []Demand) {
 }
 
 func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request, minReplicas map[string]int) ([]Demand, error) {
-	hours, err := ledger.ReplicaHours.Between(ctx, reader, req.From, req.To)
+	hours, err := fleetdata.ReplicaHours.Between(ctx, reader.DB(), req.From, req.To)
 	if err != nil {
 		return nil, err
 	}
-	lines, err := ledger.BillLines.Between(ctx, reader, req.From, req.To)
+	lines, err := fleetdata.BillLines.Between(ctx, reader.DB(), req.From, req.To)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func ledgerDemand(ctx context.Context, reader *ledger.Reader, req Request, minRe
 }
 
 // addReplicas adds the demand of the replicas' hours, which must be in order of time.
-func (all demands) addReplicas(hours []ledger.ReplicaHour, s sizing) {
+func (all demands) addReplicas(hours []fleetdata.ReplicaHour, s sizing) {
 	for len(hours) > 0 {
 		n := 1
 		for n < len(hours) && hours[n].Start.Equal(hours[0].Start) {
@@ -65,7 +66,7 @@ func (all demands) addReplicas(hours []ledger.ReplicaHour, s sizing) {
 
 // addHour adds one hour to every type of GPU seen so far. A type that did not run in it had a demand of zero. The
 // present commitment is that of the last hour in which a type ran.
-func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
+func (all demands) addHour(replicas []fleetdata.ReplicaHour, s sizing) {
 	var watched time.Duration
 	for _, h := range replicas {
 		watched = max(watched, h.Allocated)
@@ -77,11 +78,11 @@ func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
 		}
 		d, gpus := all.of(h.GPUType), h.GPUs*float64(h.Allocated)/float64(watched)
 		switch h.Purchase {
-		case ledger.Committed:
+		case fleetdata.Committed:
 			committed[h.GPUType] += h.GPUs
-		case ledger.OnDemand:
+		case fleetdata.OnDemand:
 			d.OnDemandHours.Value += h.Allocated.Hours() * h.GPUs
-		case ledger.Spot:
+		case fleetdata.Spot:
 			d.HadSpot, gpus = true, 0
 		}
 		ran[h.GPUType] += gpus
@@ -95,8 +96,8 @@ func (all demands) addHour(replicas []ledger.ReplicaHour, s sizing) {
 
 // addBill replaces what the backends' settings say was bought by what the bills say. The present commitment is
 // then the mean over the time that the bills cover.
-func (all demands) addBill(lines []ledger.BillLine, req Request) {
-	lines = slices.DeleteFunc(lines, func(line ledger.BillLine) bool { return line.GPUHours == 0 })
+func (all demands) addBill(lines []fleetdata.BillLine, req Request) {
+	lines = slices.DeleteFunc(lines, func(line fleetdata.BillLine) bool { return line.GPUHours == 0 })
 	served := slices.Collect(maps.Keys(all))
 	committed, onDemand := map[string]float64{}, map[string]float64{}
 	var covered time.Duration
@@ -110,8 +111,8 @@ func (all demands) addBill(lines []ledger.BillLine, req Request) {
 
 		line.GPUType = typeServed(line.GPUType, served)
 		hours := line.GPUHours * float64(end.Sub(start)) / float64(line.End.Sub(line.Start))
-		committed[line.GPUType] += ifBought(line, ledger.Committed, hours)
-		onDemand[line.GPUType] += ifBought(line, ledger.OnDemand, hours)
+		committed[line.GPUType] += ifBought(line, fleetdata.Committed, hours)
+		onDemand[line.GPUType] += ifBought(line, fleetdata.OnDemand, hours)
 	}
 	if covered == 0 {
 		return
@@ -138,7 +139,7 @@ func typeServed(billed string, served []string) string {
 	return billed
 }
 
-func ifBought(line ledger.BillLine, purchase ledger.Purchase, hours float64) float64 {
+func ifBought(line fleetdata.BillLine, purchase fleetdata.Purchase, hours float64) float64 {
 	if line.Purchase != purchase {
 		return 0
 	}

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 )
 
 // sizing works out which replicas had to run.
@@ -27,7 +27,7 @@ type replicaPool struct {
 }
 
 // needed returns an hour's demand by type: whole replicas for the work, and each model's minimum.
-func (s sizing) needed(hour []ledger.ReplicaHour) map[string]float64 {
+func (s sizing) needed(hour []fleetdata.ReplicaHour) map[string]float64 {
 	pools := s.poolsOf(hour)
 	kept := map[string]int{}
 	for _, p := range pools {
@@ -52,7 +52,7 @@ func (s sizing) needed(hour []ledger.ReplicaHour) map[string]float64 {
 }
 
 // poolsOf puts first the pools that keep the most models in service with the fewest GPUs.
-func (s sizing) poolsOf(hour []ledger.ReplicaHour) (pools []*replicaPool) {
+func (s sizing) poolsOf(hour []fleetdata.ReplicaHour) (pools []*replicaPool) {
 	for _, h := range hour {
 		if h.GPUs == 0 {
 			continue

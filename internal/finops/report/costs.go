@@ -9,6 +9,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/finops/fleet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // costQuery returns the grouping that a request asks for, and the query of the fleet's cost by it.
@@ -43,23 +45,23 @@ func withoutFleetTerms(plan finance.Plan) finance.Plan {
 // rowSet adds up rows by the columns of a grouping.
 type rowSet[Row any] struct {
 	by         grouping
-	dimensions []ledger.Dimension
-	rows       map[ledger.Group]*Row // the keys have no sums
+	dimensions []meter.Dimension
+	rows       map[rollup.Group]*Row // the keys have no sums
 }
 
 func newRowSet[Row any](by grouping) rowSet[Row] {
-	return rowSet[Row]{by, by.query(Request{}).By, map[ledger.Group]*Row{}}
+	return rowSet[Row]{by, by.query(Request{}).By, map[rollup.Group]*Row{}}
 }
 
-func (g rowSet[Row]) at(start time.Time, labels *ledger.Labels) *Row {
-	key := ledger.Group{Start: start, Labels: fleet.Keep(labels, g.dimensions)}
+func (g rowSet[Row]) at(start time.Time, labels *meter.Labels) *Row {
+	key := rollup.Group{Start: start, Labels: fleet.Keep(labels, g.dimensions)}
 	if g.rows[key] == nil {
 		g.rows[key] = new(Row)
 	}
 	return g.rows[key]
 }
 
-func (g rowSet[Row]) sorted() []ledger.Group {
+func (g rowSet[Row]) sorted() []rollup.Group {
 	return slices.SortedFunc(maps.Keys(g.rows), g.by.compare)
 }
 

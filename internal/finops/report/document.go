@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 )
 
 // Report is a finished report, ready to be written in any format.
@@ -25,7 +25,7 @@ type Report struct {
 	html func(io.Writer) error // nil for a report that has no HTML form
 
 	// periodSums are the sums of the whole period, if the report has read them anyway. They save [Run] a query.
-	periodSums *ledger.Sums
+	periodSums *rollup.Sums
 }
 
 // Verdict counts the objectives that applied to a report's rows, and how many of them are in breach.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -27,7 +27,7 @@ func TestAFilterGivesWhatALedgerOfOnlyThoseCallsWould(t *testing.T) {
 		r.MissCause, r.LostTokens, r.Cost = "evicted", int64(i%50), meter.Some(meter.Cost{Output: meter.USD(i), Lost: 5})
 	}
 	whole := ledgerOf(t, records...)
-	for _, only := range []ledger.Filter{{Team: "blue"}, {Model: "big"}, {Team: "red", Model: "small"}, {Team: "nobody"}} {
+	for _, only := range []rollup.Filter{{Team: "blue"}, {Model: "big"}, {Team: "red", Model: "small"}, {Team: "nobody"}} {
 		part := ledgerOf(t, slices.DeleteFunc(slices.Clone(records), func(r meter.Record) bool {
 			return only.Team != "" && only.Team != r.Team || only.Model != "" && only.Model != r.Model
 		})...)

@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // axis is a column that rows are grouped by. It is either a dimension or a period.
 type axis struct {
 	name      string
-	dimension ledger.Dimension
+	dimension meter.Dimension
 	period    *period
 }
 
@@ -22,13 +24,19 @@ const tagPrefix = "tag:"
 
 func allAxes() []axis {
 	var axes []axis
-	for _, d := range ledger.Dimensions() {
+	for _, d := range meter.Dimensions() {
 		axes = append(axes, axis{name: d.String(), dimension: d})
 	}
 	for _, p := range periods {
 		axes = append(axes, axis{name: p.name, period: &p})
 	}
 	return axes
+}
+
+// Groupings returns the name of everything that a report can group by.
+func Groupings() []string {
+	names := grouping(allAxes()).names()
+	return slices.Insert(names, len(meter.Dimensions()), tagPrefix+"NAME")
 }
 
 // grouping is the axes of a report, in the order of its columns.
@@ -55,7 +63,7 @@ func parseGrouping(names []string, fallback ...string) (grouping, error) {
 		case g.tag() != "":
 			return nil, requestErrorf("a report groups by one tag at most: choose %q or %q", g.tag(), tag)
 		default:
-			g = append(g, axis{name: name, dimension: ledger.Tag})
+			g = append(g, axis{name: name, dimension: meter.DimTag})
 		}
 	}
 	if len(g) == 0 && len(fallback) > 0 {
@@ -75,7 +83,7 @@ func (g grouping) tag() string {
 }
 
 // with returns the grouping with one more dimension, at its end if it is new.
-func (g grouping) with(d ledger.Dimension) grouping {
+func (g grouping) with(d meter.Dimension) grouping {
 	if slices.Contains(g.names(), d.String()) {
 		return g
 	}
@@ -95,8 +103,8 @@ func (g grouping) names() []string {
 }
 
 // query returns what to ask the ledger for.
-func (g grouping) query(req Request) ledger.Grouping {
-	query := ledger.Grouping{Tag: g.tag(), From: req.From, To: req.To, Only: req.Only}
+func (g grouping) query(req Request) rollup.Grouping {
+	query := rollup.Grouping{Tag: g.tag(), From: req.From, To: req.To, Only: req.Only}
 	for _, a := range g {
 		if a.period == nil {
 			query.By = append(query.By, a.dimension)
@@ -108,7 +116,7 @@ func (g grouping) query(req Request) ledger.Grouping {
 }
 
 // groups reads the sums that a request covers, sorted by the axes in turn.
-func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request) ([]ledger.Group, error) {
+func (g grouping) groups(ctx context.Context, reader *ledger.Reader, req Request) ([]rollup.Group, error) {
 	groups, err := reader.Groups(ctx, g.query(req))
 	slices.SortFunc(groups, g.compare)
 	return groups, err
@@ -132,7 +140,7 @@ func (g grouping) bounds(t time.Time) (start, end time.Time) {
 	return start, end
 }
 
-func (g grouping) compare(x, y ledger.Group) int {
+func (g grouping) compare(x, y rollup.Group) int {
 	for _, a := range g {
 		if order := a.compare(&x, &y); order != 0 {
 			return order
@@ -141,7 +149,7 @@ func (g grouping) compare(x, y ledger.Group) int {
 	return 0
 }
 
-func (a axis) compare(x, y *ledger.Group) int {
+func (a axis) compare(x, y *rollup.Group) int {
 	if a.period == nil {
 		return cmp.Compare(x.Labels[a.dimension], y.Labels[a.dimension])
 	}
@@ -151,7 +159,7 @@ func (a axis) compare(x, y *ledger.Group) int {
 }
 
 // cells returns what a group shows in the grouping's columns.
-func (g grouping) cells(group ledger.Group) []cell {
+func (g grouping) cells(group rollup.Group) []cell {
 	cells := make([]cell, len(g))
 	for i, a := range g {
 		if a.period == nil {

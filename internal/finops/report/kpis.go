@@ -23,7 +23,7 @@ func kpis(ctx context.Context, reader *ledger.Reader, req Request) (*Report, err
 	rows, sum := costRows(by, costs)
 	total := newKPIRow(sum, costs)
 	t := tableOfFields(by, total.fields(nil))
-	earlier := map[ledger.Labels]*kpiRow{} // rows with the same labels come in the order of time
+	earlier := map[meter.Labels]*kpiRow{} // rows with the same labels come in the order of time
 	for _, row := range rows {
 		r := newKPIRow(row, costs)
 		t.addFields(by.cells(row.Group), r.fields(earlier[row.Labels]))

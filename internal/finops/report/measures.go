@@ -1,19 +1,19 @@
 package report
 
 import (
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 // measure is a column that is worked out from a row's sums.
 type measure struct {
 	name  string
-	value func(ledger.Sums) cell
+	value func(rollup.Sums) cell
 }
 
 // tabulate makes a row of each group, and a total from all their sums.
-func tabulate(by grouping, groups []ledger.Group, measures []measure) *table {
-	row := func(cells []cell, sums ledger.Sums) []cell {
+func tabulate(by grouping, groups []rollup.Group, measures []measure) *table {
+	row := func(cells []cell, sums rollup.Sums) []cell {
 		for _, m := range measures {
 			cells = append(cells, m.value(sums))
 		}
@@ -22,7 +22,7 @@ func tabulate(by grouping, groups []ledger.Group, measures []measure) *table {
 	t := new(table)
 	for _, a := range by {
 		kind := texts
-		if a.period == nil && a.dimension == ledger.Holdout {
+		if a.period == nil && a.dimension.IsBoolean() {
 			kind = booleans
 		}
 		t.columns = append(t.columns, column{a.name, kind})
@@ -30,7 +30,7 @@ func tabulate(by grouping, groups []ledger.Group, measures []measure) *table {
 	for _, m := range measures {
 		t.columns = append(t.columns, column{m.name, numbers})
 	}
-	var total ledger.Sums
+	var total rollup.Sums
 	for _, group := range groups {
 		t.rows = append(t.rows, row(by.cells(group), group.Sums))
 		total.Add(group.Sums)
@@ -41,23 +41,23 @@ func tabulate(by grouping, groups []ledger.Group, measures []measure) *table {
 
 // The measures that several reports show.
 var (
-	requests      = measure{"requests", func(s ledger.Sums) cell { return count(s.Requests) }}
-	tokenHitRate  = measure{"token_hit_rate", func(s ledger.Sums) cell { return ratio(s.CachedTokens, s.KnownPromptTokens) }}
-	meanTTFT      = measure{"ttft_mean_ms", func(s ledger.Sums) cell { return millis(s.TTFTMicros, s.FirstTokens) }}
-	cost          = measure{"cost_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Cost) }}
+	requests      = measure{"requests", func(s rollup.Sums) cell { return count(s.Requests) }}
+	tokenHitRate  = measure{"token_hit_rate", func(s rollup.Sums) cell { return ratio(s.CachedTokens, s.KnownPromptTokens) }}
+	meanTTFT      = measure{"ttft_mean_ms", func(s rollup.Sums) cell { return millis(s.TTFTMicros, s.FirstTokens) }}
+	cost          = measure{"cost_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Cost) }}
 	costPerAnswer = measure{"cost_per_answer_usd", perAnswer}
 )
 
 // ifPriced returns null if some requests had no price and the rest cost nothing, since 0 would make them look
 // free. A refusal is priced at 0, and so does not make its row count as priced.
-func ifPriced(s ledger.Sums, amount meter.USD) cell {
+func ifPriced(s rollup.Sums, amount meter.USD) cell {
 	if s.Unpriced > 0 && s.Cost == 0 {
 		return null
 	}
 	return money(amount)
 }
 
-func perAnswer(s ledger.Sums) cell {
+func perAnswer(s rollup.Sums) cell {
 	if s.Answers == 0 {
 		return null
 	}
@@ -67,6 +67,6 @@ func perAnswer(s ledger.Sums) cell {
 
 // The measures of outcomes that several reports show.
 var (
-	outcomeShare = measure{"outcome_share", func(s ledger.Sums) cell { return ratio(s.TasksWithOutcome, s.Tasks) }}
-	passRate     = measure{"pass_rate", func(s ledger.Sums) cell { return ratio(s.PassedTasks, s.Quality().Calls) }}
+	outcomeShare = measure{"outcome_share", func(s rollup.Sums) cell { return ratio(s.TasksWithOutcome, s.Tasks) }}
+	passRate     = measure{"pass_rate", func(s rollup.Sums) cell { return ratio(s.PassedTasks, s.Quality().Calls) }}
 )

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 )
 
@@ -63,7 +64,7 @@ type Request struct {
 	Zone     *time.Location // of hours, days and longer periods; nil is UTC
 	Now      time.Time      // the present, by the gateway's clock; zero means the system's
 
-	Only ledger.Filter
+	Only rollup.Filter
 	// Confined is set for a caller who may know only about Only.Team. The report then leaves out the fleet's
 	// budget, and who must act on a breach.
 	Confined bool
@@ -79,7 +80,7 @@ type Request struct {
 	TargetUtilisation float64 // the share of its time that a GPU in service should be busy; 0 means 0.7
 }
 
-func (req Request) filtered() bool { return req.Only != ledger.Filter{} }
+func (req Request) filtered() bool { return req.Only != rollup.Filter{} }
 
 // scope describes the filter, as text to append to a title.
 func (req Request) scope() (text string) {

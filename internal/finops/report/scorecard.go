@@ -70,7 +70,7 @@ func readScores(ctx context.Context, reader *ledger.Reader, req Request, fallbac
 }
 
 func (r *scoreRow) add(part *fleet.ScorePart) {
-	team := part.Labels[ledger.Team]
+	team := part.Labels[meter.DimTeam]
 	if r.teams == nil {
 		r.teams = map[string]*fleet.Score{}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -18,9 +19,9 @@ var percentiles = [...]int{50, 95, 99}
 
 // sloRow is how one class, or one team in it, was served in one period.
 type sloRow struct {
-	group ledger.Group // its start and labels, and the sums of the calls that arrived in it
+	group rollup.Group // its start and labels, and the sums of the calls that arrived in it
 	slo.Counts
-	times   [len(ledger.Timings)][len(percentiles)]meter.Opt[time.Duration]
+	times   [len(rollup.Timings)][len(percentiles)]meter.Opt[time.Duration]
 	targets slo.Targets
 	history slo.History // up to the report's end; empty in a report by period
 	// sinceFrom is set if the report was given a start. A high burn rate may then be due to earlier calls, so it
@@ -34,7 +35,7 @@ func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Repor
 	if err != nil {
 		return nil, err
 	}
-	query := ledger.ServiceQuery{From: req.From, To: cmp.Or(req.To, req.Now), Model: req.Only.Model}
+	query := rollup.ServiceQuery{From: req.From, To: cmp.Or(req.To, req.Now), Model: req.Only.Model}
 	if query.From.IsZero() {
 		query.From = query.To.Add(-slo.BudgetWindow.Length())
 	}
@@ -51,12 +52,12 @@ func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Repor
 
 	layout := sloLayout{by: by, windows: query.Period == nil}
 	rows, shown := classes, classes
-	if slices.Contains(by.names(), ledger.Team.String()) {
+	if slices.Contains(by.names(), meter.DimTeam.String()) {
 		rows, shown = teams, teams
 	}
 	report := &Report{main: layout.table(rows), Verdict: judge(rows)}
 	if len(req.By) == 0 {
-		layout.by = by.with(ledger.Team)
+		layout.by = by.with(meter.DimTeam)
 		report.annexes = append(report.annexes, annex{"teams", layout.table(teams)})
 		shown = withTeams(classes, teams)
 	}
@@ -69,7 +70,7 @@ func objectives(ctx context.Context, reader *ledger.Reader, req Request) (*Repor
 
 // sloGrouping puts the class first, asked for or not: objectives are never blended across classes.
 func sloGrouping(names []string) (grouping, error) {
-	valid := []string{ledger.Class.String(), ledger.Team.String()}
+	valid := []string{meter.DimClass.String(), meter.DimTeam.String()}
 	for _, p := range periods {
 		valid = append(valid, p.name)
 	}
@@ -79,11 +80,11 @@ func sloGrouping(names []string) (grouping, error) {
 			return nil, requestErrorf("the slo report has no column %q: choose from %s", name, strings.Join(valid, ", "))
 		}
 	}
-	return parseGrouping(append([]string{ledger.Class.String()}, names...))
+	return parseGrouping(append([]string{meter.DimClass.String()}, names...))
 }
 
-func readSLORows(ctx context.Context, reader *ledger.Reader, query ledger.ServiceQuery, req Request) (classes, teams []sloRow, err error) {
-	targets, err := ledger.Targets.All(ctx, reader)
+func readSLORows(ctx context.Context, reader *ledger.Reader, query rollup.ServiceQuery, req Request) (classes, teams []sloRow, err error) {
+	targets, err := ledger.Objectives.All(ctx, reader.DB())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,26 +97,26 @@ func readSLORows(ctx context.Context, reader *ledger.Reader, query ledger.Servic
 			return nil, nil, err
 		}
 	}
-	newRow := func(start time.Time, series slo.Series, service *ledger.Service) sloRow {
+	newRow := func(start time.Time, series slo.Series, service *rollup.Service) sloRow {
 		row := sloRow{Counts: service.Counts, targets: slo.DefaultTargets, sinceFrom: !req.From.IsZero()}
-		row.group = ledger.Group{Start: start, Labels: ledger.Labels{ledger.Class: series.Class, ledger.Team: series.Team}}
+		row.group = rollup.Group{Start: start, Labels: meter.Labels{meter.DimClass: series.Class, meter.DimTeam: series.Team}}
 		if known, ok := targets[series.Class]; ok {
 			row.targets = known
 		}
 		if history := histories[slo.Series{Class: series.Class, Team: cmp.Or(series.Team, req.Only.Team)}]; history != nil {
 			row.history = *history
 		}
-		for _, timing := range ledger.Timings {
+		for _, timing := range rollup.Timings {
 			for i, p := range percentiles {
 				row.times[timing][i] = service.Percentile(timing, p)
 			}
 		}
 		return row
 	}
-	err = reader.Service(ctx, query, func(start time.Time, services ledger.Services) {
-		wholes := ledger.Services{}
+	err = reader.Service(ctx, query, func(start time.Time, services rollup.Services) {
+		wholes := rollup.Services{}
 		for series, service := range services {
-			if !req.Only.Selects(&ledger.Labels{ledger.Team: series.Team, ledger.Model: query.Model}) {
+			if !req.Only.Selects(&meter.Labels{meter.DimTeam: series.Team, meter.DimModel: query.Model}) {
 				continue
 			}
 			teams = append(teams, newRow(start, series, service))
@@ -133,9 +134,9 @@ func readSLORows(ctx context.Context, reader *ledger.Reader, query ledger.Servic
 func withTeams(classes, teams []sloRow) []sloRow {
 	size := map[string]int{}
 	for _, row := range teams {
-		size[row.group.Labels[ledger.Class]]++
+		size[row.group.Labels[meter.DimClass]]++
 	}
-	return append(slices.DeleteFunc(slices.Clone(classes), func(row sloRow) bool { return size[row.group.Labels[ledger.Class]] == 1 }), teams...)
+	return append(slices.DeleteFunc(slices.Clone(classes), func(row sloRow) bool { return size[row.group.Labels[meter.DimClass]] == 1 }), teams...)
 }
 
 // verdict is whether a row meets one objective.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -80,7 +80,7 @@ func (l sloLayout) fields(r *sloRow) []field {
 		}
 	}
 	fields = append(fields, r.valueFields()...)
-	for _, timing := range ledger.Timings {
+	for _, timing := range rollup.Timings {
 		for i, p := range percentiles {
 			fields = append(fields, numberField(fmt.Sprintf("%s_p%d_ms", timing, p), roughMillis(r.times[timing][i])))
 		}

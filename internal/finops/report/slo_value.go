@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -16,22 +17,22 @@ func addValue(ctx context.Context, reader *ledger.Reader, by grouping, req Reque
 		start       int64
 		class, team string
 	}
-	groups, err := by.with(ledger.Team).groups(ctx, reader, req.withBudgetWindow())
-	sums := map[rowKey]ledger.Sums{}
-	add := func(key rowKey, more ledger.Sums) {
+	groups, err := by.with(meter.DimTeam).groups(ctx, reader, req.withBudgetWindow())
+	sums := map[rowKey]rollup.Sums{}
+	add := func(key rowKey, more rollup.Sums) {
 		more.Add(sums[key])
 		sums[key] = more
 	}
 	for _, g := range groups {
-		add(rowKey{g.Start.Unix(), g.Labels[ledger.Class], ""}, g.Sums)
-		if team := g.Labels[ledger.Team]; team != "" {
-			add(rowKey{g.Start.Unix(), g.Labels[ledger.Class], team}, g.Sums)
+		add(rowKey{g.Start.Unix(), g.Labels[meter.DimClass], ""}, g.Sums)
+		if team := g.Labels[meter.DimTeam]; team != "" {
+			add(rowKey{g.Start.Unix(), g.Labels[meter.DimClass], team}, g.Sums)
 		}
 	}
 	for _, rows := range rowSets {
 		for i := range rows {
 			g := &rows[i].group
-			g.Sums = sums[rowKey{g.Start.Unix(), g.Labels[ledger.Class], g.Labels[ledger.Team]}]
+			g.Sums = sums[rowKey{g.Start.Unix(), g.Labels[meter.DimClass], g.Labels[meter.DimTeam]}]
 		}
 	}
 	return err

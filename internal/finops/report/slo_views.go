@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -19,7 +19,7 @@ func (l sloLayout) views(rows []sloRow) []annex {
 	var views []annex
 	add := func(name string, blank []field, lines func(*sloRow) [][]field) {
 		t := l.tableOf(rows, blank, lines)
-		if team := slices.Index(l.by.names(), ledger.Team.String()); team >= 0 {
+		if team := slices.Index(l.by.names(), meter.DimTeam.String()); team >= 0 {
 			for _, row := range t.rows {
 				if row[team] == null {
 					row[team] = wholeClass
@@ -88,7 +88,7 @@ func burnLine(r *sloRow, o slo.Objective) []field {
 
 func timesLine(r *sloRow) []field {
 	var line []field
-	for _, timing := range ledger.Timings {
+	for _, timing := range rollup.Timings {
 		var times []string
 		for _, t := range r.times[timing] {
 			if t.Known {

@@ -4,23 +4,24 @@ import (
 	"context"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 )
 
 var usageMeasures = []measure{
 	requests,
-	{"answers", func(s ledger.Sums) cell { return count(s.Answers) }},
-	{"prompt_tokens", func(s ledger.Sums) cell { return count(s.PromptTokens) }},
-	{"cached_tokens", func(s ledger.Sums) cell { return count(s.CachedTokens) }},
-	{"uncached_tokens", func(s ledger.Sums) cell { return count(s.UncachedTokens()) }},
-	{"output_tokens", func(s ledger.Sums) cell { return count(s.OutputTokens) }},
+	{"answers", func(s rollup.Sums) cell { return count(s.Answers) }},
+	{"prompt_tokens", func(s rollup.Sums) cell { return count(s.PromptTokens) }},
+	{"cached_tokens", func(s rollup.Sums) cell { return count(s.CachedTokens) }},
+	{"uncached_tokens", func(s rollup.Sums) cell { return count(s.UncachedTokens()) }},
+	{"output_tokens", func(s rollup.Sums) cell { return count(s.OutputTokens) }},
 	tokenHitRate,
 	meanTTFT,
 	cost,
-	{"saved_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Saved) }},
-	{"downshift_saved_usd", func(s ledger.Sums) cell { return ifPriced(s, s.DownshiftSaved) }},
-	{"wasted_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Wasted) }},
+	{"saved_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Saved) }},
+	{"downshift_saved_usd", func(s rollup.Sums) cell { return ifPriced(s, s.DownshiftSaved) }},
+	{"wasted_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Wasted) }},
 	costPerAnswer,
-	{"unpriced_requests", func(s ledger.Sums) cell { return count(s.Unpriced) }},
+	{"unpriced_requests", func(s rollup.Sums) cell { return count(s.Unpriced) }},
 }
 
 // usage reports what was used and what it cost.
@@ -33,7 +34,7 @@ func usage(ctx context.Context, reader *ledger.Reader, req Request) (*Report, er
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{main: tabulate(by, groups, usageMeasures), periodSums: new(ledger.Sums)}
+	report := &Report{main: tabulate(by, groups, usageMeasures), periodSums: new(rollup.Sums)}
 	for i := range groups {
 		report.periodSums.Add(groups[i].Sums)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/auditlog"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -47,14 +48,14 @@ func (h auditRoutes) audit(w http.ResponseWriter, r *http.Request, caller config
 	if team := policy.TeamNamed(h.config().Teams, q.Team); team != nil {
 		traffic.TeamModels = team.Models
 	}
-	page, err := h.reader.Audit(r.Context(), ledger.AuditQuery{
+	page, err := h.reader.Audit(r.Context(), auditlog.Query{
 		From: q.From, To: q.To, Limit: q.Limit, Cursor: q.Cursor, Kind: kind, By: params.Get("by"), AppliesTo: traffic,
 	})
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, struct {
-		ledger.AuditPage
+		auditlog.Page
 		Timezone string `json:"timezone"`
 	}{page, h.config().Timezone.String()})
 }

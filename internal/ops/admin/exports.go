@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/fleet"
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 )
 
 // exportRoutes stream the ledger as CSV or Parquet files.
@@ -40,7 +41,7 @@ func (h exportRoutes) exporting(name string, export exports.Export, more ...stri
 		if err != nil {
 			return err
 		}
-		request := exports.Request{Only: ledger.Filter{Team: params.Get("team"), Model: ledgerModelName(h.config(), params.Get("model"))}, Zone: h.config().Timezone}
+		request := exports.Request{Only: rollup.Filter{Team: params.Get("team"), Model: ledgerModelName(h.config(), params.Get("model"))}, Zone: h.config().Timezone}
 		if request.Search, err = readSearch(params); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -50,7 +51,7 @@ func (h reportRoutes) report(w http.ResponseWriter, r *http.Request, caller conf
 		}
 	}
 	request := report.Request{Now: h.clock.Now(), Zone: h.config().Timezone, Targets: h.config().Targets(), Plan: h.config().Fleet, Config: h.config()}
-	request.Only, request.Confined = ledger.Filter{Team: params.Get("team"), Model: ledgerModelName(h.config(), params.Get("model"))}, caller.Team != ""
+	request.Only, request.Confined = rollup.Filter{Team: params.Get("team"), Model: ledgerModelName(h.config(), params.Get("model"))}, caller.Team != ""
 	request.By = strings.FieldsFunc(strings.Join(params["by"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	if request.From, request.To, err = readPeriod(params, h.config().Timezone); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
 	"github.com/sluice-gateway/sluice/internal/ledger/restate"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
@@ -48,7 +49,7 @@ func (h restateRoutes) restate(w http.ResponseWriter, r *http.Request, who strin
 		last.Progress, begun = state, true
 		send()
 	})
-	if _, reused := errors.AsType[*ledger.ReusedVersionError](err); reused {
+	if _, reused := errors.AsType[*history.ReusedVersionError](err); reused {
 		return wire.Errorf(http.StatusConflict, "version_reused", "%v", err)
 	}
 	if err == nil || !begun {

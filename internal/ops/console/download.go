@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 )
 
 const noDownload = "There is nothing to download"
@@ -31,7 +31,7 @@ func sendCSV(w http.ResponseWriter, c *pageContext, p *page, id string) {
 	rows, next := pane.rows, ""
 	if pane.read != nil {
 		var err error
-		rows, next, err = pane.read("", ledger.MaxLimit)
+		rows, next, err = pane.read("", sqldb.MaxPageSize)
 		c.data.ok(err)
 	}
 	if len(c.data.problems) > 0 { // a file with rows missing would look complete
@@ -47,7 +47,7 @@ func sendCSV(w http.ResponseWriter, c *pageContext, p *page, id string) {
 	out := csv.NewWriter(w)
 	err := out.WriteAll(append([][]string{pane.columns}, c.times.csvLines(rows, pane.columns)...))
 	for err == nil && next != "" {
-		if rows, next, err = pane.read(next, ledger.MaxLimit); err == nil {
+		if rows, next, err = pane.read(next, sqldb.MaxPageSize); err == nil {
 			err = out.WriteAll(c.times.csvLines(rows, pane.columns))
 		}
 	}

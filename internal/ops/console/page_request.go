@@ -87,7 +87,11 @@ func timeline(r *meter.Record) (phases []phase) {
 
 func factsPanel(fields row) *panel {
 	pane := &panel{ID: "facts", Title: "Who and where"}
-	for _, name := range []string{"team", "org", "product", "key", "class", "task", "user", "tags", "model_requested", "model", "backend", "template", "gateway", "trace_id"} {
+	names := []string{"team", "org", "product", "key", "class", "task", "user", "tags", "model_requested", "model", "backend", "template", "gateway", "trace_id"}
+	for _, d := range meter.AddedDimensions() {
+		names = append(names, d.Member())
+	}
+	for _, name := range names {
 		if fields[name] == "" {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
+	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
 
@@ -44,7 +45,7 @@ func (c teamsPage) metersPanel() *panel {
 		},
 	})
 	pane.Form = c.links.searchForm("Show",
-		choice("by", "Group by", chosen, "", "team", "team,model", "team,class", "team,day", "team,week", "team,month", "org", "product", "model"),
+		choice("by", "Group by", chosen, "", meterGroupings()...),
 		field{Name: "tag", Label: "And by tag", Value: c.links.query.Get("tag"), Hint: "Such as feature"},
 	)
 	pane.Links = []link{{Text: "FOCUS export", Href: address("/downloads/focus", c.filter.apiQuery())}}
@@ -197,4 +198,13 @@ func (c teamsPage) keysPanel() *panel {
 		)
 	}
 	return pane
+}
+
+// meterGroupings returns the choices of what to group the meters by: the commonest, and every added dimension.
+func meterGroupings() []string {
+	choices := []string{"team", "team,model", "team,class", "team,day", "team,week", "team,month", "org", "product", "model"}
+	for _, d := range meter.AddedDimensions() {
+		choices = append(choices, d.String())
+	}
+	return choices
 }

@@ -37,7 +37,7 @@ func TestOneGatewayAnnouncesWhicheverStoreAnswers(t *testing.T) {
 	both, ledgerOnly, redisOnly, cutOff, alone := open(url, link), open(url, nil), open("", link), open(absent, link), open(absent, nil)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if err := errors.Join(both.store.Settle(ctx), ledgerOnly.store.Settle(ctx)); err != nil {
+	if err := errors.Join(both.store.Flush(ctx), ledgerOnly.store.Flush(ctx)); err != nil {
 		t.Fatal(err)
 	}
 

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/datadir"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/webhook"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
@@ -32,7 +33,7 @@ const (
 
 // unsentEvents holds what the webhooks had not taken at the last stop. It is in the data
 // directory, because the ledger may be out of reach for the same reason as the webhooks.
-var unsentEvents = ledger.Note[[]webhook.Unsent]{File: "webhooks.pending"}
+var unsentEvents = datadir.StateFile[[]webhook.Unsent]{Name: "webhooks.pending"}
 
 // Recorder takes each audit entry to the ledger, the webhooks and the log, and waits for none of them.
 type Recorder struct {
@@ -61,10 +62,10 @@ func (r *Recorder) Configure(cfg *config.Config) { r.Webhooks.Configure(cfg.Name
 
 // ResumeWebhooks queues the events that the last run could not send. It follows the first Configure.
 func (r *Recorder) ResumeWebhooks() {
-	unsent, _, err := unsentEvents.Load(r.store)
+	unsent, _, err := unsentEvents.Load(r.store.Dir())
 	if unsent != nil {
 		r.Webhooks.Resume(*unsent)
-		err = unsentEvents.Remove(r.store)
+		err = unsentEvents.Remove(r.store.Dir())
 	}
 	if err != nil {
 		r.log.Warn("can't take up the webhooks' waiting events", "error", err)
@@ -159,7 +160,7 @@ func (r *Recorder) Close() {
 	defer cancel()
 	r.Webhooks.Close(ctx)
 	if unsent := r.Webhooks.Unsent(); len(unsent) > 0 {
-		if err := unsentEvents.Save(r.store, unsent); err != nil {
+		if err := unsentEvents.Save(r.store.Dir(), unsent); err != nil {
 			r.log.Error("the webhooks' waiting events are lost; sluice audit has them", "error", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/auditlog"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
 
@@ -26,10 +27,10 @@ func TestAStalledLogHoldsUpNoEntry(t *testing.T) {
 		r.Record(audit.Entry{Kind: audit.Level})
 	}
 	r.Record(audit.Entry{Kind: audit.Key})
-	if err := store.Settle(t.Context()); err != nil {
+	if err := store.Flush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if page, err := store.Reader().Audit(t.Context(), ledger.AuditQuery{Kind: audit.Key}); err != nil || len(page.Data) != 1 {
+	if page, err := store.Reader().Audit(t.Context(), auditlog.Query{Kind: audit.Key}); err != nil || len(page.Data) != 1 {
 		t.Errorf("got %s, %v", page.Data, err)
 	}
 }
