@@ -29,11 +29,11 @@ type auditCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (a *auditCommand) Run(ctx context.Context, c streams) error {
+func (a *auditCommand) Run(ctx context.Context, env environment) error {
 	if a.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
-	client, done, err := a.Ledger.open(ctx)
+	client, done, err := a.Ledger.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
@@ -43,14 +43,14 @@ func (a *auditCommand) Run(ctx context.Context, c streams) error {
 	case err != nil:
 		return err
 	case a.Format == "json":
-		err = printLines(bufio.NewWriter(c.out), log.Data)
+		err = printLines(bufio.NewWriter(env.out), log.Data)
 	case len(log.Data) == 0:
-		fmt.Fprintln(c.log, "The audit log has no such entries.")
+		fmt.Fprintln(env.log, "The audit log has no such entries.")
 	default:
-		err = printEntries(c.out, log)
+		err = printEntries(env.out, log)
 	}
 	if log.Next != "" {
-		fmt.Fprintln(c.log, "There are older entries. --limit 0 prints them all.")
+		fmt.Fprintln(env.log, "There are older entries. --limit 0 prints them all.")
 	}
 	return err
 }

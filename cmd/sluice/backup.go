@@ -15,12 +15,12 @@ type backupCommand struct {
 	Config  string `xor:"ledger" placeholder:"FILE" help:"In its place, a configuration that names the data directory."`
 }
 
-func (b *backupCommand) Run(ctx context.Context, c streams) error {
+func (b *backupCommand) Run(ctx context.Context, env environment) error {
 	if b.DataDir+b.Config == "" {
 		return usageError{errors.New("backup needs --data-dir DIR or --config FILE")}
 	}
 	if b.Config != "" {
-		cfg, err := config.LoadBooks(b.Config)
+		cfg, err := config.LoadForReports(b.Config)
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (b *backupCommand) Run(ctx context.Context, c streams) error {
 	if err := reader.Backup(ctx, b.File); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.out, "Wrote %s. To restore it, stop the gateway, remove ledger.db-wal and ledger.db-shm, and copy it over ledger.db.\n"+
+	_, err = fmt.Fprintf(env.out, "Wrote %s. To restore it, stop the gateway, remove ledger.db-wal and ledger.db-shm, and copy it over ledger.db.\n"+
 		"Keep the rest of the data directory, which has the revocations and the spending since the backup.\n", b.File)
 	return err
 }

@@ -26,30 +26,30 @@ type checkCommand struct {
 	Probe  bool   `help:"Also look up the names to discover, and try each backend and its prefix cache, with up to three requests of one token, its GPU exporter, Redis and PostgreSQL."`
 }
 
-func (k *checkCommand) Run(ctx context.Context, c streams) error {
+func (k *checkCommand) Run(ctx context.Context, env environment) error {
 	cfg, err := config.Load(k.Config, config.Overrides{})
 	if err := errors.Join(err, observe.CheckEnvironment()); err != nil {
 		return err
 	}
 	for _, warning := range slices.Concat(cfg.Warnings, observe.EnvironmentWarnings(), isolationWarnings(cfg, k.Probe)) {
-		fmt.Fprintf(c.out, "warning: %s\n", warning)
+		fmt.Fprintf(env.out, "warning: %s\n", warning)
 	}
-	fmt.Fprintf(c.out, "%s is valid: %s, %s\n", k.Config, english.Plural(len(cfg.Models), "model", ""), english.Plural(len(cfg.Teams), "team", ""))
+	fmt.Fprintf(env.out, "%s is valid: %s, %s\n", k.Config, english.Plural(len(cfg.Models), "model", ""), english.Plural(len(cfg.Teams), "team", ""))
 	if !k.Probe {
 		return nil
 	}
-	cfg, failed := probeNames(ctx, c.out, cfg)
+	cfg, failed := probeNames(ctx, env.out, cfg)
 	for _, model := range cfg.Models {
 		for _, backend := range model.Backends {
 			finding := probe.Backend(ctx, cfg, model, backend)
-			fmt.Fprintf(c.out, "%s: %s on %s: %s\n", finding.Severity, model.Name, backend.Name, printable(finding.Text))
+			fmt.Fprintf(env.out, "%s: %s on %s: %s\n", finding.Severity, model.Name, backend.Name, printable(finding.Text))
 			if finding.Severity == probe.Failure {
 				failed++
 			}
 		}
 	}
-	probeExporters(ctx, c.out, cfg)
-	err = errors.Join(probeRedis(ctx, c.out, cfg.Redis), probeLedger(ctx, c.out, cfg.Ledger))
+	probeExporters(ctx, env.out, cfg)
+	err = errors.Join(probeRedis(ctx, env.out, cfg.Redis), probeLedger(ctx, env.out, cfg.Ledger))
 	if failed > 0 {
 		err = errors.Join(err, errors.New(english.Plural(failed, "backend", "")+" failed"))
 	}

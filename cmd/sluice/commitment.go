@@ -36,7 +36,7 @@ func (f *commitmentFlags) addTo(query url.Values) url.Values {
 }
 
 // adviseOnFile prints the commitment report with neither a ledger nor a gateway.
-func (r *reportCommand) adviseOnFile(c streams) error {
+func (r *reportCommand) adviseOnFile(env environment) error {
 	if r.Name != report.CommitmentReport || len(r.By) > 0 || r.Team+r.Model != "" || r.Period != (periodFlags{}) || r.Terms.TargetUtilisation != "" {
 		return usageError{errors.New("--demand goes with the commitment report, and not with --by, --team, --model, --from, --to or --target-utilisation")}
 	}
@@ -45,7 +45,7 @@ func (r *reportCommand) adviseOnFile(c streams) error {
 		return usageError{err}
 	}
 	if r.Ledger.Config != "" {
-		cfg, err := config.LoadBooks(r.Ledger.Config)
+		cfg, err := config.LoadForReports(r.Ledger.Config)
 		if err != nil {
 			return err
 		}
@@ -73,5 +73,5 @@ func (r *reportCommand) adviseOnFile(c streams) error {
 	if err := request.Commitment.Report(advice).Write(&text, r.Format); err != nil {
 		return usageError{err}
 	}
-	return r.write(c, text.Bytes())
+	return r.write(env, text.Bytes())
 }

@@ -19,27 +19,27 @@ type degradeCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (d *degradeCommand) Run(ctx context.Context, c streams) error {
+func (d *degradeCommand) Run(ctx context.Context, env environment) error {
 	client := d.Gateway.client()
 	defer client.Close()
 	if d.Level == "end" {
-		return d.end(ctx, c, client)
+		return d.end(ctx, env, client)
 	}
 	result, err := client.Degrade(ctx, admin.DegradeRequest{Model: d.Model, Level: d.Level, Team: d.Team, Class: d.Class, For: d.For, Reason: d.Reason})
 	if err != nil {
 		return err
 	}
-	printLevel(c.out, result.Model)
+	printLevel(env.out, result.Model)
 	if touched := result.Touches; touched.Share == nil {
-		_, err = fmt.Fprintln(c.out, "The model has had no traffic of late, so that touches none.")
+		_, err = fmt.Fprintln(env.out, "The model has had no traffic of late, so that touches none.")
 	} else {
-		_, err = fmt.Fprintf(c.out, "That touches %.0f%% of its traffic: %d of the %d requests of about the last minute, and %d that were waiting.\n",
+		_, err = fmt.Fprintf(env.out, "That touches %.0f%% of its traffic: %d of the %d requests of about the last minute, and %d that were waiting.\n",
 			100**touched.Share, touched.Requests, touched.Of, touched.Queued)
 	}
 	return err
 }
 
-func (d *degradeCommand) end(ctx context.Context, c streams, client *admin.Client) error {
+func (d *degradeCommand) end(ctx context.Context, env environment, client *admin.Client) error {
 	if d.For != "" {
 		return usageError{errors.New("--for does not go with end")}
 	}
@@ -47,7 +47,7 @@ func (d *degradeCommand) end(ctx context.Context, c streams, client *admin.Clien
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.out, "The order that set %s to %s has ended.\n", printable(result.Order.Subject()), result.Order.Level)
-	printLevel(c.out, result.Model)
+	fmt.Fprintf(env.out, "The order that set %s to %s has ended.\n", printable(result.Order.Subject()), result.Order.Level)
+	printLevel(env.out, result.Model)
 	return nil
 }

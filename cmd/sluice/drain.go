@@ -27,22 +27,22 @@ type drainCommand struct {
 	Wait  bool       `help:"Return only when it has no request in flight."`
 }
 
-func (d *drainCommand) Run(ctx context.Context, c streams) error {
+func (d *drainCommand) Run(ctx context.Context, env environment) error {
 	client := d.Flags.Gateway.client()
 	defer client.Close()
 	result, err := client.Drain(ctx, d.Flags.Backend, true, d.Flags.Reason)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.out, "%s is drained, with %s in flight.\n", result.Backend, english.Plural(result.InFlight, "request", ""))
-	printUnserved(c.out, result)
+	fmt.Fprintf(env.out, "%s is drained, with %s in flight.\n", result.Backend, english.Plural(result.InFlight, "request", ""))
+	printUnserved(env.out, result)
 	if !d.Wait || result.InFlight == 0 {
 		return nil
 	}
 	if err := awaitEmpty(ctx, client, result.Backend); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.out, "%s has finished its requests.\n", result.Backend)
+	_, err = fmt.Fprintf(env.out, "%s has finished its requests.\n", result.Backend)
 	return err
 }
 
@@ -79,15 +79,15 @@ type restoreCommand struct {
 	Flags drainFlags `embed:""`
 }
 
-func (r *restoreCommand) Run(ctx context.Context, c streams) error {
+func (r *restoreCommand) Run(ctx context.Context, env environment) error {
 	client := r.Flags.Gateway.client()
 	defer client.Close()
 	result, err := client.Drain(ctx, r.Flags.Backend, false, r.Flags.Reason)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.out, "%s is restored, and gets requests while it is healthy.\n", result.Backend)
-	printUnserved(c.out, result)
+	fmt.Fprintf(env.out, "%s is restored, and gets requests while it is healthy.\n", result.Backend)
+	printUnserved(env.out, result)
 	return nil
 }
 

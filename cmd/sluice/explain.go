@@ -23,7 +23,7 @@ type explainCommand struct {
 	Format string `enum:"text,json" default:"text" help:"text or json."`
 }
 
-func (e *explainCommand) Run(c streams) (err error) {
+func (e *explainCommand) Run(env environment) (err error) {
 	options := explain.Options{Team: e.Team, API: e.API}
 	if e.Config != "" {
 		if options.Config, err = config.LoadPrompts(e.Config); err != nil {
@@ -41,19 +41,19 @@ func (e *explainCommand) Run(c streams) (err error) {
 		return err
 	}
 	if e.Format == "json" {
-		encoder := json.NewEncoder(c.out)
+		encoder := json.NewEncoder(env.out)
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(explanation)
 	}
 	for _, request := range explanation.Requests {
-		printSteps(c.out, request)
+		printSteps(env.out, request)
 	}
 	if request := explanation.Requests[0]; len(paths) == 1 && (len(request.Steps) > 0 || request.Template != "") {
-		fmt.Fprintf(c.out, "\nIt is sent as:\n%s\n", bytes.TrimSpace(request.Body))
+		fmt.Fprintf(env.out, "\nIt is sent as:\n%s\n", bytes.TrimSpace(request.Body))
 	}
-	printComparison(c.out, "As sent", explanation.Before)
-	printComparison(c.out, "Standardised", explanation.After)
-	printComparison(c.out, "With that added", explanation.WithRules)
+	printComparison(env.out, "As sent", explanation.Before)
+	printComparison(env.out, "Standardised", explanation.After)
+	printComparison(env.out, "With that added", explanation.WithRules)
 	return nil
 }
 

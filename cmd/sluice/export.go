@@ -21,7 +21,7 @@ type exportCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (e *exportCommand) Run(ctx context.Context, c streams) error {
+func (e *exportCommand) Run(ctx context.Context, env environment) error {
 	if e.Format == "" && strings.EqualFold(filepath.Ext(e.Output), ".parquet") {
 		e.Format = "parquet"
 	}
@@ -29,10 +29,10 @@ func (e *exportCommand) Run(ctx context.Context, c streams) error {
 		return usageError{errors.New("the flags of a search go with export records")}
 	}
 	toStdout := e.Output == "" || e.Output == "-"
-	if e.Format == "parquet" && toStdout && isTerminal(c.out) {
+	if e.Format == "parquet" && toStdout && isTerminal(env.out) {
 		return usageError{errors.New("a Parquet file is not for a terminal: give --output FILE")}
 	}
-	client, done, err := e.Ledger.open(ctx)
+	client, done, err := e.Ledger.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
@@ -42,9 +42,9 @@ func (e *exportCommand) Run(ctx context.Context, c streams) error {
 		query.Set("model", e.Model)
 	}
 	if toStdout {
-		return client.Export(ctx, e.Name, query, c.out)
+		return client.Export(ctx, e.Name, query, env.out)
 	}
-	bar := c.progress("exporting", 0)
+	bar := env.progress("exporting", 0)
 	defer bar.Close()
 	return writeWhole(e.Output, func(file io.Writer) error { return client.Export(ctx, e.Name, query, io.MultiWriter(file, bar)) })
 }

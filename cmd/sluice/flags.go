@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
@@ -38,7 +39,7 @@ type ledgerFlags struct {
 }
 
 // open returns a client of the ledger, and the function that closes it.
-func (f *ledgerFlags) open(ctx context.Context) (client *admin.Client, done func(), err error) {
+func (f *ledgerFlags) open(ctx context.Context, c clock.Clock) (client *admin.Client, done func(), err error) {
 	if f.DataDir+f.Config+f.Ledger+f.Gateway.Admin == "" {
 		f.Ledger = os.Getenv(ledgerVariable)
 	}
@@ -51,7 +52,7 @@ func (f *ledgerFlags) open(ctx context.Context) (client *admin.Client, done func
 	}
 	cfg := new(config.Config)
 	if f.Config != "" {
-		if cfg, err = config.LoadBooks(f.Config); err != nil {
+		if cfg, err = config.LoadForReports(f.Config); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -60,7 +61,7 @@ func (f *ledgerFlags) open(ctx context.Context) (client *admin.Client, done func
 			return nil, nil, usageError{fmt.Errorf("--timezone: %w; write a name such as Asia/Tokyo", err)}
 		}
 	}
-	location := ledger.Location{DataDir: cmp.Or(f.DataDir, cfg.DataDir), URL: cmp.Or(f.Ledger, cfg.Ledger)}
+	location := ledger.Location{DataDir: cmp.Or(f.DataDir, cfg.DataDir), URL: cmp.Or(f.Ledger, cfg.Ledger), Clock: c}
 	if f.create {
 		if err := location.Create(); err != nil {
 			return nil, nil, err
@@ -75,7 +76,7 @@ func (f *ledgerFlags) open(ctx context.Context) (client *admin.Client, done func
 			return nil, nil, errors.Join(err, reader.Close())
 		}
 	}
-	return admin.NewLocalClient(reader, cfg), func() { reader.Close() }, nil
+	return admin.NewLocalClient(reader, cfg, c), func() { reader.Close() }, nil
 }
 
 // periodFlags bound what is read from a ledger.

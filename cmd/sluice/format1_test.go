@@ -8,7 +8,10 @@ import (
 	"os"
 	"testing"
 
+	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/kv"
+	"github.com/sluice-gateway/sluice/internal/ledger/spending"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
@@ -63,22 +66,22 @@ func wantTablesKept(t *testing.T, location ledger.Location) {
 	succeed(t, err)
 	defer reader.Close()
 	got, err := json.Marshal(map[string]json.RawMessage{
-		"secret":        tableJSON(t, reader, ledger.Secrets),
-		"order":         tableJSON(t, reader, ledger.Orders),
-		"drain":         tableJSON(t, reader, ledger.Drains),
-		"key":           tableJSON(t, reader, ledger.Keys),
-		"volatile_line": tableJSON(t, reader, ledger.VolatileLines),
-		"targets":       tableJSON(t, reader, ledger.Targets),
-		"budget_alert":  tableJSON(t, reader, ledger.BudgetAlerts),
-		"burn_alert":    tableJSON(t, reader, ledger.BurnAlerts),
+		"secret":        tableJSON(t, reader, state.Secrets),
+		"order":         tableJSON(t, reader, state.Orders),
+		"drain":         tableJSON(t, reader, state.Drains),
+		"key":           tableJSON(t, reader, state.Keys),
+		"volatile_line": tableJSON(t, reader, state.Rules),
+		"targets":       tableJSON(t, reader, ledger.Objectives),
+		"budget_alert":  tableJSON(t, reader, spending.Alerts),
+		"burn_alert":    tableJSON(t, reader, ledger.ActiveAlerts),
 	})
 	succeed(t, err)
 	wantKept(t, "the kv tables", fileText(t, "shelves.json"), string(got))
 }
 
-func tableJSON[T any](t *testing.T, reader *ledger.Reader, table ledger.Shelf[T]) json.RawMessage {
+func tableJSON[T any](t *testing.T, reader *ledger.Reader, table kv.Table[T]) json.RawMessage {
 	t.Helper()
-	all, err := table.All(t.Context(), reader)
+	all, err := table.All(t.Context(), reader.DB())
 	succeed(t, err)
 	text, err := json.Marshal(all)
 	succeed(t, err)

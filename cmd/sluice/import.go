@@ -27,25 +27,25 @@ type tableImport struct {
 	Ledger    ledgerFlags `embed:""`
 }
 
-func (t *tableImport) upload(ctx context.Context, c streams, kind string, query url.Values) error {
+func (t *tableImport) upload(ctx context.Context, env environment, kind string, query url.Values) error {
 	query["date_order"], query["decimal"] = []string{t.DateOrder}, []string{t.Decimal}
-	return upload(ctx, c, &t.Ledger, kind, query, t.Paths)
+	return upload(ctx, env, &t.Ledger, kind, query, t.Paths)
 }
 
 type factsImport struct {
 	Table tableImport `embed:""`
 }
 
-func (f *factsImport) Run(ctx context.Context, c streams) error {
-	return f.Table.upload(ctx, c, "facts", url.Values{})
+func (f *factsImport) Run(ctx context.Context, env environment) error {
+	return f.Table.upload(ctx, env, "facts", url.Values{})
 }
 
 type releasesImport struct {
 	Table tableImport `embed:""`
 }
 
-func (r *releasesImport) Run(ctx context.Context, c streams) error {
-	return r.Table.upload(ctx, c, "releases", url.Values{})
+func (r *releasesImport) Run(ctx context.Context, env environment) error {
+	return r.Table.upload(ctx, env, "releases", url.Values{})
 }
 
 type billImport struct {
@@ -60,8 +60,8 @@ type billImport struct {
 	Table      tableImport `embed:""`
 }
 
-func (b *billImport) Run(ctx context.Context, c streams) error {
-	return b.Table.upload(ctx, c, "bill", url.Values{
+func (b *billImport) Run(ctx context.Context, env environment) error {
+	return b.Table.upload(ctx, env, "bill", url.Values{
 		"source": {b.Source}, "rate": b.Rate, "gpu": b.GPU, "only": b.Only, "map": b.Map,
 		"model_tag": {b.ModelTag}, "team_tag": {b.TeamTag}, "backend_tag": {b.BackendTag},
 	})
@@ -72,7 +72,7 @@ type journalImport struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (j *journalImport) Run(ctx context.Context, c streams) error {
+func (j *journalImport) Run(ctx context.Context, env environment) error {
 	var paths []string
 	for _, path := range j.Paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -85,7 +85,7 @@ func (j *journalImport) Run(ctx context.Context, c streams) error {
 		}
 		paths = append(paths, found...)
 	}
-	return upload(ctx, c, &j.Ledger, "journal", nil, paths)
+	return upload(ctx, env, &j.Ledger, "journal", nil, paths)
 }
 
 func segmentsIn(dir string) (paths []string) {
@@ -98,26 +98,26 @@ func segmentsIn(dir string) (paths []string) {
 	return paths
 }
 
-func upload(ctx context.Context, c streams, target *ledgerFlags, kind string, query url.Values, paths []string) error {
+func upload(ctx context.Context, env environment, target *ledgerFlags, kind string, query url.Values, paths []string) error {
 	size, err := sizeOf(paths)
 	if err != nil {
 		return err
 	}
 	target.create = true
-	client, done, err := target.open(ctx)
+	client, done, err := target.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
 	defer done()
-	bar := c.progress("importing", size)
+	bar := env.progress("importing", size)
 	summary, err := client.Import(ctx, kind, query, filesAt(paths, bar))
 	bar.Close()
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(c.out, summary.Text)
+	fmt.Fprintln(env.out, summary.Text)
 	for _, note := range summary.Notes {
-		fmt.Fprintf(c.out, "  %s\n", note)
+		fmt.Fprintf(env.out, "  %s\n", note)
 	}
 	return nil
 }

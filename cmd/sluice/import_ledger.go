@@ -20,10 +20,10 @@ type ledgerImport struct {
 	Ledger string `xor:"target" placeholder:"URL" help:"The PostgreSQL to import into (SLUICE_LEDGER)."`
 }
 
-func (l *ledgerImport) Run(ctx context.Context, c streams) error {
-	target := ledger.Location{URL: cmp.Or(l.Ledger, os.Getenv(ledgerVariable))}
+func (l *ledgerImport) Run(ctx context.Context, env environment) error {
+	target := ledger.Location{URL: cmp.Or(l.Ledger, os.Getenv(ledgerVariable)), Clock: env.clock}
 	if l.Config != "" {
-		cfg, err := config.LoadBooks(l.Config)
+		cfg, err := config.LoadForReports(l.Config)
 		if err != nil {
 			return err
 		}
@@ -43,13 +43,13 @@ func (l *ledgerImport) Run(ctx context.Context, c streams) error {
 	shown := time.Now()
 	moved, err := move.Run(ctx, reader.Editor("anonymous"), l.Source, state.MergeRules, func(done move.Progress) {
 		if time.Since(shown) >= restateProgressEvery {
-			fmt.Fprintf(c.log, "imported %d of %d records\n", done.Read, done.Records)
+			fmt.Fprintf(env.log, "imported %d of %d records\n", done.Read, done.Records)
 			shown = time.Now()
 		}
 	})
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(c.out, moved)
+	_, err = fmt.Fprintln(env.out, moved)
 	return err
 }

@@ -28,7 +28,7 @@ type createKeyCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (k *createKeyCommand) Run(ctx context.Context, c streams) error {
+func (k *createKeyCommand) Run(ctx context.Context, env environment) error {
 	client := k.Gateway.client()
 	defer client.Close()
 	key, err := client.CreateKey(ctx, admin.KeyRequest{Team: k.Team, Name: k.Name, Expires: k.Expires})
@@ -36,14 +36,14 @@ func (k *createKeyCommand) Run(ctx context.Context, c streams) error {
 		return err
 	}
 	if k.Format == "json" {
-		return json.NewEncoder(c.out).Encode(key)
+		return json.NewEncoder(env.out).Encode(key)
 	}
 	expiry := "does not expire"
 	if !key.Expires.IsZero() {
 		expiry = "expires at " + key.Expires.Format(time.RFC3339)
 	}
-	fmt.Fprintf(c.log, "Made the key %s for team %s. It %s. Keep it now: it can't be shown again.\n", key.ID, key.Team, expiry)
-	_, err = fmt.Fprintln(c.out, key.Secret)
+	fmt.Fprintf(env.log, "Made the key %s for team %s. It %s. Keep it now: it can't be shown again.\n", key.ID, key.Team, expiry)
+	_, err = fmt.Fprintln(env.out, key.Secret)
 	return err
 }
 
@@ -53,7 +53,7 @@ type listKeysCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (l *listKeysCommand) Run(ctx context.Context, c streams) error {
+func (l *listKeysCommand) Run(ctx context.Context, env environment) error {
 	client := l.Gateway.client()
 	defer client.Close()
 	keys, err := client.Keys(ctx, l.Team)
@@ -61,12 +61,12 @@ func (l *listKeysCommand) Run(ctx context.Context, c streams) error {
 	case err != nil:
 		return err
 	case l.Format == "json":
-		return json.NewEncoder(c.out).Encode(keys)
+		return json.NewEncoder(env.out).Encode(keys)
 	case len(keys.Data) == 0:
-		fmt.Fprintln(c.log, "There are no keys to list. sluice keys create --team T makes one.")
+		fmt.Fprintln(env.log, "There are no keys to list. sluice keys create --team T makes one.")
 		return nil
 	}
-	return printKeys(c.out, keys.Data...)
+	return printKeys(env.out, keys.Data...)
 }
 
 func printKeys(w io.Writer, keys ...status.Key) error {
@@ -91,7 +91,7 @@ type revokeKeyCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (r *revokeKeyCommand) Run(ctx context.Context, c streams) error {
+func (r *revokeKeyCommand) Run(ctx context.Context, env environment) error {
 	client := r.Gateway.client()
 	defer client.Close()
 	idOrName := r.Key
@@ -102,5 +102,5 @@ func (r *revokeKeyCommand) Run(ctx context.Context, c streams) error {
 	if err != nil {
 		return err
 	}
-	return printKeys(c.out, key)
+	return printKeys(env.out, key)
 }

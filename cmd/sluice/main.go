@@ -18,6 +18,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/sluice-gateway/sluice/internal/cli"
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/process/memcap"
@@ -53,8 +54,12 @@ type commands struct {
 	Completion cli.Completion `cmd:"" help:"Print the script that completes these commands in bash, zsh or fish."`
 }
 
-// streams are where a command writes: its results to out, and messages to log.
-type streams struct{ out, log io.Writer }
+// environment is what a command takes from its process.
+type environment struct {
+	out   io.Writer // for results
+	log   io.Writer // for messages
+	clock clock.Clock
+}
 
 // usageError is a mistake in the command line that its parser can't see.
 type usageError struct{ error }
@@ -64,7 +69,7 @@ var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 func main() {
 	memcap.Apply()
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
-	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	code := run(ctx, os.Args[1:], environment{os.Stdout, os.Stderr, clock.System})
 	stop()
 	os.Exit(code)
 }
@@ -80,24 +85,24 @@ func newParser(ctx context.Context, stdout, stderr io.Writer) *kong.Kong {
 	)
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func run(ctx context.Context, args []string, env environment) int {
 	if slices.Equal(args, []string{"--version"}) {
 		args = []string{"version"}
 	}
-	command, err := cli.Parse(newParser(ctx, stdout, stderr), args)
+	command, err := cli.Parse(newParser(ctx, env.out, env.log), args)
 	if err != nil {
 		err = usageError{err}
 	} else {
-		err = command.Run(streams{stdout, stderr})
+		err = command.Run(env)
 	}
 	if err == nil {
 		return 0
 	}
 	if _, misused := errors.AsType[usageError](err); misused {
-		cli.PrintMistake(stderr, "sluice", command, err)
+		cli.PrintMistake(env.log, "sluice", command, err)
 		return exitUsage
 	}
-	fmt.Fprintf(stderr, "sluice: %v\n", err)
+	fmt.Fprintf(env.log, "sluice: %v\n", err)
 	if refused, ok := errors.AsType[*admin.ReplyError](err); ok && refused.Status == http.StatusBadRequest {
 		return exitUsage
 	}
@@ -106,7 +111,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 type versionCommand struct{}
 
-func (versionCommand) Run(c streams) error {
-	_, err := fmt.Fprintf(c.out, "sluice %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+func (versionCommand) Run(env environment) error {
+	_, err := fmt.Fprintf(env.out, "sluice %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 func exits(t *testing.T, want int, args ...string) (out, log string) {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	if code := run(t.Context(), args, &stdout, &stderr); code != want {
+	if code := run(t.Context(), args, testEnvironment(&stdout, &stderr)); code != want {
 		t.Fatalf("sluice %v exited with %d, want %d:\n%s%s", args, code, want, &stdout, &stderr)
 	}
 	return stdout.String(), stderr.String()
@@ -324,7 +325,7 @@ func TestFollow(t *testing.T) {
 	ended := make(chan int, 1)
 	go func() {
 		defer out.Close()
-		ended <- run(ctx, []string{"records", "--follow", "--team", "red", "--admin", g.AdminURL}, out, t.Output())
+		ended <- run(ctx, []string{"records", "--follow", "--team", "red", "--admin", g.AdminURL}, testEnvironment(out, t.Output()))
 	}()
 	lines := json.NewDecoder(printed)
 	wantNext := func(id string) {
@@ -355,3 +356,5 @@ func TestDemoKeepsItsDataWhereItIsTold(t *testing.T) {
 	wantText(t, out, "SIMULATED", "Each team's meter")
 	wantText(t, sluice(t, "report", "usage", "--data-dir", dir), "total")
 }
+
+func testEnvironment(out, log io.Writer) environment { return environment{out, log, clock.System} }

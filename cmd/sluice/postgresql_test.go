@@ -20,8 +20,8 @@ import (
 	"github.com/sluice-gateway/sluice/meter"
 )
 
-// fillBooks gives a ledger some of everything that reports read.
-func fillBooks(a accounts, at ledger.Location) {
+// fillLedger gives a ledger some of everything that reports read.
+func fillLedger(a accounts, at ledger.Location) {
 	start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
 	var calls []meter.Record
 	var hours []ledger.ReplicaHour
@@ -53,8 +53,8 @@ func TestEveryReportIsTheSameOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	own, moved := pgtest.Database(t), pgtest.Database(t)
 	sqlite, postgres := newAccounts(t, ""), newAccounts(t, "ledger: "+own)
-	fillBooks(sqlite, ledger.Location{DataDir: sqlite.dir})
-	fillBooks(postgres, ledger.Location{URL: own})
+	fillLedger(sqlite, ledger.Location{DataDir: sqlite.dir})
+	fillLedger(postgres, ledger.Location{URL: own})
 	wantText(t, sluice(t, "import", "ledger", sqlite.dir, "--ledger", moved), "200 new records", "The totals agree: 200 requests")
 
 	commands := []string{"records", "export records", "export focus", "restate"}

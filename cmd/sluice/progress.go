@@ -16,12 +16,12 @@ const progressLineEvery = 5 * time.Second
 
 // progress counts the bytes written to it: as a bar on a terminal, and
 // elsewhere as a line now and then. A total of 0 means that it is not known.
-func (c streams) progress(doing string, total int64) io.WriteCloser {
-	if !isTerminal(c.log) {
-		return &progressLines{log: c.log, doing: doing, total: total, shown: time.Now()}
+func (env environment) progress(doing string, total int64) io.WriteCloser {
+	if !isTerminal(env.log) {
+		return &progressLines{log: env.log, doing: doing, total: total, shown: time.Now()}
 	}
 	return progressBar{progressbar.NewOptions64(cmp.Or(total, -1),
-		progressbar.OptionSetWriter(c.log), progressbar.OptionSetDescription(doing), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
+		progressbar.OptionSetWriter(env.log), progressbar.OptionSetDescription(doing), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0))}
 }
 

@@ -40,16 +40,16 @@ type searchFlags struct {
 	WithinSLO string `name:"within-slo" placeholder:"true|false" help:"Only those that met their latency objective, or missed it."`
 }
 
-func (r *recordsCommand) Run(ctx context.Context, c streams) error {
+func (r *recordsCommand) Run(ctx context.Context, env environment) error {
 	if r.Limit < 0 {
 		return usageError{errors.New("--limit can't be negative")}
 	}
-	client, done, err := r.Ledger.open(ctx)
+	client, done, err := r.Ledger.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
 	defer done()
-	out := bufio.NewWriter(c.out)
+	out := bufio.NewWriter(env.out)
 	if !r.Follow {
 		return r.printNewest(ctx, client, out)
 	}

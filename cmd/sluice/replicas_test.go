@@ -42,7 +42,7 @@ func TestDrainAndRestore(t *testing.T) {
 	waited := make(chan string)
 	go func() {
 		var out strings.Builder
-		code := run(t.Context(), as("op", "drain", "gpu-1", "--wait", "--reason", "bad fan"), &out, &out)
+		code := run(t.Context(), as("op", "drain", "gpu-1", "--wait", "--reason", "bad fan"), testEnvironment(&out, &out))
 		waited <- fmt.Sprint(out.String(), "exit ", code)
 	}()
 	gatewaytest.Eventually(t, "it is drained", func() bool { return g.Status().Models[0].Backends[0].Drain != nil })

@@ -25,7 +25,7 @@ type reportCommand struct {
 	Terms commitmentFlags `embed:""`
 }
 
-func (r *reportCommand) Run(ctx context.Context, c streams) error {
+func (r *reportCommand) Run(ctx context.Context, env environment) error {
 	if r.FailOnBreach && r.Name != report.SLO {
 		return usageError{errors.New("--fail-on-breach goes with the slo report")}
 	}
@@ -36,9 +36,9 @@ func (r *reportCommand) Run(ctx context.Context, c streams) error {
 		r.Format = "html"
 	}
 	if r.Terms.Demand != "" {
-		return r.adviseOnFile(c)
+		return r.adviseOnFile(env)
 	}
-	client, done, err := r.Ledger.open(ctx)
+	client, done, err := r.Ledger.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (r *reportCommand) Run(ctx context.Context, c streams) error {
 	if err != nil {
 		return err
 	}
-	if err := r.write(c, text); err != nil || !r.FailOnBreach {
+	if err := r.write(env, text); err != nil || !r.FailOnBreach {
 		return err
 	}
 	switch {
@@ -57,15 +57,15 @@ func (r *reportCommand) Run(ctx context.Context, c streams) error {
 	case verdict.Breached > 0:
 		return fmt.Errorf("objectives in breach: %d of %d", verdict.Breached, verdict.Judged)
 	case verdict.Judged == 0:
-		fmt.Fprintln(c.log, "No call in this period had an objective, so none is in breach.")
+		fmt.Fprintln(env.log, "No call in this period had an objective, so none is in breach.")
 	}
 	return nil
 }
 
-func (r *reportCommand) write(c streams, text []byte) error {
+func (r *reportCommand) write(env environment, text []byte) error {
 	if r.Output != "" && r.Output != "-" {
 		return os.WriteFile(r.Output, text, 0o666)
 	}
-	_, err := c.out.Write(text)
+	_, err := env.out.Write(text)
 	return err
 }

@@ -18,8 +18,8 @@ type restateCommand struct {
 	Ledger ledgerFlags `embed:""`
 }
 
-func (r *restateCommand) Run(ctx context.Context, c streams) error {
-	client, done, err := r.Ledger.open(ctx)
+func (r *restateCommand) Run(ctx context.Context, env environment) error {
+	client, done, err := r.Ledger.open(ctx, env.clock)
 	if err != nil {
 		return err
 	}
@@ -27,13 +27,13 @@ func (r *restateCommand) Run(ctx context.Context, c streams) error {
 	query, shown := url.Values{"from": {r.Period.From}, "to": {r.Period.To}, "prices": {strconv.FormatBool(r.Prices)}}, time.Now()
 	restated, err := client.Restate(ctx, query, func(state restate.Progress) {
 		if time.Since(shown) >= restateProgressEvery {
-			fmt.Fprintf(c.log, "restated %d of %d records\n", state.Records, state.TotalRecords)
+			fmt.Fprintf(env.log, "restated %d of %d records\n", state.Records, state.TotalRecords)
 			shown = time.Now()
 		}
 	})
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(c.out, restated)
+	_, err = fmt.Fprintln(env.out, restated)
 	return err
 }

@@ -22,7 +22,7 @@ type listRulesCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (l *listRulesCommand) Run(ctx context.Context, c streams) error {
+func (l *listRulesCommand) Run(ctx context.Context, env environment) error {
 	client := l.Gateway.client()
 	defer client.Close()
 	rules, err := client.Rules(ctx)
@@ -30,12 +30,12 @@ func (l *listRulesCommand) Run(ctx context.Context, c streams) error {
 	case err != nil:
 		return err
 	case l.Format == "json":
-		return json.NewEncoder(c.out).Encode(rules)
+		return json.NewEncoder(env.out).Encode(rules)
 	case len(rules.Data) == 0:
-		fmt.Fprintln(c.log, "No rules have been learned. With standardize.mode: auto, one is learned when a line of a system prompt keeps changing.")
+		fmt.Fprintln(env.log, "No rules have been learned. With standardize.mode: auto, one is learned when a line of a system prompt keeps changing.")
 		return nil
 	}
-	printRules(c.out, "", rules.Data)
+	printRules(env.out, "", rules.Data)
 	return nil
 }
 
@@ -57,12 +57,12 @@ type ruleSwitch struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (s *ruleSwitch) set(ctx context.Context, c streams, on bool) error {
+func (s *ruleSwitch) set(ctx context.Context, env environment, on bool) error {
 	client := s.Gateway.client()
 	defer client.Close()
 	rule, err := client.SwitchRule(ctx, s.ID, on)
 	if err == nil {
-		printRules(c.out, "", []status.Rule{rule})
+		printRules(env.out, "", []status.Rule{rule})
 	}
 	return err
 }
@@ -72,5 +72,7 @@ type (
 	ruleOffCommand struct{ ruleSwitch }
 )
 
-func (r *ruleOnCommand) Run(ctx context.Context, c streams) error  { return r.set(ctx, c, true) }
-func (r *ruleOffCommand) Run(ctx context.Context, c streams) error { return r.set(ctx, c, false) }
+func (r *ruleOnCommand) Run(ctx context.Context, env environment) error { return r.set(ctx, env, true) }
+func (r *ruleOffCommand) Run(ctx context.Context, env environment) error {
+	return r.set(ctx, env, false)
+}

@@ -27,7 +27,7 @@ type serveCommand struct {
 	Place   placeFlags `embed:""`
 }
 
-func (s *serveCommand) Run(ctx context.Context, c streams) error {
+func (s *serveCommand) Run(ctx context.Context, env environment) error {
 	from, err := s.configSource()
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func (s *serveCommand) Run(ctx context.Context, c streams) error {
 	// A log whose reader has gone must not end the gateway.
 	signal.Ignore(syscall.SIGPIPE)
 
-	gateway, err := server.StartOnceWritten(ctx, server.Options{Source: from, Log: c.log})
+	gateway, err := server.StartOnceWritten(ctx, server.Options{Source: from, Log: env.log, Clock: env.clock})
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ type demoCommand struct {
 	Place    placeFlags `embed:""`
 }
 
-func (d *demoCommand) Run(ctx context.Context, c streams) (err error) {
+func (d *demoCommand) Run(ctx context.Context, env environment) (err error) {
 	options := demo.Options{Place: config.Overrides(d.Place)}
 	if d.Duration != "" {
 		if options.Duration, err = config.ParseDuration(d.Duration); err != nil {
@@ -96,5 +96,5 @@ func (d *demoCommand) Run(ctx context.Context, c streams) (err error) {
 	}
 	// If the output's reader goes, the demo must still live to remove its data.
 	signal.Ignore(syscall.SIGPIPE)
-	return demo.Run(ctx, options, c.out, c.log)
+	return demo.Run(ctx, options, env.out, env.log)
 }

@@ -27,7 +27,7 @@ type readyCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (r *readyCommand) Run(ctx context.Context, c streams) error {
+func (r *readyCommand) Run(ctx context.Context, env environment) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	client := r.Gateway.client()
@@ -35,7 +35,7 @@ func (r *readyCommand) Run(ctx context.Context, c streams) error {
 	if err := client.Ready(ctx); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintln(c.out, "ready")
+	_, err := fmt.Fprintln(env.out, "ready")
 	return err
 }
 
@@ -44,7 +44,7 @@ type statusCommand struct {
 	Gateway adminFlags `embed:""`
 }
 
-func (s *statusCommand) Run(ctx context.Context, c streams) error {
+func (s *statusCommand) Run(ctx context.Context, env environment) error {
 	client := s.Gateway.client()
 	defer client.Close()
 	state, err := client.Status(ctx)
@@ -52,34 +52,34 @@ func (s *statusCommand) Run(ctx context.Context, c streams) error {
 		return err
 	}
 	if s.Format == "json" {
-		return json.NewEncoder(c.out).Encode(state)
+		return json.NewEncoder(env.out).Encode(state)
 	}
-	fmt.Fprintf(c.out, "%s is %s: Sluice %s, up %s\n", state.Gateway, state.State, state.Version, time.Since(state.Started).Round(time.Second))
-	printLedger(c.out, state.Ledger)
+	fmt.Fprintf(env.out, "%s is %s: Sluice %s, up %s\n", state.Gateway, state.State, state.Version, env.clock.Now().Sub(state.Started).Round(time.Second))
+	printLedger(env.out, state.Ledger)
 	for _, p := range state.Panics {
-		fmt.Fprintf(c.out, "A BUG HAS RESTARTED the task %q %s, last at %s; the log has the stack: %s\n",
+		fmt.Fprintf(env.out, "A BUG HAS RESTARTED the task %q %s, last at %s; the log has the stack: %s\n",
 			p.Task, english.Plural(int(p.Panics), "time", ""), p.Last.Format(time.RFC3339), printable(p.Error))
 	}
-	printPeers(c.out, state.Sharing)
-	printAlerts(c.out, state)
-	printLookups(c.out, state.Discovery)
-	printAbsentDrains(c.out, state.AbsentDrains)
+	printPeers(env.out, state.Sharing)
+	printAlerts(env.out, state)
+	printLookups(env.out, state.Discovery)
+	printAbsentDrains(env.out, state.AbsentDrains)
 	if state.ReloadError != "" {
-		fmt.Fprintf(c.out, "THE LAST RELOAD WAS REFUSED, and the old configuration is running:\n  %s\n", strings.ReplaceAll(state.ReloadError, "\n", "\n  "))
+		fmt.Fprintf(env.out, "THE LAST RELOAD WAS REFUSED, and the old configuration is running:\n  %s\n", strings.ReplaceAll(state.ReloadError, "\n", "\n  "))
 	}
 	for _, model := range state.Models {
-		fmt.Fprintln(c.out)
-		printLevel(c.out, model)
+		fmt.Fprintln(env.out)
+		printLevel(env.out, model)
 		scaling := model.Scaling
-		fmt.Fprintf(c.out, "  scaling: %d usable, %d desired; load %g; queue age %.0f ms; %d tokens pending\n",
+		fmt.Fprintf(env.out, "  scaling: %d usable, %d desired; load %g; queue age %.0f ms; %d tokens pending\n",
 			scaling.Replicas, scaling.DesiredReplicas, scaling.Load, scaling.QueueAgeMS, scaling.PendingTokens)
-		printBackends(c.out, model.Backends)
-		printTelemetry(c.out, model.Backends)
+		printBackends(env.out, model.Backends)
+		printTelemetry(env.out, model.Backends)
 	}
-	printTeams(c.out, state.Teams)
+	printTeams(env.out, state.Teams)
 	if len(state.Rules) > 0 {
-		fmt.Fprintln(c.out, "\nlearned rules")
-		printRules(c.out, "  ", state.Rules)
+		fmt.Fprintln(env.out, "\nlearned rules")
+		printRules(env.out, "  ", state.Rules)
 	}
 	return nil
 }

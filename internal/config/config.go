@@ -42,7 +42,7 @@ type Config struct {
 
 	Qualified    meter.Definition
 	Retention    time.Duration // how long records and outcomes are kept; 0 is for ever
-	reportPrices meter.Prices  // set by LoadBooks; for a file with no models it is empty, not nil
+	reportPrices meter.Prices  // set by LoadForReports; for a file with no models it is empty, not nil
 
 	// Admits turns admission control on. Any class, team, degrade_to or max_concurrency in the file sets it.
 	Admits bool

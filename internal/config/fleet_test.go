@@ -26,7 +26,7 @@ fleet:
 	}
 }
 
-func TestLoadBooksChecksTheFleet(t *testing.T) {
+func TestLoadForReportsChecksTheFleet(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"{budget: {usd: '1,200'}}":                     "fleet.budget.usd is not an amount",
 		"{budget: {per: month}}":                       "fleet.budget has no usd",
@@ -34,7 +34,7 @@ func TestLoadBooksChecksTheFleet(t *testing.T) {
 		"{target_utilisation: 0}":                      "is not a share above 0",
 		"{scorecard: {busy_fraction: {threshold: 1}}}": "has no owner",
 	} {
-		if _, err := LoadBooks(writeFile(t, t.TempDir(), "f.yaml", "fleet: "+yaml)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := LoadForReports(writeFile(t, t.TempDir(), "f.yaml", "fleet: "+yaml)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", yaml, err, want)
 		}
 	}

@@ -166,17 +166,17 @@ func TestOverrides(t *testing.T) {
 	assertLines(t, fmt.Sprint(err), "--listen can be reached from other machines", "--admin-listen is not an address")
 }
 
-func TestLoadBooksNeedsNoSecrets(t *testing.T) {
+func TestLoadForReportsNeedsNoSecrets(t *testing.T) {
 	dir := t.TempDir()
 	path := writeFile(t, dir, "f.yaml", "timezone: Europe/Paris\nteams: {a: {keys: '${SLUICE_TEST_UNSET}'}}")
-	c, err := LoadBooks(path)
+	c, err := LoadForReports(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	assertEqual(t, "data_dir", c.DataDir, filepath.Join(dir, "sluice-data"))
 	assertEqual(t, "timezone", c.Timezone.String(), "Europe/Paris")
 
-	_, err = LoadBooks(writeFile(t, dir, "f.yaml", "timezone: Paris"))
+	_, err = LoadForReports(writeFile(t, dir, "f.yaml", "timezone: Paris"))
 	assertLines(t, fmt.Sprint(err), path+":1: timezone is not a known time zone")
 }
 

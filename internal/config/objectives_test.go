@@ -22,13 +22,13 @@ classes:
 	})
 }
 
-func TestLoadBooksChecksClasses(t *testing.T) {
+func TestLoadForReportsChecksClasses(t *testing.T) {
 	const rest = "\nteams: {a: {keys: ['${UNSET_KEY}']}}\nwebhooks: ['${UNSET_URL}']"
-	c, err := LoadBooks(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {availability: 0.9}}}"+rest))
+	c, err := LoadForReports(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {availability: 0.9}}}"+rest))
 	if err != nil || c.Classes["batch"].SLO.Availability != 0.9 {
 		t.Errorf("got %v, %v", c, err)
 	}
-	_, err = LoadBooks(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {available: 0.9}}}"+rest))
+	_, err = LoadForReports(writeFile(t, t.TempDir(), "f.yaml", "classes: {batch: {slo: {available: 0.9}}}"+rest))
 	if err == nil || !strings.Contains(err.Error(), `did you mean "availability"`) {
 		t.Errorf("a misspelt key gave %v", err)
 	}

@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// reportSections are the sections that [LoadBooks] reads in full.
+// reportSections are the sections that [LoadForReports] reads in full.
 var reportSections = []string{"classes", "qualified", "fleet"}
 
-// LoadBooks reads only what reports go by, so that reading the ledger needs
+// LoadForReports reads only what reports go by, so that reading the ledger needs
 // none of the gateway's secrets but the ledger's own. Its models and teams have little but their names.
-func LoadBooks(path string) (*Config, error) {
+func LoadForReports(path string) (*Config, error) {
 	return loadPart(path, readForReports, func(section string) bool {
 		return slices.ContainsFunc(reportSections, func(name string) bool { return strings.HasPrefix(section, name) })
 	})

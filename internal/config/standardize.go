@@ -167,7 +167,7 @@ func parseStep(s string) (time.Duration, error) {
 }
 
 // StandardizeFor returns the settings that a team's prompts get on a model, and whether they are known.
-// They are not known for a model that has gone, or in a configuration from [LoadBooks].
+// They are not known for a model that has gone, or in a configuration from [LoadForReports].
 func (c *Config) StandardizeFor(team, model string) (settings Standardize, known bool) {
 	m := slices.IndexFunc(c.Models, func(m *Model) bool { return m.Name == model })
 	if m < 0 || c.Models[m].Standardize.Mode == "" {

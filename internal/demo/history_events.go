@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
@@ -58,7 +59,7 @@ func (h *history) writeEvents(store *ledger.Store) {
 			continue
 		}
 		line := t.line(h.now)
-		ledger.VolatileLines.Put(store, line.ID, line)
+		state.Rules.Put(store.KV(), line.ID, line)
 		if line.State == cache.On {
 			entries = append(entries, audit.Entry{
 				Time: line.Since, Kind: audit.Rule, By: audit.Automatic, Team: t.Name, Text: fmt.Sprintf("Rule %s of team %s was learned.", line.ID, t.Name),

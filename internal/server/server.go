@@ -101,7 +101,7 @@ func Start(options Options) (*Server, error) {
 	s.stores.configure(cfg)
 	s.audit.ResumeWebhooks()
 	s.burns = &burnWatch{clock: s.clock, store: s.stores.ledger, config: s.Config, record: s.audit.Record, log: s.log}
-	s.sampler = telemetry.Start(clock.System, s.stores.ledger.AddReplicaHours, gpu.NewClient(), s.log)
+	s.sampler = telemetry.Start(s.clock, s.stores.ledger.AddReplicaHours, gpu.NewClient(), s.log)
 	s.observer.Start(s)
 
 	// The admin port is served first, so that probes get an answer while slow backends are being checked.
@@ -124,7 +124,7 @@ func (s *Server) open(cfg *config.Config) (err error) {
 	if s.ports, err = openPorts(cfg, s.log); err != nil {
 		return err
 	}
-	if s.stores, err = openStores(cfg, s.log); err != nil {
+	if s.stores, err = openStores(cfg, s.clock, s.log); err != nil {
 		s.ports.application.Close()
 		s.ports.admin.Close()
 		return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -27,13 +28,13 @@ type stores struct {
 
 // openStores fails for a store that is set up wrongly or is at odds with the
 // configuration, but not for one that is only out of reach.
-func openStores(cfg *config.Config, log *slog.Logger) (s stores, err error) {
+func openStores(cfg *config.Config, c clock.Clock, log *slog.Logger) (s stores, err error) {
 	if cfg.Redis != nil {
 		if s.redis, err = redislink.Open(cfg.Redis, log); err != nil {
 			return stores{}, err
 		}
 	}
-	if s.ledger, err = (ledger.Location{DataDir: cfg.DataDir, URL: cfg.Ledger}).Open(log); err != nil {
+	if s.ledger, err = (ledger.Location{DataDir: cfg.DataDir, URL: cfg.Ledger, Clock: c}).Open(log); err != nil {
 		s.redis.Close()
 		return stores{}, err
 	}

@@ -46,8 +46,8 @@ func NewClient(base, token string) *Client {
 // NewLocalClient returns a Client that reads a ledger directly. It runs the API's own handlers, so it gives the
 // same replies as a gateway would. Settings that cfg lacks are taken from what a gateway last stored in the
 // ledger.
-func NewLocalClient(reader *ledger.Reader, cfg *config.Config) *Client {
-	routes := newRouter(func() *config.Config { return cfg }, reader, clock.System)
+func NewLocalClient(reader *ledger.Reader, cfg *config.Config, clock clock.Clock) *Client {
+	routes := newRouter(func() *config.Config { return cfg }, reader, clock)
 	return &Client{base: "http://ledger", http: &http.Client{Transport: inProcess{routes}}}
 }
 
