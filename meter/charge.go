@@ -54,14 +54,14 @@ func sumOf(lines ...Line) USD {
 }
 
 // Bill has a request's lines, by the part of its [Cost] that they add up to.
-// Each part's first line is its ordinary tokens. Any line may have none.
+// Each part's first line is its ordinary tokens. Any line may have no tokens.
 type Bill struct {
 	Cached   [2]Line
 	Uncached [4]Line
 	Output   [3]Line
 }
 
-// Bill sets out clamped tokens at these rates.
+// Bill returns the lines for some tokens, which must be clamped.
 func (r *Rates) Bill(t Tokens) Bill {
 	// Tokens with no rate of their own stay among the ordinary ones.
 	special := func(kind string, tokens int64, rate Opt[Rate]) Line {
@@ -99,7 +99,7 @@ func (p *Price) Charge(t Tokens) (Rates, Cost) {
 	return rates, cost
 }
 
-// loss returns what so many prompt tokens cost more as misses than as hits.
+// loss returns how much more so many prompt tokens cost as misses than as hits.
 func (r Rates) loss(tokens int64) USD {
 	return subtotal{}.plus(tokens, r.Input-r.CachedInput).rounded()
 }

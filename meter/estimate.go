@@ -12,23 +12,23 @@ const TokensPerMedia = 800
 
 // Estimator learns from one team's finished calls to one model how to estimate
 // the usage that is not reported. The zero value is ready, and safe for
-// concurrent use.
+// concurrent use. No other team's calls go into it, so they can't change this team's bill.
 type Estimator struct {
-	// Pace is that of the team's own answers.
+	// Pace is how fast the team's own answers grow.
 	Pace Pace
 
 	mu               sync.Mutex
 	prompt           promptFit
 	output, perEvent ratio
-	// thinking is the reasoning that was not shown, over the microseconds before the first token.
+	// thinking is the hidden reasoning tokens for each microsecond before the first token.
 	thinking ratio
 
-	// Each of these is a kind of token, over the tokens that it could have been.
+	// Each of these is the share of one kind of token, among the tokens that could have been of that kind.
 	hits, writes, longWrites ratio
 	audioInput               ratio
 	audioOutput, reasoning   ratio
 
-	largestPicture float64 // in tokens; it fades
+	largestPicture float64 // in tokens; it fades with each later picture
 
 	cacheKnown            bool
 	askedTier, servedTier string
@@ -47,7 +47,7 @@ func (r *ratio) add(tokens, size int64) {
 	}
 }
 
-// near starts at usual, which counts as a sample of the given size.
+// near returns the ratio with a prior: usual counts as one more sample, of the given size.
 func (r *ratio) near(usual, size float64) float64 {
 	return within((r.tokens+usual*size)/(r.size+size), usual)
 }
@@ -55,7 +55,7 @@ func (r *ratio) near(usual, size float64) float64 {
 // within keeps a learned rate to a factor of eight of the usual one, whatever a backend reports.
 func within(rate, usual float64) float64 { return min(max(rate, usual/8), usual*8) }
 
-// of returns the tokens of something of this size, which are none before any sample.
+// of estimates the tokens of something of this size. It returns 0 before the first sample.
 func (r *ratio) of(size int64) int64 {
 	if r.size == 0 {
 		return 0
@@ -91,7 +91,7 @@ func (f *promptFit) solve() (overhead, rate float64) {
 	return min(overhead, largestOverhead), within((product-overhead*f.bytes)/squares, usualTokensPerByte)
 }
 
-// LearnPrompt takes in the reported tokens of a prompt of so many bytes of text.
+// LearnPrompt learns from the reported tokens of a prompt of so many bytes of text.
 func (e *Estimator) LearnPrompt(bytes int, tokens int64) {
 	if bytes > 0 && tokens > 0 {
 		e.mu.Lock()
@@ -116,7 +116,7 @@ func (e *Estimator) Prompt(bytes, media int) int64 {
 	return int64(math.Ceil(overhead+rate*float64(bytes))) + int64(media)*TokensPerMedia
 }
 
-// LearnPicture takes in the tokens that each picture of a prompt was counted as.
+// LearnPicture learns from the tokens that each picture of a prompt was counted as.
 func (e *Estimator) LearnPicture(tokens int64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -130,7 +130,7 @@ func (e *Estimator) LargestPicture() int64 {
 	return int64(e.largestPicture)
 }
 
-// Finished is a call whose usage was reported in full, beside what the gateway saw of it.
+// Finished is a call whose usage was reported in full, together with what the gateway saw of it.
 type Finished struct {
 	Tokens         Tokens // clamped
 	CacheKnown     bool
@@ -148,7 +148,7 @@ type Finished struct {
 // too short to time stands for the usual amount of reasoning.
 const briefSilence = 250 * time.Millisecond
 
-// Learn takes in a finished call.
+// Learn learns from a finished call.
 func (e *Estimator) Learn(f *Finished) {
 	t := f.Tokens
 	// Reasoning was hidden if the answer's length fits better without it.
@@ -193,7 +193,7 @@ func (e *Estimator) Output(bytes, events int) int64 {
 }
 
 // HiddenReasoning estimates what a model thought without showing it, in the
-// silence after its prefill. That is over if it has begun to answer.
+// silence after its prefill. Over says that the silence has ended, because it has begun to answer.
 func (e *Estimator) HiddenReasoning(silence time.Duration, over bool) int64 {
 	if over {
 		silence += briefSilence
@@ -212,7 +212,7 @@ func (e *Estimator) CacheKnown() bool {
 
 // Hits estimates how many of the tokens that were expected to hit the cache did.
 func (e *Estimator) Hits(expected int64) int64 {
-	const priorTokens = 64 // which all hit
+	const priorTokens = 64 // the prior is that so many were expected to hit, and all did
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return int64(float64(expected) * (e.hits.tokens + priorTokens) / (e.hits.size + priorTokens))
@@ -241,7 +241,7 @@ func (e *Estimator) SplitOutput(t *Tokens) {
 	}
 }
 
-// ServiceTier estimates the tier that served a call which asked for one, or for "".
+// ServiceTier estimates the tier that served a call, given the tier that it asked for, which may be "".
 func (e *Estimator) ServiceTier(asked string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -257,9 +257,9 @@ type Pace struct {
 	perMicro ratio
 }
 
-// Learn takes in an answer of so many tokens that took so long after its prefill.
+// Learn learns from an answer of so many tokens that took so long after its prefill.
 func (p *Pace) Learn(tokens int64, took time.Duration) {
-	const fewest = 4 // the time of fewer is mostly overhead
+	const fewest = 4 // the time of a shorter answer is mostly overhead
 	if tokens >= fewest {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -267,7 +267,7 @@ func (p *Pace) Learn(tokens int64, took time.Duration) {
 	}
 }
 
-// Tokens returns how long an answer grows in so much time, if any has been timed.
+// Tokens estimates how many tokens an answer gains in so much time. That is unknown until one has been timed.
 func (p *Pace) Tokens(in time.Duration) Opt[int64] {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -20,7 +20,7 @@ func (r *ListedRates) all() [9]*Opt[Rate] {
 	}
 }
 
-// over fills in what r leaves out from below.
+// over returns r, with the rates that it leaves out taken from below.
 func (r ListedRates) over(below ListedRates) ListedRates {
 	inherited := below.all()
 	for i, rate := range r.all() {
@@ -62,7 +62,7 @@ func (r ListedRates) complete() Rates {
 	}
 }
 
-// cachedAudioRate gives audio no discount for a hit where text has none.
+// cachedAudioRate returns the rate of cached audio. Where cached text has no discount, cached audio has none either.
 func (r ListedRates) cachedAudioRate() Opt[Rate] {
 	if r.CachedInput.Known {
 		return r.CachedAudioInput
@@ -95,7 +95,7 @@ func (l *Listing) At(serviceTier string, above int64) *ListedRates {
 	return l.rates[serviceTier][above]
 }
 
-// Price fills in what the listing leaves out.
+// Price returns the complete price, with the rates that the listing leaves out filled in.
 func (l *Listing) Price() *Price {
 	standard := l.rates[""]
 	price := standard.priceOver(nil)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Outcome is a team's word on how one of its requests or tasks turned out.
+// Outcome is what an application reports of how one of its requests or tasks turned out.
 // Its JSON is part of the journal's and the ledger's formats.
 type Outcome struct {
 	Team string `json:"team"`

@@ -8,8 +8,8 @@ import (
 // Rate is the price of a million tokens.
 type Rate = USD
 
-// Rates are the prices of each kind of token, per million. One of the first
-// five that the source left out has taken the price of the kind it belongs to.
+// Rates are the prices of each kind of token, per million. The first five are always
+// set: where a price list leaves out a cache rate, it is that of ordinary input.
 type Rates struct {
 	Input        Rate
 	CachedInput  Rate
@@ -42,7 +42,7 @@ type Price struct {
 	OffPeakHours []Hours           `json:",omitempty"`
 }
 
-// The service tiers that are known by name. OpenAI takes either for the same thing.
+// The service tiers that are known by name. OpenAI treats the two names as one tier.
 const (
 	PriorityTier = "priority"
 	FastTier     = "fast"
@@ -68,7 +68,7 @@ func (p *Price) For(serviceTier string, arrival time.Time) *Price {
 type Hours struct {
 	// From and To are times since midnight. Unless To is the later, the hours run over midnight.
 	From, To time.Duration
-	Days     []time.Weekday // none is all
+	Days     []time.Weekday // empty means every day
 }
 
 func (h Hours) contain(t time.Time) bool {
@@ -88,10 +88,10 @@ type Cost struct {
 	Cached   USD
 	Uncached USD // cache writes included
 	Output   USD
-	Saved    USD // against a prompt that missed the cache altogether
+	Saved    USD // compared with a prompt that missed the cache altogether
 	Lost     USD // what the record's lost tokens cost beyond hits
 
-	DownshiftSaved USD // against the same tokens at the price of the model that was asked for
+	DownshiftSaved USD // compared with the same tokens at the price of the model that was asked for
 }
 
 // Total returns the sum of the parts.

@@ -58,7 +58,7 @@ func parseLiteLLMEntry(entry json.RawMessage) (*Listing, error) {
 	return listing, nil
 }
 
-// addLiteLLMRates takes the rates among fields, which are for prompts above some length unless they name their own.
+// addLiteLLMRates adds the rates among fields. They are for prompts above some length unless they name their own.
 func (l *Listing) addLiteLLMRates(fields liteLLMFields, above int64) error {
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		kind, serviceTier := cutServiceTier(key)
@@ -165,7 +165,7 @@ func parsePerToken(value json.RawMessage) (Rate, error) {
 	return Rate(units), nil
 }
 
-// addLiteLLMRanges takes a list of rates, each for a range of prompt lengths.
+// addLiteLLMRanges adds a list of rates, each for a range of prompt lengths.
 func (l *Listing) addLiteLLMRanges(value json.RawMessage) error {
 	var ranges []liteLLMFields
 	if value != nil && json.Unmarshal(value, &ranges) != nil {
@@ -183,14 +183,14 @@ func (l *Listing) addLiteLLMRanges(value json.RawMessage) error {
 	return nil
 }
 
-// addLiteLLMFastMode takes the factor by which Anthropic's fast mode is dearer.
+// addLiteLLMFastMode adds the rates of Anthropic's fast mode, which the file gives as a factor.
 func (l *Listing) addLiteLLMFastMode(value json.RawMessage) {
 	var factors struct {
 		Fast liteLLMNumber `json:"fast"`
 	}
 	const largest = 1000
 	if json.Unmarshal(value, &factors) != nil || factors.Fast <= 0 || factors.Fast > largest {
-		return // the member holds whatever a provider needs, and most of that is no price
+		return // the member holds whatever a provider needs, and most of that is not a price
 	}
 	for above, standard := range l.rates[""] {
 		*l.At(FastTier, above) = standard.times(float64(factors.Fast))

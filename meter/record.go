@@ -82,13 +82,13 @@ type Record struct {
 	Endpoint       string // the route, such as /v1/chat/completions
 	Stream         bool
 	ModelRequested string
-	Model          string // the one that served
+	Model          string // the model that served it
 	Backend        string
 	Attempts       int
 	ResponseID     string // of a stored response, which later calls may name
 
 	Route          Route
-	ExpectedCached int64  // the prompt's tokens that its replica should have held, by estimate
+	ExpectedCached int64  // an estimate of the prompt's tokens that its replica had cached
 	WaitedFor      string // what its pool was short of, if it had to wait
 	DegradeCause   DegradeCause
 
@@ -102,7 +102,7 @@ type Record struct {
 	Template     string // name@version
 	Holdout      bool
 
-	ServiceTier string // at which a provider served it; empty for the standard one
+	ServiceTier string // the tier at which a provider served it; empty for the standard one
 	Tokens      Tokens
 	UsageSource Source
 	CacheSource Source
@@ -123,3 +123,26 @@ type Record struct {
 	Cost    Opt[Cost]  // unknown for a model with no price
 	GPUCost Opt[USD]
 }
+
+// Route says why a request went to the replica that it did. It is empty for one that reached none.
+type Route string
+
+// The reasons for a choice of replica.
+const (
+	RoutePrefix     Route = "prefix"      // it had cached more of the prompt than some other replica, and none had more
+	RouteLoad       Route = "load"        // all had cached as much, and it had the least expected delay
+	RouteHolderBusy Route = "holder_busy" // another had cached more, but was busy, down or drained
+	RouteOnly       Route = "only"        // no other replica could take it
+	RouteStored     Route = "stored"      // it keeps the response that the request continues, or made its sealed reasoning
+)
+
+// DegradeCause says why a request was trimmed, downshifted or shed. It is empty for one that was not.
+type DegradeCause string
+
+// The causes.
+const (
+	ByOrder     DegradeCause = "order"      // an operator's order
+	ByOverload  DegradeCause = "overload"   // the automatic ladder
+	ByBudget    DegradeCause = "budget"     // its team had too little left of its budget, or of its tokens a minute
+	ByNoReplica DegradeCause = "no_replica" // its model had no replica that worked, or all said that they were busy
+)

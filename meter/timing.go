@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// mostGaps bounds the memory of a long stream. Past it, the 95th percentile is
+// maxGaps bounds the memory of a long stream. Past it, the 95th percentile is
 // taken from an even sample of the gaps.
-const mostGaps = 1024
+const maxGaps = 1024
 
 // Timing follows the token-bearing events of one stream. The zero value is ready.
 type Timing struct {
@@ -17,7 +17,7 @@ type Timing struct {
 	thinning             int       // one gap in 2^thinning is kept
 }
 
-// Reset forgets the stream, and keeps the room that it took.
+// Reset forgets the stream, but keeps its memory for the next one.
 func (t *Timing) Reset() { *t = Timing{gaps: t.gaps[:0]} }
 
 // Started reports whether the first token has come.
@@ -29,7 +29,7 @@ func (t *Timing) First() time.Duration { return t.first }
 // Last returns the time of the latest token.
 func (t *Timing) Last() time.Duration { return t.last }
 
-// Token notes a token-bearing event, at a time since the request's arrival.
+// Token records a token-bearing event, at a time since the request's arrival.
 func (t *Timing) Token(at time.Duration) {
 	if t.events == 0 {
 		t.first = at
@@ -45,11 +45,11 @@ func (t *Timing) addGap(gap time.Duration) {
 	if t.events%(1<<t.thinning) != 0 {
 		return
 	}
-	if len(t.gaps) == mostGaps {
-		for i := range mostGaps / 2 {
+	if len(t.gaps) == maxGaps {
+		for i := range maxGaps / 2 {
 			t.gaps[i] = t.gaps[2*i+1]
 		}
-		t.gaps = t.gaps[:mostGaps/2]
+		t.gaps = t.gaps[:maxGaps/2]
 		t.thinning++
 	}
 	t.gaps = append(t.gaps, float32(gap))
@@ -69,35 +69,5 @@ func (t *Timing) Fill(r *Record) {
 		slices.Sort(t.gaps)
 		nearestRank := (len(t.gaps)*95+99)/100 - 1
 		r.TBTP95, r.TBTMax = Some(min(time.Duration(t.gaps[nearestRank]), t.longest)), Some(t.longest)
-	}
-}
-
-// JudgeSLO sets WithinSLO against a class's objectives, of which a zero one
-// does not apply. The record's result, error and times must be set.
-func (r *Record) JudgeSLO(ttft, tbt, total time.Duration) {
-	if ttft == 0 && tbt == 0 && total == 0 || r.OverOwnLimit() {
-		return
-	}
-	within := func(took, objective time.Duration) bool { return objective == 0 || took <= objective }
-	switch r.Result {
-	case Answered:
-		switch {
-		case !within(r.Total, total):
-			r.WithinSLO = Some(false)
-		case r.Stream && r.TTFT.Known:
-			r.WithinSLO = Some(within(r.TTFT.Value, ttft) && within(r.TBTMean.Value, tbt))
-		case ttft > 0 && (tbt > 0 || r.Tokens.Output <= 1):
-			// With half of the objectives, a total time would prove nothing.
-			r.WithinSLO = Some(float64(r.Total) <= float64(ttft)+float64(tbt)*float64(r.Tokens.Output))
-		case total > 0:
-			r.WithinSLO = Some(true)
-		}
-	case Cancelled:
-		if !r.TTFT.Known && !within(r.Total, ttft) || !within(r.Total, total) {
-			r.WithinSLO = Some(false)
-		}
-	case Rejected, Failed:
-		r.WithinSLO = Some(false)
-	case Invalid:
 	}
 }

@@ -42,7 +42,7 @@ func TestALongStreamIsSampledEvenly(t *testing.T) {
 	}
 	r := Record{Tokens: Tokens{Output: events + 1}}
 	timing.Fill(&r)
-	if len(timing.gaps) > mostGaps || (r.TBTP95.Value-95*ms).Abs() > ms/2 || r.TBTMax != Some(100*ms) {
+	if len(timing.gaps) > maxGaps || (r.TBTP95.Value-95*ms).Abs() > ms/2 || r.TBTMax != Some(100*ms) {
 		t.Errorf("%d gaps kept, p95 %v, max %v", len(timing.gaps), r.TBTP95, r.TBTMax)
 	}
 }

@@ -84,9 +84,9 @@ func (b *BudgetState) judge(c *HoldChange, available money.USD) Cause {
 // Alerted is the last alert that a budget has raised. The ledger stores it, so
 // that a restart repeats no alert. With another period or amount, alerts start again.
 type Alerted struct {
-	Period calendar.Period `json:"period"`
-	USD    money.USD       `json:"usd"`
-	Share  float64         `json:"share"` // of the budget, such as 0.8
+	Period calendar.Period
+	USD    money.USD
+	Share  float64 // of the budget, such as 0.8
 }
 
 // budget counts a team's spending.

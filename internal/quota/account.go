@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/spending"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/quota/redisquota"
 	"github.com/sluice-gateway/sluice/policy"
@@ -60,7 +60,7 @@ func (a *Account) raiseAlerts() {
 	if len(shares) == 0 {
 		return
 	}
-	ledger.BudgetAlerts.Put(opts.Ledger, a.team, alerted)
+	spending.Alerts.Put(opts.Ledger.KV(), a.team, spending.Alert(alerted))
 	for _, share := range shares {
 		opts.Audit(audit.Entry{
 			Time: now.UTC(), Kind: audit.Budget, By: audit.Automatic, Team: a.team, Text: alertText(a.team, share, &budget),

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/ledger/spending"
 	"github.com/sluice-gateway/sluice/internal/quota/redisquota"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
@@ -132,7 +133,7 @@ func (r *recounter) countFromLedger(ctx context.Context) error {
 	catchingUp, cancel := context.WithTimeout(ctx, 2*ledgerWait)
 	defer cancel()
 	behind := r.ledger.CatchUp(catchingUp)
-	alerted, err := ledger.BudgetAlerts.All(ctx, r.ledger.Reader())
+	alerted, err := spending.Alerts.All(ctx, r.ledger.KV())
 	if err != nil {
 		return errors.Join(behind, err)
 	}
@@ -149,10 +150,10 @@ func (r *recounter) countFromLedger(ctx context.Context) error {
 			if err != nil {
 				return errors.Join(behind, err)
 			}
-			sums[key] = append(groups, r.ledger.LostSpending(period)...)
+			sums[key] = append(groups, r.ledger.Spending().Lost(period)...)
 		}
 		count := common
-		count.Period, count.Alerted = period, alerted[account.team]
+		count.Period, count.Alerted = period, policy.Alerted(alerted[account.team])
 		addSpending(&count, account.team, sums[key])
 		account.limits.Recount(r.clock.Now(), count)
 		account.raiseAlerts()
@@ -191,7 +192,7 @@ func (r *recounter) countFromDataDir() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	counted := map[*Account]calendar.Period{}
-	sums := map[calendar.Period]*ledger.Recalled{} // so that the journal is read once for many teams
+	sums := map[calendar.Period]*spending.Saved{} // so that the journal is read once for many teams
 	for _, account := range r.accounts() {
 		budget, unknown := account.state().Budget, false
 		switch {
@@ -206,13 +207,13 @@ func (r *recounter) countFromDataDir() {
 	r.fromDataDir = counted
 }
 
-func (r *recounter) countTeamFromDataDir(account *Account, sums map[calendar.Period]*ledger.Recalled) (ok bool) {
+func (r *recounter) countTeamFromDataDir(account *Account, sums map[calendar.Period]*spending.Saved) (ok bool) {
 	now := r.clock.Now()
 	account.limits.MarkStale(now) // costs may have been repriced since, so the ledger's count is to replace this one
 	period, _ := account.limits.PeriodToRecount(now)
 	saved, read := sums[period]
 	if !read {
-		if found, err := r.ledger.RecallSpending(period); err == nil {
+		if found, err := r.ledger.Spending().Saved(period); err == nil {
 			saved = &found
 		}
 		sums[period] = saved
@@ -221,7 +222,7 @@ func (r *recounter) countTeamFromDataDir(account *Account, sums map[calendar.Per
 		return false
 	}
 	count := policy.Count{
-		Period: period, Alerted: saved.Alerted[account.team],
+		Period: period, Alerted: policy.Alerted(saved.Alerted[account.team]),
 		Taken: saved.Taken, Repricings: saved.Repricings, RecentFrom: redisquota.RecentFrom(now),
 	}
 	addSpending(&count, account.team, saved.Groups)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger/datadir"
+	"github.com/sluice-gateway/sluice/internal/ledger/kv"
 	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ledger/timeline"
 )
@@ -154,3 +155,7 @@ func addToHours(ctx context.Context, tx *sqldb.Tx, parts []ReplicaHour, skipCove
 	}
 	return ReplicaHours.Put(ctx, tx, hours...)
 }
+
+// Providers has the names of the backends that have been configured as hosted providers, whose
+// calls used none of the fleet's GPUs. A name stays when its backend goes, since its calls stay too.
+var Providers = kv.NewTable[bool]("provider")
