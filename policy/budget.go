@@ -9,9 +9,6 @@ import (
 	"github.com/sluice-gateway/sluice/internal/money"
 )
 
-// Period is [calendar.Period], until the ledger names that itself.
-type Period = calendar.Period
-
 // PeriodOf returns the day, week or month that holds t in a zone.
 func PeriodOf(t time.Time, per config.Per, zone *time.Location) calendar.Period {
 	bounds := calendar.Month

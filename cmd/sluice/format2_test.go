@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/meter"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 // These tests hold every release to what format version 2 stored. See testdata/format-2/README.md.
@@ -47,7 +47,7 @@ func TestFormat2StartsWithoutItsLedger(t *testing.T) {
 	store, err := ledger.Open("data", slog.New(slog.NewTextHandler(t.Output(), nil)))
 	succeed(t, err)
 	december := time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
-	recalled, err := store.RecallSpending(policy.Period{Start: december, End: december.AddDate(0, 1, 0)})
+	recalled, err := store.RecallSpending(calendar.Period{Start: december, End: december.AddDate(0, 1, 0)})
 	succeed(t, err)
 	succeed(t, store.Close(context.Background()))
 	var spent meter.USD
