@@ -231,3 +231,16 @@ func TestAnOpenBreakerGoesByTheGivenClock(t *testing.T) {
 	c.advance(time.Minute)
 	g.mustAdmit(t, "batch")
 }
+
+func TestARequestThatNeedNotWaitAllocatesOnlyItsCountsInTheGateAndTheRouter(t *testing.T) {
+	g := newGateway(t, parse(t, oneSlot), Options{})
+	r := g.request("standard")
+	allocations := testing.AllocsPerRun(100, func() {
+		a, _ := g.Admit(t.Context(), r, nil)
+		a.FirstToken()
+		a.Release(Result{Answered: true, Output: 1})
+	})
+	if allocations > 2 {
+		t.Errorf("it makes %v allocations", allocations)
+	}
+}

@@ -83,9 +83,9 @@ func (ms *mirrors) follow(m *mirror, update *peers.News, now time.Time) {
 // catchUp takes the prefixes from a peer that is out of step. If the update is
 // whole it returns a new mirror of the peer, and otherwise nil.
 func (ms *mirrors) catchUp(from peers.ID, update *peers.News, now time.Time) *mirror {
-	for _, told := range update.Taken {
-		if replica := ms.fleet.byName[told.Replica]; replica != nil {
-			replica.index.Add(told.Prefix.Unpack())
+	for _, sent := range update.Taken {
+		if replica := ms.fleet.byName[sent.Replica]; replica != nil {
+			replica.index.Add(sent.Prefix.Unpack())
 		}
 	}
 	if !update.Whole {
@@ -103,28 +103,28 @@ func (ms *mirrors) catchUp(from peers.ID, update *peers.News, now time.Time) *mi
 }
 
 // start counts a peer's request on its replica.
-func (ms *mirrors) start(m *mirror, told *peers.Seat, now time.Time) {
-	replica := ms.fleet.byName[told.Replica]
-	_, demand := ms.fleet.demandNamed(told.Model, told.Class)
-	if replica == nil || demand == nil || m.inFlight[told.Number] != nil {
+func (ms *mirrors) start(m *mirror, sent *peers.Seat, now time.Time) {
+	replica := ms.fleet.byName[sent.Replica]
+	_, demand := ms.fleet.demandNamed(sent.Model, sent.Class)
+	if replica == nil || demand == nil || m.inFlight[sent.Number] != nil {
 		return
 	}
 	work := admit.Work{
-		Priority: demand.Class.Priority, TBT: demand.Class.SLO.TBT, Streamed: told.Streamed, Yields: told.Yields, Mirrored: true,
-		Tokens: told.Tokens, Cached: told.Cached, Output: told.Output,
+		Priority: demand.Class.Priority, TBT: demand.Class.SLO.TBT, Streamed: sent.Streamed, Yields: sent.Yields, Mirrored: true,
+		Tokens: sent.Tokens, Cached: sent.Cached, Output: sent.Output,
 	}
-	if told.Begun {
+	if sent.Begun {
 		work.Cached = work.Tokens // its prefill is long over
 	}
 	forecast := replica.forecast(work.Tokens, work.Cached, now)
-	request := &mirrored{replica: replica, prefill: forecast.Prefill, prefix: told.Prefix.Unpack()}
+	request := &mirrored{replica: replica, prefill: forecast.Prefill, prefix: sent.Prefix.Unpack()}
 	request.demand = demand
 	request.inGate = replica.gate.Enter(now, &work, forecast, replica.load.Pending(now))
 	request.inLoad = replica.load.StartMirrored(now, work.Tokens, work.Cached, work.Streamed)
 	request.insertion = replica.index.Add(request.prefix)
 	demand.InFlight++
-	m.inFlight[told.Number] = request
-	if told.Begun {
+	m.inFlight[sent.Number] = request
+	if sent.Begun {
 		request.firstToken(now)
 	}
 }

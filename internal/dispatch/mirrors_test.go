@@ -28,11 +28,15 @@ func TestThreeGatewaysWeatherAFloodAsOne(t *testing.T) {
 	share, batch := flood(updateLag)
 	atLeast(t, "the share in SLO", share, 0.98)
 	atLeast(t, "batch's share of what is left", batch/(0.6*capacity), 0.8)
-	// With no updates it is about 0.91, and by the luck of ties now and then far better.
-	for try := 0; try < 3 && share > 0.97; try++ {
+	// Goroutines that wake together run in any order. With no updates the share is about
+	// 0.93, but a lucky run is far better, so the control is the mean of several.
+	const runs = 4
+	var sum float64
+	for range runs {
 		share, _ = flood(0)
+		sum += share
 	}
-	atMost(t, "the share in SLO with no updates", share, 0.97)
+	atMost(t, "the mean share in SLO with no updates", sum/runs, 0.97)
 }
 
 func TestAGatewayThatComesLateGetsItsTurnsOnAFullReplica(t *testing.T) {

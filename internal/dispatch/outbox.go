@@ -54,26 +54,26 @@ func (o *outbox) assigned(a *Assignment, work *admit.Work, prefix []cache.Block)
 		return 0
 	}
 	o.lastNumber++
-	told := peers.Seat{
+	sent := peers.Seat{
 		Number: o.lastNumber, Model: a.pool.name, Replica: a.Name, Class: a.demand.Class.Name,
 		Tokens: work.Tokens, Cached: work.Cached, Output: work.Output, Streamed: work.Streamed, Yields: work.Yields,
 	}
-	o.inFlight[told.Number] = told
+	o.inFlight[sent.Number] = sent
 	if len(o.update.Taken) < mostWithPrefixes {
-		told.Prefix = peers.Pack(prefix)
+		sent.Prefix = peers.Pack(prefix)
 	}
-	o.update.Taken = append(o.update.Taken, told)
+	o.update.Taken = append(o.update.Taken, sent)
 	o.changed = true
-	return told.Number
+	return sent.Number
 }
 
 func (o *outbox) begun(number uint64) {
 	if o == nil {
 		return
 	}
-	told := o.inFlight[number]
-	told.Begun = true
-	o.inFlight[number] = told
+	sent := o.inFlight[number]
+	sent.Begun = true
+	o.inFlight[number] = sent
 	o.update.Begun = append(o.update.Begun, number)
 	o.changed = true
 }

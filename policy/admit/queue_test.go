@@ -95,7 +95,7 @@ func TestAFullQueueLosesTheLatestOfItsLargestLowestFlow(t *testing.T) {
 		{"a4", 1, 10, "a4"},
 		{"b2", 1, 10, "a3"},
 		{"c1", 5, 10, "b2"},
-		{"c2", 5, 91, "c2"}, // no room even without those below it, so they stay
+		{"c2", 5, 91, "c2"}, // it does not fit even without those below it, so they stay
 		{"c3", 5, 80, "a2b1"},
 	} {
 		w, refused := waitingAs(step.name, step.priority, i, step.bytes), ""

@@ -66,6 +66,7 @@ func (s *slots) Probing(now time.Time) bool {
 	return s.Fixed == 0 && s.stated == 0 && s.learned > 0 && !now.Before(s.probeAt)
 }
 
+// checkSlots returns why the replica has no slot for another request, or "" if it has one.
 func (g *Gate) checkSlots(now time.Time, m Margin) Reason {
 	limit := g.Slots()
 	if g.Probing(now) {
@@ -120,8 +121,10 @@ func (s *slots) earn(now time.Time, more float64) float64 {
 
 func (s *slots) probeSize() int { return max(1, s.learned/8) }
 
+// proved returns the most requests that have recently been seen to run at once.
 func (s *slots) proved() int { return max(s.peak, s.lastPeak) }
 
+// lateAfter returns the wait after which a request's first token is late.
 func (s *slots) lateAfter(p *InFlight) time.Duration {
 	return lateFactor*max(p.due, s.quickest, s.quickestPerToken*time.Duration(p.ahead)) + lateMargin
 }
@@ -225,6 +228,8 @@ func (s *slots) left(now time.Time, p *InFlight) {
 	s.earn(now, growthPerEnd)
 }
 
+// correctSlots takes in the engine's own counts. If they show it holding back one of
+// our requests for too long, the number that it runs is its limit.
 func (g *Gate) correctSlots(now time.Time, r Reading) {
 	g.stated = r.Slots
 	sent := 0 // the requests that were sent before the reading
