@@ -89,7 +89,7 @@ func isolationWarnings(cfg *config.Config, probing bool) (warnings []string) {
 	for _, model := range cfg.Models {
 		for _, backend := range model.Entries() {
 			kind := engine.KindOf(backend.Engine, engine.Catalog{})
-			if probing || backend.Engine == "" || kind.KnowsSalt() || model.IsolateCache == config.Shared {
+			if probing || backend.Engine == "" || kind.MayHonourSalt || model.IsolateCache == config.Shared {
 				continue
 			}
 			problem := kind.SharingProblem(engine.Saltings{}, model.Standardize.Mode != config.StandardizeOff)
@@ -102,7 +102,7 @@ func isolationWarnings(cfg *config.Config, probing bool) (warnings []string) {
 // probeNames returns the configuration with the replicas that its names stand for, and how many lookups failed.
 func probeNames(ctx context.Context, w io.Writer, cfg *config.Config) (expanded *config.Config, failed int) {
 	var finder discovery.Finder
-	finder.Look(ctx, cfg, slog.New(slog.DiscardHandler))
+	finder.Resolve(ctx, cfg, slog.New(slog.DiscardHandler))
 	for _, lookup := range finder.Describe() {
 		severity := probe.OK
 		if lookup.Problem != "" {

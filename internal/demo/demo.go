@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/server"
 )
@@ -25,6 +27,7 @@ const drainWait = 2 * time.Second
 
 // Options say how to run the demo.
 type Options struct {
+	Clock    clock.Clock // dates the history and the gateway's records; nil is the system's
 	Place    config.Overrides
 	History  time.Duration // how much past to generate; 0 is none
 	Duration time.Duration // how long the live traffic lasts; 0 is until the context ends
@@ -33,6 +36,7 @@ type Options struct {
 // Run runs the demo until ctx ends. Without a data directory of its own, it
 // uses a temporary one, so that made-up traffic never enters a real ledger.
 func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
+	options.Clock = cmp.Or(options.Clock, clock.System)
 	overrides := options.Place
 	if overrides.DataDir == "" {
 		if overrides.DataDir, err = os.MkdirTemp("", "sluice-demo-"); err != nil {
@@ -56,10 +60,10 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 	if !config.IsLoopback(overrides.AdminListen) {
 		env.Token = newSecret("admin")
 	}
-	if err := env.prepareLedger(ctx, options.History, time.Now().UTC(), log); err != nil || ctx.Err() != nil {
+	if err := env.prepareLedger(ctx, options.History, options.Clock.Now().UTC(), log); err != nil || ctx.Err() != nil {
 		return err
 	}
-	gateway, err := server.Start(server.Options{Source: env, Log: log})
+	gateway, err := server.Start(server.Options{Source: env, Log: log, Clock: options.Clock})
 	if err != nil {
 		return err
 	}
@@ -69,7 +73,7 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 		err = errors.Join(err, gateway.Stop(drain))
 	}()
 
-	screen := newScreen(out, gateway, env)
+	screen := newScreen(options.Clock, out, gateway, env)
 	defer screen.close()
 	screen.welcome()
 	ctx, stopTraffic := context.WithCancel(ctx)
@@ -78,7 +82,7 @@ func Run(ctx context.Context, options Options, out, log io.Writer) (err error) {
 	}
 	var traffic sync.WaitGroup
 	for _, team := range env.Teams {
-		traffic.Go(func() { team.send(ctx, gateway.URL) })
+		traffic.Go(func() { team.send(ctx, options.Clock, gateway.URL) })
 	}
 	err = screen.showMeters(ctx)
 	stopTraffic()

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 )
@@ -29,6 +31,16 @@ func TestAnswersCanEndByThemselves(t *testing.T) {
 		if err != nil || !strings.Contains(string(body), `"finish_reason":"stop"`) {
 			t.Errorf("%s answered %s, %v", model, body, err)
 		}
+	}
+}
+
+func TestTheDemoRunsOnTheClockThatItIsGiven(t *testing.T) {
+	place := config.Overrides{Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0"}
+	future := clock.StartingAt(time.Date(2041, time.March, 14, 0, 30, 0, 0, time.UTC))
+	var out, log strings.Builder
+	err := Run(t.Context(), Options{Clock: future, Place: place, History: time.Hour, Duration: time.Millisecond}, &out, &log)
+	if err != nil || !strings.Contains(log.String(), "Generating history from 13 March 2041") {
+		t.Errorf("got %v, after %q", err, &log)
 	}
 }
 

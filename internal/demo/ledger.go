@@ -9,6 +9,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/calendar"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
@@ -22,7 +24,7 @@ func (e *environment) prepareLedger(ctx context.Context, length time.Duration, n
 	if err != nil {
 		return err
 	}
-	store, err := ledger.Open(cfg.DataDir, slog.New(slog.DiscardHandler))
+	store, err := ledger.Location{DataDir: cfg.DataDir, Clock: clock.StartingAt(now)}.Open(slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ const (
 
 // screen is what the demo shows. It reads the meters through the admin API, as anyone can.
 type screen struct {
+	clock   clock.Clock
 	out     io.Writer
 	gateway *server.Server
 	env     *environment
@@ -32,8 +33,8 @@ type screen struct {
 	started time.Time
 }
 
-func newScreen(out io.Writer, gateway *server.Server, env *environment) *screen {
-	return &screen{out, gateway, env, admin.NewClient(gateway.AdminURL, env.Token), time.Now()}
+func newScreen(c clock.Clock, out io.Writer, gateway *server.Server, env *environment) *screen {
+	return &screen{c, out, gateway, env, admin.NewClient(gateway.AdminURL, env.Token), c.Now()}
 }
 
 func (s *screen) close() { s.admin.Close() }
@@ -112,7 +113,7 @@ func (s *screen) printMeters() error {
 	if err := json.Unmarshal(text, &usage); err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "\nEach team's meter after %s of live traffic (simulated engines):\n", time.Since(s.started).Round(time.Second))
+	fmt.Fprintf(s.out, "\nEach team's meter after %s of live traffic (simulated engines):\n", s.clock.Now().Sub(s.started).Round(time.Second))
 	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "  team\tanswers\tprompt tokens\tfrom cache\toutput tokens\tcost $\tsaved $\t$ per answer")
 	for _, row := range usage.Data {

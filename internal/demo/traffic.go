@@ -43,6 +43,7 @@ type message struct {
 // application is a team's software, which calls the gateway.
 type application struct {
 	*team
+	clock      clock.Clock
 	client     *http.Client
 	gatewayURL string
 	system     string
@@ -50,8 +51,8 @@ type application struct {
 }
 
 // send works through the gateway until ctx ends.
-func (t *team) send(ctx context.Context, gatewayURL string) {
-	a := &application{team: t, client: &http.Client{Transport: new(http.Transport)}, gatewayURL: gatewayURL, system: words(t.live.systemWords)}
+func (t *team) send(ctx context.Context, c clock.Clock, gatewayURL string) {
+	a := &application{team: t, clock: c, client: &http.Client{Transport: new(http.Transport)}, gatewayURL: gatewayURL, system: words(t.live.systemWords)}
 	defer a.client.CloseIdleConnections()
 	for i := range t.tools {
 		a.toolbox = append(a.toolbox, fmt.Appendf(nil, `{"type":"function","function":{"name":"tool_%02d","description":%q,`+
@@ -111,7 +112,7 @@ func (a *application) systemPrompt() string {
 	}
 	value := words(4)
 	if a.ChangingLine.slot == cache.SlotTime {
-		value = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
+		value = a.clock.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	}
 	return a.ChangingLine.label + value + "\n" + a.system
 }

@@ -85,7 +85,7 @@ func (s *Server) followDNS(ctx context.Context) {
 func (s *Server) rediscover(ctx context.Context) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	if cfg := s.Config(); s.finder.Look(ctx, cfg, s.log) && ctx.Err() == nil {
+	if cfg := s.Config(); s.finder.Resolve(ctx, cfg, s.log) && ctx.Err() == nil {
 		g := s.gateway.Load()
 		g.Rediscover(s.finder.Expand(cfg))
 		s.sampler.Follow(g.Replicas())
@@ -94,7 +94,7 @@ func (s *Server) rediscover(ctx context.Context) {
 
 // discover returns a configuration with the replicas that its names stand for now.
 func (s *Server) discover(cfg *config.Config) *config.Config {
-	s.finder.Look(context.Background(), cfg, s.log)
+	s.finder.Resolve(context.Background(), cfg, s.log)
 	return s.finder.Expand(cfg)
 }
 

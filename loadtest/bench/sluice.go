@@ -13,6 +13,8 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/loadtest/internal/child"
 )
 
@@ -94,9 +96,7 @@ func (a *admin) awaitRecords(ctx context.Context, n int) error {
 	a.sent += n
 	giveUp := time.Now().Add(a.patience)
 	for {
-		select {
-		case <-time.After(ledgerPoll):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, ledgerPoll) {
 			return ctx.Err()
 		}
 		switch recorded, err := a.recorded(ctx); {

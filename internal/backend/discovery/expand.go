@@ -15,7 +15,7 @@ import (
 var errNoPod = errors.New("its GPUs can't be found, as no exporter has its address and DNS does not name its pod; " +
 	"run the engines as a StatefulSet, or turn on CoreDNS's endpoint_pod_names")
 
-// Expand returns a copy of a configuration whose Backends have every replica of the last Look.
+// Expand returns a copy of a configuration whose Backends have every replica of the last Resolve.
 func (f *Finder) Expand(cfg *config.Config) *config.Config {
 	expanded := *cfg
 	expanded.Models = make([]*config.Model, len(cfg.Models))

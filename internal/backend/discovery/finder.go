@@ -50,8 +50,8 @@ type knownPod struct {
 	asked time.Time
 }
 
-// Look asks for every name in a configuration, and reports whether Expand would now give something new.
-func (f *Finder) Look(ctx context.Context, cfg *config.Config, log *slog.Logger) (changed bool) {
+// Resolve asks for every name in a configuration, and reports whether Expand would now give something new.
+func (f *Finder) Resolve(ctx context.Context, cfg *config.Config, log *slog.Logger) (changed bool) {
 	dns := newResolver(cfg.DNS.Server)
 	changed = f.lookUpNames(ctx, dns, namesIn(cfg), log)
 	return f.lookUpPods(ctx, dns, f.sampledAddresses(cfg)) || changed

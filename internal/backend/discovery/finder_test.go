@@ -30,7 +30,7 @@ func start(t *testing.T, backend string) *rig {
 
 func (r *rig) look(wantChange bool) []*config.Backend {
 	r.t.Helper()
-	if changed := r.Look(r.t.Context(), r.cfg, slog.New(slog.DiscardHandler)); changed != wantChange {
+	if changed := r.Resolve(r.t.Context(), r.cfg, slog.New(slog.DiscardHandler)); changed != wantChange {
 		r.t.Fatalf("changed is %t, with %+v", changed, r.Describe())
 	}
 	return r.Expand(r.cfg).Models[0].Backends

@@ -31,9 +31,6 @@ const (
 // Saltings has a Salting for each of Routes.
 type Saltings [len(Routes)]Salting
 
-// KnowsSalt reports whether any version of this engine honours cache_salt.
-func (k *Kind) KnowsSalt() bool { return k.MayHonourSalt }
-
 // Salts reports whether a route is given cache_salt. An engine that passes over
 // unknown fields gets it even unproven, as it may help and can do no harm.
 func (k *Kind) Salts(found Salting) bool {

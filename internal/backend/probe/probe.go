@@ -111,7 +111,7 @@ func (p *prober) sharingProblem(ctx context.Context, model *config.Model) string
 		return ""
 	}
 	var found engine.Saltings
-	if p.kind.KnowsSalt() {
+	if p.kind.MayHonourSalt {
 		trial := engine.SaltTrial{Client: p.client, APIKey: p.backend.APIKey, Kind: p.kind, Model: p.model}
 		found = trial.Run(ctx)
 	}

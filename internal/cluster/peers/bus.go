@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 )
@@ -136,7 +138,7 @@ func (b *Bus) speak(ctx context.Context) {
 		if m.Goodbye {
 			return
 		}
-		pause(ctx, rest)
+		clock.Sleep(ctx, rest)
 	}
 }
 
@@ -161,13 +163,4 @@ func (b *Bus) publish(m *message) (sent bool) {
 		b.noteProblem(err)
 	}
 	return err == nil
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	timer := time.NewTimer(length)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	}
 }

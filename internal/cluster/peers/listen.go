@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/redis/go-redis/v9"
 )
 
@@ -16,7 +18,7 @@ func (b *Bus) listen(ctx context.Context) {
 		if err := b.subscribe(ctx); ctx.Err() == nil {
 			b.link.Doubt()
 			b.noteProblem(err)
-			pause(ctx, heartbeat)
+			clock.Sleep(ctx, heartbeat)
 		}
 	}
 }
@@ -48,7 +50,7 @@ func (b *Bus) subscribe(ctx context.Context) error {
 
 func (b *Bus) watch(ctx context.Context) {
 	for ctx.Err() == nil {
-		pause(ctx, heartbeat/2)
+		clock.Sleep(ctx, heartbeat/2)
 		b.review(time.Now())
 	}
 }

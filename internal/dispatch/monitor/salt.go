@@ -67,7 +67,7 @@ func (w *watcher) saltTrial(state *dispatch.EngineState) *engine.SaltTrial {
 	kind := engine.KindOf(backend.Engine, state.Catalog)
 	// A provider can run the same engines, and would bill for the trial. It gives itself away by publishing no metrics.
 	mayBill := engine.MayBill(backend, state.Catalog) && !state.Scraped
-	if isolated == nil || !kind.KnowsSalt() || mayBill || !state.Up || !slices.Contains(state.Saltings[:], engine.SaltUntried) {
+	if isolated == nil || !kind.MayHonourSalt || mayBill || !state.Up || !slices.Contains(state.Saltings[:], engine.SaltUntried) {
 		return nil
 	}
 	model := engine.Model{ID: *isolated}

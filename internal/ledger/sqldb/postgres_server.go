@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -111,14 +113,9 @@ func (s *postgresServer) watch(ctx context.Context, db *sql.DB) (_ context.Conte
 	var relay supervise.Relay
 	watching.Go(func() {
 		defer relay.Catch()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(reachTimeout):
-				if s.probe(ctx, db) != nil {
-					cancel()
-				}
+		for clock.Sleep(ctx, reachTimeout) {
+			if s.probe(ctx, db) != nil {
+				cancel()
 			}
 		}
 	})

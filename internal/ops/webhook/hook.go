@@ -143,9 +143,7 @@ func (h *hook) next(ctx context.Context) (e event, ok bool) {
 // pause waits for the longer of the two times. Closing cuts our own back-off
 // short, but not the time that the receiver has asked for.
 func (h *hook) pause(ctx context.Context, asked, backOff time.Duration) bool {
-	select {
-	case <-time.After(asked):
-	case <-ctx.Done():
+	if !clock.Sleep(ctx, asked) {
 		return false
 	}
 	select {
