@@ -33,7 +33,8 @@ func (r *request) authenticate() *wire.Error {
 	if scheme, token, _ := bytes.Cut(r.header("Authorization"), []byte(" ")); bytes.EqualFold(scheme, []byte("Bearer")) {
 		bearer = bytes.TrimSpace(token)
 	}
-	err := r.identify(bearer, r.header("X-Api-Key"))
+	var err *wire.Error
+	r.caller, err = r.g.Keys.Identify(r.arrival, r.cfg.directory, r.cfg.Teams, bearer, r.header("X-Api-Key"))
 	if err != nil && err.Status == http.StatusUnauthorized {
 		r.http.Response.Header.Set("WWW-Authenticate", "Bearer")
 	}

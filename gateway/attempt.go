@@ -121,7 +121,7 @@ func (a *attempt) discard() {
 }
 
 func (a *attempt) logFailure(fault *wire.Fault) {
-	a.request.g.log.Warn("backend failed", "id", a.request.id, "backend", a.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
+	a.request.g.Log.Warn("backend failed", "id", a.request.id, "backend", a.Name, "fault", fault.What, "status", fault.Status, "cause", fault.Cause)
 }
 
 // noteAbandoned tells the dispatcher that the client left before any output, which may mean that the replica has hung.

@@ -121,7 +121,7 @@ func (c *backendCall) resizeMemory(size int, beforeWait func()) error {
 func (c *backendCall) awaitMemory(take func() bool, beforeWait func()) error {
 	r := c.request
 	if c.memory == (bodymem.Reply{}) {
-		c.memory = r.g.bodies.Reply(r.caller.Team.Name, r.cfg.Limits.BodyMemory)
+		c.memory = r.g.Bodies.Reply(r.caller.Team.Name, r.cfg.Limits.BodyMemory)
 	}
 	for began := time.Now(); !take(); {
 		if beforeWait != nil {

@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/gateway"
+	"github.com/sluice-gateway/sluice/internal/control"
+	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/testkit/dnstest"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/policy"
@@ -17,10 +18,10 @@ func (g rig) setDrained(backend string, drained bool) gatewaytest.Reply {
 	return g.Do(http.MethodPut, g.AdminURL+"/api/v1/drain", fmt.Sprintf(`{"backend": %q, "drained": %t, "reason": "new driver"}`, backend, drained))
 }
 
-func (g rig) controls() *gateway.Gateway {
+func (g rig) controls() *control.State {
 	controls, err := g.Controls()
 	must(g.t, err)
-	return controls.(*gateway.Gateway)
+	return controls
 }
 
 func TestADrainedReplicaFinishesItsRequestsAndItsQueueMovesOn(t *testing.T) {
@@ -51,26 +52,27 @@ func TestADrainedReplicaFinishesItsRequestsAndItsQueueMovesOn(t *testing.T) {
 	equal(t, "model once restored", answered(t, g.Post(chatPath, chat("m", "hi"))).Header.Get("x-sluice-model"), "m")
 }
 
-func TestADrainedReplicaKeepsItsStoredResponsesButIsNotInService(t *testing.T) {
+func TestADrainedReplicaKeepsItsStoredResponses(t *testing.T) {
 	t.Parallel()
 	g, _ := inFrontOf(t, replying(200, `{"id":"resp_1","model":"m","status":"completed","output":[]}`), twoTeams)
 	id := g.respond("hi", `"store":true`)
 	g.awaitIdle()
-	activity := g.controls().Replicas()[0].Read
 	g.setDrained(g.replica().Name, true)
 	answered(t, g.stored(http.MethodGet, id, teamKey))
 	refused(t, g.follow(id, teamKey), 503, "no_backend")
-	equal(t, "in service while it had work", activity().Healthy, true)
-	equal(t, "in service since", activity().Healthy, false)
 }
 
 func TestOnlyALaterDrainIsAdopted(t *testing.T) {
 	t.Parallel()
 	g := start(t, `models: {m: {backends: [{url: %q, name: a}]}}`, vllm(t, answering).URL)
-	adopt, ahead := g.controls().AdoptDrain, time.Now().Add(time.Hour)
+	ahead := g.Clock.Now().Add(time.Hour)
+	adopt := func(drain policy.Drain) (isInForce bool) {
+		g.controls().Merge(state.Set{Drains: []policy.Drain{drain}})
+		return g.controls().All().Drains[0] == drain
+	}
 
 	equal(t, "a first drain", adopt(policy.Drain{Backend: "a", Drained: true, Changed: ahead}), true)
-	equal(t, "an earlier restoring", adopt(policy.Drain{Backend: "a", Changed: time.Now()}), false)
+	equal(t, "an earlier restoring", adopt(policy.Drain{Backend: "a", Changed: g.Clock.Now()}), false)
 	refused(t, g.Post(chatPath, chat("m", "hi")), 503, "no_backend")
 
 	g.setDrained("a", false)

@@ -55,7 +55,7 @@ var exchanges = sync.Pool{New: func() any { return &exchange{reused: new(reused)
 
 func newExchange(g *Gateway, ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
-	r, arrival := &x.request, g.clock.Now()
+	r, arrival := &x.request, g.Clock.Now()
 	*r = request{g: g, cfg: g.snapshot.Load(), http: ctx, conn: ctx.Conn().(*inbound.Conn), id: newRequestID(arrival), arrival: arrival}
 	x.response = response{request: r, pipelined: r.conn.BeginRequest(r.cfg.Timeouts.Idle)}
 	x.attempt.request, x.attempt.timing, x.attempt.call = r, &x.timing, backendCall{Call: &x.call, request: r}
@@ -99,7 +99,7 @@ func (x *exchange) serve() *wire.Error {
 // admit waits for a replica, and begins an attempt on it.
 func (x *exchange) admit() error {
 	x.observed.Wait()
-	assigned, err := x.g.dispatcher.Admit(x.conn.Context(), &x.target.Request, x)
+	assigned, err := x.g.Dispatcher.Admit(x.conn.Context(), &x.target.Request, x)
 	r := &x.record
 	if r.Attempts == 0 {
 		r.Queue = x.elapsed()
@@ -149,7 +149,7 @@ func (x *exchange) noteAnswer() {
 // rememberSeals notes which backend made the reply's sealed reasoning. It must come before the client has that reasoning.
 func (x *exchange) rememberSeals() {
 	a := &x.attempt
-	x.g.seals.Remember(&a.reply, &x.target.replay, x.caller.Team.Name, a.Name, a.Kind.Hosted)
+	x.g.Seals.Remember(&a.reply, &x.target.replay, x.caller.Team.Name, a.Name, a.Kind.Hosted)
 }
 
 // afterFault ends an attempt that failed. It returns the client's error, or nil if the request is to be tried again.

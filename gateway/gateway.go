@@ -11,8 +11,8 @@
 //     stops an engine's work.
 //
 // Configuration is an immutable snapshot, which a request keeps to its end.
-// Health, load, queues and what the replicas have cached live outside it, in
-// the dispatcher, and so outlast a reload.
+// Health, load, queues, keys and accounts live outside it, in the [Parts] that the
+// gateway is given, and so outlast a reload.
 package gateway
 
 import (
@@ -22,24 +22,22 @@ import (
 	"log/slog"
 	"net"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/clock"
-	"github.com/sluice-gateway/sluice/internal/cluster/peers"
-	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/control"
+	"github.com/sluice-gateway/sluice/internal/control/quality"
 	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/dispatch/monitor"
 	"github.com/sluice-gateway/sluice/internal/inbound"
 	"github.com/sluice-gateway/sluice/internal/inbound/bodymem"
 	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
+	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/internal/prompt"
 	"github.com/sluice-gateway/sluice/internal/prompt/affinity"
 	"github.com/sluice-gateway/sluice/internal/quota"
@@ -58,67 +56,55 @@ var errShutdown = errors.New("the gateway is shutting down")
 // watchHangups is a variable so that tests can do without, as other systems must.
 var watchHangups = inbound.NewHangupWatcher
 
-// Gateway serves the application port.
+// Parts are what a Gateway calls to serve a request. Whoever made them configures
+// them, and stops them after Shutdown has returned. None may be nil.
+type Parts struct {
+	Clock    clock.Clock
+	Log      *slog.Logger
+	Ledger   *ledger.Store
+	Observer *observe.Observer
+
+	// These decide whether a request is let in.
+	Keys   *control.Keys
+	Quotas *quota.Service
+	Bodies *bodymem.Pool
+
+	// These make it ready for a backend, and know which replica has its conversation.
+	Prompts   *prompt.Service
+	Responses *affinity.Responses
+	Seals     *affinity.Seals
+
+	// These decide where it goes.
+	Dispatcher *dispatch.Dispatcher
+	Monitor    *monitor.Monitor
+	Quality    *quality.Guard
+}
+
+// Gateway is the HTTP server of the application port.
 type Gateway struct {
-	clock    clock.Clock
-	log      *slog.Logger
-	store    *ledger.Store
-	redis    *redislink.Link // nil without one
-	desk     *newsdesk       // likewise
-	audit    audit.Recorder
-	observer *observe.Observer
+	Parts
+
 	server   *fasthttp.Server
 	snapshot atomic.Pointer[snapshot]
-
-	dispatcher *dispatch.Dispatcher
-	monitor    *monitor.Monitor
-	prompts    *prompt.Service
-	learner    *cache.Learner
-	saltSecret atomic.Pointer[ledger.Secret]
-	floods     *flood.Guard
-	responses  *affinity.Responses
-	seals      affinity.Seals
-	bodies     bodymem.Pool
-	quotas     *quota.Service
-	keys       keyring
-	factsCopy  factsCopy
-	quality    qualityGuard
-	hangups    *inbound.HangupWatcher // nil where the system has none
-
+	floods   *flood.Guard
+	hangups  *inbound.HangupWatcher // nil where the system has none
 	retiring atomic.Bool
 
 	// life ends when the requests that are still open must stop.
-	life    context.Context
-	end     context.CancelCauseFunc
-	workers sync.WaitGroup
-
-	configuring sync.Mutex
-	// operating keeps operators' changes in order, so that the ledger sees them as they took effect.
-	operating sync.Mutex
+	life context.Context
+	end  context.CancelCauseFunc
 }
 
-// New returns a Gateway that has checked the health of each of its backends.
-// Redis may be nil. Shutdown must be called on it.
-func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record audit.Recorder, observer *observe.Observer, log *slog.Logger) *Gateway {
-	g := &Gateway{clock: clock.System, log: log, audit: record, observer: observer, store: store, redis: redis, floods: flood.NewGuard(clock.System)}
+// New returns a Gateway. It takes from cfg only the settings that are fixed at
+// the start, so Configure must be called before Serve. Shutdown must be called too.
+func New(cfg *config.Config, parts Parts) *Gateway {
+	g := &Gateway{Parts: parts, floods: flood.NewGuard(parts.Clock)}
 	g.life, g.end = context.WithCancelCause(context.Background())
-	g.hangups = watchHangups(g.supervise)
-	g.prompts = prompt.NewService(func() []byte { return g.saltSecret.Load().Value })
-	g.learner = g.prompts.Learner()
-	g.responses = affinity.NewResponses(store.Reader(), redis != nil || store.Shared(), log)
-	options := dispatch.Options{Clock: clock.System, Log: log, Audit: record}
-	if redis != nil {
-		g.desk = &newsdesk{g: g, bus: peers.New(redis, cfg.Name, log)}
-		options.WakePeers = g.desk.bus.Soon
-		g.responses.Announce, g.seals.Announce = g.desk.announceResponse, g.desk.announceSeal
-	}
-	g.dispatcher = dispatch.New(options)
-	g.monitor = monitor.Start(g.life, monitor.Options{Dispatcher: g.dispatcher, Clock: clock.System, Store: store.KV(), Log: log})
-	g.restore()
+	g.hangups = watchHangups(func(task string, work func()) { supervise.Run(g.life, g.Log, task, work) })
 	g.server = &fasthttp.Server{
 		Handler:      g.handle,
 		ErrorHandler: g.refuseMalformed,
-		Logger:       serverLog{log},
+		Logger:       serverLog{g.Log},
 		// The handler reads the body, so that it can check the key first.
 		StreamRequestBody:            true,
 		DisablePreParseMultipartForm: true,
@@ -130,21 +116,7 @@ func New(cfg *config.Config, store *ledger.Store, redis *redislink.Link, record 
 		ReadTimeout:                  cfg.Timeouts.Idle,
 		IdleTimeout:                  keepAlive,
 	}
-	g.quotas = quota.New(quota.Options{Clock: clock.System, Ledger: store, Redis: redis, DataDir: cfg.DataDir, Audit: record, Log: log})
-	g.Configure(cfg)
-	if g.desk != nil {
-		g.desk.bus.Start(g.desk)
-	}
-	g.background(g.life, "dispatcher upkeep", g.upkeep)
-	g.background(g.life, "quality guard", g.guardQuality)
 	return g
-}
-
-func (g *Gateway) upkeep(ctx context.Context) {
-	for clock.Sleep(ctx, dispatch.UpkeepEvery) {
-		g.expireOrders()
-		g.dispatcher.Upkeep()
-	}
 }
 
 // Serve answers the connections of a TCP listener until Shutdown.
@@ -153,14 +125,8 @@ func (g *Gateway) Serve(listener net.Listener) error {
 		cfg := g.snapshot.Load()
 		return inbound.Settings{TLS: cfg.tls, WriteTimeout: cfg.Timeouts.Idle}
 	}
-	return g.server.Serve(inbound.NewListener(g.life, listener, settings, g.hangups, g.log))
+	return g.server.Serve(inbound.NewListener(g.life, listener, settings, g.hangups, g.Log))
 }
-
-// BodyBytes returns how much of limits.body_memory is in use.
-func (g *Gateway) BodyBytes() int64 { return g.bodies.Used() }
-
-// Quotas returns the teams' accounts.
-func (g *Gateway) Quotas() *quota.Service { return g.quotas }
 
 // Retire has each connection closed after its next reply, so that clients have moved on by Shutdown.
 func (g *Gateway) Retire() { g.retiring.Store(true) }
@@ -168,7 +134,6 @@ func (g *Gateway) Retire() { g.retiring.Store(true) }
 // Shutdown stops taking requests and waits for the open ones. When ctx ends it
 // cuts those that are left, each with an error and a record, and says so.
 func (g *Gateway) Shutdown(ctx context.Context) error {
-	g.dispatcher.RefuseDelayed()
 	drainErr := g.server.ShutdownWithContext(ctx)
 	g.end(errShutdown)
 	if drainErr != nil {
@@ -179,12 +144,6 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 		}
 		drainErr = fmt.Errorf("cut the requests that were still open: %w", drainErr)
 	}
-	g.workers.Wait()
-	g.monitor.Wait()
-	if g.desk != nil {
-		g.desk.bus.Close()
-	}
-	g.quotas.Close()
 	g.hangups.Close()
 	return drainErr
 }

@@ -88,8 +88,8 @@ func (x *exchange) settleAndAppend() {
 	x.hold.Settle(&x.record, &x.attempt.reply, quota.Attempts{
 		Delivered: x.retries.deliveries > 0, TurnedAway: x.retries.turnedAway, PromptTokens: int64(x.summary.Fingerprint.Tokens()),
 	})
-	x.g.store.Append(&x.record)
-	x.g.quotas.NoteRecord(&x.record)
+	x.g.Ledger.Append(&x.record)
+	x.g.Quotas.NoteRecord(&x.record)
 	x.hold.Publish()
 	if !x.response.committed {
 		x.hold.SetHeaders(&x.http.Response.Header)

@@ -37,14 +37,14 @@ func takeOutcomes(r *request) *wire.Error {
 		clock.Sleep(r.conn.Context(), flood.Delay) // reading them was not free either
 		return err
 	}
-	outcomes, now := make([]meter.Outcome, len(reported)), r.g.clock.Now().UTC()
+	outcomes, now := make([]meter.Outcome, len(reported)), r.g.Clock.Now().UTC()
 	for i, o := range reported {
 		outcomes[i] = meter.Outcome{
 			Team: r.caller.Team.Name, RequestID: o.RequestID, Task: o.Task, Success: o.Success, Score: o.Score,
 			Time: now.Add(time.Duration(i)), // so that the later in an array wins
 		}
 	}
-	if err := r.g.store.AppendOutcomes(outcomes); err != nil {
+	if err := r.g.Ledger.AppendOutcomes(outcomes); err != nil {
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeInternal, "The gateway can't store outcomes just now. Send them again later.").After(time.Minute)
 	}
 	r.sendJSON(struct {

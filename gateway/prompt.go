@@ -46,7 +46,7 @@ func (x *exchange) parseBody() *wire.Error {
 	if err := x.readBody(); err != nil {
 		return err
 	}
-	x.prompt = x.g.prompts.NewRequest(x.caller.Team.Name, &x.body.Memory, &x.summary)
+	x.prompt = x.g.Prompts.NewRequest(x.caller.Team.Name, &x.body.Memory, &x.summary)
 	err := x.prompt.Parse(x.dialect, x.body.Bytes())
 	parsed := x.prompt.Parsed()
 	x.record.ModelRequested, x.record.Stream = label(parsed.Model), parsed.Stream
@@ -102,7 +102,7 @@ func (x *exchange) prepare() {
 		OptedOut: x.optOuts.standardize, TokensPerByte: x.estimator().PromptTokensPerByte(),
 	})
 	if id := x.summary.Conversation; id != "" {
-		x.summary.StoredContext = x.g.responses.ConversationTokens(r.Team, id)
+		x.summary.StoredContext = x.g.Responses.ConversationTokens(r.Team, id)
 	}
 	t.describePrompt(&x.summary)
 

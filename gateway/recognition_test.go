@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 )
 
@@ -140,7 +141,9 @@ func TestPriorityIsTriedAgainOnAnEngineWhoseRestartCannotBeSeen(t *testing.T) {
 	t.Parallel()
 	refusal := saying(http.StatusBadRequest, "Got priority 40 but Priority scheduling is not enabled.")
 	e := newChangingEngine(t, "vllm", "", inTurn(refusal, answering), "m")
-	g := start(t, oneReplica+someClasses, e.URL)
+	now := &jumpingClock{Clock: clock.System}
+	g := rig{gatewaytest.StartAt(t, now, oneReplica+someClasses, e.URL), t}
+	defer g.awaitIdle()
 	sendsPriority := func() bool {
 		answered(t, g.Post(chatPath, chat("m", "hi"), "X-Sluice-Class", "batch"))
 		seen := e.Requests()
@@ -149,6 +152,16 @@ func TestPriorityIsTriedAgainOnAnEngineWhoseRestartCannotBeSeen(t *testing.T) {
 	equal(t, "on the second attempt", sendsPriority(), false)
 	equal(t, "on the next request", sendsPriority(), false)
 
-	g.controls().BackdatePriorityRefusals(time.Minute)
+	now.jump(time.Minute)
 	g.await("priority is sent again", sendsPriority)
 }
+
+// jumpingClock is a running clock that can be put forward.
+type jumpingClock struct {
+	clock.Clock
+	ahead atomic.Int64
+}
+
+func (c *jumpingClock) Now() time.Time { return c.Clock.Now().Add(time.Duration(c.ahead.Load())) }
+
+func (c *jumpingClock) jump(by time.Duration) { c.ahead.Add(int64(by)) }

@@ -20,7 +20,7 @@ import (
 func (x *exchange) beginRecord() {
 	team := x.caller.Team
 	x.hold.Begin(x.cfg.accounts[team.Name])
-	x.observed.Begin(x.g.observer, x.header(headerTraceparent), x.header(headerTracestate), x.dialect.Metered)
+	x.observed.Begin(x.g.Observer, x.header(headerTraceparent), x.header(headerTracestate), x.dialect.Metered)
 	r := &x.record
 	r.ID, r.Time, r.Gateway, r.TraceID = x.id, x.arrival, x.cfg.Name, x.observed.TraceID()
 	r.Org, r.Product, r.Team, r.Key, r.Endpoint = team.Org, team.Product, team.Name, x.caller.Key, x.dialect.Path
@@ -52,8 +52,8 @@ func (x *exchange) finish(err *wire.Error) {
 		x.releaseBody()
 		clock.Sleep(x.conn.Context(), flood.Delay)
 	}
-	if x.g.log.Enabled(context.Background(), slog.LevelDebug) {
-		x.g.log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
+	if x.g.Log.Enabled(context.Background(), slog.LevelDebug) {
+		x.g.Log.Debug("request", "id", r.ID, "team", r.Team, "model", r.Model, "backend", r.Backend,
 			"result", r.Result, "status", r.Status, "error", r.Error, "took", r.Total)
 	}
 }
@@ -134,7 +134,7 @@ func (x *exchange) measure() dispatch.Result {
 		r.FinishReason = a.reply.FinishReason
 		x.countTokens()
 		x.learnCacheReporting()
-		x.g.responses.Finish(r, x.summary.Conversation)
+		x.g.Responses.Finish(r, x.summary.Conversation)
 		x.diagnoseMiss()
 		x.timing.Fill(r)
 	}
@@ -177,9 +177,9 @@ func (x *exchange) learnCacheReporting() {
 	const sureHit = 256
 	a, r := &x.attempt, &x.record
 	if a.reply.Usage().Cached.N > 0 {
-		x.g.monitor.NoteCacheHit(a.Replica, a.dialect)
+		x.g.Monitor.NoteCacheHit(a.Replica, a.dialect)
 	} else if r.CacheSource == meter.Unknown && r.Result == meter.Answered && a.Cached >= sureHit {
-		x.g.monitor.NoteHiddenHit(a.Endpoint, a.dialect)
+		x.g.Monitor.NoteHiddenHit(a.Endpoint, a.dialect)
 	}
 }
 
@@ -198,7 +198,7 @@ func (x *exchange) diagnoseMiss() {
 		Prompt: int(r.Tokens.Prompt), Cached: int(r.Tokens.Cached),
 		Block: a.CacheBlock, Shortest: a.CacheShortest, Elsewhere: a.CachedElsewhere,
 	}
-	miss := x.g.prompts.Diagnose(&x.summary, report)
+	miss := x.g.Prompts.Diagnose(&x.summary, report)
 	r.MissCause, r.MissLine, r.LostTokens = string(miss.Cause), miss.Line, int64(miss.Lost)
 	a.Correct(report.Cached*x.summary.Fingerprint.Tokens()/max(report.Prompt, 1), miss.Cause == diagnose.Evicted)
 }

@@ -67,7 +67,7 @@ func (r *request) headerList(name string) []byte {
 }
 
 func (r *request) readBody() *wire.Error {
-	memory := r.g.bodies.Allocation(r.caller.Team.Name, r.cfg.Limits.BodyMemory)
+	memory := r.g.Bodies.Allocation(r.caller.Team.Name, r.cfg.Limits.BodyMemory)
 	return r.body.Read(r.http, memory, inbound.BodyLimits{Size: r.cfg.Limits.Body, Idle: r.cfg.Timeouts.Idle})
 }
 
@@ -87,7 +87,7 @@ func (r *request) interrupted() *wire.Error {
 
 // recovered logs a panic, and turns it into the error of this one request.
 func (r *request) recovered(panicked any) *wire.Error {
-	r.g.log.Error("panic in a request", "id", r.id, "panic", fmt.Sprint(panicked), "stack", string(debug.Stack()))
+	r.g.Log.Error("panic in a request", "id", r.id, "panic", fmt.Sprint(panicked), "stack", string(debug.Stack()))
 	return wire.Errorf(http.StatusInternalServerError, wire.CodeInternal,
 		"The gateway failed on this request. Give the operator the x-request-id.")
 }

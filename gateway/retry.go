@@ -66,7 +66,7 @@ func (r *retries) afterFault(a *attempt, fault *wire.Fault, sent sentPrompt) *wi
 func (r *retries) judge(a *attempt, fault *wire.Fault, sent sentPrompt) *wire.Error {
 	t := r.target
 	if fault.RefusesPriority() && (r.last == nil || !r.last.RefusesPriority() || !a.Replica.RefusesPriority()) {
-		a.Replica.NotePriorityRefused(r.request.g.clock.Now())
+		a.Replica.NotePriorityRefused(r.request.g.Clock.Now())
 		a.discard()
 		r.last = fault
 		return nil // it goes again without the field
@@ -130,7 +130,7 @@ func (r *retries) count(a *attempt, fault *wire.Fault) {
 // doubtsRefusal reports whether a request that a replica has called invalid should be shown to another.
 func (r *retries) doubtsRefusal(a *attempt) bool {
 	r.refusals = append(r.refusals, a.Failed(a.dialect, wire.BlameRequest))
-	return r.request.g.dispatcher.DoubtsRefusal(&r.target.Request, r.refusals)
+	return r.request.g.Dispatcher.DoubtsRefusal(&r.target.Request, r.refusals)
 }
 
 // searchForMaker follows the refusal of sealed reasoning whose maker is unknown or down.
@@ -138,7 +138,7 @@ func (r *retries) doubtsRefusal(a *attempt) bool {
 func (r *retries) searchForMaker(fault *wire.Fault) *wire.Error {
 	// A backend may rightly refuse what another accepts, so that is not held against it.
 	r.refusals, r.doubted = nil, nil
-	if r.request.g.dispatcher.CanServe(&r.target.Request) {
+	if r.request.g.Dispatcher.CanServe(&r.target.Request) {
 		return nil
 	}
 	return r.target.replay.Exhausted(fault, monitor.CheckEvery)
@@ -212,7 +212,7 @@ func errNoBackend(r *request, m *dispatch.Model, class *config.Class) *wire.Erro
 	case !slices.ContainsFunc(m.Entries(), takesClass) && !reloaded:
 		return wire.Errorf(http.StatusForbidden, wire.CodeClassNotAllowed,
 			"No backend of the model %q takes the class %s. Set x-sluice-class to another.", m.Name, class.Name)
-	case r.g.dispatcher.AwaitsModel(m):
+	case r.g.Dispatcher.AwaitsModel(m):
 		return wire.Errorf(http.StatusServiceUnavailable, wire.CodeNoBackend,
 			"No healthy backend has loaded the model %q. Ask the operator to look at `sluice status`.", m.Name).After(monitor.CheckEvery)
 	}

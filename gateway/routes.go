@@ -80,7 +80,7 @@ func route(x *exchange) *wire.Error {
 // showUsage gives the caller its own team's spending and limits.
 func showUsage(r *request) *wire.Error {
 	r.http.Response.Header.Set("Cache-Control", "no-store")
-	r.sendJSON(r.g.quotas.Usage(r.caller.Team))
+	r.sendJSON(r.g.Quotas.Usage(r.caller.Team))
 	return nil
 }
 
@@ -93,6 +93,6 @@ func (g *Gateway) refuseMalformed(ctx *fasthttp.RequestCtx, cause error) {
 	} else if errors.Is(cause, os.ErrDeadlineExceeded) {
 		err = inbound.ErrSlowRequest()
 	}
-	ctx.Response.Header.Set(headerRequestID, newRequestID(g.clock.Now()))
+	ctx.Response.Header.Set(headerRequestID, newRequestID(g.Clock.Now()))
 	writeError(&ctx.Response, err, nil)
 }

@@ -4,9 +4,8 @@ import (
 	"crypto/tls"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/dispatch"
-
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/dispatch"
 	"github.com/sluice-gateway/sluice/internal/quota"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -21,37 +20,21 @@ type snapshot struct {
 	tls       *tls.Config // nil for plain HTTP
 }
 
-// Configure puts a configuration into force, once it has checked the health of
-// any new backends. Open requests finish under the one that they began with.
-func (g *Gateway) Configure(cfg *config.Config) {
-	g.configuring.Lock()
-	defer g.configuring.Unlock()
-
-	next := &snapshot{loaded: time.Now(), directory: policy.NewDirectory(cfg)}
+// Configure puts a configuration into force, with the models and the accounts that the
+// parts have made of it. Open requests finish under the one that they began with.
+// Calls of Configure and SetTopology must not overlap.
+func (g *Gateway) Configure(topology *dispatch.Topology, accounts quota.Accounts) {
+	cfg := topology.Config
+	next := &snapshot{Config: cfg, loaded: g.Clock.Now(), directory: policy.NewDirectory(cfg), models: topology.Models, accounts: accounts}
 	if cfg.TLS != nil {
 		next.tls = &tls.Config{Certificates: []tls.Certificate{*cfg.TLS}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
 	}
-	topology := g.dispatcher.Prepare(cfg, dispatch.Reloaded)
-	g.monitor.Prepare(topology)
-	next.accounts = g.quotas.Configure(cfg)
-	g.install(next, topology)
-}
-
-// Rediscover is Configure for a configuration that differs only in which
-// replicas have been discovered. It leaves accounts and the other replicas alone.
-func (g *Gateway) Rediscover(cfg *config.Config) {
-	g.configuring.Lock()
-	defer g.configuring.Unlock()
-
-	topology := g.dispatcher.Prepare(cfg, dispatch.Rediscovered)
-	g.monitor.Prepare(topology)
-	next := *g.snapshot.Load()
-	g.install(&next, topology)
-}
-
-func (g *Gateway) install(next *snapshot, topology *dispatch.Topology) {
-	next.Config, next.models = topology.Config, topology.Models
-	g.dispatcher.Install(topology)
 	g.snapshot.Store(next)
-	g.monitor.Installed(topology)
+}
+
+// SetTopology is like Configure, for a configuration that differs only in which replicas have been discovered.
+func (g *Gateway) SetTopology(topology *dispatch.Topology) {
+	next := *g.snapshot.Load()
+	next.Config, next.models = topology.Config, topology.Models
+	g.snapshot.Store(&next)
 }

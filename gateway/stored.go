@@ -12,7 +12,7 @@ import (
 // relayStored reads or deletes a stored response on the replica that has it. That is
 // no work for an engine, so it is not queued and leaves no record.
 func relayStored(x *exchange, id, query string) *wire.Error {
-	stored, err := x.g.responses.Find(x.conn.Context(), x.caller.Team.Name, id, x.id)
+	stored, err := x.g.Responses.Find(x.conn.Context(), x.caller.Team.Name, id, x.id)
 	if err != nil {
 		return err
 	}

@@ -114,7 +114,7 @@ func (s *stream) rememberBackend() {
 		return
 	}
 	if s.awaitingID && reply.ID != "" {
-		x.g.responses.Begin(&x.record, reply.ID)
+		x.g.Responses.Begin(&x.record, reply.ID)
 		s.awaitingID = false
 	}
 	if len(reply.Seals) > 0 || x.target.replay.Searching() {

@@ -49,7 +49,7 @@ func (t *target) allowDegrading(r *request, content *wire.Prompt) {
 	_, media := content.Size()
 	for _, smaller := range t.Asked.Smaller {
 		takesContent := (smaller.TakesTools || len(content.Tools) == 0) && (smaller.TakesImages || media == 0)
-		if takesContent && r.caller.MayUseModel(smaller.Name) && !r.g.quality.bars(smaller.Name, t.Class.Name) {
+		if takesContent && r.caller.MayUseModel(smaller.Name) && !r.g.Quality.Bars(smaller.Name, t.Class.Name) {
 			t.Fallbacks = append(t.Fallbacks, smaller)
 		}
 	}
@@ -57,7 +57,7 @@ func (t *target) allowDegrading(r *request, content *wire.Prompt) {
 
 // followResponse ties the request to the replica that stores the response it continues, and returns that response's tokens.
 func (t *target) followResponse(r *request, id string) (storedTokens int64, _ *wire.Error) {
-	stored, err := r.g.responses.Find(r.conn.Context(), t.Team, id, r.id)
+	stored, err := r.g.Responses.Find(r.conn.Context(), t.Team, id, r.id)
 	switch {
 	case err != nil && err.Status == http.StatusNotFound && len(r.cfg.Teams) == 0:
 		return 0, nil // it may be from before the gateway, and there is no other team to keep it from
@@ -77,7 +77,7 @@ func (t *target) followReasoning(r *request, parsed *wire.Request) {
 		return
 	}
 	anyHosted := func() bool { return slices.ContainsFunc(t.Asked.Endpoints(), isHosted) }
-	replay, maker := r.g.seals.Follow(parsed, anyHosted)
+	replay, maker := r.g.Seals.Follow(parsed, anyHosted)
 	if !replay.Sealed() {
 		return
 	}

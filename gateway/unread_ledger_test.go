@@ -35,9 +35,9 @@ func TestChangesThatTheLedgerNeverTookOutlastARestartAndReachIt(t *testing.T) {
 	repair := g.hideTables()
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := g.controls().RevokeKey(impatient, "leaked", "", "test")
+	_, err := g.controls().Keys.Revoke(impatient, "leaked", "", "test")
 	contains(t, "the revocation's error", fmt.Sprint(err), "not_stored")
-	_, err = g.controls().Drain(impatient, policy.Drain{Backend: g.replica().Name, Drained: true, By: "test"})
+	_, err = g.controls().Drains.Set(impatient, policy.Drain{Backend: g.replica().Name, Drained: true, By: "test"})
 	contains(t, "the drain's error", fmt.Sprint(err), "not_stored")
 	check := func() {
 		t.Helper()

@@ -34,7 +34,7 @@ func relayWhole(x *exchange) *wire.Fault {
 	x.noteCap()
 	x.noteAnswer()
 	if x.prompt.Parsed().Stored() && a.reply.ID != "" {
-		x.g.responses.Begin(&x.record, a.reply.ID)
+		x.g.Responses.Begin(&x.record, a.reply.ID)
 	}
 	x.rememberSeals()
 	a.call.Close()

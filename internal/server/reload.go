@@ -58,8 +58,9 @@ func (s *Server) reload(by string) error {
 	}
 	s.audit.Configure(next) // first, so that new webhooks hear of what the reload changes
 	s.stores.configure(next)
-	s.gateway.Load().Configure(s.discover(next))
-	s.sampler.Watch(s.gateway.Load().Replicas())
+	p := s.parts.Load()
+	p.configure(s.discover(next))
+	s.sampler.Watch(p.dispatcher.Activity())
 	s.setConfig(next)
 	s.reloadError.Store(nil)
 	s.audit.Record(audit.Entry{Kind: audit.Reload, By: by, Text: fmt.Sprintf("The configuration was reloaded, with %s and %s.",
@@ -86,9 +87,9 @@ func (s *Server) rediscover(ctx context.Context) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	if cfg := s.Config(); s.finder.Resolve(ctx, cfg, s.log) && ctx.Err() == nil {
-		g := s.gateway.Load()
-		g.Rediscover(s.finder.Expand(cfg))
-		s.sampler.Follow(g.Replicas())
+		p := s.parts.Load()
+		p.rediscover(s.finder.Expand(cfg))
+		s.sampler.Follow(p.dispatcher.Activity())
 	}
 }
 

@@ -17,7 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice-gateway/sluice/gateway"
 	"github.com/sluice-gateway/sluice/internal/backend/discovery"
 	"github.com/sluice-gateway/sluice/internal/backend/telemetry"
 	"github.com/sluice-gateway/sluice/internal/clock"
@@ -59,7 +58,7 @@ type Server struct {
 	burns    *burnWatch
 	observer *observe.Observer
 	sampler  *telemetry.Sampler
-	gateway  atomic.Pointer[gateway.Gateway] // nil until every backend has had its first health check
+	parts    atomic.Pointer[parts] // nil until every backend has had its first health check
 
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
@@ -106,10 +105,10 @@ func Start(options Options) (*Server, error) {
 
 	// The admin port is served first, so that probes get an answer while slow backends are being checked.
 	s.ports.serveAdmin(s.adminHandler(), s.Config)
-	g := gateway.New(s.discover(cfg), s.stores.ledger, s.stores.redis, s.audit.Record, s.observer, s.log)
-	s.sampler.Watch(g.Replicas())
-	s.gateway.Store(g)
-	s.ports.serve("application", s.ports.application, g.Serve)
+	p := startParts(s.discover(cfg), partsOptions{clock: s.clock, log: s.log, stores: s.stores, audit: s.audit.Record, observer: s.observer})
+	s.sampler.Watch(p.dispatcher.Activity())
+	s.parts.Store(p)
+	s.ports.serve("application", s.ports.application, p.gateway.Serve)
 
 	s.startWatchers()
 	s.log.Info("ready", "listen", s.URL, "admin", s.AdminURL, "data_dir", cfg.DataDir, "models", len(cfg.Models), "version", version.String())
@@ -167,7 +166,7 @@ func (s *Server) Failed() <-chan error { return s.ports.failed }
 // Stop fails readiness, keeps serving for timeouts.lame_duck, lets open requests finish,
 // and then flushes their records. The end of ctx cuts the requests short, but not the flush.
 func (s *Server) Stop(ctx context.Context) error {
-	s.gateway.Load().Retire()
+	s.parts.Load().gateway.Retire()
 	s.ports.closing.Store(true)
 	if lameDuck := s.Config().Timeouts.LameDuck; lameDuck > 0 {
 		s.log.Info("not ready, but still serving", "for", lameDuck)
@@ -181,7 +180,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	s.log.Info("draining", "for_at_most", drain)
 	ctx, cancel := context.WithTimeout(ctx, drain)
 	defer cancel()
-	if err := s.gateway.Load().Shutdown(ctx); err != nil {
+	if err := s.parts.Load().shutdown(ctx); err != nil {
 		s.log.Warn("the drain did not finish", "error", err)
 	}
 	s.ports.application.Close() // in case the gateway had not begun to serve it

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ops/admin"
+	"github.com/sluice-gateway/sluice/internal/control"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/process/version"
@@ -16,12 +16,12 @@ import (
 func (s *Server) Config() *config.Config { return s.config.Load() }
 
 // Controls returns what operators change at run time. It fails while the gateway is starting.
-func (s *Server) Controls() (admin.Controls, error) {
-	g := s.gateway.Load()
-	if g == nil {
+func (s *Server) Controls() (*control.State, error) {
+	p := s.parts.Load()
+	if p == nil {
 		return nil, wire.Errorf(http.StatusServiceUnavailable, "starting", "The gateway is still starting. Try again in a moment.")
 	}
-	return g, nil
+	return p.control, nil
 }
 
 // State says whether the gateway should be sent requests.
@@ -29,7 +29,7 @@ func (s *Server) State() status.State {
 	switch {
 	case s.ports.closing.Load():
 		return status.Draining
-	case s.gateway.Load() == nil:
+	case s.parts.Load() == nil:
 		return status.Starting
 	}
 	return status.Ready
@@ -46,10 +46,8 @@ func (s *Server) Status() status.Status {
 	if refused := s.reloadError.Load(); refused != nil {
 		described.ReloadError = *refused
 	}
-	if g := s.gateway.Load(); g != nil {
-		described.Models, described.Rules, described.BodyBytes = g.Models(), g.Rules(), g.BodyBytes()
-		described.Teams, described.Sharing = g.Quotas().Teams(), g.Peers()
-		described.AbsentDrains = g.AbsentDrains()
+	if p := s.parts.Load(); p != nil {
+		p.describe(&described)
 		s.sampler.Describe(described.Models)
 	}
 	return described

@@ -3,99 +3,120 @@ package peers
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 )
 
 const (
-	// After staleAfter of silence a gateway's load is dropped, since it would hold requests back for nothing.
+	// staleAfter is how long a gateway may be silent before its load is forgotten. Keeping that would hold requests back for nothing.
 	staleAfter = 700 * time.Millisecond
-	// After goneAfter it no longer counts, provided that Redis worked all that time.
+	// goneAfter is how long it may be silent before it no longer counts, provided that Redis worked all that time.
 	goneAfter = 3 * time.Second
 )
 
-// roster is who has been heard, and what is owed to them.
+// roster knows which gateways there are, which of them are in step, and what they
+// have asked for. It does no I/O. It calls the host with its lock held.
+//
+// A gateway receives its own messages too. These echoes show that Redis works,
+// which tells a silent peer from a silent Redis.
 type roster struct {
-	peers map[ID]*peer
+	self   ID
+	host   Host
+	link   *redislink.Link
+	wake   func()        // has the next message sent soon
+	echoed chan struct{} // closed at the first echo
 
-	// The gateway has heard itself without a break from echoFrom to lastEcho.
-	echoFrom, lastEcho time.Time
-	problem            error // the last, until the next echo
-	outageLogged       bool
-	all, known         int // as the host was last told
+	mu         sync.Mutex
+	peers      map[ID]*peer
+	all, known int // the numbers last given to Host.Count
 
-	greet      bool
+	echoFrom, lastEcho time.Time // echoes have come without a break between these times
+	problem            error     // the last error from Redis, until the next echo
+	inOutage           bool
+
+	owesHello  bool
 	owesWhole  bool
 	lastWhole  time.Time
-	askedCache bool
-	owesCaches []string // by replica
+	askedCache bool     // a gateway asks for caches only once, when it starts
+	owesCaches []string // the replicas whose Cache is still to be sent
 }
 
 type peer struct {
 	name   string
 	seq    uint64
 	heard  time.Time
-	inStep bool
+	inStep bool // no update has been missed since a whole one, so its load is known
 }
 
-func (b *Bus) hear(m *message, now time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if m.From == b.id {
-		b.echoLocked(now)
+// subscribed notes a new subscription. Messages may have been missed before it, so the next one says hello.
+func (r *roster) subscribed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.owesHello = true
+	r.wake()
+}
+
+func (r *roster) hear(m *message, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m.From == r.self {
+		r.echoLocked(now)
 		return
 	}
-	p := b.peers[m.From]
+	p := r.peers[m.From]
 	if p == nil {
 		p = &peer{name: m.Name}
-		b.peers[m.From] = p
+		r.peers[m.From] = p
 	}
 	if p.inStep && m.Seq != p.seq+1 {
-		b.loseLocked(m.From, p)
+		r.loseLocked(m.From, p)
 	}
-	b.host.Hear(m.From, &m.News, p.inStep)
+	r.host.Hear(m.From, &m.Update, p.inStep)
 	p.seq, p.heard, p.inStep = m.Seq, now, p.inStep || m.Whole
 	if m.Goodbye {
-		b.loseLocked(m.From, p)
-		delete(b.peers, m.From)
+		r.loseLocked(m.From, p)
+		delete(r.peers, m.From)
 	}
 
-	if m.Hello || slices.Contains(m.Wants, b.id) {
-		b.owesWhole = true
+	if m.Hello || slices.Contains(m.Wants, r.self) {
+		r.owesWhole = true
 		if m.Hello {
-			b.lastWhole = time.Time{} // it is waiting to start
+			r.lastWhole = time.Time{} // the sender is waiting to start, so it is answered at once
 		}
-		b.Soon()
+		r.wake()
 	}
-	if m.WantsCache == b.id {
-		b.owesCaches = b.host.Replicas()
-		b.Soon()
+	if m.WantsCache == r.self {
+		r.owesCaches = r.host.Replicas()
+		r.wake()
 	}
-	b.countLocked(now)
+	r.countLocked(now)
 }
 
-func (b *Bus) echoLocked(now time.Time) {
-	if b.lastEcho.IsZero() {
-		close(b.echoed)
+func (r *roster) echoLocked(now time.Time) {
+	if r.lastEcho.IsZero() {
+		close(r.echoed)
 	}
-	if !b.connectedLocked(now) {
-		b.echoFrom = now
+	if !r.connectedLocked(now) {
+		r.echoFrom = now
 	}
-	b.lastEcho, b.problem = now, nil
+	r.lastEcho, r.problem = now, nil
 }
 
 func (r *roster) connectedLocked(now time.Time) bool { return now.Sub(r.lastEcho) < staleAfter }
 
-func (b *Bus) loseLocked(id ID, p *peer) {
+func (r *roster) loseLocked(id ID, p *peer) {
 	p.inStep = false
-	b.host.Lose(id)
+	r.host.Lose(id)
 }
 
-// fillIn adds the gateway's requests to a message, and says what it is to carry.
-func (b *Bus) fillIn(m *message, now time.Time) (whole bool, cacheOf string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r := &b.roster
-	m.Hello, r.greet = r.greet, false
+// prepare adds to a message what this gateway asks of the others. It returns whether the
+// update is to be whole, which happens at most once a heartbeat, and whose Cache it is to carry.
+func (r *roster) prepare(m *message, now time.Time) (whole bool, cacheOf string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m.Hello, r.owesHello = r.owesHello, false
 	for id, p := range r.peers {
 		if !p.inStep {
 			m.Wants = append(m.Wants, id)
@@ -103,7 +124,8 @@ func (b *Bus) fillIn(m *message, now time.Time) (whole bool, cacheOf string) {
 			m.WantsCache, r.askedCache = id, true
 		}
 	}
-	if whole = m.Hello || r.owesWhole && now.Sub(r.lastWhole) >= heartbeat; whole {
+	whole = m.Hello || r.owesWhole && now.Sub(r.lastWhole) >= heartbeat
+	if whole {
 		r.owesWhole, r.lastWhole = false, now
 	}
 	if len(r.owesCaches) > 0 {
@@ -112,57 +134,49 @@ func (b *Bus) fillIn(m *message, now time.Time) (whole bool, cacheOf string) {
 	return whole, cacheOf
 }
 
-func (b *Bus) review(now time.Time) {
-	switch changed, problem := b.dropSilent(now); {
-	case changed && problem != nil:
-		b.log.Warn("can't hear the other gateways through Redis, so this one goes by its own load", "redis", b.link.Settings.String(), "error", problem)
-	case changed:
-		b.log.Info("Redis carries the gateways' news again")
-	}
-}
-
-// dropSilent forgets the gateways that are not heard. It reports whether an outage has begun, and why, or has ended.
-func (b *Bus) dropSilent(now time.Time) (changed bool, problem error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for id, p := range b.peers {
+// dropSilent forgets the gateways that have gone silent. It reports whether an
+// outage of Redis has begun or ended, and gives the reason for one that is under way.
+func (r *roster) dropSilent(now time.Time) (changed bool, problem error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, p := range r.peers {
 		if p.inStep && now.Sub(p.heard) >= staleAfter {
-			b.loseLocked(id, p)
+			r.loseLocked(id, p)
 		}
-		if b.lastEcho.Sub(p.heard) >= goneAfter && b.lastEcho.Sub(b.echoFrom) >= goneAfter {
-			delete(b.peers, id)
+		if r.lastEcho.Sub(p.heard) >= goneAfter && r.lastEcho.Sub(r.echoFrom) >= goneAfter {
+			delete(r.peers, id)
 		}
 	}
-	b.countLocked(now)
-	out := !b.connectedLocked(now) && (b.problem != nil || b.outageLogged)
-	changed, b.outageLogged = out != b.outageLogged, out
+	r.countLocked(now)
+	out := !r.connectedLocked(now) && (r.problem != nil || r.inOutage)
+	changed, r.inOutage = out != r.inOutage, out
 	if !out {
 		return changed, nil
 	}
-	return changed, b.problem
+	return changed, r.problem
 }
 
-func (b *Bus) countLocked(now time.Time) {
-	all, known := 1+len(b.peers), 1
-	b.link.SetGateways(all)
-	for _, p := range b.peers {
+func (r *roster) countLocked(now time.Time) {
+	all, known := 1+len(r.peers), 1
+	r.link.SetGateways(all)
+	for _, p := range r.peers {
 		if p.inStep {
 			known++
 		}
 	}
-	if !b.connectedLocked(now) {
-		all = b.link.Gateways()
+	if !r.connectedLocked(now) {
+		all = r.link.Gateways()
 	}
-	if all != b.all || known != b.known {
-		b.all, b.known = all, known
-		b.host.Count(all, known)
+	if all != r.all || known != r.known {
+		r.all, r.known = all, known
+		r.host.Count(all, known)
 	}
 }
 
-func (b *Bus) noteProblem(err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.problem = err
+func (r *roster) noteProblem(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.problem = err
 }
 
 // Health is the state of a Bus.
@@ -180,17 +194,18 @@ type Peer struct {
 	InStep bool `json:"in_step"`
 }
 
-// Health describes the Bus.
-func (b *Bus) Health() Health {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	h := Health{Redis: b.link.Settings.String(), Connected: b.connectedLocked(time.Now()), Peers: []Peer{}}
-	if !h.Connected {
-		if h.Problem = "it does not answer"; b.problem != nil {
-			h.Problem = b.problem.Error()
-		}
+func (r *roster) health(now time.Time) Health {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := Health{Redis: r.link.Settings.String(), Connected: r.connectedLocked(now), Peers: []Peer{}}
+	switch {
+	case h.Connected:
+	case r.problem != nil:
+		h.Problem = r.problem.Error()
+	default:
+		h.Problem = "it does not answer"
 	}
-	for _, p := range b.peers {
+	for _, p := range r.peers {
 		h.Peers = append(h.Peers, Peer{p.name, p.inStep})
 	}
 	slices.SortFunc(h.Peers, func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })

@@ -19,15 +19,15 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 )
 
-// patience bounds any one step of talking to Redis. Requests give up sooner, by their own deadlines.
-const patience = time.Second
+// stepTimeout bounds any one step of talking to Redis. Requests give up sooner, by their own deadlines.
+const stepTimeout = time.Second
 
 // Link is a gateway's connections to Redis. It is safe for concurrent use.
 type Link struct {
 	Client   redis.UniversalClient
 	Settings *config.Redis
 
-	heard atomic.Int32
+	gateways atomic.Int32
 }
 
 func clientOptions(s *config.Redis) *redis.UniversalOptions {
@@ -35,7 +35,7 @@ func clientOptions(s *config.Redis) *redis.UniversalOptions {
 		Addrs: s.Addresses, MasterName: s.Master, IsClusterMode: s.Topology == config.Cluster, DB: s.DB,
 		Username: s.Username, Password: s.Password, SentinelPassword: s.SentinelPassword,
 		MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true,
-		DialTimeout: patience, ReadTimeout: patience, WriteTimeout: patience, PoolTimeout: patience,
+		DialTimeout: stepTimeout, ReadTimeout: stepTimeout, WriteTimeout: stepTimeout, PoolTimeout: stepTimeout,
 		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if s.TLS {
@@ -57,18 +57,18 @@ func (silence) Printf(context.Context, string, ...any) {}
 // Key returns the name of a key that belongs to this set of gateways.
 func (l *Link) Key(name string) string { return l.Settings.Prefix + ":" + name }
 
-// Channel is Key for a channel, which a database's number does not keep apart by itself.
+// Channel is like Key, for a channel. Redis shares channels between its databases, so the name includes the database's number.
 func (l *Link) Channel(name string) string { return l.Key(strconv.Itoa(l.Settings.DB) + ":" + name) }
 
 // Gateways returns how many gateways there are, this one included. While Redis
-// is down it is how many there last were.
-func (l *Link) Gateways() int { return max(int(l.heard.Load()), l.Settings.Gateways, 1) }
+// is down it is the last number that was known.
+func (l *Link) Gateways() int { return max(int(l.gateways.Load()), l.Settings.Gateways, 1) }
 
 // SetGateways notes how many gateways have been heard from, this one included.
-func (l *Link) SetGateways(n int) { l.heard.Store(int32(n)) }
+func (l *Link) SetGateways(n int) { l.gateways.Store(int32(n)) }
 
-// Doubt follows a failure. It has a cluster's layout read again, in case a master has been replaced.
-func (l *Link) Doubt() {
+// RefreshTopology should follow a failure. It has a cluster's layout read again, in case a master has been replaced.
+func (l *Link) RefreshTopology() {
 	if cluster, ok := l.Client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(context.Background())
 	}

@@ -56,7 +56,7 @@ var (
 )
 
 func (l *Link) try(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	switch l.Settings.Topology {
 	case config.Sentinel:
@@ -74,7 +74,7 @@ func (l *Link) try(ctx context.Context) error {
 	if err := l.runScript(ctx); err != nil {
 		return err
 	}
-	// Since Redis 7 a new user has no channels.
+	// Since Redis 7 a new user may use no channel, so that is tried too.
 	return l.Client.Publish(ctx, l.Channel("probe"), "").Err()
 }
 
@@ -91,7 +91,7 @@ func (l *Link) askSentinels(ctx context.Context) error {
 		options.Addr, options.DB, options.Username, options.Password = address, 0, "", s.SentinelPassword
 		sentinel := redis.NewSentinelClient(options)
 		err := sentinel.GetMasterAddrByName(ctx, s.Master).Err()
-		_ = sentinel.Close() // it has served
+		_ = sentinel.Close() // it has given its answer
 		switch {
 		case errors.Is(err, redis.Nil):
 			return errNoMaster
@@ -104,7 +104,7 @@ func (l *Link) askSentinels(ctx context.Context) error {
 	return nil
 }
 
-// explain names the store. A server can quote a command that it does not know, so the passwords are taken out.
+// explain turns an error into one for an operator. A server can quote a command that it does not know, so the passwords are taken out.
 func (l *Link) explain(err error) error {
 	text := err.Error()
 	for _, secret := range []string{l.Settings.Password, l.Settings.SentinelPassword} {
@@ -121,7 +121,7 @@ func (l *Link) explain(err error) error {
 	return fmt.Errorf("redis (%s) does not answer: %s", l.Settings, text)
 }
 
-// remedies go by text, since sentinel and cluster clients pass some replies on only as that.
+// remedies match an error's text, since the sentinel and cluster clients pass some replies on only as text.
 var remedies = []struct{ symptom, remedy string }{
 	{"WRONGPASS", "check the user and the password"},
 	{"NOAUTH", "give the password, after a colon: redis://:password@host"},
@@ -138,7 +138,7 @@ var remedies = []struct{ symptom, remedy string }{
 	{"certificate required", "give one as redis.client_certificate"},
 }
 
-// remedyFor returns "" unless waiting can't mend the error.
+// remedyFor says how to mend an error, or returns "" for one that may pass by itself.
 func remedyFor(err error) string {
 	if err == nil {
 		return ""

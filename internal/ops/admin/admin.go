@@ -14,9 +14,9 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/control"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
-	"github.com/sluice-gateway/sluice/policy"
 )
 
 // Process is the running gateway, as the admin API sees it.
@@ -25,17 +25,8 @@ type Process interface {
 	State() status.State
 	Status() status.Status
 	Reload(by string) error
-	// Controls returns an error while the gateway is starting.
-	Controls() (Controls, error)
-}
-
-// Controls are what an operator can change in a running gateway.
-type Controls interface {
-	KeyControls
-	Degrade(ctx context.Context, order policy.Order) (status.Degraded, error)
-	EndOrder(ctx context.Context, ending policy.Ending) (status.Ended, error)
-	Drain(ctx context.Context, drain policy.Drain) (status.Drained, error)
-	SwitchRule(ctx context.Context, id string, on bool, by string) (status.Rule, error)
+	// Controls returns what an operator can change. It fails while the gateway is starting.
+	Controls() (*control.State, error)
 }
 
 // API is the admin port's handler.

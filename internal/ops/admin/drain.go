@@ -34,7 +34,7 @@ func (h drainRoutes) drain(w http.ResponseWriter, r *http.Request, who string) e
 	if err != nil {
 		return err
 	}
-	result, err := controls.Drain(r.Context(), policy.Drain{Backend: request.Backend, Drained: *request.Drained, By: who, Reason: request.Reason})
+	result, err := controls.Drains.Set(r.Context(), policy.Drain{Backend: request.Backend, Drained: *request.Drained, By: who, Reason: request.Reason})
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,13 +14,6 @@ import (
 )
 
 const maxKeyNameBytes = 100
-
-// KeyControls manage teams' API keys.
-type KeyControls interface {
-	Keys() ([]status.Key, error)
-	CreateKey(ctx context.Context, team, name string, expires time.Time, by string) (status.Key, error)
-	RevokeKey(ctx context.Context, idOrName, reason, by string) (status.Key, error)
-}
 
 // KeyRequest is the body of POST /api/v1/keys.
 type KeyRequest struct {
@@ -51,7 +43,7 @@ func (h keyRoutes) list(w http.ResponseWriter, r *http.Request, caller config.To
 	if err != nil {
 		return err
 	}
-	keys, err := controls.Keys()
+	keys, err := controls.Keys.List()
 	if err != nil {
 		return err
 	}
@@ -85,7 +77,7 @@ func (h keyRoutes) create(w http.ResponseWriter, r *http.Request, caller config.
 	if err != nil {
 		return err
 	}
-	key, err := controls.CreateKey(r.Context(), team, name, expires, caller.Name)
+	key, err := controls.Keys.Create(r.Context(), team, name, expires, caller.Name)
 	if err != nil {
 		return err
 	}
@@ -121,11 +113,11 @@ func (h keyRoutes) revoke(w http.ResponseWriter, r *http.Request, caller config.
 	}
 	id := r.PathValue("id")
 	if caller.Team != "" {
-		if id, err = teamKeyID(controls, caller.Team, id); err != nil {
+		if id, err = teamKeyID(controls.Keys, caller.Team, id); err != nil {
 			return err
 		}
 	}
-	key, err := controls.RevokeKey(r.Context(), id, params.Get("reason"), caller.Name)
+	key, err := controls.Keys.Revoke(r.Context(), id, params.Get("reason"), caller.Name)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (h orderRoutes) degrade(w http.ResponseWriter, r *http.Request, caller conf
 	if err != nil {
 		return err
 	}
-	model, err := controls.Degrade(r.Context(), order)
+	model, err := controls.Orders.Set(r.Context(), order)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (h orderRoutes) endOrder(w http.ResponseWriter, r *http.Request, caller con
 	if err != nil {
 		return err
 	}
-	result, err := controls.EndOrder(r.Context(), ending)
+	result, err := controls.Orders.End(r.Context(), ending)
 	if err != nil {
 		return err
 	}

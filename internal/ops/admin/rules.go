@@ -44,7 +44,7 @@ func (h ruleRoutes) switchRule(w http.ResponseWriter, r *http.Request, caller co
 	if caller.Team != "" && !slices.ContainsFunc(statusFor(h.process, caller).Rules, func(rule status.Rule) bool { return rule.ID == id }) {
 		return wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no rule %.50q. sluice rules lists them.", id)
 	}
-	rule, err := controls.SwitchRule(r.Context(), id, *request.Enabled, caller.Name)
+	rule, err := controls.Rules.Switch(r.Context(), id, *request.Enabled, caller.Name)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/control"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
@@ -93,8 +94,8 @@ func findModel(visible []status.Model, name string) (status.Model, error) {
 }
 
 // teamKeyID finds one of a team's keys by id or name. Another team's key is reported as not found.
-func teamKeyID(controls KeyControls, team, idOrName string) (string, error) {
-	keys, err := controls.Keys()
+func teamKeyID(all *control.Keys, team, idOrName string) (string, error) {
+	keys, err := all.List()
 	if err != nil {
 		return "", err
 	}

@@ -5,58 +5,58 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
-	"github.com/sluice-gateway/sluice/internal/ledger"
-	"github.com/sluice-gateway/sluice/policy"
+	"github.com/sluice-gateway/sluice/internal/control/state"
 )
 
-// News is one batch of what a gateway has done. Gateways of different releases
+// Update is what a gateway has done since its last one. Gateways of different releases
 // meet during an upgrade, so its JSON may only gain fields.
-type News struct {
-	// These have happened since the last batch, and in this order.
-	Taken []Seat   `json:"taken,omitempty"`
-	Begun []uint64 `json:"begun,omitempty"` // seats whose first token has come
-	Left  []Left   `json:"left,omitempty"`
+type Update struct {
+	// A receiver applies these three lists in this order.
+	Taken []Assignment `json:"taken,omitempty"`
+	Begun []uint64     `json:"begun,omitempty"` // the numbers of the assignments whose first token has come
+	Left  []Release    `json:"left,omitempty"`
 
 	Arrivals    []Arrivals  `json:"arrivals,omitempty"`
 	Downshifted []Downshift `json:"downshifted,omitempty"`
 	Responses   []Response  `json:"responses,omitempty"`
 	Seals       []Seal      `json:"seals,omitempty"`
-	Facts       Facts       `json:"facts,omitzero"`
+	Control     state.Set   `json:"facts,omitzero"`
 
-	// Waiting is all that waits at the gateway now.
+	// Waiting is not a change: it lists every class that is waiting at the gateway now.
 	Waiting []Waiting `json:"waiting,omitempty"`
 
-	// Open is all of its seats after those changes. It is set, and Facts has them all, only in a batch that is Whole.
-	Whole bool   `json:"whole,omitempty"`
-	Open  []Seat `json:"open,omitempty"`
+	// In an update that is Whole, Open has all of the gateway's assignments after the
+	// changes above, and Control has all of its control state.
+	Whole bool         `json:"whole,omitempty"`
+	Open  []Assignment `json:"open,omitempty"`
 
-	// Cache is for a gateway that has just started.
+	// Cache is sent only when a gateway that has just started asks for it.
 	Cache *Cache `json:"cache,omitempty"`
 }
 
-// Seat is a request on a replica.
-type Seat struct {
+// Assignment is a request on a replica.
+type Assignment struct {
 	Number   uint64 `json:"n"`
 	Model    string `json:"model"`
 	Replica  string `json:"replica"`
 	Class    string `json:"class"`
 	Tokens   int    `json:"tokens"`
 	Cached   int    `json:"cached,omitempty"`
-	Output   int    `json:"output,omitempty"` // a length that most such answers reach
+	Output   int    `json:"output,omitempty"` // a length in tokens that most such answers reach
 	Streamed bool   `json:"streamed,omitempty"`
 	Yields   bool   `json:"yields,omitempty"`
 	Begun    bool   `json:"begun,omitempty"`
 	Prefix   Blocks `json:"prefix,omitempty"`
 }
 
-// Left is the end of a Seat.
-type Left struct {
+// Release is the end of an Assignment.
+type Release struct {
 	Number    uint64        `json:"n"`
 	Answered  bool          `json:"answered,omitempty"`
 	Retracted bool          `json:"retracted,omitempty"` // the replica never got to the prompt
 	Took      time.Duration `json:"took,omitempty"`
 	Output    int           `json:"output,omitempty"`
-	Pause     time.Duration `json:"pause,omitempty"` // that the replica asked for
+	Pause     time.Duration `json:"pause,omitempty"` // how long the replica asked to be left alone
 }
 
 // Arrivals counts a class's requests for a model, whatever became of them.
@@ -70,7 +70,8 @@ type Arrivals struct {
 type Waiting struct {
 	Model string `json:"model"`
 	Class string `json:"class"`
-	// If what it waits for is a request's end, Oldest is its longest wait, and Starved how long it has had no turn.
+	// These are set if the class is waiting for a free slot. Oldest is its longest wait,
+	// and Starved is how long it has gone without being given one.
 	Oldest  time.Duration `json:"oldest,omitempty"`
 	Starved time.Duration `json:"starved,omitempty"`
 }
@@ -89,7 +90,7 @@ type Response struct {
 	Model   string `json:"model"`
 	Replica string `json:"replica"`
 	Holdout bool   `json:"holdout,omitempty"`
-	// Context is its tokens. A response is told of again once they are known.
+	// Context is its length in tokens. A response is announced a second time once that is known.
 	Context int64 `json:"context,omitempty"`
 }
 
@@ -100,25 +101,7 @@ type Seal struct {
 	Replica string `json:"replica"`
 }
 
-// Facts are what all gateways must agree on, and keep. Each kind has a rule for
-// which of two versions stands, so they may arrive in any order and any number of times.
-type Facts struct {
-	Keys   []policy.Key         `json:"keys,omitempty"`
-	Orders []policy.Order       `json:"orders,omitempty"`
-	Rules  []cache.VolatileLine `json:"rules,omitempty"`
-	Drains []policy.Drain       `json:"drains,omitempty"`
-	Salt   *ledger.Secret       `json:"salt,omitempty"`
-	// AllKeys says that Keys lacks none that the ledger has.
-	AllKeys bool `json:"all_keys,omitempty"`
-}
-
-// Add appends more facts.
-func (f *Facts) Add(more Facts) {
-	f.Keys, f.Orders = append(f.Keys, more.Keys...), append(f.Orders, more.Orders...)
-	f.Rules, f.Drains = append(f.Rules, more.Rules...), append(f.Drains, more.Drains...)
-}
-
-// Cache is what a replica should hold, the most recently sent first.
+// Cache lists the blocks that a replica should have cached, the most recently sent first.
 type Cache struct {
 	Replica string `json:"replica"`
 	Blocks  Blocks `json:"blocks"`
@@ -152,3 +135,9 @@ func (b Blocks) Unpack() []cache.Block {
 	}
 	return blocks
 }
+
+type (
+	News = Update
+	Seat = Assignment
+	Left = Release
+)
