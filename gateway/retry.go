@@ -177,7 +177,7 @@ func (r *retries) refusal(cause error, budget *wire.Error) *wire.Error {
 		return err
 	}
 	t := r.target
-	switch overload, overloaded := errors.AsType[*dispatch.Overload](cause); {
+	switch overload, overloaded := errors.AsType[*dispatch.OverloadError](cause); {
 	case r.doubted != nil:
 		return r.doubted.ClientError()
 	case overloaded:
@@ -193,7 +193,7 @@ func (r *retries) refusal(cause error, budget *wire.Error) *wire.Error {
 	return errNoBackend(r.request, t.Form.Model, t.Class)
 }
 
-func errOverloaded(m *dispatch.Model, overload *dispatch.Overload) *wire.Error {
+func errOverloaded(m *dispatch.Model, overload *dispatch.OverloadError) *wire.Error {
 	// Clients must not come straight back, and the SDKs do not retry if told to wait over a minute.
 	const shortestWait, longestWait = 500 * time.Millisecond, time.Minute
 	wait := dispatch.UnknownWait

@@ -164,7 +164,7 @@ func (d *Dispatcher) Upkeep() {
 }
 
 // Admit returns an Assignment for the request, and waits for one if it must. The
-// error is ErrReconsider, ErrNoReplica, ErrBarred, an *Overload, or the cause of ctx's end.
+// error is ErrReconsider, ErrNoReplica, ErrBarred, an *OverloadError, or the cause of ctx's end.
 //
 // The waiter may be nil. It is woken every few seconds, to keep the client's connection alive.
 func (d *Dispatcher) Admit(ctx context.Context, r *Request, waiter upstream.Waiter) (Assignment, error) {

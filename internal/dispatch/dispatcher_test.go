@@ -173,7 +173,7 @@ func TestEachRequestWaitsForTheMaxWaitThatItCameWith(t *testing.T) {
 			t.Fatalf("the one that may wait %s was answered early: %v", next.limit, next.err)
 		}
 		c.advance(tickEvery)
-		if overload, ok := errors.AsType[*Overload](next.err); !ok || !strings.HasSuffix(overload.Why, "within "+next.limit) {
+		if overload, ok := errors.AsType[*OverloadError](next.err); !ok || !strings.HasSuffix(overload.Why, "within "+next.limit) {
 			t.Fatalf("the one that may wait %s got %v", next.limit, next.err)
 		}
 	}

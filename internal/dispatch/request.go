@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/policy/admit"
 )
 
-// These are the ways in which a request can fail to get a replica, besides an Overload.
+// These are the ways in which a request can fail to get a replica, besides an OverloadError.
 var (
 	// ErrNoReplica says that the model has no usable replica that the request could go to.
 	ErrNoReplica = errors.New("no usable replica")
@@ -23,13 +23,13 @@ var (
 	ErrReconsider = errors.New("the request's form may have changed")
 )
 
-// Overload is a refusal for lack of capacity.
-type Overload struct {
+// OverloadError is a refusal for lack of capacity.
+type OverloadError struct {
 	Why  string        // completes the sentence "the model is overloaded: …"
 	Wait time.Duration // how long until there should be capacity, or 0 if that is not known
 }
 
-func (o *Overload) Error() string { return o.Why }
+func (o *OverloadError) Error() string { return o.Why }
 
 // UnknownWait is when to come back to a model that is overloaded for an unknown time.
 const UnknownWait = 10 * time.Second

@@ -63,7 +63,7 @@ func (s *steering) steer(r *Request, now time.Time) error {
 	p, order := r.pool(), s.order(r, now)
 	if order.Level == policy.Shed {
 		r.ShedBy = meter.ByOrder
-		return &Overload{"an operator has it refusing the class " + r.Class.Name, order.Until.Sub(now)}
+		return &OverloadError{"an operator has it refusing the class " + r.Class.Name, order.Until.Sub(now)}
 	}
 	if !r.downshifted() {
 		if smaller := s.forcedDownshift(r, order.Level, now); smaller != nil {
@@ -76,7 +76,7 @@ func (s *steering) steer(r *Request, now time.Time) error {
 	case r.stranded(now):
 		return ErrNoReplica
 	case order.Level != policy.Off && r.Class.Background && p.demands.Above(r.Class.Priority).Shedding(now):
-		return &Overload{"it is refusing background work", UnknownWait}
+		return &OverloadError{"it is refusing background work", UnknownWait}
 	}
 	trims := order.Level == policy.Trim || order.Level != policy.Off && p.ladder.AtLeast(policy.Trim)
 	if trim := trims && r.Trimmable && r.Form.Model.Trim != nil; trim != r.Form.Trim {
@@ -178,11 +178,11 @@ func (s *steering) judgeArrival(r *Request, now time.Time) error {
 	hopeless := !r.outsized && wait > class.MaxWait && (r.demand.Queued() > 1 || p.backlogAbove(r, now) > class.MaxWait)
 	if wait > r.slack() && s.mayShed(r, now) && r.demand.Late(now, class.SLO.TTFT, r.demand.Queued(), hopeless) {
 		s.raise(r, policy.Shed, wait, now)
-		return &Overload{"the answer would come too late", expected}
+		return &OverloadError{"the answer would come too late", expected}
 	}
 	if hopeless {
 		why := fmt.Sprintf("the wait would be about %v, and the class %s waits %v at most", expected.Round(100*time.Millisecond), class.Name, class.MaxWait)
-		return &Overload{why, expected}
+		return &OverloadError{why, expected}
 	}
 	return nil
 }
@@ -245,12 +245,12 @@ func (s *steering) overload(r *Request, why string, now time.Time) error {
 	if !known {
 		wait = max(r.waited(now), time.Second)
 	}
-	return &Overload{why, max(wait, 1)}
+	return &OverloadError{why, max(wait, 1)}
 }
 
 func heldBackByOrder(r *Request, wait time.Duration) error {
 	r.ShedBy = meter.ByOrder
-	return &Overload{"an operator is holding back the class " + r.Class.Name, wait}
+	return &OverloadError{"an operator is holding back the class " + r.Class.Name, wait}
 }
 
 // raise notes that a request's wait calls for a level, and takes its pool up to that level.

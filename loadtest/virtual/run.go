@@ -189,7 +189,7 @@ func (s *simulation) send(conversation, turn int, class *config.Class) {
 		s.monitor()
 	}
 	s.dispatcher.Submit(&c.request, func(assignment dispatch.Assignment, err error) {
-		if _, overloaded := errors.AsType[*dispatch.Overload](err); overloaded {
+		if _, overloaded := errors.AsType[*dispatch.OverloadError](err); overloaded {
 			s.end(c, result.Refused, "503 overloaded")
 		} else if err != nil {
 			s.end(c, result.Failed, err.Error())
