@@ -50,7 +50,7 @@ type booksTrial struct {
 
 func TestTheConsolesFiguresInChromium(t *testing.T) {
 	t.Parallel()
-	browser, zone := newBrowser(t), middayZone(t)
+	browser, zone := newBrowser(t), middayZone()
 	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 1000, OutputTokens: 1})
 	broken := gatewaytest.Scripted(t, "vllm", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	site := newSite(t, booksConfig, zone, backend.URL, "auto", broken.URL)

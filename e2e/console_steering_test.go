@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ type steeringTrial struct {
 
 func TestTheConsolesButtonsInChromium(t *testing.T) {
 	t.Parallel()
-	browser, zone := newBrowser(t), middayZone(t)
+	browser, zone := newBrowser(t), middayZone()
 	big, _ := gatewaytest.Simulated(t, engine.Config{Speed: 50})
 	small, _ := gatewaytest.Simulated(t, engine.Config{Speed: 50})
 	dead, _ := gatewaytest.Simulated(t, engine.Config{})
@@ -77,19 +76,6 @@ models:
 			part.run(s)
 		})
 	}
-}
-
-// middayZone is one in which it is about noon, and which is not UTC. No test in it meets the end of a day.
-func middayZone(t *testing.T) *time.Location {
-	behind := time.Now().UTC().Hour() - 12
-	if behind == 0 {
-		behind = 1
-	}
-	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", behind))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return zone
 }
 
 func (s steeringTrial) endSession() {

@@ -13,8 +13,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
@@ -51,10 +53,28 @@ func simulatedSite(t *testing.T) site {
 
 func (s site) configure(yaml string, args ...any) {
 	s.t.Helper()
-	if err := os.WriteFile(s.config, fmt.Appendf(nil, yaml, args...), 0o600); err != nil {
+	text := fmt.Sprintf(yaml, args...)
+	if !strings.Contains(text, "timezone:") {
+		text += "\ntimezone: " + middayZone().String() + "\n"
+	}
+	if err := os.WriteFile(s.config, []byte(text), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
 }
+
+// middayZone is a zone other than UTC in which it is about noon. The built program runs
+// on the system's clock, and in this zone no test meets the end of a day or a month.
+var middayZone = sync.OnceValue(func() *time.Location {
+	behind := time.Now().UTC().Hour() - 12
+	if behind == 0 {
+		behind = 1
+	}
+	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", behind))
+	if err != nil {
+		panic(err)
+	}
+	return zone
+})
 
 func (s site) serve() *gateway {
 	s.t.Helper()

@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/internal/testkit/proctest"
 )
@@ -39,7 +38,6 @@ func TestMain(m *testing.M) {
 	if err := build("sluice"); err != nil {
 		panic(err)
 	}
-	gatewaytest.AvoidMonthEnd(time.UTC)
 	pgtest.Main{M: m}.Run()
 }
 

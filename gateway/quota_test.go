@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
@@ -253,7 +252,6 @@ models:
 
 func TestUsageIsTheCallersOwn(t *testing.T) {
 	t.Parallel()
-	gatewaytest.AvoidMonthEnd(time.FixedZone("Asia/Kolkata", (5*60+30)*60))
 	g, _ := inFrontOf(t, answering, "timezone: Asia/Kolkata", teamWith("limits: {concurrency: 3}, budget: {usd: 5, per: month}"))
 	answered(t, g.ask("m"))
 	answered(t, g.ask("m", streamed))

@@ -141,7 +141,7 @@ func TestPriorityIsTriedAgainOnAnEngineWhoseRestartCannotBeSeen(t *testing.T) {
 	t.Parallel()
 	refusal := saying(http.StatusBadRequest, "Got priority 40 but Priority scheduling is not enabled.")
 	e := newChangingEngine(t, "vllm", "", inTurn(refusal, answering), "m")
-	now := &jumpingClock{Clock: clock.System}
+	now := &jumpingClock{Clock: gatewaytest.Clock}
 	g := rig{gatewaytest.StartAt(t, now, oneReplica+someClasses, e.URL), t}
 	defer g.awaitIdle()
 	sendsPriority := func() bool {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -98,7 +97,7 @@ func TestAnExportThatFailsNeverLooksWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	port := admin.New(idleProcess{}, reader, clock.System)
+	port := admin.New(idleProcess{}, reader, gatewaytest.Clock)
 
 	for _, ledgerFlag := range []string{"--data-dir=" + dir, "--admin=" + gatewaytest.Serve(t, port).URL} {
 		output := fileOf(t, "records.csv", "the last export")

@@ -11,11 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
@@ -28,7 +26,6 @@ func TestMain(m *testing.M) {
 	os.Unsetenv("SLUICE_ADMIN")
 	os.Unsetenv("SLUICE_TOKEN")
 	os.Unsetenv(ledgerVariable)
-	gatewaytest.AvoidMonthEnd(time.UTC)
 	goleak.VerifyTestMain(pgtest.Main{M: m}, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
 		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))
 }
@@ -357,4 +354,4 @@ func TestDemoKeepsItsDataWhereItIsTold(t *testing.T) {
 	wantText(t, sluice(t, "report", "usage", "--data-dir", dir), "total")
 }
 
-func testEnvironment(out, log io.Writer) environment { return environment{out, log, clock.System} }
+func testEnvironment(out, log io.Writer) environment { return environment{out, log, gatewaytest.Clock} }

@@ -27,6 +27,10 @@ import (
 // so that a busy machine fails no test.
 const patience = 20 * time.Second
 
+// Clock is the one that gateways run on unless a test gives another. It starts in the
+// middle of a day, a week and a month, so no test sees a budget start again by chance.
+var Clock = clock.StartingAt(time.Date(2027, time.January, 13, 12, 5, 0, 0, time.UTC))
+
 // Gateway is a running gateway on free loopback ports.
 type Gateway struct {
 	*server.Server
@@ -42,7 +46,7 @@ type Gateway struct {
 // Start runs a gateway until the test ends. Its configuration is YAML, formatted with args.
 func Start(t testing.TB, yaml string, args ...any) *Gateway {
 	t.Helper()
-	return StartAt(t, clock.System, yaml, args...)
+	return StartAt(t, Clock, yaml, args...)
 }
 
 // StartAt is like Start, but the gateway runs on the given clock.
@@ -58,7 +62,7 @@ func StartAt(t testing.TB, c clock.Clock, yaml string, args ...any) *Gateway {
 // StartOn runs a gateway on files that are already there.
 func StartOn(t testing.TB, configFile, dataDir string) *Gateway {
 	t.Helper()
-	return StartOnAt(t, clock.System, configFile, dataDir)
+	return StartOnAt(t, Clock, configFile, dataDir)
 }
 
 // StartOnAt is like StartOn, but the gateway runs on the given clock.
