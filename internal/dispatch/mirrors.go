@@ -37,7 +37,7 @@ type mirrored struct {
 	prefix  []cache.Block // kept until the first token, in case the request is retracted
 }
 
-func (ms *mirrors) hear(from peers.ID, update *peers.News, inStep bool, now time.Time) {
+func (ms *mirrors) hear(from peers.ID, update *peers.Update, inStep bool, now time.Time) {
 	m := ms.byPeer[from]
 	if inStep {
 		ms.follow(m, update, now)
@@ -63,7 +63,7 @@ func (ms *mirrors) hear(from peers.ID, update *peers.News, inStep bool, now time
 }
 
 // follow applies the changes in an update from a peer that is in step.
-func (ms *mirrors) follow(m *mirror, update *peers.News, now time.Time) {
+func (ms *mirrors) follow(m *mirror, update *peers.Update, now time.Time) {
 	for i := range update.Taken {
 		ms.start(m, &update.Taken[i], now)
 	}
@@ -72,17 +72,17 @@ func (ms *mirrors) follow(m *mirror, update *peers.News, now time.Time) {
 			request.firstToken(now)
 		}
 	}
-	for _, left := range update.Left {
-		if request := m.inFlight[left.Number]; request != nil {
-			delete(m.inFlight, left.Number)
-			request.finish(left, now)
+	for _, release := range update.Left {
+		if request := m.inFlight[release.Number]; request != nil {
+			delete(m.inFlight, release.Number)
+			request.finish(release, now)
 		}
 	}
 }
 
 // catchUp takes the prefixes from a peer that is out of step. If the update is
 // whole it returns a new mirror of the peer, and otherwise nil.
-func (ms *mirrors) catchUp(from peers.ID, update *peers.News, now time.Time) *mirror {
+func (ms *mirrors) catchUp(from peers.ID, update *peers.Update, now time.Time) *mirror {
 	for _, sent := range update.Taken {
 		if replica := ms.fleet.byName[sent.Replica]; replica != nil {
 			replica.index.Add(sent.Prefix.Unpack())
@@ -103,7 +103,7 @@ func (ms *mirrors) catchUp(from peers.ID, update *peers.News, now time.Time) *mi
 }
 
 // start counts a peer's request on its replica.
-func (ms *mirrors) start(m *mirror, sent *peers.Seat, now time.Time) {
+func (ms *mirrors) start(m *mirror, sent *peers.Assignment, now time.Time) {
 	replica := ms.fleet.byName[sent.Replica]
 	_, demand := ms.fleet.demandNamed(sent.Model, sent.Class)
 	if replica == nil || demand == nil || m.inFlight[sent.Number] != nil {
@@ -135,21 +135,21 @@ func (m *mirrored) firstToken(now time.Time) {
 	m.prefix = nil
 }
 
-func (m *mirrored) finish(left peers.Left, now time.Time) {
-	if left.Answered {
-		m.demand.Answered(left.Took, m.prefill, left.Output)
+func (m *mirrored) finish(release peers.Release, now time.Time) {
+	if release.Answered {
+		m.demand.Answered(release.Took, m.prefill, release.Output)
 	}
-	if left.Retracted {
+	if release.Retracted {
 		m.replica.index.Retract(m.prefix, m.insertion)
 	}
-	m.end(m.replica, left.Answered, left.Pause, now)
+	m.end(m.replica, release.Answered, release.Pause, now)
 }
 
 func (ms *mirrors) lose(id peers.ID, now time.Time) {
 	if m := ms.byPeer[id]; m != nil {
 		delete(ms.byPeer, id)
 		for _, request := range m.inFlight {
-			request.finish(peers.Left{}, now)
+			request.finish(peers.Release{}, now)
 		}
 	}
 }

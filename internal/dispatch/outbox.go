@@ -15,15 +15,15 @@ const mostWithPrefixes = 20_000
 
 // outbox gathers what this gateway has to tell its peers. A gateway on its own has a nil outbox, which keeps nothing.
 type outbox struct {
-	update     peers.News
+	update     peers.Update
 	arrivals   map[*admit.Demand]int
-	inFlight   map[uint64]peers.Seat // by number
+	inFlight   map[uint64]peers.Assignment // by number
 	lastNumber uint64
 	changed    bool // the peers should be told soon
 }
 
 func newOutbox() *outbox {
-	return &outbox{arrivals: map[*admit.Demand]int{}, inFlight: map[uint64]peers.Seat{}}
+	return &outbox{arrivals: map[*admit.Demand]int{}, inFlight: map[uint64]peers.Assignment{}}
 }
 
 // touch has the peers told soon.
@@ -54,7 +54,7 @@ func (o *outbox) assigned(a *Assignment, work *admit.Work, prefix []cache.Block)
 		return 0
 	}
 	o.lastNumber++
-	sent := peers.Seat{
+	sent := peers.Assignment{
 		Number: o.lastNumber, Model: a.pool.name, Replica: a.Name, Class: a.demand.Class.Name,
 		Tokens: work.Tokens, Cached: work.Cached, Output: work.Output, Streamed: work.Streamed, Yields: work.Yields,
 	}
@@ -83,7 +83,7 @@ func (o *outbox) ended(a *Assignment, result Result, now time.Time) {
 		return
 	}
 	delete(o.inFlight, a.number)
-	o.update.Left = append(o.update.Left, peers.Left{
+	o.update.Left = append(o.update.Left, peers.Release{
 		Number: a.number, Answered: result.Answered, Retracted: a.retracted, Took: now.Sub(a.Start), Output: result.Output, Pause: result.Pause,
 	})
 	o.changed = true
@@ -96,9 +96,9 @@ func (o *outbox) downshifted(p *pool, conversation cache.Conversation, to *Model
 }
 
 // take empties the outbox.
-func (o *outbox) take(whole bool, pools []*pool) peers.News {
+func (o *outbox) take(whole bool, pools []*pool) peers.Update {
 	update := o.update
-	o.update = peers.News{}
+	o.update = peers.Update{}
 	if whole {
 		update.Whole = true
 		for _, number := range slices.Sorted(maps.Keys(o.inFlight)) {

@@ -14,7 +14,7 @@ type Peers struct{ d *Dispatcher }
 func (d *Dispatcher) Peers() Peers { return Peers{d} }
 
 // Tell returns what has happened since it was last called. A whole update also lists every request in flight.
-func (p Peers) Tell(whole bool) peers.News {
+func (p Peers) Tell(whole bool) peers.Update {
 	d := p.d
 	now := d.lock()
 	defer d.unlock()
@@ -26,7 +26,7 @@ func (p Peers) Tell(whole bool) peers.News {
 }
 
 // Hear takes in a peer's update. InStep says that none of its updates has been missed since its last whole one.
-func (p Peers) Hear(from peers.ID, update *peers.News, inStep bool) {
+func (p Peers) Hear(from peers.ID, update *peers.Update, inStep bool) {
 	now := p.d.lock()
 	defer p.d.unlock()
 	p.d.mirrors.hear(from, update, inStep, now)
