@@ -148,9 +148,9 @@ func TestMaxConcurrencyIsOverAllGatewaysAndSplitWithoutRedis(t *testing.T) {
 	redis.Freeze()
 	b.awaitPeer("a", false)
 	b.awaitQueued(1)
-	equal(t, "its share of the seats", b.replica().Seats, 1)
+	equal(t, "its share of the seats", b.replica().Concurrency, 1)
 	redis.Thaw()
-	b.await("all three are seen", func() bool { return b.replica().InFlight == 3 && b.replica().Seats == 2 })
+	b.await("all three are seen", func() bool { return b.replica().InFlight == 3 && b.replica().Concurrency == 2 })
 
 	close(release)
 	for _, reply := range replies {

@@ -124,8 +124,8 @@ func printBackends(w io.Writer, backends []status.Backend) {
 		if b.Drain != nil {
 			health += ", DRAINED"
 		}
-		if b.Seats > 0 {
-			load += "/" + strconv.Itoa(b.Seats)
+		if b.Concurrency > 0 {
+			load += "/" + strconv.Itoa(b.Concurrency)
 		}
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\t%d/%d\n",
 			b.Name, b.Engine, printable(b.Model), health, b.Breaker, load, b.PendingTokens, b.IndexedTokens, b.KVTokens)

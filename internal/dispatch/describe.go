@@ -135,7 +135,7 @@ func (e *Endpoint) describe(m *Model, now time.Time) status.Backend {
 	r := e.Replica
 	described := status.Backend{
 		Name: e.Name, URL: e.URL.String(), Engine: e.Kind.Name, Model: e.Served.ID, Classes: e.Classes, ContextLength: e.ContextLength(),
-		Healthy: r.load.Up(), Breaker: r.load.Breaker(now), InFlight: r.load.InFlight(), MaxConcurrency: e.MaxConcurrency, Seats: r.gate.Slots(),
+		Healthy: r.load.Up(), Breaker: r.load.Breaker(now), InFlight: r.load.InFlight(), MaxConcurrency: e.MaxConcurrency, Concurrency: r.gate.Slots(),
 		PendingTokens: r.load.Pending(now), ReportsCache: e.ReportsCacheOn(wire.Chat) || e.ReportsCacheOn(wire.Completions), Problems: []string{},
 	}
 	described.IndexedTokens, described.KVTokens = r.index.Size()

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -46,17 +46,7 @@ type contents struct {
 
 func (b contents) open(t testing.TB) *ledger.Reader {
 	t.Helper()
-	dir := t.TempDir()
-	store, err := ledger.Open(dir, slog.New(slog.DiscardHandler))
-	check(t, err)
-	for i, r := range b.records {
-		r.ID = fmt.Sprint(i)
-		store.Append(&r)
-	}
-	check(t, store.Close(t.Context()))
-	reader, err := ledger.OpenReader(dir)
-	check(t, err)
-	t.Cleanup(func() { reader.Close() })
+	reader := ledgertest.Filled(t, b.records...)
 	check(t, fleetdata.PutReplicaHours(t.Context(), reader.Editor("test"), b.replicas...))
 	statement := fleetdata.Statement{From: hour(0), To: hour(1), Lines: b.bill}
 	check(t, fleetdata.ImportBill(t.Context(), reader.Editor("test"), []fleetdata.Statement{statement}, func(fleetdata.BillChange) string { return "a bill" }))

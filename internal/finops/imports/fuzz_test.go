@@ -9,21 +9,9 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/ledger/timeline"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
-
-func emptyLedger(t *testing.T) *ledger.Reader {
-	at := ledger.Location{DataDir: t.TempDir()}
-	if err := at.Create(); err != nil {
-		t.Fatal(err)
-	}
-	reader, err := at.OpenReader()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { reader.Close() })
-	return reader
-}
 
 func all[T any](t *testing.T, r *ledger.Reader, timeline timeline.Table[T]) []T {
 	values, err := timeline.Between(t.Context(), r.DB(), time.Time{}, time.Time{})
@@ -85,7 +73,7 @@ func FuzzImport(f *testing.F) {
 			}
 			return
 		}
-		reader := emptyLedger(t)
+		reader := ledgertest.Filled(t)
 		var after [2]contents
 		for i := range after {
 			s, err := run(reader.Editor("fuzz"))

@@ -79,7 +79,7 @@ func (s *Summary) eachFile(files Files, read func(io.Reader) error) error {
 	return nil
 }
 
-// eachRow stops at the first row in which visit finds a fault.
+// eachRow stops at the first row in which read finds a fault.
 func (s *Summary) eachRow(files Files, options sheet.Options, read func(*sheet.Row), layouts ...*sheet.Layout) error {
 	return s.eachFile(files, func(file io.Reader) error {
 		for row, err := range sheet.Rows(file, options, layouts...) {

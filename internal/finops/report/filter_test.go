@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -26,9 +27,9 @@ func TestAFilterGivesWhatALedgerOfOnlyThoseCallsWould(t *testing.T) {
 		r.Tokens, r.CacheSource = meter.Tokens{Prompt: 1000, Cached: int64(i % 900), Output: 10}, meter.Reported
 		r.MissCause, r.LostTokens, r.Cost = "evicted", int64(i%50), meter.Some(meter.Cost{Output: meter.USD(i), Lost: 5})
 	}
-	whole := ledgerOf(t, records...)
+	whole := ledgertest.Filled(t, records...)
 	for _, only := range []rollup.Filter{{Team: "blue"}, {Model: "big"}, {Team: "red", Model: "small"}, {Team: "nobody"}} {
-		part := ledgerOf(t, slices.DeleteFunc(slices.Clone(records), func(r meter.Record) bool {
+		part := ledgertest.Filled(t, slices.DeleteFunc(slices.Clone(records), func(r meter.Record) bool {
 			return only.Team != "" && only.Team != r.Team || only.Model != "" && only.Model != r.Model
 		})...)
 		for _, name := range []string{"usage", "misses", "tasks", SLO, "kpis", "scorecard", "allocation"} {

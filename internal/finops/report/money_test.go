@@ -183,3 +183,17 @@ func TestANameInABillCannotBecomeAFormula(t *testing.T) {
 		t.Errorf("the CSV is\n%s", &out)
 	}
 }
+
+func TestTheLastFewDaysDoNotHaveTheBudgetOfDaysToCome(t *testing.T) {
+	reader := ledgertest.Filled(t)
+	load(t, reader, imports.Bill, "start,end,gpu_hours,usd,purchase\n2026-03-09,2026-03-15,144,833,committed\n")
+	plan := &finance.Plan{Budget: finance.Budget{USD: 3100e9, Per: "month"}}
+	for from, want := range map[string]string{"2026-03-09T00:00:00Z": `"spend_to_budget":1.19,`, "2026-03-01T00:00:00Z": `"budget_usd":3100,`} {
+		report, err := Run(t.Context(), reader, "scorecard", Request{From: at(t, from), Now: at(t, "2026-03-15T12:00:00Z"), Plan: plan})
+		check(t, err)
+		var out strings.Builder
+		if check(t, report.Write(&out, "json")); !strings.Contains(out.String(), want) {
+			t.Errorf("from %s, the scorecard lacks %s: %s", from, want, &out)
+		}
+	}
+}

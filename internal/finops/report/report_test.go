@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -49,22 +49,6 @@ func zone(t *testing.T, name string) *time.Location {
 	return loc
 }
 
-func ledgerOf(t *testing.T, records ...meter.Record) *ledger.Reader {
-	t.Helper()
-	dir := t.TempDir()
-	store, err := ledger.Open(dir, slog.New(slog.DiscardHandler))
-	check(t, err)
-	for i, r := range records {
-		r.ID = fmt.Sprint(i)
-		store.Append(&r)
-	}
-	check(t, store.Close(t.Context()))
-	reader, err := ledger.OpenReader(dir)
-	check(t, err)
-	t.Cleanup(func() { reader.Close() })
-	return reader
-}
-
 func written(t *testing.T, reader *ledger.Reader, req Request, format string) string {
 	t.Helper()
 	report, err := Run(t.Context(), reader, "usage", req)
@@ -79,7 +63,7 @@ func TestUsage(t *testing.T) {
 	tokens := meter.Tokens{Prompt: 1000, Cached: 800, Output: 100}
 	cost := meter.Some(meter.Cost{Cached: 56_000, Uncached: 54_000, Output: 110_000, Saved: 160_000, DownshiftSaved: 1000})
 	free := meter.Some(meter.Cost{})
-	reader := ledgerOf(t,
+	reader := ledgertest.Filled(t,
 		meter.Record{Time: now, Team: "b", Model: "local", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Unknown},
 		meter.Record{Time: now, Team: "b", Model: "local", Result: meter.Rejected, Cost: free},
 		meter.Record{Time: now, Team: "a", Model: "big", Result: meter.Answered, Tokens: tokens, CacheSource: meter.Reported, Cost: cost, TTFT: meter.Some(2500 * time.Microsecond)},
@@ -120,7 +104,7 @@ func TestPeriodsFollowTheZone(t *testing.T) {
 	for _, clock := range []string{"18:14:59", "18:15:00", "18:29:59", "18:30:00"} {
 		records = append(records, meter.Record{Time: at(t, "2026-03-31T"+clock+"Z")})
 	}
-	reader := ledgerOf(t, records...)
+	reader := ledgertest.Filled(t, records...)
 	for _, tt := range []struct {
 		zone, by string
 		want     []string
@@ -170,7 +154,7 @@ func TestAnyGroupingSumsToTheTotal(t *testing.T) {
 			Cost: meter.Some(meter.Cost{Output: 1 << i}), // so that a sum names its records
 		})
 	}
-	reader := ledgerOf(t, records...)
+	reader := ledgertest.Filled(t, records...)
 	zones := []*time.Location{nil, zone(t, "Europe/London"), zone(t, "Asia/Kathmandu"), zone(t, "America/St_Johns")}
 
 	rapid.Check(t, func(rt *rapid.T) {

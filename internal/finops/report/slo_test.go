@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ops/slo"
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -38,7 +39,7 @@ func servedBadly() []meter.Record {
 }
 
 func TestSLO(t *testing.T) {
-	reader := ledgerOf(t, servedBadly()...)
+	reader := ledgertest.Filled(t, servedBadly()...)
 	run := func(req Request, format string) (string, Verdict) {
 		t.Helper()
 		req.Now, req.Targets = sloNow, map[string]slo.Targets{"batch": {Availability: 0.9}}

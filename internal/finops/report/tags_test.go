@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/testkit/ledgertest"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -22,7 +23,7 @@ func TestGroupingByATag(t *testing.T) {
 	tagged := func(tags ...meter.Tag) meter.Record {
 		return meter.Record{Time: noon.Add(time.Minute), Team: "a", Tags: tags}
 	}
-	reader := ledgerOf(t,
+	reader := ledgertest.Filled(t,
 		tagged(meter.Tag{Key: "Env", Value: "prod"}, meter.Tag{Key: "app", Value: "x"}),
 		tagged(meter.Tag{Key: "Env", Value: "prod"}),
 		tagged(meter.Tag{Key: "Env", Value: "=1+1"}),

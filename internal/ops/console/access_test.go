@@ -7,7 +7,7 @@ import (
 )
 
 func TestEveryPageAsksForAToken(t *testing.T) {
-	v := start(t, tokens).visitor()
+	v := start(t, tokens).browser()
 	for _, path := range append([]string{"/requests/req_1", "/downloads/packet", "/teams?csv=meters"}, pages...) {
 		v.get(path).want(http.StatusOK, "Admin token")
 	}
@@ -50,7 +50,7 @@ func TestAViewerChangesNothing(t *testing.T) {
 }
 
 func TestAnotherSiteChangesNothingEvenWithoutTokens(t *testing.T) {
-	v := start(t, "").visitor()
+	v := start(t, "").browser()
 	for _, header := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://example.test"}} {
 		v.send(http.MethodPost, "/actions/degrade", formType, "model=big&level=shed", header...).want(http.StatusForbidden)
 	}

@@ -9,7 +9,7 @@ import (
 
 func TestTheMetersGroupByEveryDimension(t *testing.T) {
 	s := start(t, "")
-	v := s.visitor()
+	v := s.browser()
 	id := s.ask("support")
 	v.await(id)
 	record := s.Record(id)

@@ -51,8 +51,8 @@ func (c operationsPage) replicasPanel(s status.Status) *panel {
 				"backend": value(b.Name), "model": value(m.Name), "engine": value(b.Engine), "health": value(state),
 				"in_flight": numeric(b.InFlight), "pending_tokens": numeric(b.PendingTokens), "problems": value(strings.Join(notes, "; ")),
 			}
-			if b.Seats > 0 {
-				r["seats"] = numeric(b.Seats)
+			if b.Concurrency > 0 {
+				r["seats"] = numeric(b.Concurrency)
 			}
 			if b.Metrics != nil {
 				r["kv_usage"] = numeric(b.Metrics.KVUsage)

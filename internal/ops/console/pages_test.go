@@ -12,7 +12,7 @@ import (
 
 func TestEveryLinkLeadsSomewhereAndEveryTableDownloads(t *testing.T) {
 	s := start(t, "")
-	v := s.visitor()
+	v := s.browser()
 	v.get("/").want(http.StatusOK, "No requests in this period")
 	v.get("/cache").want(http.StatusOK, "No requests in this period")
 	v.get("/requests").want(http.StatusOK, "No request matches")
@@ -36,7 +36,7 @@ func TestEveryLinkLeadsSomewhereAndEveryTableDownloads(t *testing.T) {
 }
 
 func TestAMistakeInTheAddressIsNamed(t *testing.T) {
-	v := start(t, "").visitor()
+	v := start(t, "").browser()
 	for address, want := range map[string]string{
 		"/?period=fortnight":                   `no period "fortnight"`,
 		"/teams?from=2026-03-02&to=2026-03-01": "must start before it ends",
@@ -53,7 +53,7 @@ func TestAMistakeInTheAddressIsNamed(t *testing.T) {
 
 func TestADownloadIsExactAndHasNoFormula(t *testing.T) {
 	s := start(t, "")
-	v := s.visitor()
+	v := s.browser()
 	id := s.ask("support", "X-Sluice-Task", "=SUM(A1)", "X-Sluice-Tags", "feature=@cmd")
 	cost := s.Record(id).Cost.Value.Total().String()
 	for address, want := range map[string]string{"/requests?csv=requests": ",'=SUM(A1),", "/teams?tag=feature&csv=meters": "support,'@cmd,1,"} {
@@ -65,7 +65,7 @@ func TestADownloadIsExactAndHasNoFormula(t *testing.T) {
 
 func TestAKeyIsShownOnceAndCanBeRevoked(t *testing.T) {
 	s := start(t, "")
-	v := s.visitor()
+	v := s.browser()
 	made := v.post("/actions/create-key", "team", "support", "name", "helpdesk", "back", "/teams").want(http.StatusOK, "Copy it now")
 	secret := regexp.MustCompile(`class="secret"[^>]*>([^<]+)`).FindStringSubmatch(made.source)[1]
 	if strings.Contains(v.get(made.address).source, secret) {
@@ -85,7 +85,7 @@ func TestAKeyIsShownOnceAndCanBeRevoked(t *testing.T) {
 }
 
 func TestDrainingShowsWhatItLeavesUnserved(t *testing.T) {
-	v := start(t, "").visitor()
+	v := start(t, "").browser()
 	v.post("/actions/drain", "backend", "gpu-1", "drained", "true", "reason", "new driver", "back", "/operations").
 		want(http.StatusOK, "leaves no usable replica of big", "new driver", "Restore")
 	v.get("/").want(http.StatusOK, "big has no usable replica")
@@ -94,7 +94,7 @@ func TestDrainingShowsWhatItLeavesUnserved(t *testing.T) {
 }
 
 func TestAnOrderIsConfirmedInTheGatewaysTime(t *testing.T) {
-	v := start(t, "timezone: Asia/Kolkata").visitor()
+	v := start(t, "timezone: Asia/Kolkata").browser()
 	got := v.post("/actions/degrade", "model", "big", "level", "downshift", "for", "30m", "back", "/cache").want(http.StatusOK, "go to small until")
 	if utc := regexp.MustCompile(`\d\d:\d\dZ`).FindString(got.text()); utc != "" {
 		t.Errorf("the page has a time in UTC, %s: %s", utc, got.text())
@@ -102,7 +102,7 @@ func TestAnOrderIsConfirmedInTheGatewaysTime(t *testing.T) {
 }
 
 func TestThePacketHasTheTermsThatWereTried(t *testing.T) {
-	got := start(t, "").visitor().get("/scorecard?committed_rate=1&on_demand_rate=2&growth=1.5")
+	got := start(t, "").browser().get("/scorecard?committed_rate=1&on_demand_rate=2&growth=1.5")
 	if link := regexp.MustCompile(`/downloads/packet[^"]*`).FindString(got.source); !strings.Contains(link, "growth=1.5") || !strings.Contains(link, "committed_rate=1") {
 		t.Errorf("the packet's address is %s", link)
 	}
@@ -110,7 +110,7 @@ func TestThePacketHasTheTermsThatWereTried(t *testing.T) {
 
 func TestAModelsTrafficIncludesWhatWasDownshiftedToIt(t *testing.T) {
 	s := start(t, "")
-	v := s.visitor()
+	v := s.browser()
 	v.post("/actions/degrade", "model", "big", "level", "downshift").want(http.StatusOK, "is set to downshift")
 	v.await(s.ask("support"))
 	for _, model := range []string{"big", "small"} {
@@ -119,7 +119,7 @@ func TestAModelsTrafficIncludesWhatWasDownshiftedToIt(t *testing.T) {
 }
 
 func TestABillIsUploadedWholeOrNotAtAll(t *testing.T) {
-	v := start(t, "").visitor()
+	v := start(t, "").browser()
 	upload := func(bill string) page {
 		var body bytes.Buffer
 		form := multipart.NewWriter(&body)

@@ -57,19 +57,19 @@ func (s site) ask(team string, headers ...string) string {
 	return reply.ID()
 }
 
-// visitor keeps cookies and follows redirects, as a browser does.
-type visitor struct {
+// browser keeps cookies and follows redirects, as a real one does.
+type browser struct {
 	site
 	client *http.Client
 }
 
-func (s site) visitor() visitor {
+func (s site) browser() browser {
 	jar, _ := cookiejar.New(nil) // it never fails
-	return visitor{s, &http.Client{Jar: jar, Transport: s.Client.Transport}}
+	return browser{s, &http.Client{Jar: jar, Transport: s.Client.Transport}}
 }
 
-func (s site) signIn(token string) visitor {
-	v := s.visitor()
+func (s site) signIn(token string) browser {
+	v := s.browser()
 	v.post("/sign-in", "token", token).want(http.StatusOK, "Overview")
 	return v
 }
@@ -82,7 +82,7 @@ type page struct {
 	source  string
 }
 
-func (v visitor) send(method, path, contentType, body string, headers ...string) page {
+func (v browser) send(method, path, contentType, body string, headers ...string) page {
 	v.t.Helper()
 	request, err := http.NewRequest(method, v.AdminURL+path, strings.NewReader(body))
 	if err != nil {
@@ -101,7 +101,7 @@ func (v visitor) send(method, path, contentType, body string, headers ...string)
 	return page{v.t, response.StatusCode, strings.TrimPrefix(response.Request.URL.String(), v.AdminURL), response.Header, string(source)}
 }
 
-func (v visitor) get(path string) page {
+func (v browser) get(path string) page {
 	v.t.Helper()
 	return v.send(http.MethodGet, path, "", "")
 }
@@ -109,7 +109,7 @@ func (v visitor) get(path string) page {
 const formType = "application/x-www-form-urlencoded"
 
 // post takes fields as name, value, name, value.
-func (v visitor) post(path string, fields ...string) page {
+func (v browser) post(path string, fields ...string) page {
 	v.t.Helper()
 	form := url.Values{}
 	for i := 0; i < len(fields); i += 2 {
@@ -118,7 +118,7 @@ func (v visitor) post(path string, fields ...string) page {
 	return v.send(http.MethodPost, path, formType, form.Encode())
 }
 
-func (v visitor) await(id string) {
+func (v browser) await(id string) {
 	v.t.Helper()
 	gatewaytest.Eventually(v.t, "the console has "+id, func() bool { return v.get("/requests/"+id).status == http.StatusOK })
 }
@@ -146,7 +146,7 @@ func (p page) want(status int, texts ...string) page {
 }
 
 // crawl follows links from the pages, once for each path and set of parameters' names.
-func (v visitor) crawl(check func(page)) {
+func (v browser) crawl(check func(page)) {
 	seen := map[string]bool{}
 	for todo := append([]string{}, pages...); len(todo) > 0; todo = todo[1:] {
 		u, _ := url.Parse(todo[0])

@@ -42,7 +42,7 @@ type Backend struct {
 	Drain *policy.Drain `json:"drain"` // nil unless it is drained
 
 	Classes       []string `json:"classes,omitempty"` // if set, the only classes that it serves
-	Seats         int      `json:"seats,omitempty"`   // its limit on concurrency, configured or learned
+	Concurrency   int      `json:"seats,omitempty"`   // its limit on concurrency, configured or learned
 	ContextLength int      `json:"context_length,omitempty"`
 	// KVTokens is the size that its prefix cache is taken to have, of which
 	// IndexedTokens hold what the gateway has sent.
