@@ -98,7 +98,7 @@ func (x *exchange) prepare() {
 	x.prepared = t.Form
 	model := t.Form.Model
 	x.prompt.Prepare(&prompt.Options{
-		Model: model.Model, Trim: t.Form.Trim, Conversation: t.variant.Conversation, EarlierHoldout: t.variant.EarlierHoldout, TeamSettings: &x.caller.Team.Standardize,
+		Model: model.Model, Trim: t.Form.Trim, Variant: t.variant, TeamSettings: &x.caller.Team.Standardize,
 		OptedOut: x.optOuts.standardize, TokensPerByte: x.estimator().PromptTokensPerByte(),
 	})
 	if id := x.summary.Conversation; id != "" {

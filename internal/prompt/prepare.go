@@ -5,8 +5,8 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/control/variant"
 	"github.com/sluice-gateway/sluice/internal/wire"
-	"github.com/sluice-gateway/sluice/meter"
 )
 
 // Options says how a request is to be prepared.
@@ -20,12 +20,8 @@ type Options struct {
 	OptedOut bool
 	// TokensPerByte is the team's estimated rate on this model.
 	TokensPerByte float64
-
-	// Conversation decides whether the request is in the holdout.
-	Conversation cache.Conversation
-	// EarlierHoldout decides it instead, if it is known. A request that continues a
-	// stored response no longer shows the first user message, which names a conversation.
-	EarlierHoldout meter.Opt[bool]
+	// Variant decides whether the request is in the holdout.
+	Variant variant.Variant
 }
 
 // Prepare trims, standardises and fingerprints the prompt, and fills in the Summary.
@@ -94,19 +90,12 @@ func (r *Request) makePlan(o *Options) {
 	switch {
 	case r.plan.Mode == config.StandardizeOff || !r.parsed.Dialect.Converses() || o.OptedOut:
 		r.plan.Mode = config.StandardizeOff
-	case o.inHoldout(r.plan.Holdout.Value):
+	case o.Variant.InHoldout(r.plan.Holdout.Value):
 		r.plan.HoldOut()
 		r.holdout = true
 	case r.plan.Mode == config.StandardizeAuto:
 		r.plan.Learned = r.service.learner.Moved(r.parsed.Team)
 	}
-}
-
-func (o *Options) inHoldout(share float64) bool {
-	if o.EarlierHoldout.Known {
-		return share > 0 && o.EarlierHoldout.Value
-	}
-	return o.Conversation.Within(share)
 }
 
 func (r *Request) standardize() {

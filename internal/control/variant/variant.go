@@ -15,23 +15,23 @@ type Variant struct {
 	// Model is the name of the model that serves the request, unless it is downshifted.
 	Model string
 
-	Conversation   cache.Conversation
-	EarlierHoldout meter.Opt[bool]
+	conversation   cache.Conversation
+	earlierHoldout meter.Opt[bool]
 }
 
 // Assign returns the variant of a request that names a model.
 func Assign(model string, conversation cache.Conversation) Variant {
-	return Variant{Model: model, Conversation: conversation}
+	return Variant{Model: model, conversation: conversation}
 }
 
 // Continue keeps a request on the side of the stored response that it continues.
 // Such a request no longer shows the first user message, which identifies a conversation.
-func (v *Variant) Continue(wasInHoldout bool) { v.EarlierHoldout = meter.Some(wasInHoldout) }
+func (v *Variant) Continue(wasInHoldout bool) { v.earlierHoldout = meter.Some(wasInHoldout) }
 
 // InHoldout reports whether the request is in the share of conversations that is left unstandardised.
 func (v *Variant) InHoldout(share float64) bool {
-	if v.EarlierHoldout.Known {
-		return share > 0 && v.EarlierHoldout.Value
+	if v.earlierHoldout.Known {
+		return share > 0 && v.earlierHoldout.Value
 	}
-	return v.Conversation.Within(share)
+	return v.conversation.Within(share)
 }
