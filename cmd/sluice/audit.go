@@ -12,7 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 )
@@ -59,7 +59,7 @@ func (a *auditCommand) Run(ctx context.Context, env environment) error {
 func (a *auditCommand) read(ctx context.Context, client *admin.Client) (admin.AuditPage, error) {
 	var entries []json.RawMessage
 	for cursor := ""; ; {
-		limit := ledger.MaxLimit
+		limit := sqldb.MaxPageSize
 		if a.Limit > 0 {
 			limit = min(limit, a.Limit-len(entries))
 		}

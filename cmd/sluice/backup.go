@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 )
 
 type backupCommand struct {
@@ -25,13 +26,13 @@ func (b *backupCommand) Run(ctx context.Context, env environment) error {
 			return err
 		}
 		if cfg.Ledger != "" {
-			return ledger.ErrNoBackup
+			return sqldb.ErrNoBackup
 		}
 		b.DataDir = cfg.DataDir
 	}
 	reader, err := ledger.OpenReader(b.DataDir)
 	if errors.Is(err, ledger.ErrElsewhere) {
-		return ledger.ErrNoBackup
+		return sqldb.ErrNoBackup
 	} else if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/backend/probe"
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
 )
 
@@ -71,7 +71,7 @@ func probeLedger(ctx context.Context, out io.Writer, url string) error {
 	if url == "" {
 		return nil
 	}
-	name, current, err := ledger.Probe(ctx, url)
+	name, current, err := sqldb.Probe(ctx, url)
 	if err != nil {
 		return err
 	}

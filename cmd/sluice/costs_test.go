@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -52,13 +53,13 @@ func (a accounts) loadCalls(records ...meter.Record) {
 	a.load("journal", lines...)
 }
 
-func (a accounts) loadHours(hours ...ledger.ReplicaHour) {
+func (a accounts) loadHours(hours ...fleetdata.ReplicaHour) {
 	a.Helper()
 	a.must(ledger.Location{DataDir: a.dir}.Create())
 	reader, err := ledger.OpenReader(a.dir)
 	a.must(err)
 	defer reader.Close()
-	a.must(reader.Editor("test").PutReplicaHours(a.Context(), hours...))
+	a.must(fleetdata.PutReplicaHours(a.Context(), reader.Editor("test"), hours...))
 }
 
 // figures is a row of a report, with each value as it was written.
@@ -96,11 +97,11 @@ func streamedCall(at time.Time, team string, ttft time.Duration) meter.Record {
 	}
 }
 
-func h100Hour(start time.Time) ledger.ReplicaHour {
-	return ledger.ReplicaHour{
+func h100Hour(start time.Time) fleetdata.ReplicaHour {
+	return fleetdata.ReplicaHour{
 		Start: start, Backend: "gpu-1", Models: []string{"big"}, GPUType: "H100-SXM", GPUs: 1, PerGPUHour: new(meter.USD(2e9)), PeakGBs: 3350,
-		Purchase: ledger.OnDemand, Allocated: time.Hour, InService: time.Hour,
-		Worked: ledger.Gauge{Seen: time.Hour, Used: 30 * time.Minute}, Bandwidth: ledger.Gauge{Seen: time.Hour, Used: 36 * time.Minute},
+		Purchase: fleetdata.OnDemand, Allocated: time.Hour, InService: time.Hour,
+		Worked: fleetdata.Gauge{Seen: time.Hour, Used: 30 * time.Minute}, Bandwidth: fleetdata.Gauge{Seen: time.Hour, Used: 36 * time.Minute},
 	}
 }
 
@@ -234,7 +235,7 @@ func TestTheScorecardSaysWhatImportedWeeksReplace(t *testing.T) {
 func TestBusyTimeIsCalledMeasuredOnlyIfAllOfItIs(t *testing.T) {
 	a := newAccounts(t, "")
 	measured, unsized := h100Hour(secondOfMarch), h100Hour(secondOfMarch)
-	measured.Busy, measured.Worked = measured.Worked, ledger.Gauge{}
+	measured.Busy, measured.Worked = measured.Worked, fleetdata.Gauge{}
 	unsized.Backend, unsized.Models, unsized.GPUs, unsized.PerGPUHour = "gpu-2", []string{"small"}, 0, nil
 	a.load("facts", "week,team,model,busy_gpu_hours", "2026-03-09,a,big,900")
 	a.loadHours(measured, unsized)
@@ -257,7 +258,7 @@ func TestTheLedgerKnowsTheGatewaysZone(t *testing.T) {
 	g := startGateway(t, "timezone: Asia/Kolkata")
 	g.Shutdown(t.Context())
 	importText(t, g.DataDir, "bill", plainHeader+"2026-03-01,2026-04-01,10,744,spot\n")
-	if start := storedIn(t, g.DataDir, ledger.BillLines.Between)[0].Start; !start.Equal(time.Date(2026, 2, 28, 18, 30, 0, 0, time.UTC)) {
+	if start := storedIn(t, g.DataDir, fleetdata.BillLines.Between)[0].Start; !start.Equal(time.Date(2026, 2, 28, 18, 30, 0, 0, time.UTC)) {
 		t.Errorf("March begins at %v", start)
 	}
 	march := []string{"report", "allocation", "--format=json", "--from=2026-03-01", "--to=2026-04-01", "--data-dir", g.DataDir}

@@ -47,11 +47,11 @@ func TestFormat2StartsWithoutItsLedger(t *testing.T) {
 	store, err := ledger.Open("data", slog.New(slog.NewTextHandler(t.Output(), nil)))
 	succeed(t, err)
 	december := time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
-	recalled, err := store.RecallSpending(calendar.Period{Start: december, End: december.AddDate(0, 1, 0)})
+	saved, err := store.Spending().Saved(calendar.Period{Start: december, End: december.AddDate(0, 1, 0)})
 	succeed(t, err)
 	succeed(t, store.Close(context.Background()))
 	var spent meter.USD
-	for _, group := range recalled.Groups {
+	for _, group := range saved.Groups {
 		spent += group.Cost
 	}
 	if want := fileText(t, "spent.txt"); spent.String() != want {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
 )
@@ -26,18 +27,18 @@ func startGPUFleet(t *testing.T) *gatewaytest.Gateway {
 }
 
 // hoursByBackend joins each backend's hours, since a test may run over the end of one.
-func hoursByBackend(t *testing.T, dataDir string) map[string]ledger.ReplicaHour {
+func hoursByBackend(t *testing.T, dataDir string) map[string]fleetdata.ReplicaHour {
 	t.Helper()
 	reader, err := ledger.OpenReader(dataDir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	hours, err := ledger.ReplicaHours.Between(t.Context(), reader, time.Time{}, time.Time{})
+	hours, err := fleetdata.ReplicaHours.Between(t.Context(), reader.DB(), time.Time{}, time.Time{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	sums := map[string]ledger.ReplicaHour{}
+	sums := map[string]fleetdata.ReplicaHour{}
 	for _, hour := range hours {
 		sums[hour.Backend] = sums[hour.Backend].Plus(hour)
 	}
@@ -63,7 +64,7 @@ func TestTrafficBecomesHourlyFacts(t *testing.T) {
 	if len(hours) != 2 {
 		t.Errorf("want hours of two backends: %+v", hours)
 	}
-	if !slices.Equal(sampled.Models, []string{"big", "twin"}) || sampled.GPUs != 2 || *sampled.PerGPUHour != 2e9 || sampled.Purchase != ledger.Spot ||
+	if !slices.Equal(sampled.Models, []string{"big", "twin"}) || sampled.GPUs != 2 || *sampled.PerGPUHour != 2e9 || sampled.Purchase != fleetdata.Spot ||
 		sampled.PeakGBs != 3350 || sampled.Busy.Seen+sampled.Worked.Seen != sampled.Allocated || sampled.InService == 0 || sampled.PrefillPerToken == 0 {
 		t.Errorf("sampled: %+v", sampled)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -35,14 +37,14 @@ func importText(t *testing.T, dir, kind, text string, flags ...string) string {
 	return out
 }
 
-func storedIn[T any](t *testing.T, dir string, between func(context.Context, *ledger.Reader, time.Time, time.Time) ([]T, error)) []T {
+func storedIn[T any](t *testing.T, dir string, between func(context.Context, sqldb.Querier, time.Time, time.Time) ([]T, error)) []T {
 	t.Helper()
 	reader, err := ledger.OpenReader(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	all, err := between(t.Context(), reader, time.Time{}, time.Time{})
+	all, err := between(t.Context(), reader.DB(), time.Time{}, time.Time{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +54,7 @@ func storedIn[T any](t *testing.T, dir string, between func(context.Context, *le
 func wantBilled(t *testing.T, dir, want string) {
 	t.Helper()
 	var sum meter.USD
-	for _, line := range storedIn(t, dir, ledger.BillLines.Between) {
+	for _, line := range storedIn(t, dir, fleetdata.BillLines.Between) {
 		sum += line.Effective
 	}
 	if sum.String() != want {
@@ -132,7 +134,7 @@ func TestImportFOCUS(t *testing.T) {
 	out := importText(t, dir, "bill", focusBill(), "--model-tag", "serves", "--map", "resource=I-2*,team=red")
 	wantText(t, out, "104 GPU rows of 108, 819 GPU hours, $1635.2 effective and $1635.2 billed", "Not recognised", "p9.48xlarge")
 	var got []string
-	for _, l := range storedIn(t, dir, ledger.BillLines.Between) {
+	for _, l := range storedIn(t, dir, fleetdata.BillLines.Between) {
 		got = append(got, strings.Join(strings.Fields(fmt.Sprintln(l.End.Sub(l.Start), l.Kind, l.Purchase, l.GPUType, l.GPUHours, l.Effective, l.Billed, l.Model, l.Team)), " "))
 	}
 	if want := []string{
@@ -163,14 +165,14 @@ func TestImportFactsAndReleases(t *testing.T) {
 	const facts, releases = "week,team,model,busy_gpu_hours,gpu_spend_usd\n", "team,model,ready_at,live_at\n"
 	importText(t, dir, "facts", facts+"2026-03-02,red,big,900,1\n2026-03-09,red,big,30,2\n2026-03-02,blue,big,,3\n")
 	wantText(t, importText(t, dir, "facts", facts+"2026-W10,red,big,901,$1.50\n"), "in place of 1", "paid_gpu_hours is not known")
-	weeks := storedIn(t, dir, ledger.Weeks.Between)
+	weeks := storedIn(t, dir, fleetdata.Weeks.Between)
 	if len(weeks) != 3 || weeks[0].BusyGPUHours != nil || *weeks[1].BusyGPUHours != 901 || weeks[1].GPUSpend.String() != "1.5" {
 		t.Errorf("got weeks %+v", weeks)
 	}
 
 	wantText(t, importText(t, dir, "releases", releases+"red,big,2026-03-01,2026-03-05\nred,big,2026-04-01,\n"), "1 release", "no live_at")
 	importText(t, dir, "releases", releases+"red,big,01/03/2026,06/03/2026\n", "--date-order", "dmy")
-	if got := storedIn(t, dir, ledger.Releases.Between); len(got) != 1 || got[0].Live.Sub(got[0].Ready) != 5*24*time.Hour {
+	if got := storedIn(t, dir, fleetdata.Releases.Between); len(got) != 1 || got[0].Live.Sub(got[0].Ready) != 5*24*time.Hour {
 		t.Errorf("got releases %+v", got)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
@@ -69,7 +69,7 @@ func TestABillForOtherTimesGivesNoCostPerTask(t *testing.T) {
 }
 
 // scalingFleet has one replica for two days, and two more from 8:00 to 20:00: 96 GPU hours.
-func scalingFleet() (hours []ledger.ReplicaHour) {
+func scalingFleet() (hours []fleetdata.ReplicaHour) {
 	for h := range 48 {
 		for n := range 3 {
 			if n == 0 || h%24 >= 8 && h%24 < 20 {
@@ -125,7 +125,7 @@ func TestTheSameInstantsCostTheSameInAnyZone(t *testing.T) {
 	t.Parallel()
 	a := newAccounts(t, "")
 	a.loadCalls(streamedCall(marchHour(10.1), "a", time.Second), streamedCall(marchHour(20.1), "b", time.Second), streamedCall(marchHour(20.6), "a", time.Second))
-	var hours []ledger.ReplicaHour
+	var hours []fleetdata.ReplicaHour
 	for h := range 24 {
 		hour := h100Hour(marchHour(float64(h)))
 		if h != 10 && h != 20 {
@@ -145,10 +145,10 @@ func TestCommitmentAdviceKeepsAWholeReplicaOfEachModel(t *testing.T) {
 	t.Parallel()
 	const rates = "fleet: {committed_rate: 2.00, on_demand_rate: 3.30"
 	a := newAccounts(t, rates+"}")
-	var hours []ledger.ReplicaHour
+	var hours []fleetdata.ReplicaHour
 	for h := range 100 {
 		big := h100Hour(marchHour(float64(h)))
-		big.Purchase, big.Worked.Used = ledger.Committed, time.Duration(h%5)*10*time.Minute
+		big.Purchase, big.Worked.Used = fleetdata.Committed, time.Duration(h%5)*10*time.Minute
 		small := big
 		small.Backend, small.Models, small.GPUs = "gpu-2", []string{"small"}, 0.5
 		hours = append(hours, big, small)
@@ -163,11 +163,11 @@ func TestCommitmentAdviceKeepsAWholeReplicaOfEachModel(t *testing.T) {
 func TestCommitmentAdviceIsCheckedAgainstWhatRan(t *testing.T) {
 	t.Parallel()
 	a := newAccounts(t, "fleet: {committed_rate: 2.00, on_demand_rate: 3.00}")
-	var hours []ledger.ReplicaHour
+	var hours []fleetdata.ReplicaHour
 	for h := range 10 {
 		for n := range 4 {
 			idle := h100Hour(marchHour(float64(h)))
-			idle.Backend, idle.Purchase, idle.Worked.Used = fmt.Sprint("gpu-", n), ledger.Committed, time.Minute
+			idle.Backend, idle.Purchase, idle.Worked.Used = fmt.Sprint("gpu-", n), fleetdata.Committed, time.Minute
 			hours = append(hours, idle)
 		}
 		if h%5 == 0 {

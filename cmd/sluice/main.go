@@ -80,7 +80,7 @@ func newParser(ctx context.Context, stdout, stderr io.Writer) *kong.Kong {
 		kong.Description("An OpenAI-compatible inference gateway. To see it work, run: sluice demo"),
 		kong.Writers(stdout, stderr),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Vars{"reports": strings.Join(report.Names(), ","), "kinds": admin.AuditKinds()},
+		kong.Vars{"reports": strings.Join(report.Names(), ","), "groupings": strings.Join(report.Groupings(), ", "), "kinds": admin.AuditKinds()},
 		examples.Help(),
 	)
 }

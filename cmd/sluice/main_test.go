@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
@@ -291,7 +291,7 @@ func TestRecordsAndReport(t *testing.T) {
 
 func TestRecordsPastOnePage(t *testing.T) {
 	t.Parallel()
-	const total = ledger.MaxLimit + 5
+	const total = sqldb.MaxPageSize + 5
 	g := startGateway(t, "")
 	var want []string
 	for range total {

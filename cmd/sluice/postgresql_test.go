@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
 	"github.com/sluice-gateway/sluice/internal/testkit/pgtest"
 	"github.com/sluice-gateway/sluice/loadtest/engine"
@@ -24,7 +25,7 @@ import (
 func fillLedger(a accounts, at ledger.Location) {
 	start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
 	var calls []meter.Record
-	var hours []ledger.ReplicaHour
+	var hours []fleetdata.ReplicaHour
 	for i := range 200 {
 		hour := start.Add(time.Duration(i) * time.Hour)
 		calls = append(calls, meter.Record{
@@ -32,9 +33,9 @@ func fillLedger(a accounts, at ledger.Location) {
 			Result: meter.Answered, Attempts: 1, Total: time.Second, WithinSLO: meter.Some(i%9 > 0), CacheSource: meter.Reported, MissCause: "evicted",
 			Tokens: meter.Tokens{Prompt: 1000, Cached: 100, Output: int64(i)}, LostTokens: 10, Cost: meter.Some(meter.Cost{Output: meter.USD(i) * 1e6}),
 		})
-		hours = append(hours, ledger.ReplicaHour{
-			Start: hour, Backend: "gpu", Models: []string{"m"}, GPUs: 2, Purchase: ledger.OnDemand, PerGPUHour: new(meter.USD(2e9)),
-			Allocated: time.Hour, InService: time.Hour, Busy: ledger.Gauge{Seen: time.Hour, Used: time.Hour / 2},
+		hours = append(hours, fleetdata.ReplicaHour{
+			Start: hour, Backend: "gpu", Models: []string{"m"}, GPUs: 2, Purchase: fleetdata.OnDemand, PerGPUHour: new(meter.USD(2e9)),
+			Allocated: time.Hour, InService: time.Hour, Busy: fleetdata.Gauge{Seen: time.Hour, Used: time.Hour / 2},
 		})
 	}
 	a.loadCalls(calls...)
@@ -46,7 +47,7 @@ func fillLedger(a accounts, at ledger.Location) {
 	reader, err := at.OpenReader()
 	a.must(err)
 	defer reader.Close()
-	a.must(reader.Editor("test").PutReplicaHours(a.Context(), hours...))
+	a.must(fleetdata.PutReplicaHours(a.Context(), reader.Editor("test"), hours...))
 }
 
 func TestEveryReportIsTheSameOnPostgreSQL(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/ops/admin"
 )
 
@@ -80,7 +80,7 @@ func (s *searchFlags) addTo(query url.Values) url.Values {
 
 func (r *recordsCommand) printNewest(ctx context.Context, client *admin.Client, out *bufio.Writer) error {
 	for cursor, printed := "", 0; ; {
-		limit := ledger.MaxLimit
+		limit := sqldb.MaxPageSize
 		if r.Limit > 0 {
 			limit = min(limit, r.Limit-printed)
 		}
@@ -115,11 +115,11 @@ func (r *recordsCommand) follow(ctx context.Context, client *admin.Client, out *
 		}
 	}
 	for {
-		page, err := client.Tail(ctx, r.query(cursor, ledger.MaxLimit))
+		page, err := client.Tail(ctx, r.query(cursor, sqldb.MaxPageSize))
 		if err != nil {
 			return err
 		}
-		caughtUp := len(page.Data) < ledger.MaxLimit
+		caughtUp := len(page.Data) < sqldb.MaxPageSize
 		unseen := slices.DeleteFunc(page.Data, func(record json.RawMessage) bool {
 			return slices.ContainsFunc(backlog, func(seen json.RawMessage) bool { return slices.Equal(seen, record) })
 		})

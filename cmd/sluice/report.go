@@ -12,7 +12,7 @@ import (
 
 type reportCommand struct {
 	Name   string      `arg:"" enum:"${reports}" help:"The report: ${reports}."`
-	By     []string    `placeholder:"COLUMN" help:"Group by these: org, product, team, key, model, backend, class, endpoint, template, holdout, cause, line, tag:NAME, hour, day, week, month, quarter (team,model). slo takes class, team and the periods."`
+	By     []string    `placeholder:"COLUMN" help:"Group by these: ${groupings} (team,model). slo takes class, team and the periods."`
 	Team   string      `help:"Only this team's. Not for commitment."`
 	Model  string      `help:"Only this model's. Not for commitment."`
 	Period periodFlags `embed:""`

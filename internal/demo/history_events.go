@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -76,14 +77,14 @@ func (h *history) writeEvents(store *ledger.Store) {
 
 // importReleases imports a release every few days, by each team in turn. Later ones have shorter lead times.
 func (h *history) importReleases(ctx context.Context, editor ledger.Editor) error {
-	var releases []ledger.Release
+	var releases []fleetdata.Release
 	for live := h.now.Add(-day / 2); live.After(h.start); live = live.Add(-h.about(4*day, 0.3)) {
 		t := h.teams[len(releases)%len(h.teams)]
 		wait := h.about(4*day+h.now.Sub(live)/14, 0.3)
-		releases = append(releases, ledger.Release{Team: t.Name, Model: t.model, Ready: live.Add(-wait), Live: live})
+		releases = append(releases, fleetdata.Release{Team: t.Name, Model: t.model, Ready: live.Add(-wait), Live: live})
 	}
 	if len(releases) == 0 {
 		return nil
 	}
-	return editor.ImportReleases(ctx, releases, func(int) string { return "Imported generated releases." })
+	return fleetdata.ImportReleases(ctx, editor, releases, func(int) string { return "Imported generated releases." })
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/finance"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
@@ -17,7 +18,7 @@ import (
 const scaleAt = 70 * time.Minute
 
 // serve scales a model's pool to an hour's tasks, routes them, and returns what the replicas did.
-func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours []ledger.ReplicaHour) {
+func (h *history) serve(m *config.Model, hour time.Time, tasks []*task) (hours []fleetdata.ReplicaHour) {
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.calls[0].Model != m.Name })
 	var demand time.Duration
 	for _, t := range tasks {
@@ -74,7 +75,7 @@ func explainRoute(r *meter.Record, replicas int) {
 }
 
 // replicaHour works out the telemetry from the calls, so that the two agree.
-func (h *history) replicaHour(m *config.Model, b *config.Backend, hour time.Time, calls []*meter.Record) ledger.ReplicaHour {
+func (h *history) replicaHour(m *config.Model, b *config.Backend, hour time.Time, calls []*meter.Record) fleetdata.ReplicaHour {
 	const kvTokens = 150_000
 	slices.SortFunc(calls, func(a, b *meter.Record) int { return a.Time.Add(a.Queue).Compare(b.Time.Add(b.Queue)) })
 	var busy, kv time.Duration
@@ -86,10 +87,12 @@ func (h *history) replicaHour(m *config.Model, b *config.Backend, hour time.Time
 		kv += (r.Total - r.Queue) / kvTokens * time.Duration(r.Tokens.Prompt+r.Tokens.Output/2)
 	}
 	length, speed := min(time.Hour, h.now.Sub(hour)), engines[m.Name]
-	gauge := func(used time.Duration) ledger.Gauge { return ledger.Gauge{Seen: length, Used: min(used, length)} }
-	return ledger.ReplicaHour{
+	gauge := func(used time.Duration) fleetdata.Gauge {
+		return fleetdata.Gauge{Seen: length, Used: min(used, length)}
+	}
+	return fleetdata.ReplicaHour{
 		Start: hour, Backend: b.Name, Models: []string{m.Name},
-		GPUType: b.GPU.Type.Name, GPUs: b.GPU.Count, Purchase: ledger.Purchase(b.GPU.Purchase), PerGPUHour: b.GPU.PerGPUHour, PeakGBs: b.GPU.Type.PeakGBs,
+		GPUType: b.GPU.Type.Name, GPUs: b.GPU.Count, Purchase: fleetdata.Purchase(b.GPU.Purchase), PerGPUHour: b.GPU.PerGPUHour, PeakGBs: b.GPU.Type.PeakGBs,
 		Allocated: length, InService: length,
 		Busy: gauge(busy), Bandwidth: gauge(h.about(busy*7/10, 0.05)), KVUse: gauge(kv),
 		PrefillPerToken: time.Second / time.Duration(speed.PrefillRate), DecodePerToken: speed.StepTime, Timed: busy,
@@ -98,8 +101,8 @@ func (h *history) replicaHour(m *config.Model, b *config.Backend, hour time.Time
 
 // importBill imports a statement for each month, with a line for each stretch that a replica ran in a day.
 // The last day has not been billed yet.
-func importBill(ctx context.Context, editor ledger.Editor, hours []ledger.ReplicaHour) error {
-	var bill []ledger.Statement
+func importBill(ctx context.Context, editor ledger.Editor, hours []fleetdata.ReplicaHour) error {
+	var bill []fleetdata.Statement
 	var open map[string]int // each backend's last line in the last statement
 	today := hours[len(hours)-1].Start.Truncate(day)
 	for _, hour := range hours {
@@ -107,13 +110,13 @@ func importBill(ctx context.Context, editor ledger.Editor, hours []ledger.Replic
 			break
 		}
 		if month := hour.Start.Format("2006-01"); len(bill) == 0 || bill[len(bill)-1].Month != month {
-			bill, open = append(bill, ledger.Statement{Source: historyGateway, Month: month, From: hour.Start}), map[string]int{}
+			bill, open = append(bill, fleetdata.Statement{Source: historyGateway, Month: month, From: hour.Start}), map[string]int{}
 		}
 		s := &bill[len(bill)-1]
 		if i, ok := open[hour.Backend]; !ok || !s.Lines[i].End.Equal(hour.Start) || hour.Start.Hour() == 0 {
 			open[hour.Backend] = len(s.Lines)
-			s.Lines = append(s.Lines, ledger.BillLine{
-				Start: hour.Start, Kind: ledger.GPUTime, Purchase: hour.Purchase, GPUType: hour.GPUType, Backend: hour.Backend, Model: hour.Models[0],
+			s.Lines = append(s.Lines, fleetdata.BillLine{
+				Start: hour.Start, Kind: fleetdata.GPUTime, Purchase: hour.Purchase, GPUType: hour.GPUType, Backend: hour.Backend, Model: hour.Models[0],
 			})
 		}
 		line, cost := &s.Lines[open[hour.Backend]], finance.Scale(*hour.PerGPUHour, hour.GPUs)
@@ -123,7 +126,7 @@ func importBill(ctx context.Context, editor ledger.Editor, hours []ledger.Replic
 	if len(bill) == 0 {
 		return nil
 	}
-	return editor.ImportBill(ctx, bill, func(ledger.BillChange) string {
+	return fleetdata.ImportBill(ctx, editor, bill, func(fleetdata.BillChange) string {
 		return fmt.Sprintf("Imported a generated bill, from %s to %s.", bill[0].From.Format(time.DateOnly), today.Format(time.DateOnly))
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/sluice-gateway/sluice/internal/cluster/redislink"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
+	"github.com/sluice-gateway/sluice/internal/ledger/history"
 )
 
 const (
@@ -48,12 +50,12 @@ func openStores(cfg *config.Config, c clock.Clock, log *slog.Logger) (s stores, 
 // version already used. A ledger that can't be read just now is no reason to refuse.
 func (s stores) checkDefinition(running, next *config.Config) error {
 	if was := running.Qualified; was.Version == next.Qualified.Version && was != next.Qualified {
-		return &ledger.ReusedVersionError{Version: was.Version}
+		return &history.ReusedVersionError{Version: was.Version}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), definitionWait)
 	defer cancel()
 	err := s.ledger.Reader().CheckDefinition(ctx, next.Qualified)
-	if _, reused := errors.AsType[*ledger.ReusedVersionError](err); reused {
+	if _, reused := errors.AsType[*history.ReusedVersionError](err); reused {
 		return err
 	}
 	return nil
@@ -66,15 +68,15 @@ func (s stores) configure(cfg *config.Config) {
 	s.ledger.PublishPlan(cfg.Fleet)
 	s.ledger.PublishZone(cfg.Timezone)
 	for _, name := range cfg.Providers() {
-		ledger.Providers.Put(s.ledger, name, true)
+		fleetdata.Providers.Put(s.ledger.KV(), name, true)
 	}
 	if slices.ContainsFunc(cfg.Teams, func(t *config.Team) bool { return t.Budget != nil }) {
-		s.ledger.TrackSpending(cfg.Timezone)
+		s.ledger.Spending().Track(cfg.Timezone)
 	} else {
-		s.ledger.TrackSpending(nil)
+		s.ledger.Spending().Track(nil)
 	}
 	for class, targets := range cfg.Targets() {
-		ledger.Targets.Put(s.ledger, class, targets)
+		ledger.Objectives.Put(s.ledger.KV(), class, targets)
 	}
 }
 

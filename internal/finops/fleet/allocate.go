@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -21,7 +22,7 @@ func Allocate(ctx context.Context, reader *ledger.Reader, q Query) (*Allocation,
 	if a.history, err = readHistory(ctx, reader, from, to); err != nil {
 		return nil, err
 	}
-	if a.providers, err = ledger.Providers.All(ctx, reader); err != nil {
+	if a.providers, err = fleetdata.Providers.All(ctx, reader.DB()); err != nil {
 		return nil, err
 	}
 	for _, name := range q.Providers {

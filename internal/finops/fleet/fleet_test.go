@@ -86,7 +86,7 @@ func TestLines(t *testing.T) {
 		edit(&r)
 		return []fleetdata.ReplicaHour{r}
 	}
-	bill := func(lines ...ledger.BillLine) []fleetdata.BillLine { return lines }
+	bill := func(lines ...fleetdata.BillLine) []fleetdata.BillLine { return lines }
 	const bySettings = "map[a busy:1.5 a idle:1.5 b busy:0.5 b idle:0.5]"
 	const byBill = "map[a busy:3 a idle:3 b busy:1 b idle:1]"
 	for name, tc := range map[string]struct {

@@ -90,7 +90,7 @@ func (g grouping) with(d meter.Dimension) grouping {
 	return append(slices.Clip(g), axis{name: d.String(), dimension: d})
 }
 
-func (g grouping) without(dimensions ...ledger.Dimension) grouping {
+func (g grouping) without(dimensions ...meter.Dimension) grouping {
 	return slices.DeleteFunc(slices.Clone(g), func(a axis) bool { return a.period == nil && slices.Contains(dimensions, a.dimension) })
 }
 

@@ -7,13 +7,16 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
+	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 var missMeasures = []measure{
 	requests,
-	{"lost_tokens", func(s ledger.Sums) cell { return count(s.LostTokens) }},
-	{"lost_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Lost) }},
+	{"lost_tokens", func(s rollup.Sums) cell { return count(s.LostTokens) }},
+	{"lost_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Lost) }},
 }
 
 // misses ranks the causes of cache misses by what they cost.
@@ -22,8 +25,8 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	by := chosen.with(ledger.Cause)
-	lines, err := ledger.VolatileLines.All(ctx, reader)
+	by := chosen.with(meter.DimCause)
+	lines, err := state.Rules.All(ctx, reader.DB())
 	if err != nil {
 		return nil, err
 	}
@@ -37,17 +40,17 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	var rows []missRow
 	for _, part := range parts {
 		if len(rows) == 0 || by.compare(rows[len(rows)-1].Group, part) != 0 {
-			empty := ledger.Group{Start: part.Start, Labels: part.Labels}
+			empty := rollup.Group{Start: part.Start, Labels: part.Labels}
 			rows = append(rows, missRow{Group: empty, gainable: empty})
 		}
-		rows[len(rows)-1].add(part.Sums, adviser.remedyFor(&part), lines[part.Labels[ledger.Line]])
+		rows[len(rows)-1].add(part.Sums, adviser.remedyFor(&part), lines[part.Labels[meter.DimLine]])
 	}
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.Group, b.Group) })
 
-	groups, suggestions := make([]ledger.Group, len(rows)), make([]cell, len(rows))
+	groups, suggestions := make([]rollup.Group, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
 		slices.SortFunc(row.advice, (*advice).compare)
-		groups[i], suggestions[i] = row.Group, label(suggestion(diagnose.Cause(row.Labels[ledger.Cause]), row.advice))
+		groups[i], suggestions[i] = row.Group, label(suggestion(diagnose.Cause(row.Labels[meter.DimCause]), row.advice))
 	}
 	report := &Report{main: tabulate(by, groups, missMeasures)}
 	report.main.addNotes("suggestion", suggestions)
@@ -57,17 +60,17 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	return report, addHoldout(ctx, report, reader, chosen, req)
 }
 
-func byLoss(a, b ledger.Group) int {
+func byLoss(a, b rollup.Group) int {
 	return cmp.Or(cmp.Compare(b.Lost, a.Lost), cmp.Compare(b.LostTokens, a.LostTokens), cmp.Compare(b.Requests, a.Requests))
 }
 
 type missRow struct {
-	ledger.Group
-	gainable ledger.Group // the part of the loss that a fix would still prevent
+	rollup.Group
+	gainable rollup.Group // the part of the loss that a fix would still prevent
 	advice   []*advice
 }
 
-func (r *missRow) add(sums ledger.Sums, remedy remedy, line cache.VolatileLine) {
+func (r *missRow) add(sums rollup.Sums, remedy remedy, line cache.VolatileLine) {
 	r.Add(sums)
 	if remedy.gains() {
 		r.gainable.Add(sums)
@@ -84,12 +87,12 @@ var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerA
 // addHoldout adds a table that compares the holdout, whose prompts were left alone, with the other conversations
 // of the same group.
 func addHoldout(ctx context.Context, report *Report, reader *ledger.Reader, chosen grouping, req Request) error {
-	chosen = chosen.without(ledger.Cause, ledger.Line, ledger.Holdout)
-	by := chosen.with(ledger.Holdout)
+	chosen = chosen.without(meter.DimCause, meter.DimLine, meter.DimHoldout)
+	by := chosen.with(meter.DimHoldout)
 	all, err := by.groups(ctx, reader, req)
-	var groups []ledger.Group
+	var groups []rollup.Group
 	for i, group := range all {
-		if group.Labels[ledger.Holdout] != "true" {
+		if group.Labels[meter.DimHoldout] != "true" {
 			continue
 		}
 		if i > 0 && chosen.compare(all[i-1], group) == 0 {

@@ -11,6 +11,8 @@ import (
 	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 // remedy is what would have prevented some cache misses. For those before byCause, there is nothing left to gain.
@@ -48,7 +50,7 @@ func effectiveFrom(line cache.VolatileLine) time.Time {
 
 // groups reads the misses, grouped by everything that their remedy depends on. That includes whether they came
 // before their rule.
-func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping, req Request) ([]ledger.Group, error) {
+func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping, req Request) ([]rollup.Group, error) {
 	cuts := []time.Time{time.Unix(0, 0), time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)} // the ledger's own limits
 	for _, line := range a.lines {
 		if line.State == cache.On && (req.Only.Team == "" || req.Only.Team == line.Team) {
@@ -57,7 +59,7 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 	}
 	slices.SortFunc(cuts, time.Time.Compare)
 
-	query := by.with(ledger.Line).with(ledger.Holdout).with(ledger.Team).with(ledger.Model).query(req)
+	query := by.with(meter.DimLine).with(meter.DimHoldout).with(meter.DimTeam).with(meter.DimModel).query(req)
 	calendar := query.Period
 	query.Period = func(t time.Time) (start, end time.Time) {
 		next := 1
@@ -72,21 +74,21 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 		return start, end
 	}
 	groups, err := reader.Groups(ctx, query)
-	return slices.DeleteFunc(groups, func(g ledger.Group) bool { return g.Labels[ledger.Cause] == "" }), err
+	return slices.DeleteFunc(groups, func(g rollup.Group) bool { return g.Labels[meter.DimCause] == "" }), err
 }
 
-func (a adviser) remedyFor(g *ledger.Group) remedy {
-	cause := diagnose.Cause(g.Labels[ledger.Cause])
-	line, named := a.lines[g.Labels[ledger.Line]]
+func (a adviser) remedyFor(g *rollup.Group) remedy {
+	cause := diagnose.Cause(g.Labels[meter.DimCause])
+	line, named := a.lines[g.Labels[meter.DimLine]]
 	switch {
 	case g.LostTokens == 0 || cause == diagnose.TooShort:
 		return nothingToGain
-	case g.Labels[ledger.Holdout] == "true" && cause.MendedByStandardizing():
+	case g.Labels[meter.DimHoldout] == "true" && cause.MendedByStandardizing():
 		return heldOut
 	case !named:
 		return byCause
 	}
-	settings, known := a.settings(g.Labels[ledger.Team], g.Labels[ledger.Model])
+	settings, known := a.settings(g.Labels[meter.DimTeam], g.Labels[meter.DimModel])
 	switch on := line.State == cache.On; {
 	case !known && on:
 		return movedIfAuto
@@ -117,7 +119,7 @@ func (a adviser) settings(team, model string) (settings config.Standardize, know
 type advice struct {
 	remedy remedy
 	line   cache.VolatileLine
-	ledger.Sums
+	rollup.Sums
 }
 
 // compare puts first what gains most.
@@ -168,7 +170,7 @@ func suggestion(cause diagnose.Cause, all []*advice) string {
 func gainsAnnex(by grouping, rows []missRow) annex {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(r missRow) bool { return r.gainable.LostTokens == 0 })
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.gainable, b.gainable) })
-	groups, rules := make([]ledger.Group, len(rows)), make([]cell, len(rows))
+	groups, rules := make([]rollup.Group, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
 		groups[i] = row.gainable
 		if row.advice[0].remedy == switchRuleOn {
@@ -176,8 +178,8 @@ func gainsAnnex(by grouping, rows []missRow) annex {
 		}
 	}
 	t := tabulate(by, groups, []measure{
-		{"gainable_tokens", func(s ledger.Sums) cell { return count(s.LostTokens) }},
-		{"gainable_usd", func(s ledger.Sums) cell { return ifPriced(s, s.Lost) }},
+		{"gainable_tokens", func(s rollup.Sums) cell { return count(s.LostTokens) }},
+		{"gainable_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Lost) }},
 	})
 	t.addNotes("rule", rules)
 	t.total = nil

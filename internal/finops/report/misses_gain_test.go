@@ -7,7 +7,8 @@ import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/config"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
+	"github.com/sluice-gateway/sluice/meter"
 )
 
 func TestAMissGetsTheRemedyThatWouldSpareItNow(t *testing.T) {
@@ -33,10 +34,10 @@ func TestAMissGetsTheRemedyThatWouldSpareItNow(t *testing.T) {
 			lines: map[string]cache.VolatileLine{"clock": {ID: "clock", State: c.state, Since: learned}},
 			cfg:   &config.Config{Models: []*config.Model{{Name: "m", Standardize: config.Standardize{Mode: c.mode}}}},
 		}
-		miss := ledger.Group{Start: learned.Add(c.later), Sums: ledger.Sums{LostTokens: 1000}}
-		miss.Labels = ledger.Labels{ledger.Model: "m", ledger.Cause: string(c.cause), ledger.Holdout: c.holdout}
+		miss := rollup.Group{Start: learned.Add(c.later), Sums: rollup.Sums{LostTokens: 1000}}
+		miss.Labels = meter.Labels{meter.DimModel: "m", meter.DimCause: string(c.cause), meter.DimHoldout: c.holdout}
 		if c.cause == diagnose.Volatile {
-			miss.Labels[ledger.Line] = "clock"
+			miss.Labels[meter.DimLine] = "clock"
 		}
 		if got := a.remedyFor(&miss); got != c.want {
 			t.Errorf("a miss %s has the remedy %d, want %d", name, got, c.want)

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/sluice-gateway/sluice/internal/finops/report"
-	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func writeJSON(w http.ResponseWriter, value any) error {
 
 func writeError(w http.ResponseWriter, cause error) {
 	err, ok := errors.AsType[*wire.Error](cause)
-	if _, isBadRequest := errors.AsType[*report.RequestError](cause); isBadRequest || errors.Is(cause, ledger.ErrBadCursor) {
+	if _, isBadRequest := errors.AsType[*report.RequestError](cause); isBadRequest || errors.Is(cause, sqldb.ErrBadCursor) {
 		err = badRequest("", "%v", cause)
 	} else if !ok {
 		err = wire.Errorf(http.StatusInternalServerError, wire.CodeInternal, "%v", cause)

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/finops/report"
 	"github.com/sluice-gateway/sluice/internal/ledger"
+	"github.com/sluice-gateway/sluice/internal/ledger/sqldb"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -81,8 +82,8 @@ func readPeriod(params url.Values, zone *time.Location) (from, to time.Time, err
 func readPageQuery(params url.Values, cfg *config.Config) (query ledger.Query, err error) {
 	query = ledger.Query{Team: params.Get("team"), Model: ledgerModelName(cfg, params.Get("model")), Cursor: params.Get("cursor")}
 	if limit := params.Get("limit"); limit != "" {
-		if query.Limit, err = strconv.Atoi(limit); err != nil || query.Limit < 1 || query.Limit > ledger.MaxLimit {
-			return query, badRequest("limit", "limit must be a number from 1 to %d.", ledger.MaxLimit)
+		if query.Limit, err = strconv.Atoi(limit); err != nil || query.Limit < 1 || query.Limit > sqldb.MaxPageSize {
+			return query, badRequest("limit", "limit must be a number from 1 to %d.", sqldb.MaxPageSize)
 		}
 	}
 	query.From, query.To, err = readPeriod(params, cfg.Timezone)
