@@ -57,7 +57,8 @@ func TestExplainFindsWhereTwoRequestsPart(t *testing.T) {
 			if stage == nil {
 				continue
 			}
-			if causes = append(causes, stage.Cause); (stage.Lost > 100) != (stage.Cause != "") || stage.Cached+stage.Lost > stage.Tokens {
+			causes = append(causes, stage.Cause)
+			if (stage.Lost > 100) != (stage.Cause != "") || stage.Cached+stage.Lost > stage.Tokens {
 				t.Errorf("%s: %+v", c.causes, stage)
 			}
 		}

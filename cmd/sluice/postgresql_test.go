@@ -60,7 +60,8 @@ func TestEveryReportIsTheSameOnPostgreSQL(t *testing.T) {
 
 	commands := []string{"records", "export records", "export focus", "restate"}
 	for _, name := range report.Names() {
-		if commands = append(commands, "report "+name); name == report.CommitmentReport {
+		commands = append(commands, "report "+name)
+		if name == report.CommitmentReport {
 			commands[len(commands)-1] += " --on-demand-rate 2 --committed-rate 1"
 		}
 	}

@@ -145,7 +145,8 @@ func choose[T ~string](v value, dst *T, choices ...T) bool {
 	return convert(v, dst, func(s string) (T, error) {
 		words := make([]string, len(choices))
 		for i, c := range choices {
-			if words[i] = string(c); strings.EqualFold(s, words[i]) {
+			words[i] = string(c)
+			if strings.EqualFold(s, words[i]) {
 				return c, nil
 			}
 		}

@@ -64,15 +64,15 @@ func (ms *mirrors) hear(from peers.ID, update *peers.Update, inStep bool, now ti
 
 // follow applies the changes in an update from a peer that is in step.
 func (ms *mirrors) follow(m *mirror, update *peers.Update, now time.Time) {
-	for i := range update.Taken {
-		ms.start(m, &update.Taken[i], now)
+	for i := range update.Assigned {
+		ms.start(m, &update.Assigned[i], now)
 	}
 	for _, number := range update.Begun {
 		if request := m.inFlight[number]; request != nil {
 			request.firstToken(now)
 		}
 	}
-	for _, release := range update.Left {
+	for _, release := range update.Released {
 		if request := m.inFlight[release.Number]; request != nil {
 			delete(m.inFlight, release.Number)
 			request.finish(release, now)
@@ -83,7 +83,7 @@ func (ms *mirrors) follow(m *mirror, update *peers.Update, now time.Time) {
 // catchUp takes the prefixes from a peer that is out of step. If the update is
 // whole it returns a new mirror of the peer, and otherwise nil.
 func (ms *mirrors) catchUp(from peers.ID, update *peers.Update, now time.Time) *mirror {
-	for _, sent := range update.Taken {
+	for _, sent := range update.Assigned {
 		if replica := ms.fleet.byName[sent.Replica]; replica != nil {
 			replica.index.Add(sent.Prefix.Unpack())
 		}

@@ -59,10 +59,10 @@ func (o *outbox) assigned(a *Assignment, work *admit.Work, prefix []cache.Block)
 		Tokens: work.Tokens, Cached: work.Cached, Output: work.Output, Streamed: work.Streamed, Yields: work.Yields,
 	}
 	o.inFlight[sent.Number] = sent
-	if len(o.update.Taken) < mostWithPrefixes {
+	if len(o.update.Assigned) < mostWithPrefixes {
 		sent.Prefix = peers.Pack(prefix)
 	}
-	o.update.Taken = append(o.update.Taken, sent)
+	o.update.Assigned = append(o.update.Assigned, sent)
 	o.changed = true
 	return sent.Number
 }
@@ -83,7 +83,7 @@ func (o *outbox) ended(a *Assignment, result Result, now time.Time) {
 		return
 	}
 	delete(o.inFlight, a.number)
-	o.update.Left = append(o.update.Left, peers.Release{
+	o.update.Released = append(o.update.Released, peers.Release{
 		Number: a.number, Answered: result.Answered, Retracted: a.retracted, Took: now.Sub(a.Start), Output: result.Output, Pause: result.Pause,
 	})
 	o.changed = true

@@ -27,7 +27,7 @@ import (
 	"github.com/sluice-gateway/sluice/internal/ops/observe"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/internal/process/version"
-	"github.com/sluice-gateway/sluice/internal/server/auditlog"
+	"github.com/sluice-gateway/sluice/internal/server/auditor"
 	"github.com/sluice-gateway/sluice/internal/server/source"
 )
 
@@ -54,7 +54,7 @@ type Server struct {
 
 	stores   stores
 	ports    *ports
-	audit    *auditlog.Recorder
+	audit    *auditor.Recorder
 	burns    *burnWatch
 	observer *observe.Observer
 	sampler  *telemetry.Sampler
@@ -95,7 +95,7 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 
-	s.audit = auditlog.Start(s.clock, s.stores.ledger, s.stores.redis, func() string { return s.Config().Name }, s.log)
+	s.audit = auditor.Start(s.clock, s.stores.ledger, s.stores.redis, func() string { return s.Config().Name }, s.log)
 	s.audit.Configure(cfg)
 	s.stores.configure(cfg)
 	s.audit.ResumeWebhooks()

@@ -247,7 +247,7 @@ func (b *Bus) watch(ctx context.Context) {
 		case changed && problem != nil:
 			b.log.Warn("can't hear the other gateways through Redis, so this one goes by its own load", "redis", b.link.Settings.String(), "error", problem)
 		case changed:
-			b.log.Info("Redis carries the gateways' news again")
+			b.log.Info("Redis carries the gateways' updates again")
 		}
 	}
 }

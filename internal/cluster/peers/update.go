@@ -12,9 +12,9 @@ import (
 // meet during an upgrade, so its JSON may only gain fields.
 type Update struct {
 	// A receiver applies these three lists in this order.
-	Taken []Assignment `json:"taken,omitempty"`
-	Begun []uint64     `json:"begun,omitempty"` // the numbers of the assignments whose first token has come
-	Left  []Release    `json:"left,omitempty"`
+	Assigned []Assignment `json:"taken,omitempty"`
+	Begun    []uint64     `json:"begun,omitempty"` // the numbers of the assignments whose first token has come
+	Released []Release    `json:"left,omitempty"`
 
 	Arrivals    []Arrivals  `json:"arrivals,omitempty"`
 	Downshifted []Downshift `json:"downshifted,omitempty"`
@@ -135,9 +135,3 @@ func (b Blocks) Unpack() []cache.Block {
 	}
 	return blocks
 }
-
-type (
-	News = Update
-	Seat = Assignment
-	Left = Release
-)

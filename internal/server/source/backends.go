@@ -70,7 +70,8 @@ func (b *Backends) Load() (*config.Config, error) {
 func (b *Backends) Changed(ctx context.Context) bool {
 	for wait := askSilentEvery; clock.Sleep(ctx, wait); {
 		var changed bool
-		if changed, wait = b.poll(ctx); changed {
+		changed, wait = b.poll(ctx)
+		if changed {
 			return true
 		}
 	}

@@ -1,10 +1,10 @@
-// Package auditlog delivers a gateway's audit entries to the ledger, the webhooks
+// Package auditor delivers a gateway's audit entries to the ledger, the webhooks
 // and the log.
 //
 // Recording never blocks, so it is safe under any lock. When several gateways
 // notice the same event, the first to claim it in a shared store announces it.
 // If no store answers, an event may be announced twice, but is never left out.
-package auditlog
+package auditor
 
 import (
 	"context"

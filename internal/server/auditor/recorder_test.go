@@ -1,4 +1,4 @@
-package auditlog
+package auditor
 
 import (
 	"io"
