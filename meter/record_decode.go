@@ -38,7 +38,8 @@ func (r *Record) decodeField(in *jsonReader, key []byte) {
 	case "time":
 		arrival, err := time.Parse(time.RFC3339, in.text())
 		in.fail(err)
-		if r.Time = arrival.UTC(); r.Time.Year() < 0 || r.Time.Year() > 9999 { // it could not be written again
+		r.Time = arrival.UTC()
+		if r.Time.Year() < 0 || r.Time.Year() > 9999 { // it could not be written again
 			in.fail(fmt.Errorf("time %s is not within the years 0 to 9999 in UTC", arrival.Format(time.RFC3339)))
 		}
 	case "trace_id":

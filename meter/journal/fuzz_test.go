@@ -89,7 +89,8 @@ func FuzzJournal(f *testing.F) {
 		// Text that is not UTF-8 is mended, and cache use that is not known is a miss.
 		want := recordsFrom(numbers, string([]rune(texts)))
 		for i := range want {
-			if want[i].Time = want[i].Time.UTC(); want[i].CacheSource == meter.Unknown {
+			want[i].Time = want[i].Time.UTC()
+			if want[i].CacheSource == meter.Unknown {
 				want[i].Tokens.Cached = 0
 			}
 			var whole meter.Record

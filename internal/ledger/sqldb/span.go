@@ -7,7 +7,10 @@ import (
 
 // Time columns hold Unix nanoseconds from Earliest to Latest. Those are in the
 // years 1824 and 2116, so that the sum of two times can't overflow.
-const Earliest, Latest = math.MinInt64 / 2, math.MaxInt64 / 2
+const (
+	Earliest = math.MinInt64 / 2
+	Latest   = math.MaxInt64 / 2
+)
 
 // Nanos returns a time as a column holds it.
 func Nanos(t time.Time) int64 {
