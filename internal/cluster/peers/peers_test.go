@@ -54,11 +54,12 @@ func (p *testBus) want(lines ...string) {
 }
 
 func (p *testBus) pass(length time.Duration, redisWorks bool) {
-	for end := p.now.Add(length); p.now.Before(end); p.roster.dropSilent(p.now) {
+	for end := p.now.Add(length); p.now.Before(end); {
 		p.now = p.now.Add(heartbeat)
 		if redisWorks {
 			p.roster.hear(&message{From: p.roster.self}, p.now)
 		}
+		_, _ = p.roster.dropSilent(p.now) // the results are only for the log
 	}
 }
 
