@@ -19,6 +19,8 @@ const (
 // attention finds what needs an operator's attention. Several pages show some of its items.
 type attention struct{ *pageContext }
 
+func newAttention(c *pageContext) attention { return attention{c} }
+
 // all lists everything that is wrong now.
 func (c attention) all(scores report) []item {
 	s := c.data.status()

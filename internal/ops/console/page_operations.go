@@ -31,7 +31,7 @@ func (c operationsPage) fill(p *page) {
 	traffic, queues := c.trafficPanel(), c.queuesPanel(pools)
 	traffic.Half, queues.Half = true, true
 	summary := c.poolsPanel(pools)
-	summary.Items = attention{c.pageContext}.gatewayProblems(s)
+	summary.Items = newAttention(c.pageContext).gatewayProblems(s)
 	p.add(summary, c.switchPanel(pools), traffic, queues)
 	p.add(c.objectivePanels()...)
 	if c.user.seesFleet() {

@@ -39,7 +39,7 @@ func (c overviewPage) fill(p *page) {
 		compared("cost_per_answer_usd", c.links.drill("/teams"), false), compared("token_hit_rate", c.links.drill("/cache"), true), c.sloFigure(step), saved,
 	}
 
-	problems := attention{c.pageContext}
+	problems := newAttention(c.pageContext)
 	needsAttention := problems.panel(problems.all(c.scorecards.byTeam(c.pageContext, c.isRefresh)))
 	needsAttention.Empty = "Nothing. Replicas are healthy, nothing is degraded, and no budget is close to spent."
 	spending := stackedChart(c.filter, c.links, "spending", "Cost by team", c.data.report("usage", "by", step+",team").Data, "cost_usd", "team", noTraffic)

@@ -38,7 +38,7 @@ func (c scorecardPage) fill(p *page) {
 	for _, number := range sixNumbers {
 		p.Figures = append(p.Figures, c.numberFigure(number, scores, trend.Data, step))
 	}
-	problems := attention{c.pageContext}
+	problems := newAttention(c.pageContext)
 	if items := slices.Concat(problems.replacedSpend(scores), problems.drains(c.data.status()), problems.spentErrorBudgets()); len(items) > 0 {
 		p.add(problems.panel(items))
 	}
