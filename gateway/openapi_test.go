@@ -3,27 +3,20 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/sluice-gateway/sluice/internal/testkit/gatewaytest"
+	"github.com/sluice-gateway/sluice/internal/testkit/publicdata"
 )
 
 // openAPI is OpenAI's description of its API. CONTRIBUTING.md says where to get it.
 type openAPI struct{ *jsonschema.Compiler }
 
 func loadOpenAPI(t *testing.T) openAPI {
-	path := os.Getenv("SLUICE_TEST_OPENAPI")
-	if path == "" {
-		t.Skip("set SLUICE_TEST_OPENAPI to the path of OpenAI's openapi.json")
-	}
-	file, err := os.Open(path)
-	must(t, err)
-	defer file.Close()
-	document, err := jsonschema.UnmarshalJSON(file)
+	document, err := jsonschema.UnmarshalJSON(publicdata.Open(t, "openai/openapi.json"))
 	must(t, err)
 	api := openAPI{jsonschema.NewCompiler()}
 	must(t, api.AddResource("urn:openai", modernized(document)))
@@ -188,13 +181,17 @@ func TestOpenAPIDescribesEditedReplies(t *testing.T) {
 		usage    = `"usage":{"prompt_tokens":3,"completion_tokens":1,"total_tokens":4}}`
 		chunk    = head + `"chat.completion.chunk","choices":`
 		text     = head + `"text_completion","choices":[{"index":0,"text":"Hi","logprobs":null,"finish_reason":"stop"}],` + usage
-		response = `{"id":"resp_1","object":"response","created_at":1,"model":"m","error":null,"incomplete_details":null,"instructions":null,` +
-			`"tools":[],"output":[],"parallel_tool_calls":true,"metadata":{},"tool_choice":"auto","temperature":1,"top_p":1}`
+		settings = `{"id":"resp_1","object":"response","created_at":1,"model":"m","error":null,"incomplete_details":null,"instructions":null,` +
+			`"tools":[],"parallel_tool_calls":true,"metadata":{},"tool_choice":"auto","temperature":1,"top_p":1,`
+		created  = settings + `"status":"in_progress","output":[]}`
+		response = settings + `"status":"completed","output":[{"type":"message","id":"msg_1","role":"assistant","status":"completed",` +
+			`"content":[{"type":"output_text","text":"Hi","annotations":[],"logprobs":[]}]}]}`
 	)
 	for _, c := range []struct {
 		path, schema, body       string
 		eventSchema, errorSchema string
 		events                   []string
+		firstOutput              int // the index of the first event with a token
 		end                      string
 	}{
 		{
@@ -210,10 +207,11 @@ func TestOpenAPIDescribesEditedReplies(t *testing.T) {
 		},
 		{
 			path: responsesPath, schema: "Response", body: response,
-			eventSchema: "ResponseStreamEvent", errorSchema: "ResponseStreamEvent",
+			eventSchema: "ResponseStreamEvent", errorSchema: "ResponseStreamEvent", firstOutput: 1,
 			events: []string{
-				`{"type":"response.created","sequence_number":0,"response":` + response + "}",
-				`{"type":"response.completed","sequence_number":1,"response":` + response + "}",
+				`{"type":"response.created","sequence_number":0,"response":` + created + "}",
+				`{"type":"response.output_text.delta","sequence_number":1,"item_id":"msg_1","output_index":0,"content_index":0,"delta":"Hi","logprobs":[]}`,
+				`{"type":"response.completed","sequence_number":2,"response":` + response + "}",
 			},
 		},
 		{path: "/v1/completions", schema: "CreateCompletionResponse", body: text},
@@ -241,7 +239,9 @@ func TestOpenAPIDescribesEditedReplies(t *testing.T) {
 				api.check(t, c.eventSchema, data)
 			}
 		}
-		for _, broken := range []http.HandlerFunc{cutting(stream[0]), emitting(stream[0], `data: {"error":{"message":"x","code":500}}`+"\n\n")} {
+		// The stream breaks after its first output. Before that, the client would get an ordinary error.
+		begun := strings.Join(stream[:c.firstOutput+1], "")
+		for _, broken := range []http.HandlerFunc{cutting(begun), emitting(begun, `data: {"error":{"message":"x","code":500}}`+"\n\n")} {
 			events := dataOf(through(broken, streamed))
 			contains(t, "last event", events[len(events)-1], "backend_error")
 			api.check(t, c.errorSchema, events[len(events)-1])
