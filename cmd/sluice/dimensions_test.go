@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/csv"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -42,7 +43,7 @@ func TestEveryDimensionReachesReportsExportsAndHelp(t *testing.T) {
 	importText(t, dir, "journal", labelled+"}\n"+start+`,"id":"blank"}`)
 
 	export := sluice(t, "export", "records", "--data-dir", dir)
-	groupings := strings.Fields(sluice(t, "report", "--help"))
+	groupings := strings.Fields(helpOf(t, "report", "by"))
 	for _, d := range meter.Dimensions() {
 		usage := sluice(t, "report", "usage", "--by", d.String(), "--format", "csv", "--data-dir", dir)
 		if got := csvColumn(t, usage, d.String()); !slices.Equal(got, want[d]) {
@@ -55,4 +56,17 @@ func TestEveryDimensionReachesReportsExportsAndHelp(t *testing.T) {
 			t.Errorf("the help does not list %s", d)
 		}
 	}
+}
+
+func helpOf(t *testing.T, command, flag string) string {
+	t.Helper()
+	for _, c := range newParser(t.Context(), io.Discard, io.Discard).Model.Children {
+		for _, f := range c.Flags {
+			if c.Name == command && f.Name == flag {
+				return f.Help
+			}
+		}
+	}
+	t.Fatalf("sluice %s has no --%s", command, flag)
+	return ""
 }
