@@ -163,8 +163,8 @@ func (l *steadyLoad) stop() (ids []string) {
 	return l.ids
 }
 
-// wantBooksToAgree checks that the ledger has these answers once each, and that each gateway's budget comes to their cost.
-func (c *cluster) wantBooksToAgree(team string, ids []string) []meter.Record {
+// wantLedgerToAgree checks that the ledger has these answers once each, and that each gateway's budget comes to their cost.
+func (c *cluster) wantLedgerToAgree(team string, ids []string) []meter.Record {
 	c.t.Helper()
 	live := c.live()
 	for _, g := range live {

@@ -53,14 +53,11 @@ func buildLastRelease(t *testing.T) string {
 	return program
 }
 
-// nextReleaseEdits are all that a release has to do to add the record's field
-// "writer" as a dimension, and the sum "streams".
+// nextReleaseEdits are all that a release has to do to add the dimension "writer",
+// which is the gateway that wrote a record, and the sum "streams".
 var nextReleaseEdits = map[string][][2]string{
-	"meter/record.go": {
-		{`type Record struct \{`, "$0\nWriter string"},
-	},
 	"meter/dimension.go": {
-		{`(?s)(var dimensions = .*?)\n\}`, "$1\n" + `{name: "writer", text: func(r *Record) *string { return &r.Writer }},}`},
+		{`(?s)(var dimensions = .*?)\n\}`, "$1\n" + `{name: "writer", text: func(r *Record) *string { return &r.Gateway }},}`},
 	},
 	"internal/ledger/rollup/sums.go": {
 		{`type Sums struct \{`, "$0\nStreams int64"},

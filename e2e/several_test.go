@@ -88,7 +88,7 @@ func TestThreeGatewaysOutlastTheirStoresAndEachOther(t *testing.T) {
 			c.set(i, s.serve())
 		}
 	}, nil, nil)
-	logWaits(t, faults, c.wantBooksToAgree("a", load.stop()))
+	logWaits(t, faults, c.wantLedgerToAgree("a", load.stop()))
 }
 
 func TestThreeGatewaysOutlastAClusterMaster(t *testing.T) {
@@ -104,7 +104,7 @@ func TestThreeGatewaysOutlastAClusterMaster(t *testing.T) {
 	redis.AwaitSuccessor(master)
 	c.awaitCalm()
 	load.goOn()
-	logWaits(t, []fault{{"a master killed", from, time.Now()}}, c.wantBooksToAgree("a", load.stop()))
+	logWaits(t, []fault{{"a master killed", from, time.Now()}}, c.wantLedgerToAgree("a", load.stop()))
 }
 
 func TestAKilledGatewaysHoldsExpireAndItsJournalIsTakenUp(t *testing.T) {
@@ -136,7 +136,7 @@ func TestAKilledGatewaysHoldsExpireAndItsJournalIsTakenUp(t *testing.T) {
 	for range 2 {
 		sluice(t, "import", "journal", c.sites[2].dataDir, "--config", c.sites[0].config)
 	}
-	c.wantBooksToAgree("a", ids)
+	c.wantLedgerToAgree("a", ids)
 }
 
 func TestTwoHundredCallersOvershootByOneAtMost(t *testing.T) {
@@ -186,7 +186,8 @@ func TestTwoHundredCallersOvershootByOneAtMost(t *testing.T) {
 	for spent := false; !spent; spent = teamIn(c.live()[0].state(), "money").Budget.Remaining == 0 {
 		for _, g := range stampede("money", 20) {
 			id, err := finish(g.response)
-			if ids = append(ids, id); err != nil {
+			ids = append(ids, id)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -57,7 +57,8 @@ func killUnderLoad(g *gateway, n int) (finished []string) {
 				id, err := g.ask("sim", i%2 == 0)
 				mu.Lock()
 				if err == nil {
-					if finished = append(finished, id); len(finished) == n {
+					finished = append(finished, id)
+					if len(finished) == n {
 						g.kill()
 					}
 				} else if len(finished) < n {

@@ -74,7 +74,7 @@ teams:
 		c.awaitCalm()
 	}
 	load.goOn()
-	c.wantBooksToAgree("steady", load.stop())
+	c.wantLedgerToAgree("steady", load.stop())
 
 	sluice(t, "keys", "revoke", policy.KeyOf("sk-leaked").ID(), "--admin", c.live()[0].adminURL)
 	for _, g := range c.live() {
@@ -93,7 +93,7 @@ func mixSums(t *testing.T, last, current, next release) {
 		var records strings.Builder
 		for bucket := range 100 {
 			arrival := time.Date(2026, 3, 2, 0, 15*bucket, 0, 0, time.UTC).Format(time.RFC3339)
-			fmt.Fprintf(&records, `{"v":1,"id":"req_%d_%d","time":%q,"writer":%q,"team":"a","model":"sim","tags":{"env":"prod"},`+
+			fmt.Fprintf(&records, `{"v":1,"id":"req_%d_%d","time":%q,"gateway":%q,"team":"a","model":"sim","tags":{"env":"prod"},`+
 				`"stream":true,"result":"answered","status":200,"prompt_tokens":1000,"usage_source":"reported","rollout":"blue"}`+"\n", i, bucket, arrival, by.name)
 		}
 		file := filepath.Join(t.TempDir(), "records.jsonl")

@@ -59,7 +59,7 @@ func (c *backendCall) prepare(to *dispatch.Endpoint, dialect *wire.Dialect, meth
 // send sends the call, and waits for the reply's headers until so long after the request's arrival.
 func (c *backendCall) send(body [][]byte, until time.Duration) error {
 	r := c.request
-	return c.Send(r.conn.Tether(), body, r.cfg.Timeouts.Connect, r.http.Time().Add(until))
+	return c.Send(r.conn.Canceller(), body, r.cfg.Timeouts.Connect, r.http.Time().Add(until))
 }
 
 func (c *backendCall) succeeded() bool { return c.Reply().StatusCode()/100 == 2 }

@@ -274,7 +274,8 @@ func TestAHoldoutLeavesWholeConversationsAloneAndIsCompared(t *testing.T) {
 	call := w.call()
 	const conversations = 60
 	for i := range 2 * conversations {
-		if call.turns = append(call.turns, w.turns(2)...); i%2 == 0 {
+		call.turns = append(call.turns, w.turns(2)...)
+		if i%2 == 0 {
 			call.turns = w.turns(1)
 		}
 		answered(t, g.Post(chatPath, strings.Replace(call.at(i).String(), "{", "{"+streamed+",", 1)))

@@ -63,7 +63,7 @@ func relayStream(x *exchange) *wire.Fault {
 	x.noteAnswer()
 	x.releaseBody()
 	if a.Kind.ClosesAfterStream {
-		a.call.Spoil()
+		a.call.CloseAfterUse()
 	}
 	switch {
 	case x.response.sentEarly:

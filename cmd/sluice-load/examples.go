@@ -9,7 +9,7 @@ var examples = cli.Examples{
 	{Does: "Speak as TensorRT-LLM, ten times as fast, on a free port", Line: `sluice-load engine --kind trtllm --speed 10 --listen 127.0.0.1:0`},
 	{Does: "Send the start of a trace to a gateway", Line: `sluice-load replay conversation.jsonl --url http://127.0.0.1:4100 --limit 2000`},
 	{Does: "Profile one scenario", Line: `sluice-load bench --only small --proxy sluice --profile cpu.prof`},
-	{Does: "Time the reports over a million made-up records", Line: `sluice-load books scratch --records 1000000`},
+	{Does: "Time the reports over a million made-up records", Line: `sluice-load large-ledger scratch --records 1000000`},
 	{Does: "Compare two modes, with one seed", Line: `sluice-load messy --modes off,auto --seeds 1`},
 	{Does: "Compare one gateway with three", Line: `sluice-load several conversation.jsonl --gateways 3`},
 	{Does: "See who stays in SLO during a flood", Line: `sluice-load overload --scenarios flood --variants default`},

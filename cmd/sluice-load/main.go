@@ -23,7 +23,7 @@ const (
 )
 
 type commands struct {
-	LargeLedger largeLedgerCommand `cmd:"" name:"books" help:"Measure reports and an export over a quarter of made-up records, while the gateway serves."`
+	LargeLedger largeLedgerCommand `cmd:"" aliases:"books" help:"Measure reports and an export over a quarter of made-up records, while the gateway serves."`
 	Engine      engineCommand      `cmd:"" help:"Run simulated inference engines that speak as vLLM or TensorRT-LLM."`
 	Bench       benchCommand       `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
 	Replay      replayCommand      `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`

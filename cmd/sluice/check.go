@@ -23,7 +23,7 @@ import (
 
 type checkCommand struct {
 	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
-	Probe  bool   `help:"Also look up the names to discover, and try each backend and its prefix cache, with up to three requests of one token, its GPU exporter, Redis and PostgreSQL."`
+	Probe  bool   `help:"Also look up the names to discover, and try each backend, its GPU exporter, Redis and PostgreSQL. Trying a prefix cache takes a few requests of one token, or a few dozen if teams are kept apart."`
 }
 
 func (k *checkCommand) Run(ctx context.Context, env environment) error {

@@ -11,8 +11,9 @@ import (
 // an editor or a shell saved it. Bytes that make no sense become U+FFFD, which
 // is harmless in a comment and refused in a value.
 func DecodeText(data []byte) string {
+	text := strings.ToValidUTF8(string(textfile.Decode(data)), "\uFFFD")
 	// Joining files leaves byte-order marks in the middle too.
-	return strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(textfile.Decode(data)))
+	return strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(text)
 }
 
 // Text copied from a web page has no-break spaces where YAML needs plain ones.

@@ -18,7 +18,7 @@ func readTeams(v value, models nameIndex, classes map[string]*Class, keys secret
 		readStandardize(s.key("standardize"), &t.Standardize)
 		readQuotas(s, t)
 		if len(t.Keys) == 0 {
-			e.warnf("has no keys, so nobody can call as this team; add keys, or make one with sluice keys create")
+			e.warnf("has no keys in this file, so it can use only those that sluice keys create has made")
 		}
 		teams = append(teams, t)
 	}

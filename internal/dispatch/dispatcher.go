@@ -113,9 +113,8 @@ func (c *callbacks) add(call func()) { c.queued = append(c.queued, call) }
 
 func (c *callbacks) audit(entry audit.Entry) { c.add(func() { c.recorder(entry) }) }
 
-func (c *callbacks) warn(message string, args ...any) {
-	c.add(func() { c.log.Warn(message, args...) })
-}
+// warn logs from a goroutine of its own, because a log that is not being read blocks its writer.
+func (c *callbacks) warn(message string, args ...any) { go c.log.Warn(message, args...) }
 
 // Configure puts a configuration into force at once. Its new replicas are down until their health is reported.
 func (d *Dispatcher) Configure(cfg *config.Config) *Topology {

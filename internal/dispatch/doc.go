@@ -29,7 +29,7 @@
 // it. Unexported methods assume that it is held, unless their comments say otherwise.
 //
 // It is the innermost lock of the process: a caller may hold a lock of its own, and
-// none of the caller's code runs under the mutex. Audit entries, log lines and the
+// none of the caller's code runs under the mutex. Audit entries and the
 // callbacks of Submit are queued, and run in order once it is released. They may run
 // inside any of the methods above, so they must not take a lock that is held around one.
 // The only exceptions are the clock and Options.Pick, which must not call back.

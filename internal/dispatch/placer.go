@@ -43,7 +43,7 @@ func (p *placer) place(r *Request, now time.Time) Assignment {
 	if short := p.shortage(r, chosen, tokens, now); short.Reason != "" {
 		r.shortOf = short.Reason
 		wanted := chosen
-		if chosen = p.settleFor(r, wanted, short, tokens, now); chosen.Endpoint == nil {
+		if chosen = p.secondChoice(r, wanted, short, tokens, now); chosen.Endpoint == nil {
 			return Assignment{}
 		}
 		if chosen != wanted {
@@ -55,9 +55,9 @@ func (p *placer) place(r *Request, now time.Time) Assignment {
 	return a
 }
 
-// settleFor chooses for a request whose best replica has a shortage. The request can go to
+// secondChoice chooses for a request whose best replica has a shortage. The request can go to
 // another replica, or go to that one regardless, or wait. For a wait it returns the zero choice.
-func (p *placer) settleFor(r *Request, wanted choice, short admit.Shortage, tokens int, now time.Time) choice {
+func (p *placer) secondChoice(r *Request, wanted choice, short admit.Shortage, tokens int, now time.Time) choice {
 	slack := r.slack() // as it is on the wanted replica; checking the others changes it
 	p.choices.keep(func(c choice) bool {
 		return !p.reserved(c.Replica, r) && c.shortage(r, r.demand, tokens, c.cached, now).Reason == ""

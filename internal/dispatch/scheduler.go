@@ -26,7 +26,7 @@ func (s *scheduler) tryAtOnce(r *Request, now time.Time) (a answer, answered boo
 		s.outbox.arrived(r.demand)
 	}
 	if err := s.steering.steer(r, now); err != nil {
-		return answer{err: settleDetour(r, err)}, true
+		return answer{err: finishDetour(r, err)}, true
 	}
 	s.placer.newRound()
 	if s.waiting == 0 && !s.steering.delayed(r, now) {
@@ -98,7 +98,7 @@ func (s *scheduler) deliver(r *Request, a answer) {
 // refuse ends a request's wait with an error.
 func (s *scheduler) refuse(r *Request, err error, now time.Time) {
 	s.remove(r, now)
-	s.deliver(r, answer{err: settleDetour(r, err)})
+	s.deliver(r, answer{err: finishDetour(r, err)})
 }
 
 func (s *scheduler) timeOut(r *Request, now time.Time) {

@@ -30,9 +30,9 @@ type detour struct{ to *Model }
 
 func (detour) Error() string { return "it is to go to another model" }
 
-// settleDetour carries out a verdict if it is a detour, and returns the error for the caller.
+// finishDetour carries out a verdict if it is a detour, and returns the error for the caller.
 // The request must not be queued, since its Form says which queue it is in.
-func settleDetour(r *Request, verdict error) error {
+func finishDetour(r *Request, verdict error) error {
 	if d, ok := errors.AsType[detour](verdict); ok {
 		r.Form = Form{Model: d.to}
 		return ErrReconsider

@@ -26,7 +26,7 @@ import (
 	"github.com/sluice-gateway/sluice/router"
 )
 
-// world is real dispatchers in gateway of simulated engines, with no sockets, so
+// world is real dispatchers in front of simulated engines, with no sockets, so
 // that it can run on the fake clock of a synctest bubble.
 //
 // A test that plays traffic in one is not parallel. It never waits, so it would

@@ -21,9 +21,9 @@ var (
 // It belongs to the one goroutine that serves its requests.
 type Conn struct {
 	net.Conn
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	tether *upstream.Tether
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	canceller *upstream.Canceller
 
 	stopShutdownClose func() bool
 	stopHangupWatch   func() // nil if the connection must watch for its own hang-up
@@ -40,8 +40,8 @@ type Conn struct {
 // Context ends when the client leaves or stalls, or when the listener's context does.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// Tether closes the request's connection to its backend when the context ends.
-func (c *Conn) Tether() *upstream.Tether { return c.tether }
+// Canceller closes the request's connection to its backend when the context ends.
+func (c *Conn) Canceller() *upstream.Canceller { return c.canceller }
 
 // Abandon ends the context as if the client had left.
 func (c *Conn) Abandon() { c.cancel(ErrClientLeft) }

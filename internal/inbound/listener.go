@@ -67,7 +67,7 @@ func (l *Listener) newConn(socket net.Conn) *Conn {
 		c.Conn = tls.Server(socket, settings.TLS)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(l.ctx)
-	c.tether = upstream.NewTether(c.ctx)
+	c.canceller = upstream.NewCanceller(c.ctx)
 	c.stopShutdownClose = context.AfterFunc(l.ctx, func() {
 		time.AfterFunc(ShutdownGrace, func() { _ = socket.Close() })
 	})

@@ -233,7 +233,8 @@ func TestSearch(t *testing.T) {
 			for q := (ledger.Query{Team: c.team, Search: c.search, Limit: 1}); ; {
 				page, err := s.Reader().Records(t.Context(), q)
 				check(t, err)
-				if found = append(found, ledgertest.IDs(page)...); page.Next == nil {
+				found = append(found, ledgertest.IDs(page)...)
+				if page.Next == nil {
 					break
 				}
 				q.Cursor = *page.Next

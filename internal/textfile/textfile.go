@@ -1,8 +1,7 @@
 // Package textfile turns the files that people give to Sluice into UTF-8.
 //
 // A byte order mark selects UTF-8 or UTF-16, and is dropped. Any other file is
-// taken to be UTF-8. Nothing is guessed from a sample of the file, so a
-// character reads the same on the last line as on the first.
+// passed on as it is. Nothing is guessed from a sample of the file.
 package textfile
 
 import (
@@ -15,7 +14,6 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -23,13 +21,9 @@ import (
 // or is UTF-16 without a byte order mark.
 var ErrNotText = errors.New("this is not text; save the file as UTF-8")
 
-// NewReader returns the text of a file. Bytes that are not UTF-8 become U+FFFD.
-func NewReader(file io.Reader) io.Reader { return decode(file, unicode.UTF8.NewDecoder()) }
-
-// NewSpreadsheetReader is like NewReader, but reads bytes that are not UTF-8 as
-// Windows-1252, which is how Excel saves "CSV".
-func NewSpreadsheetReader(file io.Reader) io.Reader {
-	return decode(file, charmap.Windows1252.NewDecoder())
+// NewReader returns the text of a file.
+func NewReader(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 }
 
 // Decode is like NewReader, for a file that is already in memory.
@@ -38,12 +32,12 @@ func Decode(file []byte) []byte {
 	return text
 }
 
-// decode gives the bytes that are not UTF-8 to other. The runes package reports
-// them as U+FFFD, so a U+FFFD that is already in the file goes there too.
-func decode(file io.Reader, other transform.Transformer) io.Reader {
-	notUTF8 := runes.Predicate(func(r rune) bool { return r == utf8.RuneError })
-	// UTF-8 goes through its decoder, because transform.Nop would cut a character in two at the end of a buffer.
-	return transform.NewReader(file, transform.Chain(unicode.BOMOverride(transform.Nop), runes.If(notUTF8, other, unicode.UTF8.NewDecoder())))
+// Cell returns a spreadsheet's cell as UTF-8. Excel saves plain "CSV" as Windows-1252, with no mark to say so.
+func Cell(cell string) string {
+	if !utf8.ValidString(cell) {
+		cell, _ = charmap.Windows1252.NewDecoder().String(cell) // every byte decodes
+	}
+	return cell
 }
 
 // Gunzip decompresses a file that is gzipped, and leaves any other as it is.

@@ -26,10 +26,10 @@ func saved(t *testing.T, text string, as encoding.Encoding) string {
 }
 
 // assertReads checks the text of a file that arrives whole, and that arrives a byte at a time.
-func assertReads(t *testing.T, open func(io.Reader) io.Reader, file, want string) {
+func assertReads(t *testing.T, file, want string) {
 	t.Helper()
 	for _, in := range []io.Reader{strings.NewReader(file), iotest.OneByteReader(strings.NewReader(file))} {
-		got, err := io.ReadAll(open(in))
+		got, err := io.ReadAll(textfile.NewReader(in))
 		if err != nil || string(got) != want {
 			t.Errorf("read %d bytes ending %q (%v), want %d", len(got), got[max(0, len(got)-30):], err, len(want))
 		}
@@ -37,7 +37,7 @@ func assertReads(t *testing.T, open func(io.Reader) io.Reader, file, want string
 }
 
 func TestUnicodeReadsAlikeHoweverItIsSaved(t *testing.T) {
-	text := lateAccents + "東京 🙂"
+	text := lateAccents + "東京 🙂 \uFFFD"
 	for name, as := range map[string]encoding.Encoding{
 		"UTF-8":             unicode.UTF8,
 		"UTF-8 with a mark": unicode.UTF8BOM,
@@ -45,8 +45,7 @@ func TestUnicodeReadsAlikeHoweverItIsSaved(t *testing.T) {
 		"UTF-16BE":          unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		t.Run(name, func(t *testing.T) {
-			assertReads(t, textfile.NewReader, saved(t, text, as), text)
-			assertReads(t, textfile.NewSpreadsheetReader, saved(t, text, as), text)
+			assertReads(t, saved(t, text, as), text)
 		})
 	}
 }
@@ -54,17 +53,22 @@ func TestUnicodeReadsAlikeHoweverItIsSaved(t *testing.T) {
 func TestNoCharacterIsCutAtTheEndOfABuffer(t *testing.T) {
 	for shift := range 8 {
 		text := strings.Repeat("a", shift) + strings.Repeat("é€ ”x", 3000)
-		for _, as := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), charmap.Windows1252} {
-			assertReads(t, textfile.NewSpreadsheetReader, saved(t, text, as), text)
+		for _, as := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+			assertReads(t, saved(t, text, as), text)
 		}
 	}
 }
 
-func TestOnlyASpreadsheetMayBeWindows1252(t *testing.T) {
-	assertReads(t, textfile.NewSpreadsheetReader, saved(t, lateAccents, charmap.Windows1252), lateAccents)
-	assertReads(t, textfile.NewReader, "caf\xe9 au lait", "caf\uFFFD au lait")
-}
-
-func TestASpreadsheetMayJoinFilesOfTwoEncodings(t *testing.T) {
-	assertReads(t, textfile.NewSpreadsheetReader, "\uFEFFcafé\ncaf\xe9\n", "café\ncafé\n")
+func TestACellIsWhollyWindows1252OrWhollyUTF8(t *testing.T) {
+	// In Windows-1252, some neighbouring characters of these happen to be valid UTF-8.
+	for _, want := range []string{"„Groß“", "«\u00a0Santé\u00a0»", "CAFÉ’S équipe"} {
+		for _, cell := range []string{want, saved(t, want, charmap.Windows1252)} {
+			if got := textfile.Cell(string(textfile.Decode([]byte(cell)))); got != want {
+				t.Errorf("%q reads as %q, want %q", cell, got, want)
+			}
+		}
+	}
+	if got := textfile.Cell("caf\uFFFD"); got != "caf\uFFFD" {
+		t.Errorf("a replacement character reads as %q", got)
+	}
 }

@@ -65,7 +65,7 @@ func (e *backendError) read(s *jsonscan.Scanner) {
 			e.message, isError = cmp.Or(message, e.message), isError || message != ""
 		case "type":
 			switch kind := s.Value().Text(); kind {
-			case "error": // that names the event
+			case "error": // this is the name of the event, and not a kind of error
 			case "response.failed":
 				e.failedResponse = true
 			default:

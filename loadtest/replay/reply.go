@@ -125,7 +125,8 @@ func (r *reply) takeChoice(choice gjson.Result, key string) {
 	}
 	r.text.WriteString(content)
 	r.last = time.Now()
-	if r.events++; r.events == 1 {
+	r.events++
+	if r.events == 1 {
 		r.first = r.last
 	}
 }

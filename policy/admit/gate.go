@@ -67,7 +67,7 @@ type Reason string
 
 // The reasons for a Shortage.
 const (
-	NoSlot    Reason = "seats"
+	NoSlot    Reason = "seats" // the word that records and the API use
 	Unproven  Reason = "a sign that the engine runs more at once"
 	NoPrefill Reason = "prefill"
 	NoPace    Reason = "decoding speed"

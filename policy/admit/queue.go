@@ -37,7 +37,7 @@ type Queue[W Waiter] struct {
 
 	flows      map[flowKey]*flow[W]
 	active     []*flow[W]      // the flows that have waiters, in the order of their turns
-	clocks     map[int]float64 // by priority, the service that the flow last served had had before its turn
+	clocks     map[int]float64 // the virtual time of each priority: the service that its latest flow had received when its turn came
 	len, bytes int
 }
 

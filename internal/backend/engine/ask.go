@@ -26,9 +26,9 @@ func Ask(ctx context.Context, client *upstream.Client, apiKey, idPrefix string, 
 	defer call.Close()
 	call.Prepare(client, http.MethodPost, client.URL().API+api.Suffix(), apiKey)
 	call.Header.Set("X-Request-Id", idPrefix+rand.Text())
-	tether := upstream.NewTether(ctx)
-	defer tether.Close()
-	err := call.Send(tether, [][]byte{body}, connectTimeout, time.Now().Add(answerTimeout))
+	canceller := upstream.NewCanceller(ctx)
+	defer canceller.Close()
+	err := call.Send(canceller, [][]byte{body}, connectTimeout, time.Now().Add(answerTimeout))
 	if err == nil {
 		body, err = call.ReadAll(nil, longestAnswer)
 	}

@@ -26,20 +26,20 @@ type Call struct {
 	Header fasthttp.RequestHeader
 	Waiter Waiter
 
-	client *Client
-	conn   *conn
-	reply  fasthttp.Response
-	chunks chunkedBody // zero unless the reply is chunked
-	body   io.Reader
-	tether *Tether // nil once the call is loose of it
+	client    *Client
+	conn      *conn
+	reply     fasthttp.Response
+	chunks    chunkedBody // zero unless the reply is chunked
+	body      io.Reader
+	canceller *Canceller // nil once the call is detached
 
-	sent, gzipped, drained, spoiled bool
+	sent, gzipped, drained, noReuse bool
 }
 
 // Prepare starts a request. Path is sent as it is.
 func (c *Call) Prepare(client *Client, method, path, apiKey string) {
 	c.client, c.Waiter = client, nil
-	c.sent, c.gzipped, c.drained, c.spoiled = false, false, false, false
+	c.sent, c.gzipped, c.drained, c.noReuse = false, false, false, false
 	c.Header.Reset()
 	c.Header.SetMethod(method)
 	c.Header.SetRequestURI(path)
@@ -52,9 +52,9 @@ func (c *Call) Prepare(client *Client, method, path, apiKey string) {
 }
 
 // Send sends the request with the pieces of its JSON body, and waits until
-// deadline for the reply's headers. When the tether's context ends, so does the connection.
-func (c *Call) Send(tether *Tether, body [][]byte, connectTimeout time.Duration, deadline time.Time) error {
-	ctx := tether.ctx
+// deadline for the reply's headers. When the canceller's context ends, so does the connection.
+func (c *Call) Send(canceller *Canceller, body [][]byte, connectTimeout time.Duration, deadline time.Time) error {
+	ctx := canceller.ctx
 	if len(body) > 0 {
 		size := 0
 		for _, piece := range body {
@@ -68,13 +68,13 @@ func (c *Call) Send(tether *Tether, body [][]byte, connectTimeout time.Duration,
 	}
 	if kept := c.client.takeIdle(); kept != nil {
 		began := time.Now()
-		err := c.sendOn(tether, kept, body, began, deadline)
+		err := c.sendOn(canceller, kept, body, began, deadline)
 		if err == nil {
 			// Some proxies send a 408 as they close an idle connection.
 			if err := c.readHeaders(); err != nil || c.reply.StatusCode() != fasthttp.StatusRequestTimeout || !kept.wasStale(began) {
 				return err
 			}
-			c.Spoil()
+			c.CloseAfterUse()
 		} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) || c.sent && !kept.wasStale(began) {
 			return err
 		}
@@ -87,7 +87,7 @@ func (c *Call) Send(tether *Tether, body [][]byte, connectTimeout time.Duration,
 	if err != nil {
 		return err
 	}
-	if err := c.sendOn(tether, fresh, body, time.Now(), deadline); err != nil {
+	if err := c.sendOn(canceller, fresh, body, time.Now(), deadline); err != nil {
 		return err
 	}
 	return c.readHeaders()
@@ -105,9 +105,9 @@ func (c *conn) wasStale(sentAt time.Time) bool {
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
 // sendOn writes the request and waits for the first byte of the reply.
-func (c *Call) sendOn(tether *Tether, on *conn, body [][]byte, now, deadline time.Time) error {
-	c.conn, c.tether = on, tether
-	tether.hold(on)
+func (c *Call) sendOn(canceller *Canceller, on *conn, body [][]byte, now, deadline time.Time) error {
+	c.conn, c.canceller = on, canceller
+	canceller.attach(on)
 	if err := on.SetWriteDeadline(deadline); err != nil {
 		return err
 	}
@@ -232,14 +232,14 @@ func (c *Call) SetDeadline(deadline time.Time) { c.conn.source.setDeadline(deadl
 
 // Detach lets the call go on when its context ends.
 func (c *Call) Detach() {
-	if c.tether != nil {
-		c.spoiled = !c.tether.letGo() || c.spoiled
-		c.tether = nil
+	if c.canceller != nil {
+		c.noReuse = !c.canceller.detach() || c.noReuse
+		c.canceller = nil
 	}
 }
 
-// Spoil keeps the connection from being used again.
-func (c *Call) Spoil() { c.spoiled = true }
+// CloseAfterUse keeps the connection from being used again.
+func (c *Call) CloseAfterUse() { c.noReuse = true }
 
 // Close ends the call. The connection is kept only if the reply was read to its
 // end; closing it is what stops the backend's work.
@@ -248,11 +248,11 @@ func (c *Call) Close() {
 		return
 	}
 	c.Detach()
-	if c.sent && c.drained && !c.spoiled && !c.reply.ConnectionClose() && c.conn.reader.Buffered() == 0 {
+	if c.sent && c.drained && !c.noReuse && !c.reply.ConnectionClose() && c.conn.reader.Buffered() == 0 {
 		c.client.putIdle(c.conn)
 	} else {
 		c.conn.abort()
 	}
 	c.reply.Reset()
-	c.conn, c.body, c.chunks, c.spoiled = nil, nil, chunkedBody{}, false
+	c.conn, c.body, c.chunks, c.noReuse = nil, nil, chunkedBody{}, false
 }

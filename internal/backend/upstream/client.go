@@ -45,8 +45,8 @@ type Client struct {
 type conn struct {
 	net.Conn
 	source    wakingReader
-	reader    *bufio.Reader // of source
-	dialTime  time.Duration // which is a round trip or more
+	reader    *bufio.Reader // buffers source
+	dialTime  time.Duration // an upper bound on a round trip
 	abort     func()        // closes the socket, under any TLS, whose own Close can block
 	trust     *tls.Config   // what the backend's certificate was checked against
 	idleSince time.Time
@@ -164,9 +164,9 @@ func (c *Client) Get(ctx context.Context, path, apiKey string) (status int, body
 	defer call.Close()
 	call.Prepare(c, "GET", path, apiKey)
 	deadline, _ := ctx.Deadline()
-	tether := NewTether(ctx)
-	defer tether.Close()
-	if err := call.Send(tether, nil, time.Until(deadline), deadline); err != nil {
+	canceller := NewCanceller(ctx)
+	defer canceller.Close()
+	if err := call.Send(canceller, nil, time.Until(deadline), deadline); err != nil {
 		return 0, nil, err
 	}
 	const longest = 16 << 20

@@ -91,7 +91,7 @@ func send(t *testing.T, client *Client) *Call {
 	call := new(Call)
 	t.Cleanup(call.Close)
 	call.Prepare(client, http.MethodGet, "/", "")
-	if err := call.Send(NewTether(t.Context()), nil, patience, time.Now().Add(patience)); err != nil {
+	if err := call.Send(NewCanceller(t.Context()), nil, patience, time.Now().Add(patience)); err != nil {
 		t.Fatal(err)
 	}
 	return call

@@ -76,13 +76,13 @@ func sendCanary(ctx context.Context, c dispatch.Canary, patience time.Duration) 
 func callCanary(ctx context.Context, c dispatch.Canary, deadline time.Time) *wire.Fault {
 	var call upstream.Call
 	defer call.Close()
-	tether := upstream.NewTether(ctx)
-	defer tether.Close()
+	canceller := upstream.NewCanceller(ctx)
+	defer canceller.Close()
 
 	body := c.API.SmallestRequest(c.To.QuotedModel, c.Streamed)
 	c.To.Prepare(&call, c.API, http.MethodPost, c.To.URL.API+c.API.Suffix())
 	call.Header.Set("X-Request-Id", "canary_req_"+ulid.Make().String())
-	if err := call.Send(tether, [][]byte{body}, time.Until(deadline), deadline); err != nil {
+	if err := call.Send(canceller, [][]byte{body}, time.Until(deadline), deadline); err != nil {
 		return wire.Broken("did not reply")
 	}
 	text, err := call.ReadAll(nil, largestCanaryReply)

@@ -26,7 +26,7 @@ func useOf(u *consumer, s *rollup.Sums) use {
 // busyShare is the busy time in a slice that went on one use.
 type busyShare struct {
 	use
-	busy  float64 // hours on the clock
+	busy  float64 // the hours for which the replica had work
 	moved bool    // it did not fit in the slice in which its calls arrived
 }
 
@@ -35,9 +35,9 @@ type replica struct {
 	*fleetdata.ReplicaHour
 	share  float64 // the slice's length, as a share of the hour
 	uses   []use
-	work   float64     // of all the uses
+	work   float64     // the total work of the uses
 	busy   float64     // hours on the clock
-	shares []busyShare // of busy
+	shares []busyShare // how those hours are divided
 
 	paid    Amount   // the cost that its callers share
 	direct  []charge // costs that the bill assigns to a team

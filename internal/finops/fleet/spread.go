@@ -59,7 +59,7 @@ func spreadByWatchedTime(rows []*billRow, replicas []fleetdata.ReplicaHour, c sl
 type spreader struct {
 	slicer   slicer
 	replicas map[int64][]*fleetdata.ReplicaHour // by the start of their hour
-	unpaid   map[int64][]float64                // of each of those, by the start of a slice
+	unpaid   map[int64][]float64                // by the start of a slice, what no bill has covered of each of those replicas
 }
 
 // rowSlice is one slice of a row's time.

@@ -32,7 +32,8 @@ func contentsOf(t *testing.T, r *ledger.Reader) contents {
 	lines := all(t, r, fleetdata.BillLines)
 	b := contents{lines: len(lines), weeks: len(all(t, r, fleetdata.Weeks)), releases: len(all(t, r, fleetdata.Releases))}
 	for _, line := range lines {
-		if b.effective += line.Effective; line.End.Before(line.Start) {
+		b.effective += line.Effective
+		if line.End.Before(line.Start) {
 			t.Errorf("a line ends before it starts: %+v", line)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/sluice-gateway/sluice/internal/textfile"
 )
 
 // header says where a file keeps a layout's columns.
@@ -132,7 +134,7 @@ func isNull(cell string, kind Kind) bool {
 
 // tidy composes accents, and trims spaces and invisible characters.
 func tidy(cell string) string {
-	return strings.TrimFunc(norm.NFC.String(cell), func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Cc) })
+	return strings.TrimFunc(norm.NFC.String(textfile.Cell(cell)), func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Cc) })
 }
 
 // Fold keeps only letters and digits, in lower case, so that "GPU Hours" equals gpu_hours.

@@ -24,7 +24,7 @@ func open(file io.Reader, options Options, layouts []*Layout) (*table, error) {
 	case startsWith(in, "PK\x03\x04"), startsWith(in, "\xd0\xcf\x11\xe0"):
 		err = Errorf("this is a workbook or a zip archive: save the sheet as CSV")
 	default:
-		err = t.openText(bufio.NewReader(textfile.NewSpreadsheetReader(in)), layouts)
+		err = t.openText(bufio.NewReader(textfile.NewReader(in)), layouts)
 	}
 	if err != nil {
 		return nil, err

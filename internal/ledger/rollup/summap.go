@@ -20,7 +20,7 @@ const dimensionCount = len(meter.Labels{})
 
 // sumKey holds the ids of a set of labels.
 type sumKey struct {
-	tagName uint32 // of the tag whose value is the label DimTag; 0 for sums that are not by tag
+	tagName uint32 // the id of the tag that these sums are for, or 0 if they are not by tag
 	labels  [dimensionCount]uint32
 }
 

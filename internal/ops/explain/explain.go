@@ -171,7 +171,8 @@ func settings(o Options, model string) (config.Standardize, error) {
 	var models, teams []string
 	var team config.Standardize
 	for _, t := range o.Config.Teams {
-		if teams = append(teams, t.Name); t.Name == o.Team {
+		teams = append(teams, t.Name)
+		if t.Name == o.Team {
 			team = t.Standardize
 		}
 	}
@@ -179,7 +180,8 @@ func settings(o Options, model string) (config.Standardize, error) {
 		return team, fmt.Errorf("the configuration has no team %q; its teams are: %s", o.Team, strings.Join(teams, ", "))
 	}
 	for _, m := range o.Config.Models {
-		if models = append(models, m.Name); m.Name == model || slices.Contains(m.Aliases, model) {
+		models = append(models, m.Name)
+		if m.Name == model || slices.Contains(m.Aliases, model) {
 			return m.Standardize.With(team), nil
 		}
 	}

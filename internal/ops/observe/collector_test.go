@@ -120,7 +120,8 @@ func (c *collector) outline(under []byte) (text string) {
 		if i > 0 {
 			text += ", "
 		}
-		if text += span.Name; span.Status.GetCode() == tracepb.Status_STATUS_CODE_ERROR {
+		text += span.Name
+		if span.Status.GetCode() == tracepb.Status_STATUS_CODE_ERROR {
 			text += "!"
 		}
 		if inner := c.outline(span.SpanId); inner != "" {

@@ -17,7 +17,8 @@ func TestATaskIsRestartedUntilItReturns(t *testing.T) {
 		log := slog.New(tally.Watch(slog.NewTextHandler(&logged, nil))).With("backend", "a")
 		runs := 0
 		Run(t.Context(), log, "sweeping", func() {
-			if runs++; runs < 3 {
+			runs++
+			if runs < 3 {
 				panic("no broom")
 			}
 		})

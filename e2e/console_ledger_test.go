@@ -27,7 +27,7 @@ import (
 )
 
 // The budget is by the week, so that a period of seven days has the same one on any day of the month.
-const booksConfig = `
+const ledgerConfig = `
 timezone: %s
 fleet: {budget: {usd: 1000, per: week}, scorecard: {spend_to_budget: {threshold: 105%%, action: Hold new capacity, owner: FinOps}}}
 teams:
@@ -41,8 +41,8 @@ models:
   small: {backends: [{name: gpu-1, url: %[2]q, reports_cache: true}]}
   broken: {backends: [{name: gpu-2, url: %[4]q}], price: {input: 1, output: 2}}`
 
-// booksTrial is a console on a ledger with a history.
-type booksTrial struct {
+// ledgerTrial is a console on a ledger with a history.
+type ledgerTrial struct {
 	consoleTrial
 	today   time.Time // its start, in the gateway's zone
 	setMode func(standardize string)
@@ -53,11 +53,11 @@ func TestTheConsolesFiguresInChromium(t *testing.T) {
 	browser, zone := newBrowser(t), middayZone()
 	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 1000, OutputTokens: 1})
 	broken := gatewaytest.Scripted(t, "vllm", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
-	site := newSite(t, booksConfig, zone, backend.URL, "auto", broken.URL)
+	site := newSite(t, ledgerConfig, zone, backend.URL, "auto", broken.URL)
 	g := site.serve()
 	setMode := func(standardize string) {
 		reloads := strings.Count(g.log.String(), "audit=reload")
-		site.configure(booksConfig, zone, backend.URL, standardize, broken.URL)
+		site.configure(ledgerConfig, zone, backend.URL, standardize, broken.URL)
 		g.signal(syscall.SIGHUP)
 		eventually(t, "the gateway has reloaded", func() bool { return strings.Count(g.log.String(), "audit=reload") > reloads })
 	}
@@ -65,35 +65,35 @@ func TestTheConsolesFiguresInChromium(t *testing.T) {
 
 	for _, part := range []struct {
 		name string
-		run  func(booksTrial)
+		run  func(ledgerTrial)
 	}{
-		{"AHoldoutsMissesAreNothingToFix", booksTrial.missInTheHoldout},
-		{"MissesFromBeforeTheirRuleAreNothingToFix", booksTrial.missBeforeARule},
-		{"AMissComesWithTheButtonThatMendsIt", booksTrial.mendAMiss},
-		{"ARuleThatCannotActIsNotOn", booksTrial.idleARule},
-		{"ARefusedImportKeepsWhatWasTyped", booksTrial.refuseAnImport},
-		{"SpendToBudgetIsTheSameForAPeriodAndItsDates", booksTrial.compareSpendToBudget},
-		{"SpendThatWeeklyFactsReplaceIsShown", booksTrial.replaceSpend},
-		{"ADownloadHasEveryRow", booksTrial.downloadEveryRow},
-		{"ExportsLinksAndFormsKeepAllFilters", booksTrial.keepFilters},
-		{"TheTimeThatMissedIsShownWithItsObjective", booksTrial.streamSlowly},
-		{"AFailureIsNotBlamedOnSpeed", booksTrial.failWithA502},
-		{"EachPriceHasALineThatMultipliesOut", booksTrial.writeToTheCache},
-		{"ASpentErrorBudgetNeedsAttention", booksTrial.spendAnErrorBudget},
-		{"ChosenDatesAreNamed", booksTrial.chooseDates},
-		{"CostIsOnAPhonesScreen", booksTrial.readCostOnAPhone},
+		{"AHoldoutsMissesAreNothingToFix", ledgerTrial.missInTheHoldout},
+		{"MissesFromBeforeTheirRuleAreNothingToFix", ledgerTrial.missBeforeARule},
+		{"AMissComesWithTheButtonThatMendsIt", ledgerTrial.mendAMiss},
+		{"ARuleThatCannotActIsNotOn", ledgerTrial.idleARule},
+		{"ARefusedImportKeepsWhatWasTyped", ledgerTrial.refuseAnImport},
+		{"SpendToBudgetIsTheSameForAPeriodAndItsDates", ledgerTrial.compareSpendToBudget},
+		{"SpendThatWeeklyFactsReplaceIsShown", ledgerTrial.replaceSpend},
+		{"ADownloadHasEveryRow", ledgerTrial.downloadEveryRow},
+		{"ExportsLinksAndFormsKeepAllFilters", ledgerTrial.keepFilters},
+		{"TheTimeThatMissedIsShownWithItsObjective", ledgerTrial.streamSlowly},
+		{"AFailureIsNotBlamedOnSpeed", ledgerTrial.failWithA502},
+		{"EachPriceHasALineThatMultipliesOut", ledgerTrial.writeToTheCache},
+		{"ASpentErrorBudgetNeedsAttention", ledgerTrial.spendAnErrorBudget},
+		{"ChosenDatesAreNamed", ledgerTrial.chooseDates},
+		{"CostIsOnAPhonesScreen", ledgerTrial.readCostOnAPhone},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			part.run(booksTrial{consoleTrial{browser.in(t), g}, time.Date(year, month, day, 0, 0, 0, 0, zone), setMode})
+			part.run(ledgerTrial{consoleTrial{browser.in(t), g}, time.Date(year, month, day, 0, 0, 0, 0, zone), setMode})
 		})
 	}
 }
 
-func (b booksTrial) date(daysAgo int) string {
+func (b ledgerTrial) date(daysAgo int) string {
 	return b.today.AddDate(0, 0, -daysAgo).Format(time.DateOnly)
 }
 
-func (b booksTrial) file(text string) string {
+func (b ledgerTrial) file(text string) string {
 	path := filepath.Join(b.t.TempDir(), "upload.csv")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		b.t.Fatal(err)
@@ -102,7 +102,7 @@ func (b booksTrial) file(text string) string {
 }
 
 // load takes as long as it needs, which on a busy machine is long for many records.
-func (b booksTrial) load(kind, text string) {
+func (b ledgerTrial) load(kind, text string) {
 	b.t.Helper()
 	api := admin.NewClient(b.gateway.adminURL, "")
 	defer api.Close()
@@ -115,7 +115,7 @@ func (b booksTrial) load(kind, text string) {
 }
 
 // past is the record of a streamed answer of some days ago, for the caller to change.
-func (b booksTrial) past(daysAgo int, team string) meter.Record {
+func (b ledgerTrial) past(daysAgo int, team string) meter.Record {
 	return meter.Record{
 		ID: "req_" + ulid.Make().String(), Time: b.today.AddDate(0, 0, -daysAgo), Team: team, Class: "standard", Endpoint: "/v1/chat/completions", Stream: true,
 		ModelRequested: "big", Model: "big", Backend: "gpu-1", Attempts: 1, Result: meter.Answered, Status: http.StatusOK,
@@ -124,7 +124,7 @@ func (b booksTrial) past(daysAgo int, team string) meter.Record {
 	}
 }
 
-func (b booksTrial) loadRecords(records ...meter.Record) {
+func (b ledgerTrial) loadRecords(records ...meter.Record) {
 	var lines []byte
 	for i := range records {
 		lines = append(records[i].AppendJSON(lines), '\n')
@@ -133,7 +133,7 @@ func (b booksTrial) loadRecords(records ...meter.Record) {
 }
 
 // send returns a request's id once the ledger has it.
-func (b booksTrial) send(team, model, system string) string {
+func (b ledgerTrial) send(team, model, system string) string {
 	b.t.Helper()
 	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"system","content":%q},{"role":"user","content":"Hello"}]}`, model, system)
 	request, _ := http.NewRequest(http.MethodPost, b.gateway.url+"/v1/chat/completions", strings.NewReader(body))
@@ -145,7 +145,7 @@ func (b booksTrial) send(team, model, system string) string {
 	return response.Header.Get("X-Request-Id")
 }
 
-func (b booksTrial) await(id string) {
+func (b ledgerTrial) await(id string) {
 	eventually(b.t, "the ledger has "+id, func() bool {
 		status, _ := get(b.gateway.adminURL + "/api/v1/records/" + id)
 		return status == http.StatusOK
@@ -153,7 +153,7 @@ func (b booksTrial) await(id string) {
 }
 
 // vary sends a long system prompt whose first line takes each of some values.
-func (b booksTrial) vary(team, label string, values ...string) {
+func (b ledgerTrial) vary(team, label string, values ...string) {
 	var last string
 	for _, value := range values {
 		last = b.send(team, "big", label+value+"\n"+strings.Repeat("You help "+team+" with their orders. ", 100))
@@ -163,7 +163,7 @@ func (b booksTrial) vary(team, label string, values ...string) {
 
 var clockReadings = []string{"10:11", "10:12", "10:13", "10:14", "10:15", "10:16"}
 
-func (b booksTrial) wantNothingToFix(team string) {
+func (b ledgerTrial) wantNothingToFix(team string) {
 	b.t.Helper()
 	b.visit("/?team=" + team)
 	b.wantNoText("#attention", "Fix it")
@@ -172,7 +172,7 @@ func (b booksTrial) wantNothingToFix(team string) {
 	b.wantNoText("#misses", "standardize.rules")
 }
 
-func (b booksTrial) rule(team string) status.Rule {
+func (b ledgerTrial) rule(team string) status.Rule {
 	b.t.Helper()
 	rules := b.gateway.state().Rules
 	i := slices.IndexFunc(rules, func(r status.Rule) bool { return r.Team == team })
@@ -182,17 +182,17 @@ func (b booksTrial) rule(team string) status.Rule {
 	return rules[i]
 }
 
-func (b booksTrial) missInTheHoldout() {
+func (b ledgerTrial) missInTheHoldout() {
 	b.vary("held", "Current time: ", clockReadings...)
 	b.wantNothingToFix("held")
 }
 
-func (b booksTrial) missBeforeARule() {
+func (b ledgerTrial) missBeforeARule() {
 	b.vary("agents", "Current time: ", clockReadings...)
 	b.wantNothingToFix("agents")
 }
 
-func (b booksTrial) mendAMiss() {
+func (b ledgerTrial) mendAMiss() {
 	b.vary("search", "Workspace: ", "apples", "pears", "plums", "cherries", "quinces")
 	b.visit("/")
 	b.wantText("#attention", "Team search", "Switch on")
@@ -203,7 +203,7 @@ func (b booksTrial) mendAMiss() {
 	b.wantNothingToFix("search")
 }
 
-func (b booksTrial) idleARule() {
+func (b ledgerTrial) idleARule() {
 	b.vary("agents", "Current time: ", clockReadings...)
 	b.visit("/cache?team=agents")
 	b.wantText("#rules .pill", "on")
@@ -216,12 +216,12 @@ func (b booksTrial) idleARule() {
 	b.wantNothingToFix("agents")
 }
 
-func (b booksTrial) upload(text string) {
+func (b ledgerTrial) upload(text string) {
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("#import [type=file]"), []string{b.file(text)}))
 	b.follow("import", "Import")
 }
 
-func (b booksTrial) refuseAnImport() {
+func (b ledgerTrial) refuseAnImport() {
 	const header = "start,end,gpu_hours,usd,purchase\n"
 	b.load("bill", header+"2025-03-01,2025-03-02,24,100,committed\n")
 	b.visit("/scorecard?from=2025-03-01&to=2025-04-01")
@@ -239,11 +239,11 @@ func (b booksTrial) refuseAnImport() {
 	b.wantText("#commitment .empty", "“On demand”")
 }
 
-func (b booksTrial) loadAWeeksBill() {
+func (b ledgerTrial) loadAWeeksBill() {
 	b.load("bill", fmt.Sprintf("start,end,gpu_hours,usd,purchase,model,team\n%s,%s,144,1190,committed,big,support\n", b.date(6), b.date(0)))
 }
 
-func (b booksTrial) compareSpendToBudget() {
+func (b ledgerTrial) compareSpendToBudget() {
 	b.loadAWeeksBill()
 	for _, query := range []string{"period=7d", "from=" + b.date(6) + "&to=" + b.date(-1), "from=" + b.date(6)} {
 		b.visit("/scorecard?" + query)
@@ -254,7 +254,7 @@ func (b booksTrial) compareSpendToBudget() {
 	b.wantText("body", "119")
 }
 
-func (b booksTrial) replaceSpend() {
+func (b ledgerTrial) replaceSpend() {
 	b.loadAWeeksBill()
 	b.load("facts", fmt.Sprintf("week,team,model,gpu_spend_usd\n%s,support,big,300\n", b.date(6)))
 	for _, path := range []string{"/scorecard", "/"} {
@@ -263,7 +263,7 @@ func (b booksTrial) replaceSpend() {
 	}
 }
 
-func (b booksTrial) downloadRows(selector string) (rows int, text string) {
+func (b ledgerTrial) downloadRows(selector string) (rows int, text string) {
 	b.t.Helper()
 	_, text = b.download(selector)
 	lines, err := csv.NewReader(strings.NewReader(text)).ReadAll()
@@ -274,7 +274,7 @@ func (b booksTrial) downloadRows(selector string) (rows int, text string) {
 }
 
 // Three of the failures lie behind more records than one search of the ledger reads.
-func (b booksTrial) downloadEveryRow() {
+func (b ledgerTrial) downloadEveryRow() {
 	var records []meter.Record
 	for _, daysAgo := range []int{40, 41, 42, 43, 44, 80, 81, 82} {
 		failure := b.past(daysAgo, "bulk")
@@ -300,7 +300,7 @@ func (b booksTrial) downloadEveryRow() {
 	}
 }
 
-func (b booksTrial) wantAddress(pairs ...string) {
+func (b ledgerTrial) wantAddress(pairs ...string) {
 	b.t.Helper()
 	query, err := url.ParseQuery(strings.TrimPrefix(evaluate[string](b.browser, "location.search"), "?"))
 	for pair := range slices.Chunk(pairs, 2) {
@@ -310,7 +310,7 @@ func (b booksTrial) wantAddress(pairs ...string) {
 	}
 }
 
-func (b booksTrial) keepFilters() {
+func (b ledgerTrial) keepFilters() {
 	wanted, ofAnotherClass, ofAnotherModel := b.past(3, "support"), b.past(3, "support"), b.past(3, "support")
 	wanted.Class, wanted.Model, ofAnotherClass.Model, ofAnotherModel.Class = "batch", "small", "small", "batch"
 	b.loadRecords(wanted, ofAnotherClass, ofAnotherModel)
@@ -339,7 +339,7 @@ func (b booksTrial) keepFilters() {
 	}
 }
 
-func (b booksTrial) streamSlowly() {
+func (b ledgerTrial) streamSlowly() {
 	slow := b.past(1, "support")
 	slow.Class, slow.TBTMean, slow.Total, slow.WithinSLO = "interactive", meter.Some(250*time.Millisecond), 2517*time.Millisecond, meter.Some(false)
 	b.loadRecords(slow)
@@ -349,19 +349,20 @@ func (b booksTrial) streamSlowly() {
 	b.wantText("#requests .pill.bad", "250 ms > 100 ms")
 }
 
-func (b booksTrial) failWithA502() {
+func (b ledgerTrial) failWithA502() {
 	id := b.send("support", "broken", "You help.")
 	b.await(id)
 	b.visit("/requests/" + id)
 	b.wantText("#figure-result.bad", "failed", "502")
 	red := b.count(".figure.bad")
 	b.visit("/requests?q=" + id)
-	if red += b.count("#requests .pill.bad"); red != 2 {
+	red += b.count("#requests .pill.bad")
+	if red != 2 {
 		b.t.Errorf("%d things are in red on the two pages, want only the result on each", red)
 	}
 }
 
-func (b booksTrial) writeToTheCache() {
+func (b ledgerTrial) writeToTheCache() {
 	const dollar = 1_000_000_000
 	r := b.past(1, "support")
 	r.Tokens = meter.Tokens{Prompt: 10_000, Cached: 4000, CacheWrite: 5000, CacheWrite1h: 2000, Output: 100}
@@ -372,7 +373,7 @@ func (b booksTrial) writeToTheCache() {
 		"4,000 $1.00 $0.004", "1,000 $4.00 $0.004", "3,000 $5.00 $0.015", "2,000 $8.00 $0.016", "100 $20.00 $0.002", "Total 10,100 $0.041")
 }
 
-func (b booksTrial) spendAnErrorBudget() {
+func (b ledgerTrial) spendAnErrorBudget() {
 	failure := b.past(10, "support")
 	failure.Class, failure.Result, failure.Status, failure.WithinSLO = "interactive", meter.Failed, http.StatusBadGateway, meter.Some(false)
 	b.loadRecords(failure)
@@ -382,14 +383,14 @@ func (b booksTrial) spendAnErrorBudget() {
 	}
 }
 
-func (b booksTrial) chooseDates() {
+func (b ledgerTrial) chooseDates() {
 	b.visit("/teams?from=2025-03-01&to=2025-03-08")
 	if got := evaluate[string](b.browser, `document.querySelector("#filter [name=period]").selectedOptions[0].text`); got != "1 Mar 2025 to 7 Mar 2025" {
 		b.t.Errorf("the period reads %q", got)
 	}
 }
 
-func (b booksTrial) readCostOnAPhone() {
+func (b ledgerTrial) readCostOnAPhone() {
 	const width = 375
 	id := b.send("support", "big", "You help.")
 	b.await(id)
