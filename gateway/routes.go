@@ -9,13 +9,13 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-gateway/sluice/internal/inbound"
-	"github.com/sluice-gateway/sluice/internal/process/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/cohort"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
 // handle takes every request on the application port.
 func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
-	convoy.Join()
+	cohort.Yield()
 	x := newExchange(g, ctx)
 	defer func() {
 		// What panicked once can do so again while the request is recorded.

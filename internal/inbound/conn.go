@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/internal/backend/upstream"
-	"github.com/sluice-gateway/sluice/internal/process/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/cohort"
 )
 
 // The causes with which a connection's context ends.
@@ -65,7 +65,7 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 	const piece = 256 << 10
 	c.writes++
 	c.replyPending = false
-	convoy.Join()
+	cohort.Yield()
 	for written < len(p) && err == nil {
 		if deadline, moved := c.writeDeadline.Slide(); moved {
 			_ = c.SetWriteDeadline(deadline) // on a closed connection the write fails anyway

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-gateway/sluice/internal/process/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/cohort"
 	"github.com/sluice-gateway/sluice/internal/process/supervise"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -38,7 +38,7 @@ func (j *Journal) Append(r *meter.Record) {
 		<-stored
 		return
 	}
-	convoy.Join() // the requests that are ending too can share the write
+	cohort.Yield() // the requests that are ending too can share the write
 	j.lead(g)
 	clear(g.decoded)
 	*g = group{lines: g.lines[:0], decoded: g.decoded[:0]}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-gateway/sluice/internal/process/convoy"
+	"github.com/sluice-gateway/sluice/internal/process/cohort"
 )
 
 // ErrTooLarge is returned by ReadAll for a body over its limit.
@@ -112,7 +112,7 @@ func (c *Call) sendOn(canceller *Canceller, on *conn, body [][]byte, now, deadli
 		return err
 	}
 	on.source.begin(now, deadline, c.Waiter)
-	convoy.Join()
+	cohort.Yield()
 	w := writers.Get().(*bufio.Writer)
 	w.Reset(on.Conn)
 	_ = c.Header.Write(w) // Flush returns the first error
@@ -126,7 +126,7 @@ func (c *Call) sendOn(canceller *Canceller, on *conn, body [][]byte, now, deadli
 	// A server that refuses a body may answer and hang up without reading it,
 	// so there can be a reply even after a failed write.
 	_, err := on.reader.Peek(1)
-	convoy.Join()
+	cohort.Yield()
 	return err
 }
 

@@ -1,0 +1,5 @@
+//go:build !nocohort
+
+package cohort
+
+const enabled = true
