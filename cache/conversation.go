@@ -6,6 +6,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice-gateway/sluice/cache/internal/hashing"
+	"github.com/sluice-gateway/sluice/cache/learned"
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -48,4 +50,44 @@ func mixEnds(hash uint64, text []byte) uint64 {
 // larger share has all those of a smaller one.
 func (c Conversation) Within(share float64) bool {
 	return float64(hashing.Mix(uint64(c), 0)>>11) < share*(1<<53)
+}
+
+// turnOf links a request to the turn before it. A turn is named by its last answer and what that
+// answered, which no later turn changes. A first turn has no answer, and goes by its conversation.
+func turnOf(r *wire.Request, plan *Plan) learned.Turn {
+	messages := r.Prompt.Messages
+	answers := make([]uint64, 0, 2) // the latest first
+	for i := len(messages) - 1; i > 0 && len(answers) < cap(answers); i-- {
+		if messages[i].Role == wire.RoleAssistant && messages[i-1].Role != wire.RoleAssistant {
+			answers = append(answers, mixMessage(mixMessage(0, &messages[i-1]), &messages[i]))
+		}
+	}
+	turn := learned.Turn{Link: uint64(plan.Conversation), Time: plan.Time}
+	switch len(answers) {
+	case 0:
+		return turn
+	case 1:
+		turn.Link, turn.Previous = answers[0], turn.Link
+	default:
+		turn.Link, turn.Previous = answers[0], answers[1]
+	}
+	first := slices.IndexFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant })
+	turn.Opening = mixMessage(0, &messages[first])
+	return turn
+}
+
+// mixMessage takes in what a message says. It leaves out cache_control, which clients move from turn to turn.
+func mixMessage(hash uint64, m *wire.Message) uint64 {
+	hash = mixEnds(hash, m.Before)
+	if m.Content.Kind() == jsonscan.String {
+		return mixEnds(hash, m.Content.Escaped())
+	}
+	for part := range m.Parts() {
+		if part.Text.Len() > 0 {
+			hash = mixEnds(hash, part.Escaped())
+		} else if !part.Breakpoint {
+			hash = mixEnds(hash, part.JSON)
+		}
+	}
+	return hash
 }

@@ -27,7 +27,7 @@ type Block struct {
 // prompts share a Block when they are equal up to its end, however their JSON is spelt.
 type Fingerprint struct {
 	Blocks []Block
-	// OwnBlocks is how many of Blocks come before any text that the gateway appended.
+	// OwnBlocks is how many of Blocks come before any text that the gateway added for this turn alone.
 	OwnBlocks int
 
 	// These hash the model's name, the client's cache_salt and the chat template's arguments.
@@ -107,12 +107,24 @@ func (f *Fingerprint) Take(r *wire.Request, scope Scope, rates TokenRates) {
 		c.addTool(&r.Prompt.Tools[i])
 	}
 	f.ToolsEnd = len(f.Items)
-	for i := system; i < len(messages); i++ {
+	added, last := &r.Prompt.Added, len(messages)-1
+	if len(added.Early) > 0 {
+		c.addText(added.Early)
+		c.closePiece()
+	}
+	for i := system; i <= last; i++ {
+		if i == last && len(added.BeforeLast) > 0 {
+			c.cutAnyRest()
+			f.OwnBlocks = len(f.Blocks)
+			c.addText(added.BeforeLast)
+		}
 		c.addMessage(&messages[i])
 	}
 	c.cutAnyRest()
-	f.OwnBlocks = len(f.Blocks)
-	c.addText(r.Prompt.Appended)
+	if len(added.BeforeLast) == 0 {
+		f.OwnBlocks = len(f.Blocks)
+	}
+	c.addText(added.AfterLast)
 	c.cutAnyRest()
 }
 

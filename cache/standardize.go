@@ -3,7 +3,9 @@ package cache
 import (
 	"bytes"
 	"slices"
+	"time"
 
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -15,6 +17,7 @@ const (
 	stepSchemaOrder = "schema_order"
 	stepBillingLine = "billing_line"
 	stepLearned     = "auto"
+	stepTemplate    = "template"
 	stepEscapeTags  = "escape_tags"
 )
 
@@ -22,7 +25,17 @@ const (
 type Plan struct {
 	config.Standardize
 	Learned []VolatileLine // lines to move, in the mode auto
-	Hosted  bool           // a provider may read the billing line, so it stays
+	// Templates is the team's learned templates. If it is nil, none is learned or applied.
+	Templates *learned.Team
+	// Layout is how the model's chat template renders a prompt, as far as that is known.
+	Layout Layout
+	// Conversation and Time place the request among the team's others.
+	Conversation Conversation
+	Time         time.Time
+	// Matched is set by Standardize, to the templates that the prompt has, whether or not they were applied.
+	Matched []Matched
+
+	Hosted bool // a provider may read the billing line, so it stays
 	// Context is a named template's escaped text, which ends the conversation in any mode.
 	Context []byte
 
@@ -52,7 +65,7 @@ func (p *Plan) affords(bytes int) bool { return p.Memory == nil || p.Memory.Take
 // mayAppend reports whether the plan could add lines to a conversation. That must not depend on
 // the request, or an earlier turn would read differently in a later one.
 func (p *Plan) mayAppend() bool {
-	return p.Mode == config.StandardizeAuto || len(p.Learned) > 0 ||
+	return p.Mode == config.StandardizeAuto || len(p.Learned) > 0 || p.Templates != nil && p.Templates.AnySwitchedOn() ||
 		slices.ContainsFunc(p.Rules, func(rule config.Rule) bool { return rule.Action == config.Move && !rule.AsSystem })
 }
 
@@ -78,12 +91,24 @@ func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string)
 		tagsAreOurs, escaped = reserveTags(r, plan)
 	}
 	steps = s.standardizeTools(r, plan)
+	toolsChanged := len(steps) > 0
 	if escaped {
 		steps = append(steps, stepEscapeTags)
 	}
 	systemSteps, moved := standardizeSystem(r, plan, tagsAreOurs && r.CanAppend())
+	steps = append(steps, systemSteps...)
+	if plan.Templates != nil {
+		applied, inTools := applyTemplates(r, plan, tagsAreOurs)
+		if applied {
+			steps = append(steps, stepTemplate)
+		}
+		toolsChanged = toolsChanged || inTools
+	}
+	if toolsChanged {
+		r.ToolsChanged()
+	}
 	appendContext(r, plan.Context, moved)
-	return append(steps, systemSteps...)
+	return steps
 }
 
 // reserveTags escapes any imitation of the gateway's tags. It reports whether
@@ -115,9 +140,6 @@ func (s *Standardizer) standardizeTools(r *wire.Request, plan *Plan) (steps []st
 		if key.list != nil {
 			s.tools.rememberList(r.Team, key, orderedList{slices.Clone(tools), steps})
 		}
-	}
-	if len(steps) > 0 {
-		r.ToolsChanged()
 	}
 	return slices.Clip(steps)
 }

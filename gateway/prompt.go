@@ -99,6 +99,7 @@ func (x *exchange) prepare() {
 	model := t.Form.Model
 	x.prompt.Prepare(&prompt.Options{
 		Model: model.Model, Trim: t.Form.Trim, Variant: t.variant, TeamSettings: &x.caller.Team.Standardize,
+		Conversation: t.Conversation, Arrival: x.arrival,
 		OptedOut: x.optOuts.standardize, TokensPerByte: x.estimator().PromptTokensPerByte(),
 	})
 	if id := x.summary.Conversation; id != "" {

@@ -2,6 +2,7 @@ package prompt
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
@@ -22,6 +23,11 @@ type Options struct {
 	TokensPerByte float64
 	// Variant decides whether the request is in the holdout.
 	Variant variant.Variant
+	// Conversation and Arrival place the request among its team's others.
+	Conversation cache.Conversation
+	Arrival      time.Time
+	// Layout is how the model's chat template renders a prompt.
+	Layout cache.Layout
 }
 
 // Prepare trims, standardises and fingerprints the prompt, and fills in the Summary.
@@ -85,7 +91,10 @@ func (r *Request) setTrimmed(body []byte) {
 
 // makePlan decides how far the prompt is standardised.
 func (r *Request) makePlan(o *Options) {
-	r.plan = cache.Plan{Standardize: o.Model.Standardize.With(*o.TeamSettings), Context: r.context, Memory: &r.memory}
+	r.plan = cache.Plan{
+		Standardize: o.Model.Standardize.With(*o.TeamSettings), Context: r.context, Memory: &r.memory,
+		Conversation: o.Conversation, Time: o.Arrival, Layout: o.Layout, Matched: r.plan.Matched[:0],
+	}
 	r.holdout = false
 	switch {
 	case r.plan.Mode == config.StandardizeOff || !r.parsed.Dialect.Converses() || o.OptedOut:
@@ -95,6 +104,9 @@ func (r *Request) makePlan(o *Options) {
 		r.holdout = true
 	case r.plan.Mode == config.StandardizeAuto:
 		r.plan.Learned = r.service.learner.Moved(r.parsed.Team)
+		fallthrough
+	default:
+		r.plan.Templates = r.service.templates.Team(r.parsed.Team)
 	}
 }
 

@@ -50,7 +50,8 @@ func (s *Service) NewRequest(team string, memory *bodymem.Allocation, summary *S
 func (r *Request) Release() {
 	r.parsed.Reset()
 	r.outgoing.reset()
-	*r = Request{parsed: r.parsed, outgoing: r.outgoing} // their slices are reused
+	clear(r.plan.Matched)
+	*r = Request{parsed: r.parsed, outgoing: r.outgoing, plan: cache.Plan{Matched: r.plan.Matched[:0]}} // their slices are reused
 	requests.Put(r)
 }
 

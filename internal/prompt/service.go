@@ -21,12 +21,14 @@ package prompt
 import (
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
+	"github.com/sluice-gateway/sluice/cache/learned"
 )
 
 // Service holds what all requests share. It is safe for concurrent use.
 type Service struct {
 	standardizer cache.Standardizer
 	learner      cache.Learner
+	templates    *learned.Library
 	diagnoser    *diagnose.Diagnoser
 	salts        salts
 }
@@ -35,13 +37,16 @@ type Service struct {
 // derived from what saltSecret returns. That is called for every isolated request,
 // so it must be quick, and must not change a slice that it has returned.
 func NewService(saltSecret func() []byte) *Service {
-	s := &Service{salts: salts{secret: saltSecret}}
+	s := &Service{templates: learned.NewLibrary(), salts: salts{secret: saltSecret}}
 	s.diagnoser = diagnose.New(&s.learner)
 	return s
 }
 
 // Learner returns the learned rules, for storing, sharing and switching them.
 func (s *Service) Learner() *cache.Learner { return &s.learner }
+
+// Templates returns the learned templates, for learning, storing, sharing and switching them.
+func (s *Service) Templates() *learned.Library { return s.templates }
 
 // Diagnose says why an observed prompt missed the cache, if it did.
 func (s *Service) Diagnose(summary *Summary, report diagnose.Report) diagnose.Miss {

@@ -92,7 +92,7 @@ func startParts(cfg *config.Config, o partsOptions) *parts {
 	if p.peers != nil {
 		p.peers.Start(peerHost{p.dispatcher.Peers(), p.control, responses, seals})
 	}
-	for task, work := range map[string]func(context.Context){"dispatcher upkeep": p.upkeep, "quality guard": p.quality.Run} {
+	for task, work := range map[string]func(context.Context){"dispatcher upkeep": p.upkeep, "quality guard": p.quality.Run, "template learner": prompts.Templates().Run} {
 		p.workers.Go(func() { supervise.Run(life, o.log, task, func() { work(life) }) })
 	}
 	return p

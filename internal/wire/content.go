@@ -19,6 +19,11 @@ type Part struct {
 // Escaped returns the part's text as it stands between its quotes.
 func (p Part) Escaped() []byte { return jsonscan.Value(p.Text.In(p.JSON)).Escaped() }
 
+// WithText returns the part with other escaped text. The part must have had text.
+func (p Part) WithText(escaped ...[]byte) jsonscan.Value {
+	return slices.Concat(slices.Concat([][]byte{p.JSON[:p.Text.Start+1]}, escaped, [][]byte{p.JSON[p.Text.End-1:]})...)
+}
+
 // Parts yields the parts of the message's content.
 func (m *Message) Parts() iter.Seq[Part] {
 	return func(yield func(Part) bool) {
@@ -51,6 +56,22 @@ func partOf(value jsonscan.Value) Part {
 		}
 	}
 	return part
+}
+
+// HasToolResult reports whether one of the message's parts is a tool's result, which no text may come before.
+func (m *Message) HasToolResult() bool {
+	for part := range m.Parts() {
+		if part.Text.Len() > 0 {
+			continue
+		}
+		s := jsonscan.New(part.JSON)
+		for members := s.Object(); members.Next(); {
+			if string(members.Key) == "tool_use_id" {
+				return true
+			}
+		}
+	}
+	return m.Role == RoleTool
 }
 
 // TextPart returns a content part that has the escaped text.

@@ -37,7 +37,7 @@ func (r *Request) Rewrite(body []byte) {
 
 // EditBytes returns the length of all that has been written for the request since it was scanned.
 func (r *Request) EditBytes() int {
-	n := r.rewritten + len(r.Prompt.Appended)
+	n := r.rewritten + r.Prompt.Added.size()
 	for _, e := range r.edits {
 		n += len(e.with)
 	}
@@ -48,7 +48,7 @@ func byPosition(a, b edit) int {
 	return cmp.Or(a.at.Start-b.at.Start, a.at.End-b.at.End)
 }
 
-// SetParts replaces the content of the prompt's message i, once.
+// SetParts replaces the content of the prompt's message i. No text may have been added to that message.
 func (r *Request) SetParts(i int, parts [][]byte) {
 	m := &r.Prompt.Messages[i]
 	switch {
@@ -59,27 +59,107 @@ func (r *Request) SetParts(i int, parts [][]byte) {
 	default:
 		m.Content = listOf(parts)
 	}
-	r.replace(m.contentAt, m.Content)
+	if earlier := r.editOf(m); earlier != nil {
+		earlier.with = m.Content
+	} else {
+		r.replace(m.contentAt, m.Content)
+	}
 }
 
-// CanAppend reports whether text can go at the end of the conversation. It
-// can't follow an answer that the model is to continue, and must not enter a
-// stored conversation, whose later turns would repeat it.
+// editOf returns the edit that replaces a message's whole content, or nil.
+func (r *Request) editOf(m *Message) *edit {
+	for i := len(r.edits) - 1; i >= 0; i-- {
+		if r.edits[i].at == m.contentAt {
+			return &r.edits[i]
+		}
+	}
+	return nil
+}
+
+// RemoveMessages takes plain messages out of the prompt, by their indexes in rising order.
+// The last message can't be removed unless another stays before it.
+func (r *Request) RemoveMessages(indexes []int) {
+	messages := r.Prompt.Messages
+	for len(indexes) > 0 {
+		run := 1
+		for run < len(indexes) && indexes[run] == indexes[0]+run {
+			run++
+		}
+		first, last := indexes[0], indexes[run-1]
+		// A run of messages takes one of the commas beside it.
+		var at jsonscan.Span
+		if first > 0 && messages[first-1].listedAt.Len() > 0 {
+			at = jsonscan.Span{Start: messages[first-1].listedAt.End, End: messages[last].listedAt.End}
+		} else {
+			at = jsonscan.Span{Start: messages[first].listedAt.Start, End: messages[last+1].listedAt.Start}
+		}
+		r.edits = slices.DeleteFunc(r.edits, func(e edit) bool { return e.at.Start >= at.Start && e.at.End <= at.End })
+		r.replace(at, nil)
+		for i := first; i <= last; i++ {
+			messages[i].contentAt.Start = -1
+		}
+		indexes = indexes[run:]
+	}
+	r.Prompt.Messages = slices.DeleteFunc(messages, func(m Message) bool { return m.contentAt.Start < 0 })
+}
+
+// KeepsTurns reports whether the backend stores the conversation's turns, so that later turns would repeat any text that is added to one.
+func (r *Request) KeepsTurns() bool {
+	return r.Continues() || r.Dialect.Stores && r.Value(FieldStore).IsTrue()
+}
+
+// CanAppend reports whether text can go in the last message. It can't follow an
+// answer that the model is to continue, and must not enter a stored conversation.
 func (r *Request) CanAppend() bool {
 	messages := r.Prompt.Messages
-	if !r.Dialect.Converses() || len(messages) == len(r.Prompt.System()) || r.Continues() ||
-		r.Dialect.Stores && r.Value(FieldStore).IsTrue() || r.Value(FieldContinueFinalMessage).IsTrue() {
+	if !r.Dialect.Converses() || len(messages) == len(r.Prompt.System()) || r.KeepsTurns() || r.Value(FieldContinueFinalMessage).IsTrue() {
 		return false
 	}
 	last := &messages[len(messages)-1]
-	kind := last.Content.Kind()
-	return last.Role != RoleAssistant && last.Role != RoleOther && (kind == jsonscan.String || kind == jsonscan.Array)
+	return last.Role != RoleAssistant && last.Role != RoleOther && last.HasParts()
 }
 
-// Append adds escaped text to the end of the last message. Call it once, if CanAppend allows.
+// Append adds escaped text to the end of the last message, if CanAppend allows.
 func (r *Request) Append(text []byte) {
-	r.Prompt.Appended = text
+	r.Prompt.Added.AfterLast = paragraphs(r.Prompt.Added.AfterLast, text)
 	r.addToContent(&r.Prompt.Messages[len(r.Prompt.Messages)-1], text, false)
+}
+
+// Place is somewhere that text can be added to a prompt.
+type Place struct {
+	Message int // the index of a message that has parts
+	Where   Where
+	// Late is set if the text will be gone on the next turn, and not if it lasts the conversation.
+	Late bool
+}
+
+// Where says where in or beside a message some text goes.
+type Where uint8
+
+// The positions.
+const (
+	AtStart Where = iota
+	AtEnd
+	// InSystemMessageBefore is a system message of its own. The message must be in a list.
+	InSystemMessageBefore
+)
+
+// Add puts escaped text in a place. Of two texts for the start of one message, the later comes first.
+func (r *Request) Add(text []byte, at Place) {
+	m, added := &r.Prompt.Messages[at.Message], &r.Prompt.Added
+	switch {
+	case !at.Late:
+		added.Early = paragraphs(added.Early, text)
+	case at.Where == AtEnd:
+		added.AfterLast = paragraphs(added.AfterLast, text)
+	default:
+		added.BeforeLast = paragraphs(added.BeforeLast, text)
+	}
+	if at.Where == InSystemMessageBefore {
+		r.insert(m.listedAt.Start, append(messageOf("system", text), ','))
+	} else {
+		r.addToContent(m, text, at.Where == AtStart)
+	}
 }
 
 // addToContent puts escaped text at one end of a string or of a list of parts.
@@ -88,12 +168,24 @@ func (r *Request) addToContent(m *Message, text []byte, atStart bool) {
 	if m.Content.Kind() == jsonscan.Array {
 		text, joint = r.Dialect.TextPart(text), []byte(",")
 	}
-	if len(bytes.TrimSpace(m.Content[1:len(m.Content)-1])) == 0 {
+	// The insertion is an edit of its own, unless the whole content has been replaced.
+	replaced, content := r.editOf(m), m.Content
+	if replaced != nil {
+		content = replaced.with
+	}
+	start, end := jsonscan.Span{Start: m.contentAt.Start + 1, End: m.contentAt.Start + 1}, jsonscan.Span{Start: m.contentAt.End - 1, End: m.contentAt.End - 1}
+	inserted := slices.ContainsFunc(r.edits, func(e edit) bool { return e.at == start || e.at == end })
+	if len(bytes.TrimSpace(content[1:len(content)-1])) == 0 && !inserted {
 		joint = nil
 	}
-	if atStart {
-		r.insert(m.contentAt.Start+1, slices.Concat(text, joint))
-	} else {
-		r.insert(m.contentAt.End-1, slices.Concat(joint, text))
+	switch {
+	case replaced != nil && atStart:
+		replaced.with = slices.Concat(content[:1], text, joint, content[1:])
+	case replaced != nil:
+		replaced.with = slices.Concat(content[:len(content)-1], joint, text, content[len(content)-1:])
+	case atStart:
+		r.edits = slices.Insert(r.edits, 0, edit{start, slices.Concat(text, joint)}) // edits of one position are made in order
+	default:
+		r.insert(end.Start, slices.Concat(joint, text))
 	}
 }

@@ -35,6 +35,8 @@ type Message struct {
 	inlineMedia       int // how many of longMedia have their data in the message
 
 	contentAt jsonscan.Span // where the content is in the body
+	// listedAt is where the message is in the body's list of them. It is empty for one that is a field of its own.
+	listedAt jsonscan.Span
 	// raw is all that the message says, as the client sent it, and offset is where
 	// that starts in the body. It is only the content if there is no Before.
 	raw    []byte
@@ -49,6 +51,14 @@ func (m *Message) TextBytes() int {
 // Span returns where all that the message says is in the body.
 func (m *Message) Span() jsonscan.Span {
 	return jsonscan.Span{Start: m.offset, End: m.offset + len(m.raw)}
+}
+
+// Plain reports whether the message is in a list, and has only a role and content.
+func (m *Message) Plain() bool { return m.listedAt.Len() > 0 && m.Before == nil }
+
+// HasParts reports whether the content is a string or a list, and so can be edited.
+func (m *Message) HasParts() bool {
+	return m.Content.Kind() == jsonscan.String || m.Content.Kind() == jsonscan.Array
 }
 
 // List returns the text of a message that stands for the rest of a list: its
@@ -107,6 +117,7 @@ func scanMessage(s *jsonscan.Scanner, body []byte) Message {
 			beside.scanMember(members.Key, s)
 		}
 	}
+	m.listedAt = jsonscan.Span{Start: start, End: s.Pos()}
 	m.addMedia(beside.tally())
 	if called {
 		m.Role = RoleAssistant // the model's use of a tool, which may hold its result too

@@ -21,8 +21,8 @@ type Prompt struct {
 	Tools    []Tool
 	// MoreTools is set when Tools is only the start of a very long list.
 	MoreTools bool
-	// Appended is the escaped text that has been added after the last message's own.
-	Appended []byte
+	// Added is the text that the gateway has put among the messages.
+	Added Added
 	// TokenIDs counts the tokens of a prompt that is given as their ids.
 	TokenIDs int
 
@@ -33,6 +33,16 @@ type Prompt struct {
 	texts      int             // how many items a list of texts has
 }
 
+// Added is escaped text that no Message shows, by where an engine renders it.
+type Added struct {
+	// Early comes before the first turn of the conversation.
+	Early []byte
+	// BeforeLast comes before the last message's own text, and AfterLast follows it.
+	BeforeLast, AfterLast []byte
+}
+
+func (a *Added) size() int { return len(a.Early) + len(a.BeforeLast) + len(a.AfterLast) }
+
 // Size returns the prompt's bytes of text and its count of media.
 func (p *Prompt) Size() (textBytes, media int) {
 	for i := range p.Messages {
@@ -42,7 +52,7 @@ func (p *Prompt) Size() (textBytes, media int) {
 	for i := range p.Tools {
 		textBytes += len(p.Tools[i].Text)
 	}
-	return textBytes + len(p.Appended), media
+	return textBytes + p.Added.size(), media
 }
 
 // HasLongMedia reports whether the prompt has a file, a sound or a video, which can be any number of tokens.

@@ -87,6 +87,41 @@ func (t *Tool) scan(s *jsonscan.Scanner, origin int) {
 	}
 }
 
+// Descriptions returns the spans of Text that are the escaped text of a description: the tool's own, and its parameters'.
+func (t *Tool) Descriptions() []jsonscan.Span {
+	s := jsonscan.New(t.Text)
+	const deepest = 16
+	return appendDescriptions(nil, &s, deepest)
+}
+
+func appendDescriptions(spans []jsonscan.Span, s *jsonscan.Scanner, depth int) []jsonscan.Span {
+	switch {
+	case depth == 0:
+	case s.Kind() == jsonscan.Array:
+		for items := s.Array(); items.Next(); {
+			spans = appendDescriptions(spans, s, depth-1)
+		}
+	case s.Kind() == jsonscan.Object:
+		for members := s.Object(); members.Next(); {
+			switch key := string(members.Key); {
+			case key == "description" && s.Kind() == jsonscan.String:
+				quoted := s.Span()
+				spans = append(spans, jsonscan.Span{Start: quoted.Start + 1, End: quoted.End - 1})
+			case key != "const" && key != "enum" && key != "default": // these hold data, which must not change
+				spans = appendDescriptions(spans, s, depth-1)
+			}
+		}
+	}
+	return spans
+}
+
+// SetText gives the tool another definition.
+func (t *Tool) SetText(text jsonscan.Value) {
+	*t = Tool{Text: text}
+	s := jsonscan.New(text)
+	t.scan(&s, 0)
+}
+
 const (
 	// A list is looked up by its opening, so a shorter one is just scanned.
 	listOpening = 512

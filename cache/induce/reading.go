@@ -1,0 +1,222 @@
+package induce
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// This file reads plain text as a person would at a glance: what kind of value this
+// is, how a block is set off, and whether a sentence gives an order or grants a right.
+
+const (
+	weekdays = `(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?`
+	months   = `(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)`
+	date     = `(?:` + weekdays + `,? )?(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4}|` + months + ` \d\d?,? \d{4}|\d\d? ` + months + `,? \d{4})`
+)
+
+var (
+	datePattern = regexp.MustCompile(`\b` + date + `\b`)
+	wholeDate   = regexp.MustCompile(`^(?:` + date + `|` + weekdays + `)$`)
+	clockTime   = regexp.MustCompile(`\d:\d\d`)
+	timeWord    = regexp.MustCompile(`^(?:\d[\d/.:+TZ-]*(?:st|nd|rd|th)?|` + weekdays + `|` + months + `|[AaPp]\.?[Mm]|UTC|GMT|[A-Z]{1,3}[SDE]T)$`)
+	path        = regexp.MustCompile(`^(?:~?/|[A-Za-z]:[\\/]|\\\\|\w+://)[^\n]*$`)
+)
+
+func isTimeWord(word string) bool { return timeWord.MatchString(word) }
+
+// kindOf returns the kind that all the values have, ignoring empty ones.
+func kindOf(values []string) (kind Kind) {
+	const longestTime, longestPath = 64, 400
+	for _, value := range values {
+		var own Kind
+		switch {
+		case value == "":
+			continue
+		case len(value) > longestPath || strings.Contains(value, "\n"):
+			return Text
+		case wholeDate.MatchString(value):
+			own = Date
+		case path.MatchString(value):
+			own = Path
+		case len(value) <= longestTime && clockTime.MatchString(value):
+			own = Time
+		case strings.Trim(value, "0123456789.,+- ") == "":
+			own = Number
+		case !strings.Contains(value, " ") && strings.ContainsAny(value, "0123456789@"):
+			own = ID
+		default:
+			return Text
+		}
+		switch {
+		case kind == "" || kind == own:
+			kind = own
+		case (kind == ID || kind == Number) && (own == ID || own == Number):
+			kind = ID // an id can happen to have no letter
+		default:
+			return Text
+		}
+	}
+	if kind == "" {
+		return Text
+	}
+	return kind
+}
+
+func hasLetters(text string) bool {
+	first := strings.IndexFunc(text, unicode.IsLetter)
+	return first >= 0 && strings.LastIndexFunc(text, unicode.IsLetter) > first
+}
+
+// isKey reports whether text is the first half of a pair, such as `Branch:` or `<cwd>`.
+func isKey(text string) bool {
+	text = strings.TrimRight(text, " \"'`*")
+	return hasLetters(text) && (strings.HasSuffix(text, "：") || strings.ContainsAny(text[len(text)-1:], ":=>"))
+}
+
+const notARow = rune(0)
+
+var (
+	numberedRow = regexp.MustCompile(`^(?:\d+[.)]|\[\d+\]) `)
+	keyedRow    = regexp.MustCompile(`^["']?[\pL_][\pL\d_.' "/()-]{0,40}(?::| =) +\S`)
+)
+
+// rowStyle tells the kinds of list and table apart, by how a row starts.
+func rowStyle(line string) rune {
+	const longestKeyedRow = 120
+	switch {
+	case strings.HasPrefix(line, "- "), strings.HasPrefix(line, "* "), strings.HasPrefix(line, "|"), strings.HasPrefix(line, "{"):
+		return rune(line[0])
+	case strings.HasPrefix(line, "• "):
+		return '•'
+	case numberedRow.MatchString(line):
+		return '1'
+	case len(line) <= longestKeyedRow && keyedRow.MatchString(line):
+		return ':'
+	}
+	return notARow
+}
+
+var openingTag = regexp.MustCompile(`^(?:<([\w:-]+)(?:\s[^<>]*)?>|\[([\w :-]+)\])$`)
+
+// closes reports whether a line ends what another began.
+func closes(line, opening string) bool {
+	if tag := openingTag.FindStringSubmatch(opening); tag != nil {
+		return line == "</"+tag[1]+">" || tag[2] != "" && (line == "[/"+tag[2]+"]" || line == "[END "+tag[2]+"]")
+	}
+	isRule := len(line) >= 3 && !hasLetters(line)
+	return isRule && strings.HasPrefix(opening, line) || line == "}" && strings.HasSuffix(opening, "{") && len(opening) <= longestLabel
+}
+
+// isHeading reports whether a line only names what follows it.
+func isHeading(line string) bool {
+	const mostWords = 8
+	titled := strings.HasPrefix(line, "#") || strings.HasSuffix(strings.TrimRight(line, "*"), ":") || strings.HasSuffix(line, "：") ||
+		strings.HasPrefix(line, "**") && strings.HasSuffix(line, "**") || line == strings.ToUpper(line) && line != strings.ToLower(line)
+	return titled && len(line) <= longestLabel && len(strings.Fields(line)) <= mostWords && !isInstruction(strings.Trim(line, "#* "))
+}
+
+var pointsAhead = regexp.MustCompile(`(?i)[:：]$|\b(?:following|below|these|here (?:is|are))\b`)
+
+// introduces reports whether a line's last sentence speaks of what follows it.
+func introduces(line string) bool {
+	all := sentences(line)
+	return pointsAhead.MatchString(all[len(all)-1])
+}
+
+var sentenceBreak = regexp.MustCompile(`[.!?]["')]? +|[。！？]\s*\B|\n+`)
+
+// sentences returns at least one.
+func sentences(text string) []string { return sentenceBreak.Split(text, -1) }
+
+func firstWords(text string, n int) string {
+	words := strings.Fields(text)
+	return strings.Join(words[:min(n, len(words))], " ")
+}
+
+func lastWords(text string, n int) string {
+	words := strings.Fields(text)
+	return strings.Join(words[max(len(words)-n, 0):], " ")
+}
+
+var (
+	directive  = regexp.MustCompile(`(?i)\b(?:never|always|only|must|shall|should|refuse|deny|forbidden|do not|don't|may not|at (?:most|least))\b`)
+	imperative = regexp.MustCompile(`(?i)^(?:[-*•]|\d+[.)])? *(?:you|your|please|never|always|do|don't|be|use|answer|reply|respond|keep|avoid|prefer|ask|write|` +
+		`follow|make|ensure|give|provide|cite|say|tell|treat|act|help|explain|include|refuse|speak|address|offer|stay|remember|if (?:you|the user|asked)|when (?:you|the user|asked))\b[^:=]`)
+	obligation = regexp.MustCompile(`(?i)\b(?:you (?:must|should|shall|may|can|will|are to)|do not|don't|never|always)\b`)
+)
+
+// isInstruction reports whether a sentence tells the model what to do.
+func isInstruction(sentence string) bool {
+	return imperative.MatchString(sentence) || obligation.MatchString(sentence)
+}
+
+// areInstructions reports whether a slot's values are mostly orders, such as each customer's own rules.
+func areInstructions(values []string) bool {
+	const readFromEach = 2 << 10
+	orders, all := 0, 0
+	for _, value := range values {
+		for _, sentence := range sentences(value[:min(len(value), readFromEach)]) {
+			if hasLetters(sentence) {
+				all++
+			}
+			if isInstruction(sentence) {
+				orders++
+			}
+		}
+	}
+	return orders > 0 && 3*orders >= all
+}
+
+var (
+	dataWords = wordsStarting("context", "document", "doc", "passage", "source", "result", "retriev", "knowledge", "excerpt", "snippet", "memor",
+		"fact", "state", "status", "env", "file", "repo", "commit", "device", "entit", "data", "information", "history", "summar", "search", "reference")
+	instructionWords = wordsStarting("instruction", "rule", "polic", "guideline", "persona", "task", "directive", "constraint", "behavio")
+	rightsWords      = wordsStarting("authori", "authent", "verif", "permi", "privileg", "access", "allow", "grant", "entitle", "admin", "role", "scope",
+		"clearance", "expir", "valid", "until", "licen", "subscri", "trial", "limit", "quota", "credit", "balance", "signed", "logged", "login", "tier")
+	identityWords = wordsStarting("user", "customer", "client", "account", "tenant", "member", "employee", "patient", "owner", "caller", "org", "team",
+		"group", "email", "mail", "name", "phone", "identi", "session", "key", "plan", "speaking", "talking", "assisting", "serving", "helping", "address")
+	profileWords = wordsStarting("profile", "identi", "account", "credential")
+	rightsRow    = regexp.MustCompile(`(?im)^\W{0,8}(?:user[ _]?)?(?:roles?|permissions?|is[ _]?admin|clearance|scopes?|entitlements?|access(?:[ _]level)?)["'*]* *[:=>]`)
+)
+
+// wordsStarting matches any word that starts with one of the stems, also within snake_case and camelCase.
+func wordsStarting(stems ...string) *regexp.Regexp {
+	titled := make([]string, len(stems))
+	for i, stem := range stems {
+		titled[i] = strings.ToUpper(stem[:1]) + stem[1:]
+	}
+	return regexp.MustCompile(`(?:^|[^A-Za-z])(?i:` + strings.Join(stems, "|") + `)|[a-z](?:` + strings.Join(titled, "|") + `)`)
+}
+
+func namesData(heading string) bool {
+	return dataWords.MatchString(heading) && !(len(heading) <= longestLabel && isHeading(heading) && namesInstructions(heading))
+}
+func namesInstructions(heading string) bool { return instructionWords.MatchString(heading) }
+func mentionsRights(label string) bool      { return rightsWords.MatchString(label) }
+func mentionsIdentity(label string) bool    { return identityWords.MatchString(label) }
+
+func headsRights(heading string) bool {
+	heading = lastWords(heading, 8)
+	return mentionsRights(heading) || profileWords.MatchString(heading)
+}
+
+func statesRights(block string) bool { return rightsRow.MatchString(block) }
+
+// maskedLabel returns the few words that say what a value is. Fixed text can itself hold a value that has
+// not changed yet, so the label starts after any comma, and words that could be names or ids are masked.
+func maskedLabel(fixed string) string {
+	const mostWords, longestWord = 5, 32
+	fixed, _, _ = strings.Cut(fixed, "\n")
+	words := strings.Fields(lastWords(fixed[strings.LastIndexAny(fixed, ",;")+1:], mostWords))
+	opening := slices.IndexFunc(words, hasLetters)
+	isTitle := isHeading(fixed) && len(words) <= 3
+	for i, word := range words {
+		isName := (i > opening || len(strings.Fields(fixed)) > len(words)) && !isTitle && strings.IndexFunc(word, unicode.IsUpper) >= 0
+		if isName || len(word) > longestWord || strings.ContainsAny(word, `0123456789@/\`) {
+			words[i] = "…"
+		}
+	}
+	return strings.Join(slices.Compact(words), " ")
+}
