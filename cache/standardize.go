@@ -17,14 +17,14 @@ const (
 	stepSchemaOrder = "schema_order"
 	stepBillingLine = "billing_line"
 	stepLearned     = "auto"
-	stepTemplate    = "template"
+	stepTemplate    = stepLearned // records name all learned moves alike
 	stepEscapeTags  = "escape_tags"
 )
 
 // Plan says how one request is to be standardised.
 type Plan struct {
 	config.Standardize
-	Learned []VolatileLine // lines to move, in the mode auto
+	Learned []VolatileLine // the stored line rules that are on, in the mode auto
 	// Templates is the team's learned templates. If it is nil, none is learned or applied.
 	Templates *learned.Team
 	// Layout is how the model's chat template renders a prompt, as far as that is known.
@@ -99,7 +99,7 @@ func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string)
 	steps = append(steps, systemSteps...)
 	if plan.Templates != nil {
 		applied, inTools := applyTemplates(r, plan, tagsAreOurs)
-		if applied {
+		if applied && !slices.Contains(steps, stepTemplate) {
 			steps = append(steps, stepTemplate)
 		}
 		toolsChanged = toolsChanged || inTools

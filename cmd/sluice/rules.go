@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -12,9 +13,9 @@ import (
 )
 
 type rulesCommand struct {
-	List listRulesCommand `cmd:"" default:"withargs" help:"List the rules that mode: auto has learned or suggests."`
-	On   ruleOnCommand    `cmd:"" help:"Move a rule's line again, or take up a suggestion."`
-	Off  ruleOffCommand   `cmd:"" help:"Leave a rule's line where it is, and do not learn it again."`
+	List listRulesCommand `cmd:"" default:"withargs" help:"List what Sluice has learned to move in prompts, or suggests moving."`
+	On   ruleOnCommand    `cmd:"" help:"Take up a suggestion, or apply a rule again. A template then acts in mode: safe too."`
+	Off  ruleOffCommand   `cmd:"" help:"Leave what a rule moves where it is, and do not learn it again."`
 }
 
 type listRulesCommand struct {
@@ -32,7 +33,7 @@ func (l *listRulesCommand) Run(ctx context.Context, env environment) error {
 	case l.Format == "json":
 		return json.NewEncoder(env.out).Encode(rules)
 	case len(rules.Data) == 0:
-		fmt.Fprintln(env.log, "No rules have been learned. With standardize.mode: auto, one is learned when a line of a system prompt keeps changing.")
+		fmt.Fprintln(env.log, "No rules have been learned. One is learned when a value keeps changing ahead of fixed text in a team's prompts.")
 		return nil
 	}
 	printRules(env.out, "", rules.Data)
@@ -41,13 +42,17 @@ func (l *listRulesCommand) Run(ctx context.Context, env environment) error {
 
 func printRules(w io.Writer, indent string, rules []status.Rule) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, indent+"id\tteam\tstate\tsince\tmoves the line")
+	fmt.Fprintln(table, indent+"id\tteam\tstate\tsince\tmoves")
 	for _, r := range rules {
 		state := r.State
 		if r.Enabled && r.Models != nil && len(r.Models) == 0 { // an older gateway does not list them
 			state = "idle"
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%s\n", indent, r.ID, r.Team, state, r.Since.Format(time.RFC3339), printable(r.Pattern))
+		moves := r.Pattern
+		if len(r.SuggestedFor) > 0 {
+			moves += " (only suggested for " + strings.Join(r.SuggestedFor, ", ") + ")"
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%s\n", indent, r.ID, r.Team, state, r.Since.Format(time.RFC3339), printable(moves))
 	}
 	table.Flush()
 }

@@ -1,6 +1,6 @@
 // Package control holds what operators change while a gateway runs: API keys,
-// orders, drains and learned rules. It also holds the secret behind cache salts,
-// which gateways must agree on in the same way.
+// orders, drains and learned rules, most of which are templates. It also holds the
+// secret behind cache salts, which gateways must agree on in the same way.
 //
 // A change takes effect at once. It is then written to the ledger, copied to the
 // data directory and sent to the other gateways, and an operator's call returns
@@ -10,6 +10,7 @@
 //   - A key's revocation is never undone.
 //   - The later order for a scope wins, and so does the later drain of a replica.
 //   - An operator's last switch of a rule wins over anything that was learned.
+//   - A template's later version wins, and keeps that switch.
 //   - The oldest secret wins.
 //
 // The copy in the data directory lets a gateway start while its ledger can't be
@@ -23,6 +24,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/control/state"
@@ -55,8 +57,9 @@ type Options struct {
 	Dispatcher *dispatch.Dispatcher
 	// DescribeModel returns the status of a model, for the reply to an order.
 	DescribeModel func(name string) status.Model
-	// Learner finds rules and applies them.
-	Learner *cache.Learner
+	// Learner has the line rules, and Templates the learned templates.
+	Learner   *cache.Learner
+	Templates *learned.Library
 	// Salt is made by the caller, since the owner of the learner needs it first.
 	Salt *Salt
 }
@@ -112,7 +115,7 @@ func newState(o Options) *State {
 		Keys:   &Keys{env: shared},
 		Orders: &Orders{env: shared, dispatcher: o.Dispatcher, describeModel: o.DescribeModel},
 		Drains: &Drains{env: shared, dispatcher: o.Dispatcher},
-		Rules:  &Rules{env: shared, learner: o.Learner},
+		Rules:  &Rules{env: shared, learner: o.Learner, templates: o.Templates},
 		salt:   o.Salt,
 		keeper: k, store: o.Store, log: o.Log,
 	}
@@ -160,8 +163,9 @@ func (s *State) restoreFromLedger(ctx context.Context, timeout time.Duration) er
 	if err != nil {
 		return err
 	}
-	s.Rules.startLearning()
+	s.Rules.startKeepingLines()
 	s.mergeStored(stored)
+	s.Rules.startLearning()
 
 	// The last run may have ended before the ledger took all that is in the copy.
 	unstored := s.keeper.all()

@@ -15,6 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/induce"
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/clock"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/control/state"
@@ -77,7 +79,7 @@ func newNode(t *testing.T, store *ledger.Store, now time.Time) *node {
 	n.State = newState(Options{
 		Clock: n.clock, Log: quiet, Audit: n.audit, Store: store, Config: func() *config.Config { return cfg }, Announce: n.announce,
 		Dispatcher: dispatcher, DescribeModel: func(name string) status.Model { return status.Model{Name: name} },
-		Learner: new(cache.Learner), Salt: NewSalt(now),
+		Learner: new(cache.Learner), Templates: learned.NewLibrary(), Salt: NewSalt(now),
 	})
 	return n
 }
@@ -153,6 +155,16 @@ func ruleAt(since time.Time, lineState cache.LineState, by string) state.Set {
 	return state.Set{Rules: []cache.VolatileLine{{ID: "r", Team: "t", Pattern: pattern, State: lineState, Since: since, By: by}}}
 }
 
+func templateAt(since time.Time, version int, templateState learned.State, by string) state.Set {
+	form := induce.Form{
+		Segments: []induce.Segment{{Len: 6, Hash: 1<<63 + 1}, {Len: 900, Hash: uint64(version)}},
+		Slots:    []induce.Slot{{Shape: induce.Line, Kind: induce.Time, Freedom: induce.Free, Before: 6, Label: "Time:"}},
+	}
+	return state.Set{Templates: []learned.Template{{
+		ID: "t1", Team: "t", Source: learned.System, Form: form, PerRequest: 1, Version: version, Learned: noon, State: templateState, Since: since, By: by,
+	}}}
+}
+
 func secretAt(made time.Time, value string) state.Set {
 	return state.Set{Salt: &state.Secret{Value: []byte(value), Made: made}}
 }
@@ -166,6 +178,8 @@ var contests = map[string]struct{ loser, winner state.Set }{
 	"a later restoring beats a drain":           {drainAt(minute(3), true), drainAt(minute(4), false)},
 	"an operator's switch beats learning":       {ruleAt(minute(9), cache.On, ""), ruleAt(minute(1), cache.Off, "ann")},
 	"a later switch beats an earlier":           {ruleAt(minute(2), cache.Off, "ann"), ruleAt(minute(3), cache.On, "bob")},
+	"a template's later version wins":           {templateAt(noon, 1, learned.Learned, ""), templateAt(noon, 2, learned.Learned, "")},
+	"a template's later switch wins":            {templateAt(minute(1), 1, learned.On, "ann"), templateAt(minute(2), 1, learned.Off, "bob")},
 	"an older secret beats a newer":             {secretAt(minute(-1), "a"), secretAt(minute(-2), "b")},
 	"the lower of two equally old secrets wins": {secretAt(minute(-3), "d"), secretAt(minute(-3), "c")},
 }
@@ -202,7 +216,10 @@ func TestGatewaysAgreeWhateverOrderChangesComeIn(t *testing.T) {
 		changes = append(changes, contests[name].loser, contests[name].winner)
 	}
 	want := secretAt(minute(-3), "c")
-	for _, last := range []state.Set{keyAt("k", noon), orderAt(minute(3), policy.Shed, true), drainAt(minute(4), false), ruleAt(minute(3), cache.On, "bob")} {
+	for _, last := range []state.Set{
+		keyAt("k", noon), orderAt(minute(3), policy.Shed, true), drainAt(minute(4), false), ruleAt(minute(3), cache.On, "bob"),
+		templateAt(minute(2), 2, learned.Off, "bob"),
+	} {
 		want.Add(&last)
 	}
 	rapid.Check(t, func(r *rapid.T) {

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/learned"
+	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ops/audit"
 	"github.com/sluice-gateway/sluice/internal/ops/status"
@@ -15,55 +18,81 @@ import (
 	"github.com/sluice-gateway/sluice/policy"
 )
 
-// Rules are the rules for standardising prompts that the gateway has learned, and
-// those that it suggests. [cache.Learner.Adopt] decides between two versions of one.
+// Rules are what the gateway has learned to move in prompts: templates, and the rules for single lines that earlier
+// releases learned. [learned.Library.Adopt] and [cache.Learner.Adopt] decide between two versions of one.
 type Rules struct {
 	env
-	learner *cache.Learner
+	learner   *cache.Learner
+	templates *learned.Library
 }
 
-func (r *Rules) addTo(all *state.Set) { all.Rules = r.learner.Rules() }
+func (r *Rules) addTo(all *state.Set) {
+	all.Rules, all.Templates = r.learner.Rules(), r.templates.Templates()
+}
 
 func (r *Rules) merge(theirs state.Set, result *mergeResult) {
 	result.fresh.Rules, result.ahead.Rules = mergeEach(theirs.Rules, r.learner.Adopt)
+	result.fresh.Templates, result.ahead.Templates = mergeEach(theirs.Templates, r.templates.Adopt)
 }
 
-// List describes every rule.
+// List describes every rule, by team. A team's line rules come first, and then its templates from the newest.
 func (r *Rules) List() []status.Rule {
-	rules := []status.Rule{}
+	cfg, rules := r.config(), []status.Rule{}
 	for _, line := range r.learner.Rules() {
-		rules = append(rules, r.describe(line))
+		rules = append(rules, describeLine(cfg, &line))
 	}
+	for _, template := range r.templates.Templates() {
+		rules = append(rules, describeTemplate(cfg, &template))
+	}
+	slices.SortStableFunc(rules, func(a, b status.Rule) int { return strings.Compare(a.Team, b.Team) })
 	return rules
 }
 
-// Switch turns one learned or suggested rule on or off.
+// Switch turns one template or line rule on or off.
 func (r *Rules) Switch(ctx context.Context, id string, on bool, by string) (status.Rule, error) {
-	line, err := r.learner.Switch(id, on, by, r.clock.Now().UTC())
-	if err != nil {
+	now := r.clock.Now().UTC()
+	var rule status.Rule
+	var consequence string
+	if template, err := r.templates.Switch(id, on, by, now); err == nil {
+		rule = describeTemplate(r.config(), &template)
+		if on {
+			consequence = " " + whereApplied[learned.On]
+		}
+	} else if line, err := r.learner.Switch(id, on, by, now); err == nil {
+		rule = describeLine(r.config(), &line)
+	} else {
 		return status.Rule{}, wire.Errorf(http.StatusNotFound, wire.CodeNotFound, "There is no rule %.50q. sluice rules lists them.", id)
 	}
-	r.audit(audit.Entry{Kind: audit.Rule, By: by, Team: line.Team, Text: fmt.Sprintf("Rule %s of team %s was switched %s.", line.ID, line.Team, line.State)})
-	return r.describe(line), r.keeper.awaitStored(ctx)
+	text := fmt.Sprintf("Rule %s of team %s was switched %s.%s", rule.ID, rule.Team, rule.State, consequence)
+	r.audit(audit.Entry{Kind: audit.Rule, By: by, Team: rule.Team, Text: text})
+	return rule, r.keeper.awaitStored(ctx)
 }
 
-func (r *Rules) describe(line cache.VolatileLine) status.Rule {
-	cfg, models := r.config(), []string{}
-	team := policy.TeamNamed(cfg.Teams, line.Team)
+func describeLine(cfg *config.Config, line *cache.VolatileLine) status.Rule {
+	return status.Rule{
+		ID: line.ID, Team: line.Team, State: string(line.State), Enabled: line.State == cache.On,
+		Pattern: line.Pattern.String(), Match: line.Pattern.Regexp(), Since: line.Since.Truncate(time.Second), By: line.By,
+		Models: modelsWhere(cfg, line.Team, line.ActsUnder),
+	}
+}
+
+// modelsWhere returns the models that a team may use, and on which its settings pass a test.
+func modelsWhere(cfg *config.Config, teamName string, passes func(config.Standardize) bool) []string {
+	team, models := policy.TeamNamed(cfg.Teams, teamName), []string{}
 	for _, m := range cfg.Models {
 		mayUse := len(cfg.Teams) == 0 || team != nil && (len(team.Models) == 0 || slices.Contains(team.Models, m.Name))
-		if settings, _ := cfg.StandardizeFor(line.Team, m.Name); mayUse && line.ActsUnder(settings) {
+		if settings, _ := cfg.StandardizeFor(teamName, m.Name); mayUse && passes(settings) {
 			models = append(models, m.Name)
 		}
 	}
-	return status.Rule{
-		ID: line.ID, Team: line.Team, State: string(line.State), Enabled: line.State == cache.On,
-		Pattern: line.Pattern.String(), Match: line.Pattern.Regexp(), Since: line.Since.Truncate(time.Second), By: line.By, Models: models,
-	}
+	return models
 }
 
-// startLearning must wait until the ledger has been read, or a rule that an operator has switched off could be learned again.
-func (r *Rules) startLearning() { r.learner.Start(learnedLines{r.env}) }
+// startKeepingLines must wait until the ledger can be read, or a line that is only seen could overwrite its stored rule.
+func (r *Rules) startKeepingLines() { r.learner.Start(learnedLines{r.env}) }
+
+// startLearning must wait until what the ledger has is merged, or what an operator has switched off could be learned again.
+func (r *Rules) startLearning() { r.templates.Start(templateKeeper{r.env}) }
 
 // learnedLines is the [cache.Keeper] that stores what the learner finds.
 type learnedLines struct{ env }

@@ -1,5 +1,5 @@
 // Package state is the stored and exchanged form of a gateway's control state:
-// its keys, orders, drains and learned rules, and the secret behind cache salts.
+// its keys, orders, drains, line rules and learned templates, and the secret behind cache salts.
 //
 // The same JSON goes into the ledger's kv tables, into the copy in the data
 // directory, and to other gateways, which may be of another release. So the
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/ledger/kv"
 	"github.com/sluice-gateway/sluice/policy"
 )
@@ -23,35 +24,38 @@ import (
 // Set is some or all of the control state. Each kind has a rule for which of two
 // versions of an item wins, so sets may be merged in any order, any number of times.
 type Set struct {
-	Keys   []policy.Key         `json:"keys,omitempty"`
-	Orders []policy.Order       `json:"orders,omitempty"`
-	Rules  []cache.VolatileLine `json:"rules,omitempty"`
-	Drains []policy.Drain       `json:"drains,omitempty"`
-	Salt   *Secret              `json:"salt,omitempty"`
+	Keys      []policy.Key         `json:"keys,omitempty"`
+	Orders    []policy.Order       `json:"orders,omitempty"`
+	Rules     []cache.VolatileLine `json:"rules,omitempty"`
+	Drains    []policy.Drain       `json:"drains,omitempty"`
+	Templates []learned.Template   `json:"templates,omitempty"`
+	Salt      *Secret              `json:"salt,omitempty"`
 	// AllKeys says that Keys has every key that the ledger has.
 	AllKeys bool `json:"all_keys,omitempty"`
 }
 
 // The ledger's tables of control state.
 var (
-	Keys    = kv.NewTable[policy.Key]("key")
-	Orders  = kv.NewTable[policy.Order]("order")
-	Rules   = kv.NewTable[cache.VolatileLine]("volatile_line")
-	Drains  = kv.NewTable[policy.Drain]("drain")
-	Secrets = kv.NewTable[Secret]("secret")
+	Keys      = kv.NewTable[policy.Key]("key")
+	Orders    = kv.NewTable[policy.Order]("order")
+	Rules     = kv.NewTable[cache.VolatileLine]("volatile_line")
+	Drains    = kv.NewTable[policy.Drain]("drain")
+	Templates = kv.NewTable[learned.Template]("learned_template")
+	Secrets   = kv.NewTable[Secret]("secret")
 )
 
 // saltID is the id of Set.Salt in Secrets.
 const saltID = "cache_salt"
 
 // MergeRules settle what an imported ledger and its target both have, as gateways would,
-// since an operator may have changed either between two imports. Rules are copied only
-// once, so that a second import does not bring back those that have been forgotten.
+// since an operator may have changed either between two imports. Rules and templates are
+// copied only once, so that a second import does not bring back those that have been forgotten.
 var MergeRules = []kv.MergeRule{
 	Keys.MergeBy(func(source, target policy.Key) bool { return !source.Revoked.IsZero() && target.Revoked.IsZero() }),
 	Orders.MergeBy(func(source, target policy.Order) bool { return source.Compare(&target) > 0 }),
 	Drains.MergeBy(func(source, target policy.Drain) bool { return source.Changed.After(target.Changed) }),
 	Rules.CopyOnce(),
+	Templates.CopyOnce(),
 }
 
 // lists ties each list in a Set to its table. A new kind of state needs a line here.
@@ -60,6 +64,7 @@ var lists = []list{
 	listOf[policy.Order]{Orders, func(s *Set) *[]policy.Order { return &s.Orders }, policy.Order.ID},
 	listOf[cache.VolatileLine]{Rules, func(s *Set) *[]cache.VolatileLine { return &s.Rules }, func(l cache.VolatileLine) string { return l.ID }},
 	listOf[policy.Drain]{Drains, func(s *Set) *[]policy.Drain { return &s.Drains }, func(d policy.Drain) string { return d.Backend }},
+	listOf[learned.Template]{Templates, func(s *Set) *[]learned.Template { return &s.Templates }, func(t learned.Template) string { return t.ID }},
 }
 
 // Read returns all that the ledger has.
@@ -92,14 +97,14 @@ func (s *Set) Empty() bool {
 	return s.Salt == nil && !slices.ContainsFunc(lists, func(l list) bool { return l.count(s) > 0 })
 }
 
-// Add appends the keys, orders, rules and drains of another set.
+// Add appends all the items of another set but its secret.
 func (s *Set) Add(more *Set) {
 	for _, l := range lists {
 		l.add(s, more)
 	}
 }
 
-// Remove deletes the keys, orders, rules and drains of which another set has any version.
+// Remove deletes the items of which another set has any version. It leaves the secret.
 func (s *Set) Remove(other *Set) {
 	for _, l := range lists {
 		l.remove(s, other)

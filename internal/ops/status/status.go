@@ -102,19 +102,48 @@ type Touched struct {
 	Queued   int      `json:"queued"`
 }
 
-// Rule is a line of a team's system prompts that the gateway has learned to move, or suggests moving.
+// Rule is something in a team's prompts that the gateway has learned to move, or suggests
+// moving. It is a learned template, or else a single line that an earlier release learned.
 type Rule struct {
 	ID      string    `json:"id"`
 	Team    string    `json:"team"`
-	State   string    `json:"state"` // on, off or suggested
+	State   string    `json:"state"`
 	Enabled bool      `json:"enabled"`
-	Pattern string    `json:"pattern"` // the line, with what varies masked
-	Match   string    `json:"match"`   // the regular expression to use for a rule in the configuration
+	Pattern string    `json:"pattern"` // what moves, with its values masked
+	Match   string    `json:"match"`   // a line's regular expression, to use for a rule in the configuration
 	Since   time.Time `json:"since"`
 	By      string    `json:"by,omitempty"` // who switched it, if anyone did
-	// Models are those whose settings let it act for its team. With none, it moves nothing even while it is on.
+	// Models are those on which it acts for its team, or would act once switched on. With none, it moves nothing even while it is on.
 	Models []string `json:"models"`
+
+	// Only a template has the rest.
+	Source  string `json:"source,omitempty"` // the part of the prompt that it is for
+	Version int    `json:"version,omitempty"`
+	Slots   []Slot `json:"slots,omitempty"`
+	// SuggestedFor are the models in the mode safe, if it is on only because others are in auto. Switching it on adds them.
+	SuggestedFor []string `json:"suggested_for,omitempty"`
 }
+
+// The states of a Rule.
+const (
+	RuleOn        = "on"
+	RuleOff       = "off"
+	RuleSuggested = "suggested"
+)
+
+// Slot is a value that a template moves.
+type Slot struct {
+	Pattern  string `json:"pattern"`
+	Lifetime string `json:"lifetime"`
+	// KeepsRole is set if the value is never put in a user's turn.
+	KeepsRole bool `json:"keeps_role"`
+}
+
+// The lifetimes of a Slot's value.
+const (
+	LastsRequest      = "request"
+	LastsConversation = "conversation"
+)
 
 // Ended is the reply to DELETE /api/v1/degrade.
 type Ended struct {
