@@ -28,6 +28,9 @@ type engineCommand struct {
 	HideCachedTokens   bool `help:"Leave cache hits out of the usage."`
 	PriorityScheduling bool `help:"Obey the priority field of requests."`
 
+	ToolsFirst  bool   `group:"Chat template" help:"Put the tools before the system text."`
+	LaterSystem string `group:"Chat template" default:"in-place" enum:"in-place,hoisted,refused,dropped" help:"What becomes of a system message after the first message: ${enum}."`
+
 	OutputTokens  int           `group:"Model" placeholder:"N" help:"Where answers stop by themselves (default: at the request's limit, else 64)."`
 	ContextLength int           `group:"Model" placeholder:"N" help:"Most tokens in prompt and output together (default: 131072)."`
 	KVTokens      int           `group:"Model" placeholder:"N" help:"KV memory and prefix cache, in tokens (default: 1000000)."`
@@ -82,6 +85,8 @@ func (c *engineCommand) config() engine.Config {
 		TensorRT:           c.Kind == "trtllm",
 		HideCachedTokens:   c.HideCachedTokens,
 		PriorityScheduling: c.PriorityScheduling,
+		ToolsFirst:         c.ToolsFirst,
+		LaterSystem:        engine.LaterSystem(c.LaterSystem),
 		OutputTokens:       c.OutputTokens,
 		ContextLength:      c.ContextLength,
 		KVTokens:           c.KVTokens,

@@ -33,6 +33,11 @@ type Config struct {
 	// PriorityScheduling obeys a request's priority field.
 	PriorityScheduling bool
 
+	// ToolsFirst has the chat template put the tools before the system text, and not after it.
+	ToolsFirst bool
+	// LaterSystem is what the chat template does with a system message after the first message; SystemInPlace.
+	LaterSystem LaterSystem
+
 	// OutputTokens is where an answer stops by itself. By default one runs to the
 	// request's limit, or to 64 tokens if there is none.
 	OutputTokens  int
@@ -110,6 +115,9 @@ func (e *Engine) routeInference() {
 		e.route("POST /v1/rerank", h.rerank)
 		e.route("POST /v1/messages", h.createMessage)
 		e.route("POST /v1/messages/count_tokens", h.countTokens)
+		tokenizer := newTokenizer(h)
+		e.route("POST /tokenize", tokenizer.tokenize)
+		e.route("POST /detokenize", tokenizer.detokenize)
 	}
 	responses := &responsesHandlers{handlers: h, store: &e.responses}
 	e.route("POST /v1/responses", responses.createResponse)

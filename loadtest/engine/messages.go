@@ -62,9 +62,13 @@ func (h *handlers) countTokens(w http.ResponseWriter, r *http.Request) error {
 	if err := h.model.checkModel(req.Model); err != nil {
 		return err
 	}
+	tokens, err := h.model.render(req.conversation(), nil)
+	if err != nil {
+		return err
+	}
 	writeJSON(w, http.StatusOK, struct {
 		InputTokens int `json:"input_tokens"`
-	}{len(req.conversation().Render())})
+	}{len(tokens)})
 	return nil
 }
 

@@ -144,6 +144,10 @@ func (m model) conversationJob(g generation, c prompt.Conversation, tc toolChoic
 	if err := tc.demand(&g, c.Tools); err != nil {
 		return nil, err
 	}
-	g.prompts = inputs{c.Render()}
+	tokens, err := m.render(c, nil)
+	if err != nil {
+		return nil, err
+	}
+	g.prompts = inputs{tokens}
 	return m.newJob(g)
 }

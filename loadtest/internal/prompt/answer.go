@@ -43,7 +43,7 @@ func ToolCall(tool Tool) Answer {
 	return Answer{
 		Tool:   tool.Name,
 		Pieces: slices.AppendSeq([]string{""}, pieces(call.Arguments)),
-		Tokens: appendCall(nil, call),
+		Tokens: callTokens(call),
 	}
 }
 

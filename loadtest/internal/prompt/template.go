@@ -2,6 +2,7 @@ package prompt
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 )
 
@@ -43,56 +44,159 @@ type Call struct {
 	Arguments string
 }
 
-// Render returns the prompt: a system turn with the leading system text and
-// then the tools, the other messages in order, and the opening of the answer.
-//
-// The order of tools and of the keys in their parameters changes the tokens. JSON's
-// white space and escapes, sampling parameters and call ids do not.
-func (c Conversation) Render() []Token {
-	var tokens []Token
-	for _, setting := range c.Settings {
-		tokens = appendText(tokens, setting)
-	}
+// LaterSystem is what a template does with a system message that is not the first message.
+type LaterSystem string
 
-	messages := c.Messages
-	system := Message{Role: "system"}
-	if len(messages) > 0 && slices.Contains([]string{"system", "developer"}, messages[0].Role) {
-		system.Parts, messages = messages[0].Parts, messages[1:]
-	}
-	if len(system.Parts) > 0 || len(c.Tools) > 0 {
-		tokens = appendMessage(tokens, system)
-		for _, tool := range c.Tools {
-			tokens = append(tokens, marker("tool"))
-			tokens = appendText(tokens, tool.Name+": "+tool.Description+"\n")
-			tokens = appendText(tokens, NormalizeJSON(string(tool.Parameters)))
-		}
-		tokens = append(tokens, marker("end"))
-	}
+// Each of these is how some real model's template behaves.
+const (
+	SystemInPlace LaterSystem = "in-place" // it is a turn like any other
+	SystemHoisted LaterSystem = "hoisted"  // its text joins the leading system text
+	SystemRefused LaterSystem = "refused"  // the request fails
+	SystemDropped LaterSystem = "dropped"  // it is left out, with no error
+)
 
-	for _, m := range messages {
-		tokens = append(appendMessage(tokens, m), marker("end"))
-	}
-	return appendMessage(tokens, Message{Role: "assistant"})
+// ErrLaterSystem is the refusal of a template that takes a system message only at the start.
+var ErrLaterSystem = errors.New("a system message must be the first message")
+
+// Template is a chat template. The zero Template puts the tools after the
+// system text, and keeps a later system message in place.
+type Template struct {
+	ToolsFirst  bool
+	LaterSystem LaterSystem
 }
 
-// appendMessage renders a turn and leaves it open.
-func appendMessage(tokens []Token, m Message) []Token {
-	tokens = append(tokens, marker("start"), marker(m.Role))
-	for i, part := range m.Parts {
-		if i > 0 {
-			tokens = appendText(tokens, "\n")
-		}
-		if part.Media != "" {
-			tokens = append(tokens, slices.Repeat([]Token{marker(part.Media)}, mediaTokens)...)
-		}
-		tokens = appendText(tokens, part.Text)
-	}
-	for _, call := range m.Calls {
-		tokens = appendCall(tokens, call)
-	}
+// Render returns the prompt under the zero Template, which refuses nothing.
+func (c Conversation) Render() []Token {
+	tokens, _ := Template{}.Render(c)
 	return tokens
 }
 
-func appendCall(tokens []Token, call Call) []Token {
-	return appendText(append(tokens, marker("call "+call.Name)), NormalizeJSON(call.Arguments))
+// Render returns the prompt: a system turn with the leading system text and
+// the tools, the other messages in order, and the opening of the answer.
+//
+// The order of tools and of the keys in their parameters changes the tokens. JSON's
+// white space and escapes, sampling parameters and call ids do not.
+func (t Template) Render(c Conversation) ([]Token, error) { return t.Spell(c, nil) }
+
+// Spell is Render, and also gives the text of each token to spelt, unless that is nil.
+func (t Template) Spell(c Conversation, spelt func(Token, string)) ([]Token, error) {
+	system, turns, err := t.arrange(c.Messages)
+	if err != nil {
+		return nil, err
+	}
+	w := writer{spelt: spelt}
+	for _, setting := range c.Settings {
+		w.text(setting)
+	}
+	if len(system) > 0 || len(c.Tools) > 0 {
+		w.open("system")
+		if t.ToolsFirst {
+			w.tools(c.Tools)
+			w.parts(system)
+		} else {
+			w.parts(system)
+			w.tools(c.Tools)
+		}
+		w.marker("end")
+	}
+	for _, m := range turns {
+		w.open(m.Role)
+		w.parts(m.Parts)
+		for _, call := range m.Calls {
+			w.call(call)
+		}
+		w.marker("end")
+	}
+	w.open("assistant")
+	return w.tokens, nil
+}
+
+// SpellText returns the tokens of plain text, and gives the text of each to spelt.
+func SpellText(text string, spelt func(Token, string)) []Token {
+	w := writer{spelt: spelt}
+	w.text(text)
+	return w.tokens
+}
+
+// arrange parts the text of the leading system turn from the turns that follow it.
+func (t Template) arrange(messages []Message) (system []Part, turns []Message, err error) {
+	turns = make([]Message, 0, len(messages))
+	for i, m := range messages {
+		isSystem := m.Role == "system" || m.Role == "developer"
+		switch {
+		case isSystem && (i == 0 || t.LaterSystem == SystemHoisted):
+			system = slices.Concat(system, m.Parts)
+		case isSystem && t.LaterSystem == SystemRefused:
+			return nil, nil, ErrLaterSystem
+		case isSystem && t.LaterSystem == SystemDropped:
+		default:
+			turns = append(turns, m)
+		}
+	}
+	return system, turns, nil
+}
+
+// writer gathers the tokens of a prompt.
+type writer struct {
+	tokens []Token
+	spelt  func(Token, string) // may be nil
+}
+
+func (w *writer) text(text string) {
+	next := len(w.tokens)
+	w.tokens = appendText(w.tokens, text)
+	if w.spelt == nil {
+		return
+	}
+	for piece := range pieces(text) {
+		w.spelt(w.tokens[next], piece)
+		next++
+	}
+}
+
+func (w *writer) marker(name string) {
+	w.tokens = append(w.tokens, marker(name))
+	if w.spelt != nil {
+		w.spelt(marker(name), "<|"+name+"|>")
+	}
+}
+
+func (w *writer) open(role string) {
+	w.marker("start")
+	w.marker(role)
+}
+
+func (w *writer) parts(parts []Part) {
+	for i, part := range parts {
+		if i > 0 {
+			w.text("\n")
+		}
+		if part.Media != "" {
+			token := marker(part.Media)
+			w.tokens = append(w.tokens, slices.Repeat([]Token{token}, mediaTokens)...)
+			if w.spelt != nil {
+				w.spelt(token, "<|media|>")
+			}
+		}
+		w.text(part.Text)
+	}
+}
+
+func (w *writer) tools(tools []Tool) {
+	for _, tool := range tools {
+		w.marker("tool")
+		w.text(tool.Name + ": " + tool.Description + "\n")
+		w.text(NormalizeJSON(string(tool.Parameters)))
+	}
+}
+
+func (w *writer) call(call Call) {
+	w.marker("call " + call.Name)
+	w.text(NormalizeJSON(call.Arguments))
+}
+
+func callTokens(call Call) []Token {
+	var w writer
+	w.call(call)
+	return w.tokens
 }
