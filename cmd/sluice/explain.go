@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,15 +16,16 @@ import (
 )
 
 type explainCommand struct {
-	First  string `arg:"" name:"A.json" help:"A request's body."`
-	Second string `arg:"" name:"B.json" optional:"" help:"A later request, to compare with it."`
-	Config string `placeholder:"FILE" help:"Use this configuration's rules and templates (mode safe, and no rules)."`
-	Team   string `placeholder:"T" help:"With --config: use this team's rules too."`
-	API    string `enum:"auto,chat,completions,responses,messages" default:"auto" help:"The requests' API: ${enum}."`
-	Format string `enum:"text,json" default:"text" help:"text or json."`
+	First  string   `arg:"" name:"FILE" help:"A log with a request on each line, or one request's body."`
+	Second string   `arg:"" name:"B.json" optional:"" help:"A later request, to compare with the one request."`
+	Config string   `placeholder:"FILE" help:"Use this configuration's rules, templates and prices (mode safe, and no rules)."`
+	Team   string   `placeholder:"T" help:"With --config: use this team's rules too."`
+	API    string   `enum:"auto,chat,completions,responses,messages" default:"auto" help:"The requests' API: ${enum}."`
+	Format string   `enum:"text,json" default:"text" help:"text or json."`
+	Log    logFlags `embed:"" group:"For a log"`
 }
 
-func (e *explainCommand) Run(env environment) (err error) {
+func (e *explainCommand) Run(ctx context.Context, env environment) (err error) {
 	options := explain.Options{Team: e.Team, API: e.API}
 	if e.Config != "" {
 		if options.Config, err = config.LoadPrompts(e.Config); err != nil {
@@ -36,24 +38,44 @@ func (e *explainCommand) Run(env environment) (err error) {
 	if e.Second != "" {
 		paths = append(paths, e.Second)
 	}
-	explanation, err := explain.Files(paths, options)
+	var files []*explain.File
+	for _, path := range paths {
+		file, err := explain.Open(path, e.Log.SkipInvalid)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		files = append(files, file)
+	}
+	if len(files) == 1 && files[0].IsLog() {
+		return e.explainLog(ctx, env.out, files[0], options)
+	}
+	return e.explainRequests(env.out, files, options)
+}
+
+func printExplainedJSON(w io.Writer, result any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+func (e *explainCommand) explainRequests(w io.Writer, files []*explain.File, options explain.Options) error {
+	explanation, err := explain.Requests(files, options)
 	if err != nil {
 		return err
 	}
 	if e.Format == "json" {
-		encoder := json.NewEncoder(env.out)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(explanation)
+		return printExplainedJSON(w, explanation)
 	}
 	for _, request := range explanation.Requests {
-		printSteps(env.out, request)
+		printSteps(w, request)
 	}
-	if request := explanation.Requests[0]; len(paths) == 1 && (len(request.Steps) > 0 || request.Template != "") {
-		fmt.Fprintf(env.out, "\nIt is sent as:\n%s\n", bytes.TrimSpace(request.Body))
+	if request := explanation.Requests[0]; len(files) == 1 && (len(request.Steps) > 0 || request.Template != "") {
+		fmt.Fprintf(w, "\nIt is sent as:\n%s\n", bytes.TrimSpace(request.Body))
 	}
-	printComparison(env.out, "As sent", explanation.Before)
-	printComparison(env.out, "Standardised", explanation.After)
-	printComparison(env.out, "With that added", explanation.WithRules)
+	printComparison(w, "As sent", explanation.Before)
+	printComparison(w, "Standardised", explanation.After)
+	printComparison(w, "With that added", explanation.WithRules)
 	return nil
 }
 

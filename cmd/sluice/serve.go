@@ -14,17 +14,23 @@ import (
 	"github.com/sluice-gateway/sluice/internal/server/source"
 )
 
-// placeFlags say where the gateway listens and keeps its data. They convert to config.Overrides.
+// placeFlags say where the gateway listens and keeps its data.
 type placeFlags struct {
 	Listen      string `placeholder:"ADDRESS" help:"The application port (127.0.0.1:4100)."`
 	AdminListen string `placeholder:"ADDRESS" help:"The admin port (127.0.0.1:4101)."`
 	DataDir     string `placeholder:"DIR" help:"Where the journal and the ledger are kept (sluice-data; for the demo, a temporary folder)."`
 }
 
+func (p placeFlags) overrides() config.Overrides {
+	return config.Overrides{Listen: p.Listen, AdminListen: p.AdminListen, DataDir: p.DataDir}
+}
+
 type serveCommand struct {
 	Config  string     `xor:"source" placeholder:"FILE" help:"The configuration file."`
 	Backend []string   `xor:"source" sep:"none" placeholder:"URL" help:"A backend, in place of a file. Repeat it for more; those with the same model form a pool."`
 	Place   placeFlags `embed:""`
+
+	Standardize *config.StandardizeMode `enum:"off,safe,auto" placeholder:"MODE" help:"How far to tidy prompts, for every model and team: ${enum} (as configured, or safe)."`
 }
 
 func (s *serveCommand) Run(ctx context.Context, env environment) error {
@@ -57,13 +63,17 @@ func (s *serveCommand) Run(ctx context.Context, env environment) error {
 }
 
 func (s *serveCommand) configSource() (server.Source, error) {
+	overrides := s.Place.overrides()
+	if s.Standardize != nil {
+		overrides.Standardize = *s.Standardize
+	}
 	if s.Config != "" {
-		return &source.File{Path: s.Config, Overrides: config.Overrides(s.Place)}, nil
+		return &source.File{Path: s.Config, Overrides: overrides}, nil
 	}
 	if len(s.Backend) == 0 {
 		return nil, usageError{errors.New("serve needs --config FILE or --backend URL; to try it without a backend, run: sluice demo")}
 	}
-	from := &source.Backends{Overrides: config.Overrides(s.Place)}
+	from := &source.Backends{Overrides: overrides}
 	for _, text := range s.Backend {
 		url, err := config.ParseURL(text)
 		if err != nil {
@@ -81,7 +91,7 @@ type demoCommand struct {
 }
 
 func (d *demoCommand) Run(ctx context.Context, env environment) (err error) {
-	options := demo.Options{Place: config.Overrides(d.Place)}
+	options := demo.Options{Place: d.Place.overrides()}
 	if d.Duration != "" {
 		if options.Duration, err = config.ParseDuration(d.Duration); err != nil {
 			return usageError{fmt.Errorf("--duration: %w", err)}

@@ -15,7 +15,11 @@ import (
 )
 
 // Overrides are command-line flags, which win over the file. Empty is not set.
-type Overrides struct{ Listen, AdminListen, DataDir string }
+type Overrides struct {
+	Listen, AdminListen, DataDir string
+	// Standardize replaces the mode of every model and team. Their rules stay.
+	Standardize StandardizeMode
+}
 
 const defaultDataDir = "sluice-data"
 
@@ -114,6 +118,7 @@ func readConfig(top *section, o Overrides) *Config {
 	tokens := admin.key("tokens").hidden()
 	c.Teams = readTeams(teams, models, c.Classes, keys)
 	checkBudgets(teams, c)
+	overrideMode(c, o.Standardize)
 	c.Templates = readTemplates(top.key("templates"), c.Teams)
 	convert(admin.key("notice"), &c.Admin.Notice, func(text string) (string, error) { return text, nil })
 	c.Admin.Tokens = readTokens(tokens, keys, c.Teams)
@@ -159,6 +164,7 @@ func ForBackends(models map[string][]URL, o Overrides) (*Config, error) {
 		backends = append(backends, m.Backends...)
 	}
 	nameBackends(backends)
+	overrideMode(c, o.Standardize)
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}

@@ -154,6 +154,27 @@ func TestEverySetting(t *testing.T) {
 	})
 }
 
+func TestTheFlagsModeWinsOverEveryModelsAndTeams(t *testing.T) {
+	const text = `
+models: {a: {backends: [h:1], standardize: off}, b: {backends: [h:2], standardize: {rules: [{match: ^Now, action: drop}]}}}
+teams: {t: {keys: [k], standardize: safe}}`
+	for _, mode := range []StandardizeMode{StandardizeOff, StandardizeAuto} {
+		c, err := Parse("f.yaml", []byte(text), Overrides{Standardize: mode})
+		if err != nil {
+			t.Fatal(err)
+		}
+		a, _ := c.StandardizeFor("t", "a")
+		b, _ := c.StandardizeFor("t", "b")
+		if a.Mode != mode || b.Mode != mode || len(b.Rules) != 1 {
+			t.Errorf("with %s, the models have %+v and %+v", mode, a, b)
+		}
+		c, err = ForBackends(map[string][]URL{"m": {c.Models[0].Backends[0].URL}}, Overrides{Standardize: mode})
+		if err != nil || c.Models[0].Standardize.Mode != mode {
+			t.Errorf("with %s and no file: %+v, %v", mode, c, err)
+		}
+	}
+}
+
 func TestOverrides(t *testing.T) {
 	text := []byte("listen: 0.0.0.0:1\ndata_dir: ${SLUICE_TEST_UNSET}" + oneModel)
 	c, err := Parse("etc/f.yaml", text, Overrides{Listen: "localhost:0", AdminListen: "[::1]:0", DataDir: "here"})

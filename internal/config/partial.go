@@ -88,6 +88,15 @@ func readPrompts(top *section, c *Config) {
 	c.Templates = readTemplates(top.key("templates"), c.Teams)
 }
 
+// LoadPrices reads only the models' names and prices, and so needs none of the file's secrets.
+func LoadPrices(path string) ([]*Model, error) {
+	c, err := loadPart(path, func(top *section, c *Config) { c.Models = readPricedModels(top) }, func(string) bool { return false })
+	if err != nil {
+		return nil, err
+	}
+	return c.Models, nil
+}
+
 // loadPart reads some of a file. A misspelt key is still an error in the sections that it reads in full.
 func loadPart(path string, read func(*section, *Config), inFull func(section string) bool) (*Config, error) {
 	data, err := readConfigFile(path)

@@ -96,6 +96,19 @@ func readMode(v value, mode *StandardizeMode) {
 	choose(v, mode, StandardizeOff, StandardizeSafe, StandardizeAuto)
 }
 
+// overrideMode gives every model the mode, if there is one, and has every team follow its model.
+func overrideMode(c *Config, mode StandardizeMode) {
+	if mode == "" {
+		return
+	}
+	for _, m := range c.Models {
+		m.Standardize.Mode = mode
+	}
+	for _, t := range c.Teams {
+		t.Standardize.Mode = ""
+	}
+}
+
 func readRule(v value, st *Standardize) {
 	var rule Rule
 	if v.is(scalar) || v.is(null) {

@@ -1,15 +1,13 @@
 // Package explain shows, with no gateway and no engine, what standardising does
-// to a request and why a second one would miss the first's cache.
+// to a request, why a second one would miss the first's cache, and what a whole
+// log of requests would gain.
 package explain
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
@@ -68,16 +66,19 @@ type Comparison struct {
 	lines []cache.Pattern
 }
 
-// Files explains the request in each of one or two files.
-func Files(paths []string, o Options) (Explanation, error) {
+// Requests explains the request in each of one or two files.
+func Requests(files []*File, o Options) (Explanation, error) {
 	var e Explanation
 	var sources []source
-	for _, path := range paths {
-		s, err := read(path, o)
-		if err != nil {
-			return e, err
+	for _, f := range files {
+		if f.IsLog() {
+			return e, fmt.Errorf("%s is a log of requests; give it alone, or give two files with one request's body in each", f.name)
 		}
-		sources, e.Requests = append(sources, s), append(e.Requests, s.describe())
+		s, err := newSource(f.request, wire.Named(o.API), o)
+		if err != nil {
+			return e, fmt.Errorf("%s: %w", f.name, err)
+		}
+		sources, e.Requests = append(sources, s), append(e.Requests, s.describe(f.name))
 	}
 	if len(sources) < 2 {
 		return e, nil
@@ -91,9 +92,11 @@ func Files(paths []string, o Options) (Explanation, error) {
 	return e, nil
 }
 
+// tokenRates are those that a gateway starts with, before any engine has counted a prompt for it.
+var tokenRates = cache.TokenRates{PerByte: new(meter.Estimator).PromptTokensPerByte(), PerMedia: meter.TokensPerMedia}
+
 func compare(a, b *wire.Request) *Comparison {
-	rates := cache.TokenRates{PerByte: new(meter.Estimator).PromptTokensPerByte(), PerMedia: meter.TokensPerMedia}
-	p := diagnose.Compare(a, b, rates)
+	p := diagnose.Compare(a, b, tokenRates)
 	c := &Comparison{
 		Where: p.Where, First: p.First, Second: p.Second, Cause: string(p.Cause), Suggestion: p.Cause.Suggestion(),
 		Tokens: p.Tokens, Cached: p.Shared, Lost: p.Lost, lines: p.Lines,
@@ -115,101 +118,9 @@ func withMoves(plan cache.Plan, lines []cache.Pattern) cache.Plan {
 	return plan
 }
 
-// source is a request that is known to scan.
-type source struct {
-	path     string
-	api      *wire.Dialect
-	body     []byte
-	template string
-	plan     cache.Plan
-}
-
-func read(path string, o Options) (source, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return source{}, err
-	}
-	s := source{path: path, api: wire.Named(o.API), body: []byte(config.DecodeText(data))}
-	if s.api == nil {
-		s.api = wire.Guess(s.body)
-	}
-	var request wire.Request
-	refusal := request.Scan(s.api, s.body)
-	if refusal == nil && request.NamesTemplate() && o.Config != nil {
-		refusal = s.render(&request, o)
-	}
-	switch {
-	case refusal != nil:
-		return s, fmt.Errorf("%s: %s", path, refusal.Message)
-	case request.NamesTemplate():
-		return s, fmt.Errorf("%s names a template; give the configuration that has it with --config", path)
-	case len(request.Prompt.Messages) == 0:
-		return s, fmt.Errorf("%s has no prompt for %s; give a request's JSON body, or name its API with --api", path, s.api.Path)
-	}
-	s.plan.Standardize, err = settings(o, request.Model)
-	return s, err
-}
-
-// render puts the template that the request names into the body, and scans that.
-func (s *source) render(request *wire.Request, o Options) *wire.Error {
-	const unlimited = 1 << 30
-	template, refusal := cache.FindTemplate(request, o.Config.Templates, o.Team, unlimited)
-	if refusal != nil {
-		return refusal
-	}
-	s.template = template.Name
-	if s.body, s.plan.Context, refusal = template.Render(); refusal != nil {
-		return refusal
-	}
-	return request.Scan(s.api, s.body)
-}
-
-func settings(o Options, model string) (config.Standardize, error) {
-	if o.Config == nil {
-		return config.Standardize{Mode: config.StandardizeSafe}, nil
-	}
-	var models, teams []string
-	var team config.Standardize
-	for _, t := range o.Config.Teams {
-		teams = append(teams, t.Name)
-		if t.Name == o.Team {
-			team = t.Standardize
-		}
-	}
-	if o.Team != "" && !slices.Contains(teams, o.Team) {
-		return team, fmt.Errorf("the configuration has no team %q; its teams are: %s", o.Team, strings.Join(teams, ", "))
-	}
-	for _, m := range o.Config.Models {
-		models = append(models, m.Name)
-		if m.Name == model || slices.Contains(m.Aliases, model) {
-			return m.Standardize.With(team), nil
-		}
-	}
-	return team, fmt.Errorf("the configuration has no model %q; its models are: %s", model, strings.Join(models, ", "))
-}
-
-func (s source) scan() *wire.Request {
-	request := new(wire.Request)
-	_ = request.Scan(s.api, s.body) // it has scanned before
-	return request
-}
-
-// asSent returns the request with nothing but its template put in.
-func (s source) asSent() *wire.Request {
-	plan := s.plan
-	plan.Mode = config.StandardizeOff
-	return s.standardized(plan)
-}
-
-func (s source) standardized(plan cache.Plan) *wire.Request {
-	request := s.scan()
-	new(cache.Standardizer).Standardize(request, &plan)
-	return request
-}
-
-func (s source) describe() Request {
+func (s source) describe(file string) Request {
 	request, plan := s.scan(), s.plan
-	r := Request{File: s.path, Endpoint: s.api.Path, Model: request.Model, Mode: string(plan.Mode), Template: s.template, Lines: []Line{}}
+	r := Request{File: file, Endpoint: s.api.Path, Model: request.Model, Mode: string(plan.Mode), Template: s.template, Lines: []Line{}}
 	plan.Trace = func(step, line string) {
 		if step != string(config.Whitespace) {
 			r.Lines = append(r.Lines, Line{step, line})
@@ -218,8 +129,6 @@ func (s source) describe() Request {
 	if r.Steps = new(cache.Standardizer).Standardize(request, &plan); r.Steps == nil {
 		r.Steps, r.Lines = []string{}, []Line{}
 	}
-	var out wire.Outgoing
-	out.Begin(request)
-	r.Body = bytes.Join(out.AppendPieces(nil), nil)
+	r.Body = editedBody(request)
 	return r
 }

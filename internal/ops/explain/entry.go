@@ -1,0 +1,89 @@
+package explain
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/internal/jsonscan"
+	"github.com/sluice-gateway/sluice/internal/textfile"
+	"github.com/sluice-gateway/sluice/internal/wire"
+)
+
+// entry is one line of a log: a request's body, or a wrapper that has one.
+type entry struct {
+	body    []byte
+	wrapped bool
+	api     *wire.Dialect // nil unless a wrapper names a known route
+}
+
+var errNoRequest = errors.New(`there is no prompt here; give a request's body, by itself or under "body" or "request"`)
+
+func readEntry(line []byte) (entry, error) {
+	if bytes.IndexByte(line, 0) >= 0 {
+		return entry{}, textfile.ErrNotText
+	}
+	const deepest = 3
+	e := entry{body: line}
+	for range deepest + 1 {
+		var inner jsonscan.Value
+		var route *wire.Dialect
+		hasPrompt := false
+		s := jsonscan.New(e.body)
+		for members := s.Object(); members.Next(); {
+			switch string(members.Key) {
+			case "messages", "input", "prompt":
+				hasPrompt = true
+			case "body", "request", "request_body", "params":
+				if object := asObject(s.Value()); object != nil && (inner == nil || string(members.Key) != "params") {
+					inner = object // beside another, params is more likely to be a URL's
+				}
+			case "url", "path", "endpoint":
+				route = cmp.Or(route, dialectAt(s.Value().Text()))
+			}
+		}
+		if err := s.End(); err != nil {
+			return e, fmt.Errorf("this is not valid JSON: %w", err)
+		}
+		e.api = cmp.Or(route, e.api)
+		switch {
+		case hasPrompt, e.api != nil && !converses(e.api):
+			return e, nil
+		case inner == nil:
+			return e, errNoRequest
+		}
+		e.body, e.wrapped = inner, true
+	}
+	return e, errNoRequest
+}
+
+// asObject returns an object, or nil for any other value. Proxies log a body as a string.
+func asObject(value jsonscan.Value) jsonscan.Value {
+	if value.Kind() == jsonscan.String {
+		value = bytes.TrimSpace(value.Bytes())
+	}
+	if value.Kind() != jsonscan.Object {
+		return nil
+	}
+	return value
+}
+
+// dialectAt goes by the end of a URL's path, since providers put their own prefixes before it.
+func dialectAt(url string) *wire.Dialect {
+	path, _, _ := strings.Cut(url, "?")
+	path = strings.TrimSuffix(path, "/")
+	for _, d := range wire.Dialects {
+		switch {
+		case strings.HasSuffix(path, d.Suffix()):
+			return d
+		case d.Counter != nil && strings.HasSuffix(path, d.Counter.Suffix()):
+			return d.Counter
+		}
+	}
+	return nil
+}
+
+// converses reports whether a call has an engine answer a conversation.
+func converses(d *wire.Dialect) bool { return d.Converses() && d.Metered }

@@ -1,0 +1,83 @@
+package explain
+
+import (
+	"time"
+
+	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/learned"
+	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/internal/wire"
+	"github.com/sluice-gateway/sluice/meter"
+)
+
+// replay sends each request down three lanes, one for each mode, and compares them.
+type replay struct {
+	lanes     map[config.StandardizeMode]*lane
+	templates *learned.Team
+	credits   credits
+
+	requests, priced int
+}
+
+func newReplay(cacheTokens int) *replay {
+	r := &replay{lanes: map[config.StandardizeMode]*lane{}, templates: learned.NewOfflineLibrary().Team(""), credits: credits{}}
+	for _, mode := range []config.StandardizeMode{config.StandardizeOff, config.StandardizeSafe, config.StandardizeAuto} {
+		r.lanes[mode] = &lane{cache: cache.NewIndex(cacheTokens)}
+	}
+	return r
+}
+
+// send takes in the next request. Its price may be nil.
+func (r *replay) send(s source, price *meter.Price) {
+	r.requests++
+	if price != nil {
+		r.priced++
+	}
+	plan := s.plan
+	// Only the order of the requests is known, so they come a second apart.
+	plan.Conversation, plan.Time = cache.ConversationOf(s.scan(), "", ""), time.Unix(int64(r.requests), 0)
+	sendIn := func(mode config.StandardizeMode) usage {
+		plan.Mode = mode
+		return r.lanes[mode].send(s, &plan, price)
+	}
+	sendIn(config.StandardizeOff)
+	safe := sendIn(config.StandardizeSafe)
+	plan.Templates = r.templates
+	auto := sendIn(config.StandardizeAuto)
+	r.credits.share(plan.Matched, gain{safe.uncached() - auto.uncached(), safe.cost - auto.cost}, price != nil)
+}
+
+// lane is a gateway in one mode, in front of one prefix cache.
+type lane struct {
+	standardizer cache.Standardizer
+	cache        *cache.Index
+	fingerprint  cache.Fingerprint
+	total        usage
+}
+
+// usage is what one prompt or many took.
+type usage struct {
+	tokens, cached int64
+	cost           meter.USD
+}
+
+func (u usage) uncached() int64 { return u.tokens - u.cached }
+
+func (l *lane) send(s source, plan *cache.Plan, price *meter.Price) usage {
+	request := s.scan()
+	if steps := l.standardizer.Standardize(request, plan); len(steps) > 0 || len(plan.Context) > 0 {
+		// The hits are counted on the bytes that an engine would get.
+		s.body = editedBody(request)
+		request = new(wire.Request)
+		_ = request.Scan(s.api, s.body) // it is made from a body that scans
+	}
+	l.fingerprint.Take(request, cache.Scope{Model: s.model}, tokenRates)
+	u := usage{tokens: int64(l.fingerprint.Tokens()), cached: int64(l.cache.Match(l.fingerprint.Blocks))}
+	l.cache.Add(l.fingerprint.Blocks)
+	if price != nil {
+		_, cost := price.Charge(meter.Tokens{Prompt: u.tokens, Cached: u.cached})
+		u.cost = cost.Total()
+	}
+	l.total = usage{l.total.tokens + u.tokens, l.total.cached + u.cached, l.total.cost + u.cost}
+	return u
+}
