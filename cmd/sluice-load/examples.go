@@ -11,6 +11,7 @@ var examples = cli.Examples{
 	{Does: "Profile one scenario", Line: `sluice-load bench --only small --proxy sluice --profile cpu.prof`},
 	{Does: "Time the reports over a million made-up records", Line: `sluice-load large-ledger scratch --records 1000000`},
 	{Does: "Compare two modes, with one seed", Line: `sluice-load messy --modes off,auto --seeds 1`},
+	{Does: "Try every form of each habit, under one chat template", Line: `sluice-load habits --forms 3 --chat-templates tools-first`},
 	{Does: "Compare one gateway with three", Line: `sluice-load several conversation.jsonl --gateways 3`},
 	{Does: "See who stays in SLO during a flood", Line: `sluice-load overload --scenarios flood --variants default`},
 	{Does: "Soak for two minutes", Line: `sluice-load soak --duration 2m`},

@@ -28,6 +28,7 @@ type commands struct {
 	Bench       benchCommand       `cmd:"" help:"Measure Sluice's CPU time per request and per streamed chunk, beside nginx."`
 	Replay      replayCommand      `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
 	Messy       messyCommand       `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
+	Habits      habitsCommand      `cmd:"" help:"Measure the hit rate that learned templates win back, for each habit of real applications."`
 
 	Several  severalCommand  `cmd:"" help:"Compare one gateway with several, joined by Redis and apart, on a trace."`
 	Overload overloadCommand `cmd:"" help:"Measure who stays in SLO under floods, surges and failures, with Sluice and without."`

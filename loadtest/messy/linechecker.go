@@ -1,15 +1,9 @@
 package messy
 
 import (
-	"bytes"
-	"io"
-	"net/http"
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/sluice-gateway/sluice/loadtest/engine"
 	"github.com/sluice-gateway/sluice/loadtest/workload"
 )
 
@@ -44,30 +38,23 @@ func newLineChecker(w workload.Workload) *lineChecker {
 	return &lineChecker{conversations: conversations}
 }
 
-func (w *lineChecker) watch(e *engine.Engine) http.Handler {
-	return http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
-		if request.Method == http.MethodPost {
-			body, _ := io.ReadAll(request.Body) // the engine refuses one that is cut short
-			request.Body = io.NopCloser(bytes.NewReader(body))
-			lines := w.check(body)
-			w.mu.Lock()
-			w.seen.add(lines)
-			w.mu.Unlock()
-		}
-		e.ServeHTTP(reply, request)
-	})
+func (w *lineChecker) watch(body []byte) {
+	lines := w.check(body)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen.add(lines)
 }
 
 func (w *lineChecker) check(body []byte) systemLines {
 	var opening string
 	var answers []string
 	arrived := map[string]bool{}
-	for _, message := range gjson.GetBytes(body, "messages").Array() {
-		text := textOf(message.Get("content"))
+	for _, message := range workload.ReadPrompt(body).Messages {
+		text := message.Content
 		for line := range strings.SplitSeq(text, "\n") {
 			arrived[line] = true
 		}
-		switch role := message.Get("role").Str; {
+		switch role := message.Role; {
 		case role == "assistant":
 			answers = append(answers, text)
 		case role == "user" && opening == "":
@@ -86,17 +73,6 @@ func (w *lineChecker) check(body []byte) systemLines {
 		}
 	}
 	return lines
-}
-
-func textOf(content gjson.Result) string {
-	if !content.IsArray() {
-		return content.Str
-	}
-	var parts []string
-	for _, part := range content.Array() {
-		parts = append(parts, part.Get("text").Str)
-	}
-	return strings.Join(parts, "\n")
 }
 
 func (w *lineChecker) lines() systemLines {

@@ -99,7 +99,7 @@ func (o Options) run(ctx context.Context, a arm, seed uint64) ([]result.Observat
 
 	var servers rig.Rig
 	defer servers.Close()
-	engines, err := servers.Engines(ctx, o.Replicas, engine.Config{Model: model, Speed: o.Speed}, checker.watch)
+	engines, err := servers.Engines(ctx, o.Replicas, engine.Config{Model: model, Speed: o.Speed}, rig.WatchChats(checker.watch))
 	if err != nil {
 		return nil, systemLines{}, err
 	}

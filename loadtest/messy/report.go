@@ -36,10 +36,10 @@ func (r *Report) add(row modeRow, a arm) {
 	if !a.tidy {
 		tidy = r.Rows[0]
 	}
-	row.OfTidy = hitRatio(row.Summary, tidy.Summary)
+	row.OfTidy = row.HitRateOver(tidy.Summary)
 	met := row.Answered == row.Requests && tidy.Answered == tidy.Requests && row.Lines.Lost+row.Lines.Unknown == 0
 	for i, seed := range row.Seeds {
-		ratio := hitRatio(seed, tidy.Seeds[i])
+		ratio := seed.HitRateOver(tidy.Seeds[i])
 		row.SeedsOfTidy = append(row.SeedsOfTidy, ratio)
 		met = met && ratio != nil && *ratio >= target
 	}
@@ -47,13 +47,6 @@ func (r *Report) add(row modeRow, a arm) {
 		r.Met = &met
 	}
 	r.Rows = append(r.Rows, row)
-}
-
-func hitRatio(a, b result.Summary) *float64 {
-	if a.HitRate == nil || b.HitRate == nil || *b.HitRate == 0 {
-		return nil
-	}
-	return new(*a.HitRate / *b.HitRate)
 }
 
 // WriteTable writes the report for a person to read.

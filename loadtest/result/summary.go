@@ -71,6 +71,14 @@ func Summarize(name string, observations []Observation, terms Terms) Summary {
 	return s
 }
 
+// HitRateOver returns the hit rate as a share of another, or nil if that can't be said.
+func (s *Summary) HitRateOver(other Summary) *float64 {
+	if s.HitRate == nil || other.HitRate == nil || *other.HitRate == 0 {
+		return nil
+	}
+	return new(*s.HitRate / *other.HitRate)
+}
+
 func (s *Summary) count(o *Observation) {
 	switch o.End {
 	case Answered:
