@@ -35,7 +35,9 @@ teams:
   bulk: {keys: [sk-bulk]}
   held: {keys: [sk-held], standardize: {holdout: 1}}
   agents: {keys: [sk-agents]}
-  search: {keys: [sk-search]}
+  search: {keys: [sk-search], standardize: safe}
+  shop: {keys: [sk-shop], standardize: safe}
+  desk: {keys: [sk-desk], standardize: safe}
 models:
   big: {backends: [{name: gpu-1, url: %q, reports_cache: true}], price: {input: 10, cached_input: 1, output: 2}, standardize: %s}
   small: {backends: [{name: gpu-1, url: %[2]q, reports_cache: true}]}
@@ -70,6 +72,7 @@ func TestTheConsolesFiguresInChromium(t *testing.T) {
 		{"AHoldoutsMissesAreNothingToFix", ledgerTrial.missInTheHoldout},
 		{"MissesFromBeforeTheirRuleAreNothingToFix", ledgerTrial.missBeforeARule},
 		{"AMissComesWithTheButtonThatMendsIt", ledgerTrial.mendAMiss},
+		{"ATemplateShowsItsSavingAndIsSwitchedOnByItsButton", ledgerTrial.switchOnATemplate},
 		{"ARuleThatCannotActIsNotOn", ledgerTrial.idleARule},
 		{"ARefusedImportKeepsWhatWasTyped", ledgerTrial.refuseAnImport},
 		{"SpendToBudgetIsTheSameForAPeriodAndItsDates", ledgerTrial.compareSpendToBudget},
@@ -182,18 +185,27 @@ func (b ledgerTrial) rule(team string) status.Rule {
 	return rules[i]
 }
 
+// teach has a team's template learned, which happens in the background.
+func (b ledgerTrial) teach(team, label string, values ...string) {
+	b.vary(team, label, values...)
+	eventually(b.t, "the ledger has a template of "+team, func() bool {
+		_, text := get(b.gateway.adminURL + "/api/v1/reports/misses?team=" + team)
+		return strings.Contains(text, "template t") || strings.Contains(text, "sluice rules on t")
+	})
+}
+
 func (b ledgerTrial) missInTheHoldout() {
 	b.vary("held", "Current time: ", clockReadings...)
 	b.wantNothingToFix("held")
 }
 
 func (b ledgerTrial) missBeforeARule() {
-	b.vary("agents", "Current time: ", clockReadings...)
+	b.teach("agents", "Current time: ", clockReadings...)
 	b.wantNothingToFix("agents")
 }
 
 func (b ledgerTrial) mendAMiss() {
-	b.vary("search", "Workspace: ", "apples", "pears", "plums", "cherries", "quinces")
+	b.teach("search", "Workspace: ", "apples", "pears", "plums", "cherries", "quinces")
 	b.visit("/")
 	b.wantText("#attention", "Team search", "Switch on")
 	b.follow("attention", "Switch on")
@@ -203,17 +215,45 @@ func (b ledgerTrial) mendAMiss() {
 	b.wantNothingToFix("search")
 }
 
+func (b ledgerTrial) switchOnATemplate() {
+	b.teach("shop", "Current time: ", clockReadings...)
+	b.vary("shop", "Current time: ", "11:21", "11:22")
+	b.visit("/cache?team=shop")
+	b.wantText("#templates", "Estimated saving", "Estimated TTFT saving", "$0.0", "Current time: {time} → ", "(lasts a conversation)")
+	b.wantNoText("#templates", "11:2")
+	b.wantText("#rules .pill", "suggested")
+	b.follow("templates", "Switch on")
+	b.wantText("#feedback", "is on", "It acts on big")
+	if !b.rule("shop").Enabled {
+		b.t.Error("the template is not on")
+	}
+	b.wantNothingToFix("shop")
+	if b.count("#templates") != 0 {
+		b.t.Error("the template is still offered")
+	}
+}
+
 func (b ledgerTrial) idleARule() {
-	b.vary("agents", "Current time: ", clockReadings...)
+	b.teach("agents", "Current time: ", clockReadings...)
 	b.visit("/cache?team=agents")
 	b.wantText("#rules .pill", "on")
 	b.setMode("safe")
 	b.visit("/cache?team=agents")
+	b.wantText("#rules .pill", "suggested")
+	b.wantText("#misses", "sluice rules on "+b.rule("agents").ID)
+	b.follow("rules", "Switch on")
+	b.setMode("off")
+	b.visit("/cache?team=agents")
 	b.wantText("#rules .pill", "idle")
-	b.wantText("#misses", "Add to standardize.rules: {match: '^Current time: .+$', action: move}")
+	b.wantText("#misses", "Turn standardising on")
 
+	// These are too few to learn from, so a rule has to be written.
+	b.setMode("safe")
+	b.vary("desk", "Current time: ", clockReadings[:3]...)
+	b.visit("/cache?team=desk")
+	b.wantText("#misses", "Add to standardize.rules: {match: '^Current time: .+$', action: move}")
 	b.setMode("{mode: safe, rules: [{match: '^Current time:', action: move}]}")
-	b.wantNothingToFix("agents")
+	b.wantNothingToFix("desk")
 }
 
 func (b ledgerTrial) upload(text string) {

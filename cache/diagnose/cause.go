@@ -28,19 +28,25 @@ func Causes() []Cause {
 	}
 }
 
+// Each suggestion is for an operator, who may not be able to change the application.
 var suggestions = map[Cause]string{
-	NewPrompt:        "Nothing like it came before, so nothing was lost. Put the text that prompts share first.",
-	ToolOrder:        "Send the tools in one order, or turn standardising on. It can't sort a list that has cache_control.",
-	ToolsChanged:     "Send the same tools on every call, and narrow the choice with tool_choice.",
-	SchemaOrder:      "Write each schema's keys in one order, or turn standardising on. If it is the properties that move, add sort_properties: true.",
-	Volatile:         "A time, number or id changes ahead of fixed text. Put it last, or on a short line of the system prompt that a rule or mode: auto can move.",
-	SystemChanged:    "Keep the system prompt and the template's arguments fixed, and put what varies in the last message.",
-	HistoryRewritten: "Only append to a conversation. Trim or summarise it rarely, and by a lot each time.",
-	Evicted:          "The replica had dropped the prefix, or restarted. Add replicas or KV memory.",
-	RoutedAway:       "The replica that held the prefix was busy or down. Add replicas if this is common.",
-	ModelSwitched:    "Keep a conversation on one model. Downshifting costs a miss each way.",
-	TooShort:         "The prompt is shorter than the engine caches. There is nothing to gain.",
-	Unknown:          "The backend does not report cached tokens, or keeps the prompt itself. sluice check --probe names the flag that turns reporting on.",
+	NewPrompt: "Nothing like it came before, so nothing was lost.",
+	ToolOrder: "Turn standardising on, which sorts the tools. A list that has cache_control can't be sorted, " +
+		"so there the team's application would have to keep one order.",
+	ToolsChanged: "Sluice learns a template for tools that come and go around a fixed set, or that have a value in a description: see sluice rules. " +
+		"For other changes, the team's application would have to send the same tools each time.",
+	SchemaOrder: "Turn standardising on, which orders each schema's keys. If it is the properties that move, add sort_properties: true.",
+	Volatile: "A value changes ahead of fixed text. Sluice learns a template that moves it from a few such prompts: see sluice rules. " +
+		"If none appears, the team's application would have to put the value last.",
+	SystemChanged: "Where only data changes, Sluice learns a template that moves it: see sluice rules. " +
+		"Changed instructions or chat template arguments are never moved, so only the team's application could avoid those misses.",
+	HistoryRewritten: "Where an early message has a changing value, Sluice learns a template that moves it: see sluice rules. " +
+		"Otherwise the team's application would have to trim or summarise less often, unless it is the model's trim setting that cuts the history.",
+	Evicted:       "The replica had dropped the prefix, or restarted. Add replicas or KV memory.",
+	RoutedAway:    "The replica that held the prefix was busy or down. Add replicas if this is common.",
+	ModelSwitched: "Downshifting costs a miss each way, so add replicas if it is common. Otherwise it is the team's application that changes models.",
+	TooShort:      "The prompt is shorter than the engine caches. There is nothing to gain.",
+	Unknown:       "The backend does not report cached tokens, or keeps the prompt itself. sluice check --probe names the flag that turns reporting on.",
 }
 
 // Suggestion says what to do about a cause.

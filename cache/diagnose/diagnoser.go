@@ -255,6 +255,7 @@ func (c *comparison) findCause() {
 			o.blame.cause, o.potential = HistoryRewritten, turns.rewrittenTo
 		}
 	}
+	c.blameTemplates(turns)
 }
 
 // firstDifference blames the first way in which the prompt's preamble is not that of an earlier one.

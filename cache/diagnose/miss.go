@@ -3,14 +3,18 @@ package diagnose
 // blame is a cause, and the line at fault if there is one to name.
 type blame struct {
 	cause Cause
-	line  string // the id of a VolatileLine
+	line  string // the id of a VolatileLine, or of a learned template
+	// template is set if a template is at fault, by not being applied.
+	template bool
 }
 
 // Miss is a diagnosis.
 type Miss struct {
 	Cause Cause
-	Line  string // the id of the first line that changed, if that is the cause and it is short
-	Lost  int    // the uncached tokens that would have hit but for the cause
+	// Line is the id of a learned template that would have prevented the miss. Failing
+	// that, it is the id of the first line that changed, if that is the cause and it is short.
+	Line string
+	Lost int // the uncached tokens that would have hit but for the cause
 }
 
 // Report is what the engine reported of a prompt, and how its cache works.
@@ -44,6 +48,10 @@ func (d *Diagnoser) Diagnose(o *Observation, report Report) Miss {
 	here, anywhere := s.of(o.here), s.of(o.anywhere)
 
 	worst := Miss{Cause: o.blame.cause, Line: o.blame.line, Lost: s.gap(anywhere, s.of(position{estimate: o.potential}))}
+	if o.blame.template {
+		// An operator decides by this figure, so it leaves out all that the engine did hit.
+		worst.Lost = min(worst.Lost, s.gap(report.Cached, s.of(position{estimate: o.potential})))
+	}
 	moved := Miss{Cause: RoutedAway, Lost: s.gap(here, anywhere)}
 	if report.Elsewhere <= o.here.estimate {
 		moved.Cause = Evicted // the other replica had lost it, so there was no reason to route there

@@ -78,7 +78,7 @@ func (c *comparison) compareSystem() {
 
 func blameFor(change cache.SystemChange) blame {
 	if change.Volatile {
-		return blame{Volatile, change.Line}
+		return blame{cause: Volatile, line: change.Line}
 	}
 	return blame{cause: SystemChanged}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
@@ -30,7 +29,11 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	adviser := adviser{lines, req.Config}
+	templates, err := state.Templates.All(ctx, reader.DB())
+	if err != nil {
+		return nil, err
+	}
+	adviser := adviser{lines, indexTemplates(templates), req.Config}
 	parts, err := adviser.groups(ctx, reader, by, req)
 	if err != nil {
 		return nil, err
@@ -43,7 +46,7 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 			empty := rollup.Group{Start: part.Start, Labels: part.Labels}
 			rows = append(rows, missRow{Group: empty, gainable: empty})
 		}
-		rows[len(rows)-1].add(part.Sums, adviser.remedyFor(&part), lines[part.Labels[meter.DimLine]])
+		rows[len(rows)-1].add(adviser.advise(&part))
 	}
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.Group, b.Group) })
 
@@ -56,6 +59,9 @@ func misses(ctx context.Context, reader *ledger.Reader, req Request) (*Report, e
 	report.main.addNotes("suggestion", suggestions)
 	if gains := gainsAnnex(by, rows); len(gains.rows) > 0 {
 		report.annexes = append(report.annexes, gains)
+	}
+	if waiting := adviser.templatesAnnex(parts); len(waiting.rows) > 0 {
+		report.annexes = append(report.annexes, waiting)
 	}
 	return report, addHoldout(ctx, report, reader, chosen, req)
 }
@@ -70,16 +76,16 @@ type missRow struct {
 	advice   []*advice
 }
 
-func (r *missRow) add(sums rollup.Sums, remedy remedy, line cache.VolatileLine) {
-	r.Add(sums)
-	if remedy.gains() {
-		r.gainable.Add(sums)
+func (r *missRow) add(more advice) {
+	r.Add(more.Sums)
+	if more.remedy.gains() {
+		r.gainable.Add(more.Sums)
 	}
-	i := slices.IndexFunc(r.advice, func(a *advice) bool { return a.remedy == remedy && a.line.ID == line.ID })
-	if i < 0 {
-		i, r.advice = len(r.advice), append(r.advice, &advice{remedy: remedy, line: line})
+	if i := slices.IndexFunc(r.advice, func(a *advice) bool { return a.remedy == more.remedy && a.rule() == more.rule() }); i >= 0 {
+		r.advice[i].Add(more.Sums)
+	} else {
+		r.advice = append(r.advice, &more)
 	}
-	r.advice[i].Add(sums)
 }
 
 var holdoutMeasures = []measure{requests, tokenHitRate, meanTTFT, cost, costPerAnswer, outcomeShare, passRate}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/rollup"
@@ -25,7 +26,7 @@ const (
 	movedIfAuto // a learned rule is on, and the model's settings are not known
 
 	byCause         // the cause's own suggestion
-	switchRuleOn    // a learned rule is waiting
+	switchRuleOn    // a learned rule or template is waiting
 	addRule         // to the configuration
 	standardizeOn   // no rule can act until then
 	changeThePrompt // a rule is on, and can't reach these prompts
@@ -39,13 +40,19 @@ const ruleGracePeriod = 10 * time.Minute
 
 // adviser judges misses by the rules and the settings as they are now.
 type adviser struct {
-	lines map[string]cache.VolatileLine
-	cfg   *config.Config // nil if it is not known
+	lines     map[string]cache.VolatileLine
+	templates templateIndex
+	cfg       *config.Config // nil if it is not known
 }
 
-// effectiveFrom returns the start of the first whole hour in which a rule that is on should have had its effect.
-func effectiveFrom(line cache.VolatileLine) time.Time {
-	return line.Since.Add(ruleGracePeriod + time.Hour).Truncate(time.Hour)
+// settledAfter returns the start of the first whole hour in which a change of a rule should have had its effect.
+func settledAfter(change time.Time) time.Time {
+	return change.Add(ruleGracePeriod + time.Hour).Truncate(time.Hour)
+}
+
+// unsettledBefore returns the start of the hour that has the misses from which a template was learned.
+func unsettledBefore(change time.Time) time.Time {
+	return change.Add(-ruleGracePeriod).Truncate(time.Hour)
 }
 
 // groups reads the misses, grouped by everything that their remedy depends on. That includes whether they came
@@ -54,10 +61,19 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 	cuts := []time.Time{time.Unix(0, 0), time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)} // the ledger's own limits
 	for _, line := range a.lines {
 		if line.State == cache.On && (req.Only.Team == "" || req.Only.Team == line.Team) {
-			cuts = append(cuts, effectiveFrom(line))
+			cuts = append(cuts, settledAfter(line.Since))
+		}
+	}
+	for team, templates := range a.templates {
+		if req.Only.Team != "" && req.Only.Team != team {
+			continue
+		}
+		for _, t := range templates {
+			cuts = append(cuts, unsettledBefore(t.Learned), settledAfter(t.Learned), unsettledBefore(t.Since), settledAfter(t.Since))
 		}
 	}
 	slices.SortFunc(cuts, time.Time.Compare)
+	cuts = slices.CompactFunc(cuts, time.Time.Equal)
 
 	query := by.with(meter.DimLine).with(meter.DimHoldout).with(meter.DimTeam).with(meter.DimModel).query(req)
 	calendar := query.Period
@@ -77,6 +93,28 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 	return slices.DeleteFunc(groups, func(g rollup.Group) bool { return g.Labels[meter.DimCause] == "" }), err
 }
 
+// advise says what would spare some misses now. A template comes before a rule for a line, which would have to be written.
+func (a adviser) advise(g *rollup.Group) advice {
+	found := advice{remedy: a.remedyFor(g), line: a.lines[g.Labels[meter.DimLine]], Sums: g.Sums}
+	switch named := a.templates.named(g); {
+	case found.remedy == nothingToGain || found.remedy == heldOut:
+	case g.Labels[meter.DimHoldout] == "true":
+		// Prompts in the holdout are not shown to the templates.
+		if a.templates.first(g, func(t *learned.Template) bool { return mends(t, g) }) != nil {
+			found.remedy = heldOut
+		}
+	case named != nil:
+		found.template = named
+	case found.remedy == byCause || found.remedy == addRule:
+		found.template = a.templates.likely(g, found.line)
+	}
+	if found.template != nil {
+		found.remedy = a.templateRemedy(found.template, g)
+	}
+	return found
+}
+
+// remedyFor judges misses by their cause and their line alone.
 func (a adviser) remedyFor(g *rollup.Group) remedy {
 	cause := diagnose.Cause(g.Labels[meter.DimCause])
 	line, named := a.lines[g.Labels[meter.DimLine]]
@@ -102,7 +140,7 @@ func (a adviser) remedyFor(g *rollup.Group) remedy {
 		return addRule
 	case !on:
 		return switchRuleOn
-	case g.Start.Before(effectiveFrom(line)):
+	case g.Start.Before(settledAfter(line.Since)):
 		return alreadyMoved
 	}
 	return changeThePrompt
@@ -115,11 +153,20 @@ func (a adviser) settings(team, model string) (settings config.Standardize, know
 	return a.cfg.StandardizeFor(team, model)
 }
 
-// advice is one remedy, for one line if there is one, and the losses that it is for.
+// advice is one remedy, for one template or line if there is one, and the losses that it is for.
 type advice struct {
-	remedy remedy
-	line   cache.VolatileLine
+	remedy   remedy
+	line     cache.VolatileLine
+	template *learned.Template
 	rollup.Sums
+}
+
+// rule returns the id by which sluice rules knows the template or the line.
+func (x *advice) rule() string {
+	if x.template != nil {
+		return x.template.ID
+	}
+	return x.line.ID
 }
 
 // compare puts first what gains most.
@@ -130,7 +177,7 @@ func (x *advice) compare(y *advice) int {
 		}
 		return int(a.remedy)
 	}
-	return cmp.Or(rank(y)-rank(x), cmp.Compare(y.Lost, x.Lost), cmp.Compare(y.LostTokens, x.LostTokens), cmp.Compare(x.line.ID, y.line.ID))
+	return cmp.Or(rank(y)-rank(x), cmp.Compare(y.Lost, x.Lost), cmp.Compare(y.LostTokens, x.LostTokens), cmp.Compare(x.rule(), y.rule()))
 }
 
 // rulesShown is how many volatile lines one row gives a rule for.
@@ -139,9 +186,12 @@ const rulesShown = 3
 // suggestion puts the best of a row's advice into words.
 func suggestion(cause diagnose.Cause, all []*advice) string {
 	best := all[0]
+	if best.template != nil {
+		return templateSuggestion(best.template, best.remedy)
+	}
 	var rules []string
 	for _, a := range all {
-		if a.remedy == best.remedy && a.line.ID != "" && len(rules) < rulesShown && !slices.Contains(rules, a.line.Pattern.Rule()) {
+		if a.remedy == best.remedy && a.template == nil && a.line.ID != "" && len(rules) < rulesShown && !slices.Contains(rules, a.line.Pattern.Rule()) {
 			rules = append(rules, a.line.Pattern.Rule())
 		}
 	}
@@ -153,13 +203,13 @@ func suggestion(cause diagnose.Cause, all []*advice) string {
 	case movedIfAuto:
 		return "The mode auto now moves it, except in a holdout, a stored response or a prefill. " + diagnose.SuggestRules(rules)
 	case switchRuleOn:
-		return fmt.Sprintf("Switch on the learned rule %s, which moves the line '%s'.", best.line.ID, best.line.Pattern.Regexp())
+		return fmt.Sprintf("Switch on the learned rule that moves the line '%s': sluice rules on %s", best.line.Pattern.Regexp(), best.line.ID)
 	case addRule:
 		return diagnose.SuggestRules(rules)
 	case standardizeOn:
 		return "Turn standardising on, as no rule acts while its mode is off. " + diagnose.SuggestRules(rules)
 	case changeThePrompt:
-		return fmt.Sprintf("Have the application put the line '%s' last. Its rule is on, but can't move it in a stored response, "+
+		return fmt.Sprintf("The team's application would have to put the line '%s' last. Its rule is on, but can't move it in a stored response, "+
 			"after a prefill, or where the client turns standardising off.", best.line.Pattern.Regexp())
 	case nothingToGain, byCause:
 	}
@@ -174,7 +224,7 @@ func gainsAnnex(by grouping, rows []missRow) annex {
 	for i, row := range rows {
 		groups[i] = row.gainable
 		if row.advice[0].remedy == switchRuleOn {
-			rules[i] = label(row.advice[0].line.ID)
+			rules[i] = label(row.advice[0].rule())
 		}
 	}
 	t := tabulate(by, groups, []measure{

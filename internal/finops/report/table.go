@@ -9,6 +9,8 @@ type table struct {
 	columns []column
 	rows    [][]cell
 	total   []cell // nil if the rows do not add up to anything
+	// upright is set if the rows are too wide for a terminal, which then gets a line for each cell.
+	upright bool
 }
 
 type column struct {

@@ -14,7 +14,27 @@ import (
 	"github.com/sluice-gateway/sluice/internal/finops/sheet"
 )
 
+// list writes each row as a paragraph, with a line for each column.
+func (t *table) list(out *bufio.Writer) {
+	width := 0
+	for _, c := range t.columns {
+		width = max(width, len(c.name))
+	}
+	for r, row := range t.rows {
+		if r > 0 {
+			fmt.Fprintln(out)
+		}
+		for i, c := range row {
+			fmt.Fprintf(out, "%-*s  %s\n", width, t.columns[i].name, cmp.Or(sheet.Printable(string(c)), "-"))
+		}
+	}
+}
+
 func (t *table) align(out *bufio.Writer) {
+	if t.upright {
+		t.list(out)
+		return
+	}
 	lines := [][]string{t.header()}
 	for _, row := range t.rows {
 		line := make([]string, len(row))

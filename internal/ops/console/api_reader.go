@@ -48,8 +48,8 @@ type report struct {
 	Data  []row
 	Total row
 
-	Holdout, Gains, Breaches, Missing, Demand []row
-	ReplacedSpend                             []row `json:"replaced_spend"`
+	Holdout, Gains, Templates, Breaches, Missing, Demand []row
+	ReplacedSpend                                        []row `json:"replaced_spend"`
 }
 
 // report reads a report for the page's period, team and model. Changes are pairs of name and value; an empty value

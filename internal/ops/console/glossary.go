@@ -73,11 +73,16 @@ var glossary = map[string]term{
 
 	"lost_tokens":  {"Lost tokens", tokens, "Uncached tokens that would have hit but for the cause."},
 	"lost_usd":     {"Lost to misses", dollars, "What the lost tokens cost beyond the price of a hit."},
-	"gainable_usd": {"Still to gain", dollars, "The part of that loss which the fix would have spared. It leaves out the holdout, and lines that a rule has since taken care of."},
-	"acts_on":      {"Can act on", word, "The team's models whose settings let a learned rule move the line."},
+	"gainable_usd": {"Still to gain", dollars, "The part of that loss which the fix would have spared. It leaves out the holdout, and what a rule or a template has since taken care of."},
+	"acts_on":      {"Can act on", word, "The team's models whose settings let the rule act."},
 	"suggestion":   {"Suggested fix", prose, ""},
-	"pattern":      {"Line", code, "The line of the system prompt, with what varies masked."},
+	"pattern":      {"What moves", prose, "The labels of the values that move, with the values masked."},
 	"prompts":      {"Prompts", word, "A holdout is a share of conversations that is left as it came, so that the gain is measured and not assumed."},
+
+	"estimated_saving_usd":     {"Estimated saving", dollars, "What the template would have saved in this period. A prompt with several counts under its first, and may need them all."},
+	"estimated_ttft_saving_ms": {"Estimated TTFT saving", millis, "How much sooner the first token of those requests would have come, on average. It is known only if some were streamed."},
+	"before":                   {"Before", prose, "The prompt as it is sent. Values are masked, and fixed text is given by its size."},
+	"after":                    {"After", prose, "The prompt in the order that the template gives it."},
 
 	"month_usd":           {"This month", dollars, "Token cost since the first of the month."},
 	"forecast_usd":        {"Month's forecast", dollars, "An estimate: this month's cost so far, and the rest of the month at the rate of the last seven days."},

@@ -46,10 +46,22 @@ func (c cachePage) fill(p *page) {
 			overTime.Chart.Series[i].Name = causeName(value(s.Name))
 		}
 	}
+	if len(misses.Templates) > 0 {
+		p.add(c.templatesPanel(misses.Templates))
+	}
 	p.add(c.missesPanel(misses, noLoss), c.rulesPanel(), c.holdoutPanel(misses.Holdout), overTime)
 }
 
-const ruleCannotAct = "It moves nothing: none of the team's models has standardize.mode: auto, or a rule in the configuration takes its line first."
+func (c cachePage) templatesPanel(rows []row) *panel {
+	return c.ui.table(tableSpec{
+		id: "templates", title: "Templates to switch on", rows: rows, button: c.ui.gainButton,
+		lead:    "These have been learned and are not applied. Switching one on changes the order of the text that the model reads.",
+		columns: []string{"team", "requests", "estimated_saving_usd", "estimated_ttft_saving_ms", "before", "after"},
+	})
+}
+
+const ruleCannotAct = "It moves nothing: the team's models have standardising off, or hold out every conversation. " +
+	"A rule for a single line also needs standardize.mode: auto, and gives way to a rule in the configuration."
 
 // idleRule is the state of a rule that is switched on and can't act.
 const idleRule = "idle"
@@ -72,8 +84,8 @@ func (c cachePage) rulesPanel() *panel {
 	}
 	pane := c.ui.table(tableSpec{
 		id: "rules", title: "Learned rules", rows: rows, columns: []string{"team", "pattern", "state", "acts_on", "since", "by"},
-		lead:  "A rule moves a line that keeps changing to the end of the conversation, so that what follows it can hit.",
-		empty: "None yet. With standardize: {mode: auto}, the gateway learns a rule from a handful of a team's prompts.",
+		lead:  "A learned rule moves the values that keep changing behind a prompt's fixed text, so that the fixed text can hit.",
+		empty: "None yet. The gateway learns a template from a handful of a team's prompts that differ only in their values.",
 		decorate: func(r row, column string, out *cell) {
 			if column == "state" {
 				out.Tone = map[cache.LineState]tone{cache.On: good, cache.Suggested: warn, idleRule: warn}[cache.LineState(r[column])]
@@ -137,7 +149,7 @@ func byGain(misses report) []row {
 	return rows
 }
 
-// gainButton returns a button that switches on the rule for a row of misses, or nil if it has no rule.
+// gainButton returns a button that switches on the rule for a row of misses or of templates, or nil if it has no rule.
 func (w widgets) gainButton(miss row) *form {
 	if miss["rule"] == "" || !w.user.mayChange() {
 		return nil
