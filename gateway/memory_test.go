@@ -123,13 +123,13 @@ func below(t *testing.T, what string, before, after uint64, most int64) {
 
 // forgetful starts a gateway before a backend that, unlike the others, keeps no request.
 func forgetful(t *testing.T, answer http.HandlerFunc, settings string) rig {
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	backend := httptest.NewServer(gatewaytest.WithoutTemplate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodPost {
 			answer(w, r)
 		} else if r.URL.Path == "/v1/models" {
 			fmt.Fprint(w, `{"data":[{"id":"m","owned_by":"vllm"}]}`)
 		}
-	}))
+	})))
 	t.Cleanup(backend.Close)
 	return start(t, oneReplica+settings, backend.URL)
 }

@@ -99,7 +99,7 @@ func (x *exchange) prepare() {
 	model := t.Form.Model
 	x.prompt.Prepare(&prompt.Options{
 		Model: model.Model, Trim: t.Form.Trim, Variant: t.variant, TeamSettings: &x.caller.Team.Standardize,
-		Conversation: t.Conversation, Arrival: x.arrival,
+		Conversation: t.Conversation, Arrival: x.arrival, Layout: model.Layout(),
 		OptedOut: x.optOuts.standardize, TokensPerByte: x.estimator().PromptTokensPerByte(),
 	})
 	if id := x.summary.Conversation; id != "" {
@@ -127,7 +127,7 @@ func (x *exchange) backendBody() [][]byte {
 	a := &x.attempt
 	terms := prompt.Attempt{
 		Backend: a.Backend, Kind: a.Kind, Dialect: a.dialect, Model: a.Served.ID, QuotedModel: a.QuotedModel,
-		Salting: a.Replica.Salting(a.dialect), OutputCap: x.hold.Cap(),
+		Salting: a.Replica.Salting(a.dialect), SystemInPlace: a.KeepsSystemInPlace(), OutputCap: x.hold.Cap(),
 		TierChoseClass: x.class.Name == "interactive" && len(x.header(headerClass)) == 0,
 	}
 	if x.cfg.Admits {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -74,6 +75,7 @@ func (s *statusCommand) Run(ctx context.Context, env environment) error {
 		fmt.Fprintf(env.out, "  scaling: %d usable, %d desired; load %g; queue age %.0f ms; %d tokens pending\n",
 			scaling.Replicas, scaling.DesiredReplicas, scaling.Load, scaling.QueueAgeMS, scaling.PendingTokens)
 		printBackends(env.out, model.Backends)
+		printChatTemplates(env.out, model.Backends)
 		printTelemetry(env.out, model.Backends)
 	}
 	printTeams(env.out, state.Teams)
@@ -138,6 +140,23 @@ func printBackends(w io.Writer, backends []status.Backend) {
 		for _, problem := range b.Problems {
 			fmt.Fprintf(w, "  %s: %s\n", b.Name, printable(problem))
 		}
+	}
+}
+
+// printChatTemplates gives one line to the backends that are alike.
+func printChatTemplates(w io.Writer, backends []status.Backend) {
+	names := map[string][]string{}
+	for _, b := range backends {
+		if b.ChatTemplate != nil {
+			names[b.ChatTemplate.Summary] = append(names[b.ChatTemplate.Summary], b.Name)
+		}
+	}
+	for _, summary := range slices.Sorted(maps.Keys(names)) {
+		who := names[summary][0]
+		if len(names[summary]) > 1 {
+			who = "each of " + strings.Join(names[summary], ", ")
+		}
+		fmt.Fprintf(w, "  %s: %s\n", who, printable(summary))
 	}
 }
 

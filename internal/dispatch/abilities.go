@@ -12,8 +12,9 @@ import (
 // Another version or other flags can change any of it, so a restart forgets it all.
 // Requests read it with no lock.
 type abilities struct {
-	refusedPriority atomic.Pointer[time.Time] // when it last refused the priority field, or nil
-	statedContext   atomic.Int64              // the context length that it gave in refusing a prompt, or 0
+	refusedPriority atomic.Pointer[time.Time]     // when it last refused the priority field, or nil
+	statedContext   atomic.Int64                  // the context length that it gave in refusing a prompt, or 0
+	shownTemplates  atomic.Pointer[chatTemplates] // nil until a probe has ended; replaced whole
 	routes          [len(engine.Routes)]routeAbilities
 	// generation counts the times that all this was forgotten. The Dispatcher's lock guards it.
 	generation uint64
@@ -71,6 +72,7 @@ func (a *abilities) forgetAbilities() {
 	a.generation++
 	a.statedContext.Store(0)
 	a.refusedPriority.Store(nil)
+	a.shownTemplates.Store(nil)
 	for i := range a.routes {
 		route := &a.routes[i]
 		route.salting.Store(uint32(engine.SaltUntried))

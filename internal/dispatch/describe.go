@@ -34,6 +34,7 @@ func describeModel(m *Model, orders *policy.OrderSet, drains map[string]policy.D
 	default:
 		described.Mode, described.Level = "forced", string(ordered)
 	}
+	described.Layout = status.Layout(m.Layout())
 	described.Explanation = explain(m, &described)
 	for _, e := range p.endpoints {
 		backend := e.describe(m, now)
@@ -138,6 +139,7 @@ func (e *Endpoint) describe(m *Model, now time.Time) status.Backend {
 		Healthy: r.load.Up(), Breaker: r.load.Breaker(now), InFlight: r.load.InFlight(), MaxConcurrency: e.MaxConcurrency, Concurrency: r.gate.Slots(),
 		PendingTokens: r.load.Pending(now), ReportsCache: e.ReportsCacheOn(wire.Chat) || e.ReportsCacheOn(wire.Completions), Problems: []string{},
 	}
+	described.ChatTemplate = e.describeTemplate()
 	described.IndexedTokens, described.KVTokens = r.index.Size()
 	if last := r.metrics; r.scraped {
 		described.Metrics = &status.EngineMetrics{Running: last.Running, Waiting: last.Waiting, KVTokens: last.KVTokens, KVUsage: last.KVUsage, HitRate: last.HitRate}

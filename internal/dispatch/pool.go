@@ -44,7 +44,8 @@ func (m *Model) Estimator(team string) *meter.Estimator { return m.pool.estimato
 type pool struct {
 	name       string
 	estimators usage.Estimators
-	published  atomic.Pointer[[]*Endpoint] // endpoints, for readers that take no lock
+	published  atomic.Pointer[[]*Endpoint]  // endpoints, for readers that take no lock
+	layout     atomic.Pointer[cache.Layout] // what those endpoints have in common
 
 	// The Dispatcher's lock guards the rest.
 	endpoints []*Endpoint // replaced whole, and never changed once published
@@ -71,6 +72,7 @@ func newPool(name string) *pool {
 
 func (p *pool) publish(endpoints []*Endpoint) {
 	p.endpoints = endpoints
+	p.layout.Store(new(commonLayout(endpoints)))
 	p.published.Store(&endpoints)
 }
 

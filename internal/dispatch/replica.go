@@ -42,6 +42,8 @@ type Replica struct {
 	scraped bool // its metrics have been read since the engine started
 	// scrapedAt is when those metrics were asked for.
 	scrapedAt time.Time
+	// lastTemplates outlasts a restart of the engine, until the next probe.
+	lastTemplates chatTemplates
 }
 
 func newReplica(d *Dispatcher, backend *config.Backend, number uint) *Replica {

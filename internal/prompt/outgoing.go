@@ -25,6 +25,8 @@ type Attempt struct {
 	QuotedModel jsonscan.Value
 	// Salting is what the engine has been seen to do with cache_salt in this dialect.
 	Salting engine.Salting
+	// SystemInPlace is set if the engine has been seen to keep a later system message in place.
+	SystemInPlace bool
 
 	// Priority is how far the request's class is above the usual one. It is unknown where classes are not in use.
 	Priority meter.Opt[int]
@@ -43,8 +45,12 @@ func (r *Request) BodyFor(a *Attempt) [][]byte {
 	r.sentAt = r.service.diagnoser.Now()
 	// A provider gets the billing line and an engine does not. If no step changed
 	// anything for an engine, there was no such line.
-	if r.plan.Hosted != a.Kind.Hosted && (r.plan.Hosted || len(r.steps) > 0) {
+	otherHosting := r.plan.Hosted != a.Kind.Hosted && (r.plan.Hosted || len(r.steps) > 0)
+	// The model's layout does not speak for a replica that has joined or restarted since it was read.
+	mayLoseText := r.plan.Layout.SystemInPlace && !a.SystemInPlace && len(r.steps) > 0
+	if otherHosting || mayLoseText {
 		r.plan.Hosted = a.Kind.Hosted
+		r.plan.Layout.SystemInPlace = r.plan.Layout.SystemInPlace && a.SystemInPlace
 		r.rescan()
 		r.standardize()
 	}

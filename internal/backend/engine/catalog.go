@@ -29,12 +29,13 @@ type Model struct {
 
 // StatusError is a probe's HTTP status, when that is not 200.
 type StatusError struct {
+	Method string
 	Path   string
 	Status int
 }
 
 func (e *StatusError) Error() string {
-	text := fmt.Sprintf("GET %s answered %d %s", e.Path, e.Status, http.StatusText(e.Status))
+	text := fmt.Sprintf("%s %s answered %d %s", e.Method, e.Path, e.Status, http.StatusText(e.Status))
 	if e.WantsKey() {
 		text += "; check the backend's api_key"
 	}
@@ -122,7 +123,7 @@ func (k *Kind) Health(ctx context.Context, client *upstream.Client, apiKey strin
 func get(ctx context.Context, client *upstream.Client, path, apiKey string) ([]byte, error) {
 	status, body, err := client.Get(ctx, path, apiKey)
 	if err == nil && status != http.StatusOK {
-		err = &StatusError{path, status}
+		err = &StatusError{http.MethodGet, path, status}
 	}
 	return body, err
 }

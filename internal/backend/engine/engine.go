@@ -1,6 +1,6 @@
 // Package engine talks to a backend in the way that its kind needs. It recognises
-// the kind, checks its health, reads its metrics, finds out what it does with
-// cache_salt, and edits requests to suit it.
+// the kind, checks its health, reads its metrics, finds out its chat template and
+// what it does with cache_salt, and edits requests to suit it.
 //
 // What differs between kinds is data in the profile package. No code here asks
 // which kind it has.

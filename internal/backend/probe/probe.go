@@ -43,7 +43,7 @@ func found(severity Severity, format string, args ...any) Finding {
 }
 
 // Backend tries one backend of a model. It sends two requests for one token each,
-// which a hosted provider will charge for, and tries cache_salt on an engine that may honour it.
+// which a hosted provider will charge for. It tries cache_salt on an engine that may honour it, and probes an engine's chat template.
 func Backend(ctx context.Context, cfg *config.Config, model *config.Model, backend *config.Backend) Finding {
 	p := prober{backend: backend, client: upstream.NewClient(backend.URL, backend.RootCAs)}
 	defer p.client.Close()
@@ -64,6 +64,9 @@ func Backend(ctx context.Context, cfg *config.Config, model *config.Model, backe
 	if finding.Severity != Failure {
 		if problem := p.sharingProblem(ctx, model); problem != "" {
 			finding = found(Warning, "%s; %s", finding.Text, problem)
+		}
+		if !p.kind.Hosted {
+			finding.Text += "; " + p.chatTemplate(ctx, catalog).String()
 		}
 	}
 	finding.Text = fmt.Sprintf("%s serving %s; %s", p.kind.Name, p.model.ID, finding.Text)
@@ -116,6 +119,23 @@ func (p *prober) sharingProblem(ctx context.Context, model *config.Model) string
 		found = trial.Run(ctx)
 	}
 	return p.kind.SharingProblem(found, model.Standardize.Mode != config.StandardizeOff)
+}
+
+// chatTemplate finds what a running gateway would.
+func (p *prober) chatTemplate(ctx context.Context, catalog engine.Catalog) engine.ChatTemplate {
+	if len(p.kind.Renderers) > 0 && engine.MayBill(p.backend, catalog) {
+		scraping, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
+		if _, err := p.kind.Metrics(scraping, p.client, p.backend.APIKey, engine.Metrics{}); err != nil {
+			return engine.ChatTemplate{Unknown: engine.ErrMayBeProvider.Error()}
+		}
+	}
+	probe := engine.TemplateProbe{Client: p.client, APIKey: p.backend.APIKey, Kind: p.kind, Model: p.model.ID}
+	template, err := probe.Run(ctx)
+	if err != nil {
+		return engine.ChatTemplate{Unknown: err.Error()}
+	}
+	return template
 }
 
 func (p *prober) ask(ctx context.Context, prompt string) (wire.Usage, *wire.Fault) {

@@ -9,6 +9,8 @@ var llamaCPP = Profile{
 	HealthPath:        "/health",
 	ClosesAfterStream: true,
 	ServesAnyName:     true,
+	// A server with several models must not load one for the sake of a probe.
+	Renderers: []Renderer{{Path: "/apply-template?autoload=false"}},
 	Scraping: Scraping{
 		MetricsPath:    "/metrics",
 		PropertiesPath: "/props",

@@ -58,7 +58,18 @@ type Profile struct {
 	// ServesAnyName is set if the engine is meant to answer to every name, and no name chooses an adapter.
 	ServesAnyName bool
 
+	// Renderers are the ways in which some versions show how they render a chat, the most faithful first.
+	Renderers []Renderer
+
 	Scraping
+}
+
+// Renderer is a route that applies the chat template to messages and tools, and generates nothing.
+// A path that starts with /v1 is under the backend's API, and any other is under its root.
+type Renderer struct {
+	Path string
+	// DetokenizePath turns the tokens that Path answers with into text. It is empty if Path answers with text.
+	DetokenizePath string
 }
 
 // Priority describes an engine's priority field.

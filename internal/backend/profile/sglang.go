@@ -10,6 +10,7 @@ var sglang = Profile{
 	MayHonourSalt: true,
 	ListsAdapters: true,
 	Priority:      &Priority{Value: func(above int) float64 { return float64(above) }, Required: true},
+	Renderers:     []Renderer{{Path: "/v1/tokenize", DetokenizePath: "/v1/detokenize"}},
 	Scraping: Scraping{
 		MetricsPath: "/metrics",
 		ScrapeEvery: 2 * time.Second,

@@ -16,6 +16,11 @@ var vllm = Profile{
 		LowerFirst:    true,
 		SentByDefault: true, // vLLM ignores a priority that it has no use for, where others refuse it
 	},
+	Renderers: []Renderer{
+		// Chats with some models, such as gpt-oss, bypass the template that /tokenize applies.
+		{Path: "/v1/chat/completions/render", DetokenizePath: "/detokenize"},
+		{Path: "/tokenize", DetokenizePath: "/detokenize"},
+	},
 	Scraping: Scraping{
 		MetricsPath: "/metrics",
 		ScrapeEvery: 2 * time.Second,

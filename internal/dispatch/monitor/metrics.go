@@ -38,6 +38,7 @@ func (w *watcher) scrapeMetrics(ctx context.Context) {
 			gap = min(rest, cmp.Or(kind.ScrapeGap, scrapeGap))
 		}
 		notify(w.scraped)
+		notify(w.templatesDue)
 		clock.Sleep(ctx, gap)
 		await(ctx, wanted, rest-gap)
 	}

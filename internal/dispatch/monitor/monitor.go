@@ -1,9 +1,9 @@
 // Package monitor talks to the backends in the background, and reports what it finds to the dispatcher.
 //
-// For each replica it checks health, reads the engine's metrics and tries
-// cache_salt. It sends canaries to the replicas that the dispatcher suspects. It
-// stores the few findings that must outlast a restart of the gateway. What a
-// finding means for routing is the dispatcher's decision.
+// For each replica it checks health, reads the engine's metrics, probes its chat
+// template and tries cache_salt. It sends canaries to the replicas that the dispatcher
+// suspects. It stores the few findings that must outlast a restart of the gateway.
+// What a finding means for routing is the dispatcher's decision.
 //
 // Its pauses and timeouts are about sockets, so they go by the system's time.
 package monitor
@@ -70,7 +70,7 @@ func (m *Monitor) Prepare(t *dispatch.Topology) {
 	first.Go(func() { m.findings.restoreOtherModels(m.life, m.dispatcher, t.AddedModels) })
 	m.findings.restoreHitRoutes(m.life, t.Added)
 	for _, replica := range t.Added {
-		m.watchers[replica] = &watcher{Monitor: m, replica: replica, scraped: make(chan struct{}, 1)}
+		m.watchers[replica] = &watcher{Monitor: m, replica: replica, scraped: make(chan struct{}, 1), templatesDue: make(chan struct{}, 1)}
 	}
 	isolated := isolatedModels(t.Config)
 	for _, replica := range t.Replicas {
@@ -86,6 +86,7 @@ func (m *Monitor) Prepare(t *dispatch.Topology) {
 func (m *Monitor) Installed(t *dispatch.Topology) {
 	for _, replica := range t.Replicas {
 		m.findings.storeOtherModels(replica)
+		notify(m.watchers[replica].templatesDue)
 	}
 	for _, replica := range t.Removed {
 		m.watchers[replica].stop()
@@ -115,6 +116,8 @@ type watcher struct {
 	replica *dispatch.Replica
 	stop    context.CancelFunc
 	scraped chan struct{} // receives after each attempt to read the metrics
+	// templatesDue receives then too, and when the replica may have been given other models.
+	templatesDue chan struct{}
 	// isolated names one of the replica's models whose teams are to be kept apart, or is nil.
 	isolated atomic.Pointer[string]
 
@@ -123,7 +126,7 @@ type watcher struct {
 	listedAt time.Time // zero has the models listed at the next check
 }
 
-// start makes the first health check, starts the loops, and gives the first trial of cache_salt some time.
+// start makes the first health check, starts the loops, and gives the first probe and trial some time.
 func (w *watcher) start() {
 	ctx, stop := context.WithCancel(w.life)
 	w.stop = stop
@@ -133,9 +136,12 @@ func (w *watcher) start() {
 		defer w.replica.Client.Close()
 		supervise.Run(ctx, w.log, "health checks", func() { w.keepCheckingHealth(ctx) })
 	})
-	tried := make(chan struct{}, 1)
+	probed, tried := make(chan struct{}, 1), make(chan struct{}, 1)
+	w.background(ctx, "template probes", func(ctx context.Context) { w.probeTemplates(ctx, probed) })
 	w.background(ctx, "salt trials", func(ctx context.Context) { w.trySalts(ctx, tried) })
-	await(ctx, tried, firstTrialWait)
+	began := time.Now()
+	await(ctx, probed, firstProbeWait)
+	await(ctx, tried, firstTrialWait-time.Since(began))
 }
 
 // await waits for a signal, but no longer than limit. It reports whether the signal came.

@@ -65,9 +65,7 @@ func (w *watcher) trySalts(ctx context.Context, tried chan<- struct{}) {
 func (w *watcher) saltTrial(state *dispatch.EngineState) *engine.SaltTrial {
 	backend, isolated := w.replica.Settings(), w.isolated.Load()
 	kind := engine.KindOf(backend.Engine, state.Catalog)
-	// A provider can run the same engines, and would bill for the trial. It gives itself away by publishing no metrics.
-	mayBill := engine.MayBill(backend, state.Catalog) && !state.Scraped
-	if isolated == nil || !kind.MayHonourSalt || mayBill || !state.Up || !slices.Contains(state.Saltings[:], engine.SaltUntried) {
+	if isolated == nil || !kind.MayHonourSalt || mayBeProvider(backend, state) || !state.Up || !slices.Contains(state.Saltings[:], engine.SaltUntried) {
 		return nil
 	}
 	model := engine.Model{ID: *isolated}
@@ -75,4 +73,10 @@ func (w *watcher) saltTrial(state *dispatch.EngineState) *engine.SaltTrial {
 		model = state.Catalog.Models[0] // the base model comes before its adapters
 	}
 	return &engine.SaltTrial{Client: w.replica.Client, APIKey: backend.APIKey, Kind: kind, Model: model, BlockTokens: state.Metrics.BlockTokens}
+}
+
+// mayBeProvider reports whether a backend must be spared the gateway's own requests. A provider can
+// run the same engines, and would bill for them. It gives itself away by publishing no metrics.
+func mayBeProvider(backend *config.Backend, state *dispatch.EngineState) bool {
+	return engine.MayBill(backend, state.Catalog) && !state.Scraped
 }

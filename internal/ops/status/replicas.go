@@ -39,6 +39,8 @@ type Backend struct {
 	// Isolation says for each route what keeps teams' cached prompts apart: salt, marker or shared.
 	Isolation map[string]string `json:"isolation,omitempty"`
 
+	ChatTemplate *ChatTemplate `json:"chat_template"` // nil until it has been probed
+
 	Drain *policy.Drain `json:"drain"` // nil unless it is drained
 
 	Classes       []string `json:"classes,omitempty"` // if set, the only classes that it serves
@@ -50,6 +52,19 @@ type Backend struct {
 	IndexedTokens int            `json:"indexed_tokens"`
 	Metrics       *EngineMetrics `json:"engine_metrics"` // nil if it gives none
 	Telemetry     *Telemetry     `json:"telemetry"`      // nil for a hosted provider
+}
+
+// ChatTemplate is what a probe last found of a backend's chat template. Only Summary is set if it is not known.
+type ChatTemplate struct {
+	Tools       string `json:"tools,omitempty"`        // before_system, after_system or omitted
+	LaterSystem string `json:"later_system,omitempty"` // in_place, before_tools, as_user, hoisted, dropped or refused
+	Summary     string `json:"summary"`
+}
+
+// Layout is what the chat templates of a model's backends have in common.
+type Layout struct {
+	ToolsFirst    bool `json:"tools_first"`
+	SystemInPlace bool `json:"system_in_place"`
 }
 
 // EngineMetrics is what an engine last said of itself. What it leaves out is 0.

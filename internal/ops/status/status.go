@@ -65,6 +65,7 @@ type Model struct {
 	Queued   int       `json:"queued"`
 	Classes  []Class   `json:"classes"` // those in use
 	Scaling  Scaling   `json:"scaling"`
+	Layout   Layout    `json:"layout"`
 	Backends []Backend `json:"backends"`
 }
 

@@ -49,13 +49,18 @@ func Scripted(t testing.TB, ownedBy string, answer http.HandlerFunc) *Backend {
 // Simulated starts a simulated engine.
 func Simulated(t testing.TB, cfg engine.Config) (*Backend, *engine.Engine) {
 	simulated := engine.New(cfg)
-	backend := Serve(t, simulated)
+	backend := ServeEngine(t, simulated)
 	t.Cleanup(simulated.Close) // before the server closes, which waits for stalled handlers
 	return backend, simulated
 }
 
-// Serve starts a backend that leaves every request to handler. Once closed, it refuses connections.
+// Serve starts a backend that does not show its chat template, and leaves every other request to handler.
 func Serve(t testing.TB, handler http.Handler) *Backend {
+	return ServeEngine(t, WithoutTemplate(handler))
+}
+
+// ServeEngine starts a backend that leaves every request to handler. Once closed, it refuses connections.
+func ServeEngine(t testing.TB, handler http.Handler) *Backend {
 	b := new(Backend)
 	b.Server = ServerOn(t, proctest.Listen(t), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !isProbe(r) {

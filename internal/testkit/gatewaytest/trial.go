@@ -15,6 +15,17 @@ func isSaltTrial(r *http.Request) bool {
 	return strings.HasPrefix(r.Header.Get("X-Request-Id"), engine.TrialIDPrefix)
 }
 
+// WithoutTemplate answers probes of the chat template as an engine that lacks their routes.
+func WithoutTemplate(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.Header.Get("X-Request-Id"), engine.TemplateProbeIDPrefix) {
+			http.NotFound(w, r)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
+}
+
 // saltedCache answers salt trials as an engine that honours the salt on every route.
 type saltedCache struct{ bodies sync.Map }
 
