@@ -6,8 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"testing"
-
-	"github.com/sluice-gateway/sluice/internal/config"
+	"time"
 )
 
 func TestOnlyTheLabelsOfASeenLineAreStored(t *testing.T) {
@@ -25,7 +24,6 @@ func TestOnlyTheLabelsOfASeenLineAreStored(t *testing.T) {
 		"Jane at %s":                                 "",
 	} {
 		s := newLearnerRig(t)
-		s.plan.Mode = config.StandardizeSafe
 		for minute := range 7 {
 			s.send("a", role, fmt.Sprintf(form, fmt.Sprint("10:1", minute)), manner)
 		}
@@ -48,11 +46,14 @@ func TestALineThatWasStoredByItsLabelsCanStillBecomeARule(t *testing.T) {
 	s.send("a", line(0), role)
 	s.send("a", line(1), role)
 	s = newLearnerRig(t, slices.Collect(maps.Values(s.kept))...)
-	for minute := range examplesToLearn {
+	if _, err := s.Switch(LineID("a", mask(line(0))), true, "oncall", time.Now()); err != nil {
+		t.Fatal(err)
+	}
+	for minute := range 2 {
 		s.send("a", line(minute), role)
 	}
 	s = newLearnerRig(t, slices.Collect(maps.Values(s.kept))...)
 	if !s.send("a", line(9), role) {
-		t.Errorf("the line was not moved by the rules %q", s.rules())
+		t.Errorf("the line was not moved by the rules %+v", s.Rules())
 	}
 }

@@ -5,14 +5,14 @@
 // changed byte loses everything after it. The package has four parts:
 //
 //   - A [Standardizer] removes differences that mean nothing to the model, and moves
-//     the lines that a rule names. Its edits are deterministic, so a turn is
-//     rewritten to the same bytes on every gateway.
+//     what a rule or a learned template names. Its edits are deterministic, so a
+//     turn is rewritten to the same bytes on every gateway.
 //   - A [Learner] finds the lines that keep changing in a team's system prompts, and
-//     makes rules of those that are safe to move. Nothing it learns crosses teams.
+//     holds the stored rules for single lines. Nothing it learns crosses teams.
 //   - A [Fingerprint] names each prefix of a prompt by a hash.
 //   - An [Index] remembers the prefixes that were sent to one replica.
 //
-// Package diagnose builds on these to say why a prompt missed.
+// Package learned finds the templates, and package diagnose says why a prompt missed.
 //
 // Nothing here tokenises. Prefixes are compared as bytes and their tokens are
 // estimated, which is enough to choose a replica; what is billed is the

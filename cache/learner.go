@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -9,36 +10,32 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/sluice-gateway/sluice/cache/induce"
 )
 
 const (
-	// examplesToLearn is how many values a line must have had. Fewer could be a
-	// setting with a few choices, which costs little to cache once for each.
-	examplesToLearn = 4
+	// valuesOfAVariable is how many values show that a line is volatile. One edit of the wording gives two.
+	valuesOfAVariable = 3
 
 	mostAnchors    = 256 // templates for each line
-	mostRules      = 64  // rules for each team
-	mostCandidates = 256 // lines that are watched but are not yet rules, for each team
+	mostCandidates = 256 // lines that are watched and are not rules, for each team
 )
 
 // Keeper stores lines. Its methods are called with a lock held, and must not block.
 type Keeper interface {
-	Keep(line VolatileLine, justLearned bool)
+	Keep(line VolatileLine)
 	Forget(id string)
 }
 
-// Learner watches the lines that change in each team's system prompts, and makes
-// rules of those that are safe to move. The zero value is ready, and safe for
-// concurrent use.
-//
-// A line starts as Seen. In the mode auto, once it has had examplesToLearn values,
-// it becomes On if only times, numbers and ids vary in it and it stands alone. It
-// becomes Suggested if words vary, if it gives an order, or if it is part of a list,
-// a table or code. Learning never drops or rewords a line.
+// Learner watches the lines that change in each team's system prompts, so that a miss can be
+// blamed on one. It also holds the rules for single lines, which earlier releases learned or an
+// operator has switched. It makes none itself: package learned finds what to move.
+// The zero value is ready, and safe for concurrent use.
 type Learner struct {
 	mu     sync.RWMutex
 	teams  map[string]*teamLines
-	keeper Keeper // nil until Start, and nothing is learned till then
+	keeper Keeper // nil until Start, and nothing is stored till then
 
 	families families // has its own locks
 }
@@ -51,8 +48,7 @@ type teamLines struct {
 
 type watchedLine struct {
 	VolatileLine
-	values  []uint64 // the hashes of its first few values
-	changes int      // how often it has been seen to change
+	values []uint64 // the hashes of its first few values
 }
 
 // Start has keeper store all changes from now on. Lines that were only seen
@@ -119,6 +115,17 @@ func (l *Learner) Moved(team string) []VolatileLine {
 	return nil
 }
 
+// SwitchedOff reports whether an operator has switched off the rule for a line, which is escaped and may have its ending.
+func (l *Learner) SwitchedOff(team string, escaped []byte) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	lines := l.teams[team]
+	escaped, _ = firstLine(bytes.TrimSuffix(escaped, []byte{induce.PartBreak}))
+	return lines != nil && len(escaped) <= longestEscapedLine && slices.ContainsFunc(lines.rules, func(rule *watchedLine) bool {
+		return rule.State == Off && rule.Pattern.matchesBytes(unescape(escaped))
+	})
+}
+
 // Rules returns the lines that are On, Off or Suggested, by team and then by pattern.
 func (l *Learner) Rules() []VolatileLine {
 	l.mu.RLock()
@@ -153,81 +160,45 @@ func (l *Learner) Switch(id string, on bool, by string, now time.Time) (Volatile
 				line.State = On
 			}
 			team.addRule(line)
-			l.keeper.Keep(line.VolatileLine, false)
+			l.keeper.Keep(line.VolatileLine)
 			return line.VolatileLine, nil
 		}
 	}
 	return VolatileLine{}, errNoLine
 }
 
-// note counts one change of a line, in the template that anchor identifies. If learn is
-// set and the line has had enough values, it becomes a rule or a suggestion. note returns
-// the line's id and how many values it has had, up to examplesToLearn.
-func (l *Learner) note(teamName string, change lineChange, anchor uint64, learn bool, now time.Time) (id string, values int) {
+// note counts one change of a line. It returns the line's id and how many values it has had, up to valuesOfAVariable.
+func (l *Learner) note(teamName string, change lineChange, now time.Time) (id string, values int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	team, id := l.teamLocked(teamName), LineID(teamName, change.pattern)
 	line := team.find(id)
-	isNew := line == nil
-	if isNew {
+	if line == nil {
 		line = &watchedLine{VolatileLine: VolatileLine{ID: id, Team: teamName, Pattern: change.pattern, State: Seen, Since: now}}
 		team.candidates.Add(id, line)
+		l.keepSeenLocked(line.VolatileLine)
 	}
 	// A line that was read back from the store may have only its labels.
-	completed := !slices.Equal(line.Pattern.Fixed, change.pattern.Fixed)
-	if completed {
+	if !slices.Equal(line.Pattern.Fixed, change.pattern.Fixed) {
 		line.Pattern = change.pattern
+		if line.State == On && l.keeper != nil {
+			team.addRule(line)
+			l.keeper.Keep(line.VolatileLine)
+		}
 	}
-	line.changes++
 	for _, value := range [...]string{change.was, change.now} {
-		if hash := xxhash.Sum64String(value); len(line.values) < examplesToLearn && !slices.Contains(line.values, hash) {
+		if hash := xxhash.Sum64String(value); len(line.values) < valuesOfAVariable && !slices.Contains(line.values, hash) {
 			line.values = append(line.values, hash)
 		}
-	}
-	if l.keeper == nil {
-		return id, len(line.values)
-	}
-	before := line.State
-	// Once a line is a rule, one change is enough to extend it to another template.
-	anchored := learn && anchor != 0 && (change.standalone || before != On) && before != Off && !slices.Contains(line.Anchors, anchor)
-	if anchored {
-		line.Anchors = append(slices.Clone(line.Anchors[max(len(line.Anchors)+1-mostAnchors, 0):]), anchor)
-	}
-	if learn && len(line.values) == examplesToLearn && (before == Seen || before == Suggested) {
-		line.State = Suggested
-		if change.standalone && team.mayMove(line, change.now) {
-			line.State = On
-		}
-	}
-	if line.State != before {
-		line.Since = now
-	}
-	if line.State == On && (anchored || completed || before != On) {
-		team.addRule(line)
-	}
-	if line.State != before || isNew || anchored || completed && line.State == On {
-		l.keepLocked(line.VolatileLine, line.State == On && before != On)
 	}
 	return id, len(line.values)
 }
 
-// keepLocked stores a line. One that is only Seen is abridged first, for privacy, and is
-// not stored if too little is left to recognise it by.
-func (l *Learner) keepLocked(line VolatileLine, justLearned bool) {
-	recognisable := true
-	if line.State == Seen {
-		line.Pattern, recognisable = line.Pattern.abridged()
+// keepSeenLocked stores a line that is only Seen. It is abridged first, for privacy,
+// and is not stored if too little is left to recognise it by.
+func (l *Learner) keepSeenLocked(line VolatileLine) {
+	if short, recognisable := line.Pattern.abridged(); recognisable && l.keeper != nil {
+		line.Pattern = short
+		l.keeper.Keep(line)
 	}
-	if recognisable {
-		l.keeper.Keep(line, justLearned)
-	}
-}
-
-// mayMove refuses a line whose words change more often than its numbers, such
-// as one with a name and a time. It would make a rule for each name.
-func (t *teamLines) mayMove(line *watchedLine, example string) bool {
-	return line.Pattern.movable() && len(t.rules) < mostRules &&
-		!slices.ContainsFunc(t.candidates.Values(), func(other *watchedLine) bool {
-			return other.Pattern.Slots[0] == SlotText && other.changes > line.changes && other.Pattern.matches(example)
-		})
 }

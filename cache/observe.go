@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache/internal/overlap"
-	"github.com/sluice-gateway/sluice/internal/config"
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/wire"
 )
 
@@ -36,7 +36,7 @@ type SystemChange struct {
 	Line     string // the id of the first VolatileLine that changed, if there is one to name
 }
 
-// Observe compares a new system text with the team's closest one, and learns from the lines that differ.
+// Observe compares a new system text with the team's closest one, and notes the lines that differ.
 func (l *Learner) Observe(p SystemPrompt) Resemblance {
 	text := readSystemText(p.Messages)
 	if len(text.hashes) == 0 {
@@ -66,28 +66,28 @@ func (l *Learner) LastChange(team string, family uint32) SystemChange {
 
 // noteChanges counts each line that has changed, and names the first that is volatile.
 func (l *Learner) noteChanges(p *SystemPrompt, diff *systemDiff) SystemChange {
-	const valuesOfAVariable = 3 // one edit of the wording gives two
 	result := SystemChange{Volatile: diff.inParagraph}
 	for _, change := range diff.changes {
-		learn := p.Plan != nil && p.Plan.Mode == config.StandardizeAuto && firstMatch(p.Plan.Rules, []byte(change.now)) == nil
-		id, values := l.note(p.Team, change, diff.anchor, learn, p.Time)
+		id, values := l.note(p.Team, change, p.Time)
 		if result.Line == "" && (change.plainlyVolatile() || values >= valuesOfAVariable) {
 			result = SystemChange{Volatile: true, Line: id}
 		}
 	}
-	// A new rule changes the text once more, by taking its line out.
+	// A new rule or template changes the text once more, by taking its line out.
 	for _, line := range diff.removed {
 		if result.Volatile || p.Plan == nil {
 			break
 		}
 		if i := slices.IndexFunc(p.Plan.Learned, func(rule VolatileLine) bool { return rule.Pattern.matches(line) }); i >= 0 {
 			result = SystemChange{Volatile: true, Line: p.Plan.Learned[i].ID}
-		} else if firstMatch(p.Plan.Rules, []byte(line)) != nil {
+		} else if firstMatch(p.Plan.Rules, []byte(line)) != nil || slices.ContainsFunc(p.Plan.Matched, rewroteSystem) {
 			result.Volatile = true
 		}
 	}
 	return result
 }
+
+func rewroteSystem(m Matched) bool { return m.Applied && m.Source == learned.System }
 
 // SystemDifference is where one system text first differs from another.
 type SystemDifference struct {

@@ -88,15 +88,6 @@ func (p Pattern) labelled() bool {
 	return letters >= 2
 }
 
-// directive finds the words by which a line gives an order, which must keep the system's authority.
-var directive = regexp.MustCompile(`(?i)\b(?:never|always|only|must|shall|refuse|deny|forbidden|do not|don't|may not|at (?:most|least))\b`)
-
-// movable reports whether such a line states a fact that means the same wherever it stands.
-func (p Pattern) movable() bool {
-	return !slices.Contains(p.Slots, SlotText) && !slices.ContainsFunc(p.Fixed, directive.MatchString) &&
-		(p.labelled() || slices.Equal(p.Slots, []Slot{SlotTime}))
-}
-
 // matches reports whether the line is the pattern with a value in each slot.
 func (p Pattern) matches(line string) bool {
 	for i, slot := range p.Slots {

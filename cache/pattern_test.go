@@ -8,21 +8,20 @@ import (
 func TestPatterns(t *testing.T) {
 	for _, c := range []struct {
 		line, masked, like, unlike string
-		movable                    bool
 	}{
-		{"Current time: 2026-03-01T09:41:07.5+05:30", "Current time: {time}", "Current time: Monday, May 4 at 3:07 PM CEST", "Current time: ask the user", true},
-		{"Today is Friday, December 25, 2026.", "Today is {time}.", "Today is Sat, Jan 2, 2027.", "Today is the 3rd time.", true},
-		{"2026-03-01 09:41:07 +0000 UTC", "{time}", "2026-04-02T10:00:00Z", "42", true},
-		{"<user_id>5f0c-44ab</user_id>", "<user_id>{id}</user_id>", "<user_id>abcdef</user_id>", "<user_id></user_id>", true},
-		{"You are agent17.", "You are {id}.", "You are x-9.", "You are Claude.", true},
-		{"It's ann@example.com's turn (1,204.50 left)", "It's {id}'s turn ({number} left)", "It's b@c.io's turn (3 left)", "It's your turn (3 left)", true},
-		{"当前时间：2026年3月1日 09:41", "当前时间：{number}年{number}月{number}日 {time}", "当前时间：2027年12月25日 10:00", "当前时间：", true},
-		{"5f0c-44ab", "{id}", "a9e1-bcde", "none", false},
-		{"- 1234", "- {number}", "- 99", "- none", false},
+		{"Current time: 2026-03-01T09:41:07.5+05:30", "Current time: {time}", "Current time: Monday, May 4 at 3:07 PM CEST", "Current time: ask the user"},
+		{"Today is Friday, December 25, 2026.", "Today is {time}.", "Today is Sat, Jan 2, 2027.", "Today is the 3rd time."},
+		{"2026-03-01 09:41:07 +0000 UTC", "{time}", "2026-04-02T10:00:00Z", "42"},
+		{"<user_id>5f0c-44ab</user_id>", "<user_id>{id}</user_id>", "<user_id>abcdef</user_id>", "<user_id></user_id>"},
+		{"You are agent17.", "You are {id}.", "You are x-9.", "You are Claude."},
+		{"It's ann@example.com's turn (1,204.50 left)", "It's {id}'s turn ({number} left)", "It's b@c.io's turn (3 left)", "It's your turn (3 left)"},
+		{"当前时间：2026年3月1日 09:41", "当前时间：{number}年{number}月{number}日 {time}", "当前时间：2027年12月25日 10:00", "当前时间："},
+		{"5f0c-44ab", "{id}", "a9e1-bcde", "none"},
+		{"- 1234", "- {number}", "- 99", "- none"},
 	} {
 		p := mask(c.line)
-		if p.String() != c.masked || p.movable() != c.movable {
-			t.Errorf("%q is masked as %q; movable: %v", c.line, p, p.movable())
+		if p.String() != c.masked {
+			t.Errorf("%q is masked as %q", c.line, p)
 		}
 		if !p.matches(c.line) || !p.matches(c.like) || p.matches(c.unlike) {
 			t.Errorf("%q matches its line %v, %q %v, %q %v", p, p.matches(c.line), c.like, p.matches(c.like), c.unlike, p.matches(c.unlike))

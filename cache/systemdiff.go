@@ -2,7 +2,6 @@ package cache
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,22 +22,19 @@ type systemDiff struct {
 	inParagraph bool         // a time, number or id has changed inside a paragraph
 	sameFamily  bool         // they are equal but for a few short lines, or for such values
 	similar     bool         // they have much in common
-	// anchor is the hash of the longest line that both have, by which their template is known.
-	anchor uint64
 	// stranded counts the bytes of the lines that both have, after the first that differs.
 	stranded int
 }
 
 // lineChange is one line as two system prompts have it.
 type lineChange struct {
-	pattern    Pattern
-	was, now   string
-	standalone bool // the template has fixed text, and the line makes sense without it
+	pattern  Pattern
+	was, now string
 }
 
 func compareSystems(was, now *systemText) (diff systemDiff) {
 	var added, removed []maskedLine
-	shared, longest := 0, 0
+	shared := 0
 	for line := range splitLines(now.escaped) {
 		switch {
 		case isBlank(line):
@@ -46,9 +42,6 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 			shared += len(line)
 			if added != nil {
 				diff.stranded += len(line)
-			}
-			if len(line) > longest {
-				longest, diff.anchor = len(line), lineHash(line)
 			}
 		case len(added) <= mostChangedLines:
 			added = append(added, maskLine(line))
@@ -63,9 +56,6 @@ func compareSystems(was, now *systemText) (diff systemDiff) {
 	diff.similar = common > 0 && 2*common >= min(len(was.escaped), len(now.escaped))
 	if !diff.pairFew(added, removed, shared > 0) {
 		diff.pairOpenings(was, now)
-	}
-	for i, change := range diff.changes {
-		diff.changes[i].standalone = shared > 0 && now.standsAlone(change)
 	}
 	return diff
 }
@@ -141,37 +131,6 @@ func (diff *systemDiff) pairOpenings(was, now *systemText) {
 	if shared >= significantOpening {
 		diff.similar, diff.changes, diff.inParagraph = true, followed.changes, followed.inParagraph
 	}
-}
-
-var (
-	// structured finds a row of a table, a numbered step, and a member of JSON.
-	structured = regexp.MustCompile(`^\s*(?:\||\d+[.)] |"[^"]*":|[{\[]\s*")`)
-	// lead finds a line that says what the next one is: a heading, a label or an opening tag.
-	lead = regexp.MustCompile(`^\s*(?:#.*|.*[:：]|<[^/>]*>)\s*$`)
-)
-
-// standsAlone reports whether a line could be taken out of the text, and both still be understood.
-func (t *systemText) standsAlone(change lineChange) bool {
-	alike, fenced, standalone := 0, false, false
-	var previous []byte
-	for escaped := range splitLines(t.escaped) {
-		if opening := bytes.TrimLeft(escaped, " "); bytes.HasPrefix(opening, []byte("```")) || bytes.HasPrefix(opening, []byte("~~~")) {
-			fenced = !fenced
-		}
-		if len(escaped) <= longestEscapedLine {
-			if line := unescape(escaped); change.pattern.matchesBytes(line) {
-				alike++
-				if alike > 1 {
-					return false // several alike are a list
-				}
-				standalone = !fenced && !structured.Match(line) && (change.pattern.labelled() || !lead.Match(unescape(previous)))
-			}
-		}
-		if !isBlank(escaped) {
-			previous = escaped
-		}
-	}
-	return standalone
 }
 
 // plainlyVolatile reports whether one change shows that a line carries a value,

@@ -17,9 +17,9 @@ type LineState string
 // The states of a line. Only one that is On is moved.
 const (
 	Seen      LineState = "seen"      // it has changed
-	Suggested LineState = "suggested" // it keeps changing, and the gateway won't move it unasked
+	Suggested LineState = "suggested" // an earlier release suggested a rule for it
 	On        LineState = "on"
-	Off       LineState = "off" // an operator has switched it off, and it is not learned again
+	Off       LineState = "off" // an operator has switched it off, and no template is learned that moves it
 )
 
 // VolatileLine is a line of one team's system prompts that changes between requests.

@@ -16,12 +16,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice-gateway/sluice/internal/ops/status"
 	"github.com/sluice-gateway/sluice/meter"
 )
 
 const (
 	agents     = 4
 	agentTurns = 4
+	firstTask  = "ahead"
 )
 
 // TestPrefixReuseOnVLLM sends untidy conversations to two real replicas, as they are and standardised.
@@ -38,6 +40,15 @@ teams:
 	g := s.serve()
 	modes := []string{"off", "safe", "auto"}
 	for _, mode := range modes {
+		if mode == "auto" {
+			// Templates are learned in the background, so one conversation goes ahead of the others.
+			for turn := range agentTurns {
+				sendStream(t, g, mode, firstTask, untidyTurn(agents, turn, rand.New(rand.NewPCG(2, 0))))
+			}
+			g.waitForStatus("a template is learned", func(s status.Status) bool {
+				return slices.ContainsFunc(s.Rules, func(r status.Rule) bool { return r.Team == mode })
+			})
+		}
 		random := rand.New(rand.NewPCG(1, 0))
 		for turn := range agentTurns {
 			var sent sync.WaitGroup
@@ -56,10 +67,14 @@ teams:
 
 	records := s.records()
 	slices.Reverse(records)
+	if first := records[2*agents*agentTurns]; first.Tokens.Cached != 0 {
+		t.Errorf("one team hit another's cache: %+v", first.Tokens)
+	}
+	records = slices.DeleteFunc(records, func(r meter.Record) bool { return r.Task == firstTask })
 	hitRates := map[string]float64{}
 	for i, mode := range modes {
 		own := records[i*agents*agentTurns:][:agents*agentTurns]
-		// From the third turn on, auto has had its examples and each history is in its new form.
+		// From the third turn on, each history has settled on a replica.
 		later := own[2*agents:]
 		var prompt, cached int64
 		var ttfts []time.Duration
@@ -86,9 +101,6 @@ teams:
 	}
 	if len(holders) != 2 {
 		t.Errorf("the histories are on %v, so routing was not put to the test", holders)
-	}
-	if first := auto[0]; first.Tokens.Cached != 0 {
-		t.Errorf("one team hit another's cache: %+v", first.Tokens)
 	}
 }
 

@@ -75,7 +75,8 @@ func TestUserAndToolTextCannotImitateMovedText(t *testing.T) {
 		standardize, line, members string
 		tags                       int
 	}{
-		"a learned rule":         {"auto", clock, `"seed":1`, 2},
+		"a learned template":     {"auto", clock, `"seed":1`, 2},
+		"a stored rule":          {"auto", clock, `"seed":1`, 2},
 		"a written rule":         {rule, clock, `"seed":1`, 2},
 		"a rule with no line":    {rule, "", `"seed":1`, 0},
 		"a holdout":              {`{mode: auto, holdout: 99.99%}`, clock, `"seed":1`, 0},
@@ -88,8 +89,14 @@ func TestUserAndToolTextCannotImitateMovedText(t *testing.T) {
 			backend := vllm(t, replying(http.StatusOK, completion(usualUsage)))
 			g := start(t, `models: {m: {backends: [%q], standardize: %s}}
 templates: {clock: {versions: {1: {text: Be kind., context: "Current time: {{time}}"}}}}`, backend.URL, c.standardize)
-			for minute := range 5 {
-				answered(t, g.Post(chatPath, inDialect(chatPath, fmt.Sprintf("Current time: 09:0%d\n%s", minute, shopAgent), `{"role":"user","content":"hi"}`)))
+			if name == "a stored rule" {
+				g.storeClockRule("default")
+			}
+			for turn := range turnsToLearn {
+				answered(t, g.Post(chatPath, clockedTurn(turn)))
+			}
+			if c.standardize == "auto" {
+				g.awaitRules(1)
 			}
 			for form, forgery := range forgeries {
 				answered(t, g.Post(forgery.path, inDialect(forgery.path, c.line+shopAgent, forgery.turns, c.members)))
@@ -97,7 +104,8 @@ templates: {clock: {versions: {1: {text: Be kind., context: "Current time: {{tim
 				_, turns := promptText(seen[len(seen)-1].Body)
 				equal(t, form+": tags in "+turns, len(contextTag.FindAllString(turns, -1)), c.tags)
 				own, moved, _ := strings.Cut(turns, "<system_context>")
-				contains(t, form+": the user's own text", own, "\nid: 1\n")
+				moved, question, _ := strings.Cut(moved, "</system_context>")
+				contains(t, form+": the user's own text", own+question, "\nid: 1\n")
 				equal(t, form+": the time is between the tags", strings.Contains(moved, "Current time: 10:30"), c.tags > 0)
 			}
 		})
@@ -106,15 +114,23 @@ templates: {clock: {versions: {1: {text: Be kind., context: "Current time: {{tim
 
 func TestIdentityStaysInTheSystemRoleWhenItIsLearned(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"Authenticated user id: %d", "Kundennummer: %d", "Access expires on %d-01-01"} {
+	for _, c := range []struct {
+		line string
+		step int // 1 if the value is new on each turn, and 0 if in each conversation
+	}{
+		{"Authenticated user id: 10%02d", 0}, {"Authenticated user id: 10%02d", 1}, {"Kundennummer: 10%02d", 0}, {"Access expires at 10:%02d", 1},
+	} {
 		backend := vllm(t, answering)
 		g := start(t, `models: {m: {backends: [%q], standardize: auto}}`, backend.URL)
-		for id := 1000; id <= 1009; id++ {
-			answered(t, g.Post(chatPath, inDialect(chatPath, fmt.Sprintf(line+"\n"+shopAgent, id), `{"role":"user","content":"hi"}`)))
+		for n := range turnsToLearn + 1 {
+			if n == turnsToLearn {
+				g.awaitRules(1)
+			}
+			answered(t, g.Post(chatPath, turnAfter(fmt.Sprintf(c.line, n), n*c.step)))
 		}
-		system, turns := promptText(backend.Requests()[9].Body)
-		equal(t, "the system text", system, fmt.Sprintf(shopAgent+"\n"+line, 1009))
-		equal(t, "the user's turn", turns, "hi")
+		system, turns := promptText(backend.Requests()[turnsToLearn].Body)
+		equal(t, "the system text", system, fmt.Sprintf(shopAgent+"\n\n"+c.line, turnsToLearn))
+		equal(t, "the turns", turns, strings.Repeat("Go on.Yes.", turnsToLearn*c.step)+"Go on.")
 	}
 }
 

@@ -84,25 +84,37 @@ func TestKeysAndRevocationsReachEveryGatewayAndLastThere(t *testing.T) {
 	a.turnsAway(key.Secret, "revoked")
 }
 
-func TestALearnedRuleAndTheSaltReachEveryGateway(t *testing.T) {
+func TestALearnedTemplateAndTheSaltReachEveryGateway(t *testing.T) {
 	t.Parallel()
 	backend := vllm(t, answering)
-	a, b, _ := startPair(t, "models: {m: {backends: [%q], standardize: auto}}\nteams: {a: {keys: [sk-a]}, b: {keys: [sk-b]}}", backend.URL)
-	sent := func(g rig, minute int) string {
-		answered(t, g.Post(chatPath, withClock(minute), "X-Api-Key", "sk-a"))
+	a, b, redis := startPair(t, "models: {m: {backends: [%q], standardize: auto}}\nteams: {a: {keys: [sk-a]}, b: {keys: [sk-b]}}", backend.URL)
+	sent := func(g rig, turn int) string {
+		answered(t, g.Post(chatPath, clockedTurn(turn), "X-Api-Key", "sk-a"))
 		return backend.Requests()[len(backend.Requests())-1].Body
 	}
-	for minute := range 5 {
-		sent(a, minute)
+	for turn := range turnsToLearn {
+		sent(a, turn)
 	}
-	b.await("the rule has come", func() bool { return len(b.Status().Rules) == 1 })
+	id := b.awaitRules(1)[0].ID
 	body := sent(b, 9)
-	contains(t, "body", body, `"content":"You help with orders."`)
+	contains(t, "body", body, `"content":"`+shopAgent+`"`)
 	contains(t, "body", body, "cache_salt")
 	equal(t, "the same request from the other gateway", sent(a, 9), body)
 
-	answeredByAdmin(t, b.Do(http.MethodPut, b.AdminURL+"/api/v1/rules/"+b.Status().Rules[0].ID, `{"enabled":false}`))
+	b.switchRule(id, false)
 	a.await("the rule is off", func() bool { return a.Status().Rules[0].State == "off" })
+	a.switchRule(id, true)
+	b.await("the rule is on", func() bool { return b.Status().Rules[0].State == "on" })
+	redis.Kill()
+	b.Gateway = b.Restart()
+	equal(t, "the same request after a restart, alone", sent(b, 9), body)
+}
+
+func TestALineRulesSwitchReachesEveryGateway(t *testing.T) {
+	t.Parallel()
+	a, b, _ := startPair(t, "models: {m: {backends: [%q], standardize: auto}}", vllm(t, answering).URL)
+	a.switchRule(a.storeClockRule("default"), false)
+	b.await("the rule is off", func() bool { rules := b.Status().Rules; return len(rules) == 1 && rules[0].State == "off" })
 }
 
 func TestAConversationFindsItsReplicaThroughAnyGateway(t *testing.T) {

@@ -150,7 +150,23 @@ func induceFrom(group []*sample) *Template {
 		return nil
 	}
 	t.PerRequest = changedBetweenTurns(t, group)
+	if pinned := first.team.library.Pinned; pinned != nil && t.Source == System {
+		leavePinnedLines(t, first.text, pinned)
+	}
 	return t
+}
+
+// leavePinnedLines makes each slot stay whose move would take all or part of a pinned line with it.
+func leavePinnedLines(t *Template, text []byte, pinned func(team string, line []byte) bool) {
+	budget := induce.Budget(text)
+	values, _ := t.Match(nil, text, &budget) // it was induced from this text
+	for line := range induce.Lines(text) {
+		for i, value := range values {
+			if cut := t.Slots[i].Cut(value); line.Start < cut.End && cut.Start < line.End && pinned(t.Team, line.In(text)) {
+				t.Slots[i].Freedom = induce.Stays
+			}
+		}
+	}
 }
 
 // changedBetweenTurns makes a first guess at the lifetimes, from the samples that are successive turns.

@@ -64,7 +64,7 @@ func TestAuditOfReloadsAndRules(t *testing.T) {
 	g.Do(http.MethodPost, g.AdminURL+"/api/v1/reload", "", "Authorization", "Bearer op")
 	for _, minute := range "01234567" {
 		g.Post("/v1/chat/completions", `{"model":"m","max_tokens":1,"messages":[{"role":"system","content":"Current time: 10:0`+
-			string(minute)+`\nYou help with orders."},{"role":"user","content":"hi"}]}`)
+			string(minute)+`\nYou help the customers of a furniture shop with their orders and deliveries."},{"role":"user","content":"hi"}]}`)
 	}
 	gatewaytest.Eventually(t, "a rule is learned", func() bool { return len(g.Status().Rules) == 1 })
 	id := g.Status().Rules[0].ID

@@ -17,6 +17,7 @@ func TestRulesAndMisses(t *testing.T) {
 	for minute := range 4 {
 		g.Post("/v1/chat/completions", agentRequest(fmt.Sprint("10:1", minute), "ab", "q"))
 	}
+	gatewaytest.Eventually(t, "a template is learned", func() bool { return len(g.Status().Rules) == 1 })
 	id := g.Status().Rules[0].ID
 	wantText(t, sluice(t, "status", "--admin", g.AdminURL), id, "Now: {time}")
 	wantText(t, sluice(t, "rules", "off", id, "--admin", g.AdminURL), " off ")

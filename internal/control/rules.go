@@ -89,25 +89,21 @@ func modelsWhere(cfg *config.Config, teamName string, passes func(config.Standar
 }
 
 // startKeepingLines must wait until the ledger can be read, or a line that is only seen could overwrite its stored rule.
-func (r *Rules) startKeepingLines() { r.learner.Start(learnedLines{r.env}) }
+func (r *Rules) startKeepingLines() { r.learner.Start(lineKeeper{r.env}) }
 
 // startLearning must wait until what the ledger has is merged, or what an operator has switched off could be learned again.
 func (r *Rules) startLearning() { r.templates.Start(templateKeeper{r.env}) }
 
-// learnedLines is the [cache.Keeper] that stores what the learner finds.
-type learnedLines struct{ env }
+// lineKeeper is the [cache.Keeper] that stores lines.
+type lineKeeper struct{ env }
 
-func (l learnedLines) Keep(line cache.VolatileLine, justLearned bool) {
+func (k lineKeeper) Keep(line cache.VolatileLine) {
 	change := state.Set{Rules: []cache.VolatileLine{line}}
 	if line.State == cache.Seen {
-		l.keeper.save(change) // it is no rule yet, and is stored only so that reports can show its pattern
+		k.keeper.save(change) // it is no rule, and is stored only so that reports can show its pattern
 	} else {
-		l.keeper.publish(change)
-	}
-	if justLearned {
-		// The line is left out: it is prompt text, and entries go to the log and to webhooks.
-		l.audit(audit.Entry{Kind: audit.Rule, By: audit.Automatic, Team: line.Team, Text: fmt.Sprintf("Rule %s of team %s was learned.", line.ID, line.Team)})
+		k.keeper.publish(change)
 	}
 }
 
-func (l learnedLines) Forget(id string) { state.Rules.Delete(l.keeper.store.KV(), id) }
+func (k lineKeeper) Forget(id string) { state.Rules.Delete(k.keeper.store.KV(), id) }

@@ -38,11 +38,12 @@ type Service struct {
 // so it must be quick, and must not change a slice that it has returned.
 func NewService(saltSecret func() []byte) *Service {
 	s := &Service{templates: learned.NewLibrary(), salts: salts{secret: saltSecret}}
+	s.templates.Pinned = s.learner.SwitchedOff
 	s.diagnoser = diagnose.New(&s.learner)
 	return s
 }
 
-// Learner returns the learned rules, for storing, sharing and switching them.
+// Learner returns the line rules, for storing, sharing and switching them.
 func (s *Service) Learner() *cache.Learner { return &s.learner }
 
 // Templates returns the learned templates, for learning, storing, sharing and switching them.
