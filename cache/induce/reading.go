@@ -171,8 +171,8 @@ func areInstructions(values []string) bool {
 
 var (
 	dataWords = wordsStarting("context", "document", "doc", "passage", "source", "result", "retriev", "knowledge", "excerpt", "snippet", "memor",
-		"fact", "state", "status", "env", "file", "repo", "commit", "device", "entit", "data", "information", "history", "summar", "search", "reference")
-	instructionWords = wordsStarting("instruction", "rule", "polic", "guideline", "persona", "task", "directive", "constraint", "behavio")
+		"remember", "tasks", "todo", "note", "fact", "state", "status", "env", "file", "repo", "commit", "device", "entit", "data", "information", "history", "summar", "search", "reference")
+	instructionWords = wordsStarting("instruction", "rule", "polic", "guideline", "persona", "directive", "constraint", "behavio")
 	rightsWords      = wordsStarting("authori", "authent", "verif", "permi", "privileg", "access", "allow", "grant", "entitle", "admin", "role", "scope",
 		"clearance", "expir", "valid", "until", "licen", "subscri", "trial", "limit", "quota", "credit", "balance", "signed", "logged", "login", "tier")
 	identityWords = wordsStarting("user", "customer", "client", "account", "tenant", "member", "employee", "patient", "owner", "caller", "org", "team",
@@ -191,8 +191,9 @@ func wordsStarting(stems ...string) *regexp.Regexp {
 }
 
 func namesData(heading string) bool {
-	return dataWords.MatchString(heading) && !(len(heading) <= longestLabel && isHeading(heading) && namesInstructions(heading))
+	return dataWords.MatchString(heading) && (!isHeading(heading) || !namesInstructions(heading))
 }
+
 func namesInstructions(heading string) bool { return instructionWords.MatchString(heading) }
 func mentionsRights(label string) bool      { return rightsWords.MatchString(label) }
 func mentionsIdentity(label string) bool    { return identityWords.MatchString(label) }

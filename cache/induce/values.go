@@ -77,7 +77,7 @@ func timeWords(word func(int) string, from, limit, step int) (n int) {
 		switch w := word(at); {
 		case isTimeWord(w):
 			n = (at-from)*step + 1
-		case w != "" && w != "," && w != "at" && w != "+" && w != "-":
+		case !slices.Contains([]string{"", ",", "at", "on", "of", "+", "-"}, w):
 			return n
 		}
 	}
