@@ -103,6 +103,9 @@ func (w *rewriter) readParts(from, to int) []byte {
 			if len(w.parts) == mostSystemParts {
 				return nil
 			}
+			if bytes.HasPrefix(part.Escaped(), billingLine) {
+				part.Text = jsonscan.Span{} // it has been kept for a provider, which looks for it in this place
+			}
 			w.parts = append(w.parts, messagePart{part, i})
 			if part.Text.Len() > 0 {
 				size, texts = size+part.Text.Len(), texts+1
@@ -299,7 +302,8 @@ func (w *rewriter) writeParts(rest []byte) {
 			}
 		}
 		// A system message that only some requests have must leave no trace.
-		if m := &w.r.Prompt.Messages[i]; len(kept) == 0 && m.Role == wire.RoleSystem && m.Plain() {
+		another := len(w.removed)+1 < len(w.r.Prompt.System())
+		if m := &w.r.Prompt.Messages[i]; len(kept) == 0 && m.Role == wire.RoleSystem && m.Plain() && another {
 			w.removed = append(w.removed, i)
 		} else if m.HasParts() {
 			w.r.SetParts(i, kept)
@@ -314,7 +318,7 @@ func (w *rewriter) rewriteTools() {
 	}
 	for i := range prompt.Tools {
 		w.names = append(w.names, nameHash(&prompt.Tools[i]))
-		if tool := &prompt.Tools[i]; tool.Hash != 0 && w.plan.Templates.WantsTool(w.names[i], tool.Hash) {
+		if tool := &prompt.Tools[i]; tool.Hash != 0 && len(tool.Text) <= learned.LongestText && w.plan.Templates.WantsTool(w.names[i], tool.Hash) {
 			w.rewriteTool(tool, w.names[i])
 		}
 	}

@@ -144,6 +144,7 @@ var habits = map[string]func(c *call) []message{
 	"a one-line prompt": func(c *call) []message {
 		return []message{{"system", "The time is " + c.clock() + ". " + strings.ReplaceAll(c.head+" "+c.tail, "\n", " ")}}
 	},
+	"nothing but a clock": func(c *call) []message { return []message{{"system", "Current time: " + c.clock()}} },
 	"a path in rules": func(c *call) []message {
 		return c.between("You cannot leave " + c.folder() + " to complete a task.\nWorking directory: " + c.folder())
 	},

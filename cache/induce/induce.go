@@ -51,6 +51,7 @@ func From(texts [][]byte, o Options) (Form, bool) {
 		}
 	}
 
+	keepSomeText(texts[0], slots)
 	form := formOf(texts[0], slots)
 	for i := range slots {
 		if slots[i].Freedom == Unlabelled && form.FixedAfter(-1) < leastAroundUnlabelled {
@@ -72,6 +73,26 @@ func From(texts [][]byte, o Options) (Form, bool) {
 type placedSlot struct {
 	Slot
 	value Span
+}
+
+// keepSomeText leaves the first label or heading in its place if no other fixed text would stay. An empty
+// message may be refused, and without a system message an engine may put in one of its own.
+func keepSomeText(text []byte, slots []placedSlot) {
+	from := 0
+	for _, p := range slots {
+		cut := p.Cut(p.value)
+		if cut.Start > from && plain(text[from:cut.Start]) != "" {
+			return
+		}
+		from = cut.End
+	}
+	if len(slots) > 0 && plain(text[from:]) == "" {
+		first := &slots[0]
+		first.Before, first.After, first.Referenced = 0, 0, true
+		if first.Shape == Line {
+			first.Shape = InLine
+		}
+	}
 }
 
 func formOf(text []byte, slots []placedSlot) (form Form) {

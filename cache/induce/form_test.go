@@ -1,0 +1,61 @@
+package induce_test
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/sluice-gateway/sluice/cache/induce"
+)
+
+func formOf(t *testing.T, format string, values ...string) induce.Form {
+	t.Helper()
+	var texts [][]byte
+	for _, value := range values {
+		texts = append(texts, fmt.Appendf(nil, format, value))
+	}
+	form, found := induce.From(texts, induce.Options{})
+	if !found {
+		t.Fatalf("%q has no form", format)
+	}
+	return form
+}
+
+func TestASlotTakesAWholeValue(t *testing.T) {
+	for _, c := range []struct {
+		format string
+		seen   []string
+		unseen string
+	}{
+		{"Be brief. It is now %s, so mind the hours.", []string{"15:09 on 2 March 2026", "15:10 on 2 March 2026", "15:11 on 2 March 2026"}, "08:00 on 14 June 2027"},
+		{"Be brief. Your notes are in `%s` and nowhere else.", []string{"/home/ann/notes", "/home/bob/notes", "/home/cy/notes"}, `C:\\Users\\Di Lee\\notes`},
+		{`Be brief.\nBranch: %s\nBe kind.`, []string{"main", "fix-1", "caf\\u00e9"}, "release 2"},
+		{`請簡短回答。現在的使用者來自%s，請用當地的例子來說明每一個步驟。`, []string{"東京", "大阪", "札幌"}, "名古屋"},
+	} {
+		form := formOf(t, c.format, c.seen...)
+		text := fmt.Appendf(nil, c.format, c.unseen)
+		budget := induce.Budget(text)
+		if values, matches := form.Match(nil, text, &budget); !matches || len(values) != 1 || string(values[0].In(text)) != c.unseen {
+			t.Errorf("%s has the values %v, want only %q", text, values, c.unseen)
+		}
+	}
+}
+
+func TestATextThatNearlyMatchesEverywhereStopsAtItsBudget(t *testing.T) {
+	opening := []byte(`Keep to the subject of the shop.\n`)
+	fixed := slices.Concat(opening, bytes.Repeat([]byte("Be kind to each customer. "), 200), []byte(`\n`))
+	var texts [][]byte
+	for i := range 4 {
+		texts = append(texts, slices.Concat(fmt.Appendf(nil, `Be brief.\nContext:\n%d\n%d%d\n`, i, i, i), fixed, fmt.Appendf(nil, `Time: 10:0%d\nEnd.`, i)))
+	}
+	form, found := induce.From(texts, induce.Options{})
+	if !found {
+		t.Fatal("no form was found")
+	}
+	text := slices.Concat([]byte(`Be brief.\nContext:\n`), bytes.Repeat(opening, 4000), []byte(`\nEnd.`))
+	budget := induce.Budget(text)
+	if _, matches := form.Match(nil, text, &budget); matches || budget >= 0 || budget < -2*len(fixed) {
+		t.Errorf("matches: %v; budget left: %d, want it just spent", matches, budget)
+	}
+}
