@@ -105,7 +105,7 @@ teams:
     keys: [{name: {{.KeyName}}, key: {{.Key}}}]
     classes: [{{.Class}}{{if .Floods}}, standard{{end}}]
     limits: {requests_per_minute: 600}
-    {{- if .ChangingLine}}
+    {{- if and .ChangingLine (not .ChangingLine.Waits)}}
     standardize: {mode: auto, holdout: {{.Holdout}}}
     {{- end}}
     {{- with .Budget}}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
@@ -32,6 +33,7 @@ type history struct {
 	cfg        *config.Config
 	models     map[string]*config.Model
 	teams      []*team
+	templates  map[*team]learned.Template // of the teams whose changing line waits
 	start, now time.Time
 	incident   time.Time // when the first replica of the big model failed
 
@@ -41,7 +43,7 @@ type history struct {
 
 func newHistory(cfg *config.Config, teams []*team, length time.Duration, now time.Time) *history {
 	h := &history{
-		cfg: cfg, models: map[string]*config.Model{}, teams: teams,
+		cfg: cfg, models: map[string]*config.Model{}, teams: teams, templates: map[*team]learned.Template{},
 		start: now.Add(-length).Truncate(time.Hour), now: now,
 		incident: now.Add(-9 * day).Truncate(day).Add(13 * time.Hour),
 		entropy:  rand.NewChaCha8([32]byte{}),
@@ -52,6 +54,11 @@ func newHistory(cfg *config.Config, teams []*team, length time.Duration, now tim
 	}
 	for _, m := range cfg.Models {
 		h.models[m.Name] = m
+	}
+	for _, t := range teams {
+		if t.ChangingLine != nil && t.ChangingLine.Waits() {
+			h.templates[t] = t.learnTemplate(now)
+		}
 	}
 	return h
 }

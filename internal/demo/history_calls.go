@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/meter"
 	"github.com/sluice-gateway/sluice/policy"
@@ -71,9 +70,14 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 	if t.tools > 0 && !r.Holdout {
 		r.Standardized = []string{"tool_order"}
 	}
+	if template, waits := h.templates[t]; waits {
+		miss(diagnose.Volatile, 0)
+		r.MissLine = template.ID
+		return
+	}
 	if t.ChangingLine != nil {
 		line := t.line(h.now)
-		if r.Holdout || line.State != cache.On || r.Time.Before(line.Since) {
+		if r.Holdout || r.Time.Before(line.Since) {
 			miss(diagnose.Volatile, 0)
 			r.MissLine = line.ID
 			return

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/control/state"
 	"github.com/sluice-gateway/sluice/internal/ledger"
 	"github.com/sluice-gateway/sluice/internal/ledger/fleetdata"
@@ -56,12 +55,11 @@ func (h *history) writeEvents(store *ledger.Store) {
 		},
 	}
 	for _, t := range h.teams {
-		if t.ChangingLine == nil {
-			continue
-		}
-		line := t.line(h.now)
-		state.Rules.Put(store.KV(), line.ID, line)
-		if line.State == cache.On {
+		if template, waits := h.templates[t]; waits {
+			state.Templates.Put(store.KV(), template.ID, template)
+		} else if t.ChangingLine != nil {
+			line := t.line(h.now)
+			state.Rules.Put(store.KV(), line.ID, line)
 			entries = append(entries, audit.Entry{
 				Time: line.Since, Kind: audit.Rule, By: audit.Automatic, Team: t.Name, Text: fmt.Sprintf("Rule %s of team %s was learned.", line.ID, t.Name),
 			})

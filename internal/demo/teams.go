@@ -43,8 +43,8 @@ type pastHabits struct {
 type changingLine struct {
 	label string
 	slot  cache.Slot
-	state cache.LineState // the state of its rule
-	age   time.Duration   // how long it has been in that state when the history ends
+	moved bool          // a rule for the line is on
+	age   time.Duration // how long it has had its rule or template when the history ends
 }
 
 func (t *team) KeyName() string { return t.Name + "-app" }
@@ -60,14 +60,14 @@ func newTeams() []*team {
 		{
 			Name: "agents", Org: "engineering", Product: "coding-agent", Class: "standard", about: "agents with a clock in their system prompt, and tools in any order",
 			model: big, features: []string{"fix", "fix", "review"}, turns: 5, tools: 6, passRate: 0.84, headroom: 0.6,
-			ChangingLine: &changingLine{"Current time: ", cache.SlotTime, cache.On, 20 * day}, Holdout: 0.1,
+			ChangingLine: &changingLine{"Current time: ", cache.SlotTime, true, 20 * day}, Holdout: 0.1,
 			live: liveHabits{callers: 2, systemWords: 300, userWords: 30},
 			past: pastHabits{officeHours(2.2, 0.3), 24_000, 1800, 4500},
 		},
 		{
 			Name: "search", Org: "customer", Product: "site-search", Class: "standard", about: "questions with a changing line that waits for you to switch its rule on",
 			model: big, features: []string{"answer"}, turns: 1, passRate: 0.9, headroom: 2,
-			ChangingLine: &changingLine{"Workspace: ", cache.SlotText, cache.Suggested, 40 * day},
+			ChangingLine: &changingLine{"Workspace: ", cache.SlotText, false, 40 * day},
 			live:         liveHabits{callers: 1, systemWords: 400, userWords: 15},
 			past:         pastHabits{officeHours(3.6, 0.7), 12_000, 1000, 600},
 		},
@@ -111,8 +111,8 @@ func dailyCycle(hour time.Time, high int) float64 {
 
 func isWeekend(t time.Time) bool { return t.Weekday() == time.Saturday || t.Weekday() == time.Sunday }
 
-// line returns the team's changing line as the gateway would have learned it.
+// line returns the rule that moves the team's changing line.
 func (t *team) line(now time.Time) cache.VolatileLine {
 	pattern := cache.Pattern{Fixed: []string{t.ChangingLine.label, ""}, Slots: []cache.Slot{t.ChangingLine.slot}}
-	return cache.VolatileLine{ID: cache.LineID(t.Name, pattern), Team: t.Name, Pattern: pattern, State: t.ChangingLine.state, Since: now.Add(-t.ChangingLine.age)}
+	return cache.VolatileLine{ID: cache.LineID(t.Name, pattern), Team: t.Name, Pattern: pattern, State: cache.On, Since: now.Add(-t.ChangingLine.age)}
 }

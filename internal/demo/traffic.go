@@ -52,7 +52,7 @@ type application struct {
 
 // send works through the gateway until ctx ends.
 func (t *team) send(ctx context.Context, c clock.Clock, gatewayURL string) {
-	a := &application{team: t, clock: c, client: &http.Client{Transport: new(http.Transport)}, gatewayURL: gatewayURL, system: words(t.live.systemWords)}
+	a := &application{team: t, clock: c, client: &http.Client{Transport: new(http.Transport)}, gatewayURL: gatewayURL, system: t.fixedText()}
 	defer a.client.CloseIdleConnections()
 	for i := range t.tools {
 		a.toolbox = append(a.toolbox, fmt.Appendf(nil, `{"type":"function","function":{"name":"tool_%02d","description":%q,`+
@@ -157,10 +157,19 @@ func shuffled(tools []json.RawMessage) []json.RawMessage {
 var vocabulary = strings.Fields(`order refund account invoice parcel delivery address payment plan limit report
 	customer ticket status update please check the a of for with when before after and not is was should`)
 
-func words(n int) string {
+// fixedText is the same on every run, so that a stored template fits it.
+func (t *team) fixedText() string {
+	var seed [32]byte
+	copy(seed[:], t.Name)
+	return wordsBy(rand.New(rand.NewChaCha8(seed)).IntN, t.live.systemWords)
+}
+
+func words(n int) string { return wordsBy(rand.IntN, n) }
+
+func wordsBy(choose func(among int) int, n int) string {
 	chosen := make([]string, n)
 	for i := range chosen {
-		chosen[i] = vocabulary[rand.IntN(len(vocabulary))]
+		chosen[i] = vocabulary[choose(len(vocabulary))]
 	}
 	return strings.Join(chosen, " ")
 }
