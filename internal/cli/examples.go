@@ -39,7 +39,11 @@ func (all Examples) Help() kong.Option {
 
 // of returns the examples of a command and of those under it.
 func (all Examples) of(command *kong.Node) Examples {
+	path := "" // kong's FullPath would list the aliases too
+	for node := command; node != nil; node = node.Parent {
+		path = node.Name + " " + path
+	}
 	return slices.DeleteFunc(slices.Clone(all), func(example Example) bool {
-		return !strings.HasPrefix(example.Line+" ", command.FullPath()+" ")
+		return !strings.HasPrefix(example.Line+" ", path)
 	})
 }
