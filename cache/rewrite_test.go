@@ -303,7 +303,7 @@ func TestPromptsWithNothingToGainAreNotRewritten(t *testing.T) {
 }
 
 func TestWhatSaysWhoIsAskingKeepsTheSystemRole(t *testing.T) {
-	for _, form := range []string{"User id: %s", "The caller has been verified as %s, and may see that account's orders.", "<profile>\nemail: %s\n</profile>"} {
+	for _, form := range []string{"User id: %s", "Kundennummer: %s", "The caller has been verified as %s, and may see that account's orders.", "<profile>\nemail: %s\n</profile>"} {
 		for name, layout := range layouts {
 			var id string
 			moved := false

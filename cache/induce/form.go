@@ -82,7 +82,7 @@ const (
 	Stays Freedom = "stays"
 	// KeepsRole is for what may say who is asking or what they may do.
 	KeepsRole Freedom = "keeps_role"
-	// Unlabelled is for a block that nothing marks as data. It keeps its role unless it changes with every request.
+	// Unlabelled is for a value that nothing marks as harmless data. It keeps its role unless it changes with every request.
 	Unlabelled Freedom = "unlabelled"
 	Free       Freedom = "free"
 )

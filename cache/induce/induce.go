@@ -54,7 +54,7 @@ func From(texts [][]byte, o Options) (Form, bool) {
 	keepSomeText(texts[0], slots)
 	form := formOf(texts[0], slots)
 	for i := range slots {
-		if slots[i].Freedom == Unlabelled && form.FixedAfter(-1) < leastAroundUnlabelled {
+		if slots[i].Freedom == Unlabelled && slots[i].Shape == Block && form.FixedAfter(-1) < leastAroundUnlabelled {
 			slots[i].Freedom = Stays // the texts may be different applications that share a greeting
 		}
 	}
@@ -149,7 +149,7 @@ func (s *sample) lineSlot(c *change) placedSlot {
 	for _, value := range c.values {
 		label, values := plain(s.texts[0][from:value[0].Start]), valuesOf(s.texts, value)
 		ending := plain(s.texts[0][spans[0].End:line.End])
-		if freedom := freedomOf(label+" "+ending, values, isKey(label)); freedom != Stays && slot.Freedom != KeepsRole {
+		if freedom := freedomOf(label+" "+ending, values, isKey(label)); freedom != Stays && slot.Freedom != KeepsRole && (freedom != Free || slot.Freedom == Stays) {
 			slot.Freedom = freedom
 		}
 		from = value[0].End
@@ -169,7 +169,7 @@ func (s *sample) spanSlots(c *change) (slots []placedSlot) {
 		label := before[len(before)-1]
 		context := lastWords(label, 8) + " " + firstWords(after[0], 4)
 		slot := Slot{Shape: InLine, Kind: kindOf(values), Freedom: freedomOf(context, values, false), Referenced: true, Label: maskedLabel(label)}
-		if slot.Freedom == Free && (slot.Kind == Number || slot.Kind == Text) && directive.MatchString(label+" "+after[0]) {
+		if slot.Freedom != Stays && (slot.Kind == Number || slot.Kind == Text) && directive.MatchString(label+" "+after[0]) {
 			slot.Freedom = KeepsRole // it is part of an order, such as the most that may be refunded
 		}
 		slots, from = append(slots, placedSlot{slot, spans[0]}), spans[0].End
@@ -186,9 +186,15 @@ func freedomOf(context string, values []string, keyed bool) Freedom {
 		return Stays
 	case mentionsRights(context) && kind != Path, mentionsIdentity(context) && kind != Time && kind != Path:
 		return KeepsRole
+	case kind == Time || kind == Path || describesSetting(context):
+		return Free
+	case kind == ID || kind == Number && !slices.ContainsFunc(values, isCount):
+		return KeepsRole // under a label that is not known, perhaps in another language, it may be a customer's number
 	}
-	return Free
+	return Unlabelled
 }
+
+func isCount(number string) bool { return len(number) < len("1000") }
 
 // blockSlot makes a block's slot. Its heading and closing lines are looked for within the free lines.
 func (s *sample) blockSlot(c *change, free Span) placedSlot {

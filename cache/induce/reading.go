@@ -177,6 +177,8 @@ var (
 		"clearance", "expir", "valid", "until", "licen", "subscri", "trial", "limit", "quota", "credit", "balance", "signed", "logged", "login", "tier")
 	identityWords = wordsStarting("user", "customer", "client", "account", "tenant", "member", "employee", "patient", "owner", "caller", "org", "team",
 		"group", "email", "mail", "name", "phone", "identi", "session", "key", "plan", "speaking", "talking", "assisting", "serving", "helping", "address")
+	settingWords = wordsStarting("request", "trace", "span", "correlation", "nonce", "message", "turn", "step", "iteration", "attempt", "run", "time", "epoch",
+		"elapsed", "seed", "count", "branch", "directory", "folder", "project", "workspace", "platform", "shell", "version", "model", "location", "city", "weather")
 	profileWords = wordsStarting("profile", "identi", "account", "credential")
 	rightsRow    = regexp.MustCompile(`(?im)^\W{0,8}(?:user[ _]?)?(?:roles?|permissions?|is[ _]?admin|clearance|scopes?|entitlements?|access(?:[ _]level)?)["'*]* *[:=>]`)
 )
@@ -197,6 +199,11 @@ func namesData(heading string) bool {
 func namesInstructions(heading string) bool { return instructionWords.MatchString(heading) }
 func mentionsRights(label string) bool      { return rightsWords.MatchString(label) }
 func mentionsIdentity(label string) bool    { return identityWords.MatchString(label) }
+
+// describesSetting reports whether a label is about the call or its surroundings, and so not about who is asking.
+func describesSetting(label string) bool {
+	return settingWords.MatchString(label) || dataWords.MatchString(label)
+}
 
 func headsRights(heading string) bool {
 	heading = lastWords(heading, 8)

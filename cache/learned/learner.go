@@ -239,7 +239,7 @@ func (s *sample) has(t *Template) bool {
 }
 
 // adopt puts a new template into force. It becomes the next version of one whose every known text it
-// matches. Otherwise it stands beside the others, and takes an operator's switch from any that it resembles.
+// matches. Otherwise it stands beside the others, and is off if it resembles one that an operator has switched off.
 func (ln *learner) adopt(t *Template, group, all []*sample) {
 	l, team, now := ln.library, group[0].team, group[0].turn.Time.UTC()
 	l.changing.Lock()
@@ -256,7 +256,7 @@ func (ln *learner) adopt(t *Template, group, all []*sample) {
 		if isNew && related && covered {
 			t.ID, isNew = old.ID, false
 		}
-		if resembles := 2*len(intersect(t.Anchors, old.Anchors, nil)) >= max(len(t.Anchors), 1); (related || resembles) && old.By != "" && t.State != Off {
+		if resembles := 2*len(intersect(t.Anchors, old.Anchors, nil)) >= max(len(t.Anchors), 1); (related || resembles) && old.State == Off {
 			t.State, t.Since, t.By = old.State, old.Since, old.By
 		}
 	}
