@@ -128,14 +128,7 @@ func printSaving(w io.Writer, s explain.Saving) {
 		amount += " and " + roughDollars(s.Cost)
 	}
 	fmt.Fprintf(w, "  It %s %s in all, and %s of TTFT on each request.\n", verb, amount, roughMs(s.TTFTMs))
-	outline := func(title string, lines []string) {
-		for _, line := range lines {
-			fmt.Fprintf(w, "  %-8s%s\n", title, printable(line))
-			title = ""
-		}
-	}
-	outline("Before:", s.Before)
-	outline("After:", s.After)
+	fmt.Fprintf(w, "  Before: %s\n  After:  %s\n", printable(s.Before), printable(s.After))
 }
 
 func printAssumptions(w io.Writer, e *explain.Estimate) {

@@ -62,8 +62,8 @@ type Saving struct {
 	Tokens   int64      `json:"saved_tokens"`
 	Cost     *meter.USD `json:"saved_usd"`          // nil if none of its requests has a price
 	TTFTMs   float64    `json:"mean_saved_ttft_ms"` // on each of its requests
-	Before   []string   `json:"before"`
-	After    []string   `json:"after"`
+	Before   string     `json:"before"`
+	After    string     `json:"after"`
 }
 
 // Assumptions are the figures that an Estimate rests on.
@@ -155,7 +155,7 @@ func (e *Estimate) finish(r *replay) error {
 	e.AsSent, e.Safe, e.Auto = outcome(config.StandardizeOff), outcome(config.StandardizeSafe), outcome(config.StandardizeAuto)
 	e.Templates = []Saving{}
 	for _, t := range r.credits.ranked() {
-		before, after := preview(t.template)
+		before, after := t.template.Preview()
 		e.Templates = append(e.Templates, Saving{
 			ID: t.template.ID, Source: string(t.template.Source), Requests: t.requests, Tokens: t.tokens,
 			Cost: ifPriced(t.cost, t.priced), TTFTMs: meanMs(t.tokens, t.requests), Before: before, After: after,
