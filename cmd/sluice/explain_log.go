@@ -118,6 +118,7 @@ func printSaving(w io.Writer, s explain.Saving) {
 	fmt.Fprintf(w, "\nTemplate %s, in %s, is applied to %s.\n", s.ID, sourcesInWords[learned.Source(s.Source)], countOf(s.Requests, "request"))
 	verb := "saves"
 	if s.Tokens < 0 {
+		fmt.Fprintln(w, "  Its first request fills the cache anew, and in this log no later ones make up for that.")
 		verb, s.Tokens, s.TTFTMs = "costs", -s.Tokens, -s.TTFTMs
 		if s.Cost != nil {
 			s.Cost = new(-*s.Cost)
