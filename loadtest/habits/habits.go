@@ -121,5 +121,10 @@ func (o Options) run(ctx context.Context, chats [][]*chat, template ChatTemplate
 		sources[i] = replay.Source{Workload: workloadOf(chats[i], a == tidyArm), URLs: []string{gateway.URL}, Model: model, Key: key, Unstreamed: 1}
 	}
 	observations, err := replay.Run(ctx, replay.Options{Speed: o.Speed, Progress: o.Progress}, sources...)
+	for _, ofApplication := range observations {
+		for i := range ofApplication {
+			ofApplication[i].CacheReported = true // the engines always count, but leave out a count of 0
+		}
+	}
 	return outcome{observations, checker.total()}, err
 }
