@@ -99,45 +99,48 @@ func (a *advisedTraffic) advice() (templates []templateAdvice, text string) {
 func TestATemplateSavesWhatWasEstimated(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range untidinesses {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 1000})
-			g, w := start(t, `models: {m: {backends: [{url: %q, reports_cache: true}], `+price+`}}`, backend.URL), newWriter(1)
-			a := advisedTraffic{rig: g, writer: w, base: agentCall{model: "m"}, spoil: spoil, lost: map[string]int64{}}
-			for i := range 12 {
-				a.base.system = append(a.base.system, w.words(40, 40)+".")
-				a.base.tools = append(a.base.tools, agentTool{name: fmt.Sprintf("tool_%02d", i), description: w.words(20, 20)})
-			}
-			a.converse(6)
-			g.await("a template has been learned", func() bool { return len(g.Status().Rules) > 0 })
-			a.converse(2)
-			before, estimated := a.converse(4)
-
-			templates, text := a.advice()
-			if len(templates) == 0 {
-				t.Fatalf("the report has no template: %s", text)
-			}
-			best := templates[0]
-			equal(t, "tokens", best.Tokens, a.lost[best.Rule])
-			equal(t, "dollars", fmt.Sprintf("%.9f", best.USD), fmt.Sprintf("%.9f", float64(best.Tokens)*0.9/1e6))
-			equal(t, "command", best.SwitchOn, "sluice rules on "+best.Rule)
-			equal(t, "the prompt is reordered", best.Before != best.After, true)
-			lacks(t, "report", text, "secret")
-			for _, template := range templates {
-				equal(t, "status", g.Do(http.MethodPut, g.AdminURL+"/api/v1/rules/"+template.Rule, `{"enabled":true}`).Status, http.StatusOK)
-			}
-
-			a.converse(1)
-			after, blamed := a.converse(4)
-			saved := before - after
-			t.Logf("%d tokens were estimated and %d saved, by\n%s\n%s", estimated, saved, best.Before, best.After)
-			if saved <= 0 || math.Abs(float64(estimated-saved)) > 0.2*float64(saved) {
-				t.Error("the estimate is more than a fifth out")
-			}
-			equal(t, "tokens blamed once it is on", blamed, 0)
-			templates, text = a.advice()
-			equal(t, "templates still waiting", len(templates), 0)
-			lacks(t, "report once it is on", text, "sluice rules on")
-		})
+		t.Run(name+", tools last", func(t *testing.T) { checkEstimate(t, spoil, false) })
+		t.Run(name+", tools first", func(t *testing.T) { checkEstimate(t, spoil, true) })
 	}
+}
+
+func checkEstimate(t *testing.T, spoil untidiness, toolsFirst bool) {
+	t.Parallel()
+	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 1000, ToolsFirst: toolsFirst})
+	g, w := start(t, `models: {m: {backends: [{url: %q, reports_cache: true}], `+price+`}}`, backend.URL), newWriter(1)
+	a := advisedTraffic{rig: g, writer: w, base: agentCall{model: "m"}, spoil: spoil, lost: map[string]int64{}}
+	for i := range 12 {
+		a.base.system = append(a.base.system, w.words(40, 40)+".")
+		a.base.tools = append(a.base.tools, agentTool{name: fmt.Sprintf("tool_%02d", i), description: w.words(20, 20)})
+	}
+	a.converse(6)
+	g.await("a template has been learned", func() bool { return len(g.Status().Rules) > 0 })
+	a.converse(2)
+	before, estimated := a.converse(4)
+
+	templates, text := a.advice()
+	if len(templates) == 0 {
+		t.Fatalf("the report has no template: %s", text)
+	}
+	best := templates[0]
+	equal(t, "tokens", best.Tokens, a.lost[best.Rule])
+	equal(t, "dollars", fmt.Sprintf("%.9f", best.USD), fmt.Sprintf("%.9f", float64(best.Tokens)*0.9/1e6))
+	equal(t, "command", best.SwitchOn, "sluice rules on "+best.Rule)
+	equal(t, "the prompt is reordered", best.Before != best.After, true)
+	lacks(t, "report", text, "secret")
+	for _, template := range templates {
+		equal(t, "status", g.Do(http.MethodPut, g.AdminURL+"/api/v1/rules/"+template.Rule, `{"enabled":true}`).Status, http.StatusOK)
+	}
+
+	a.converse(1)
+	after, blamed := a.converse(4)
+	saved := before - after
+	t.Logf("%d tokens were estimated and %d saved, by\n%s\n%s", estimated, saved, best.Before, best.After)
+	if saved <= 0 || math.Abs(float64(estimated-saved)) > 0.2*float64(saved) {
+		t.Error("the estimate is more than a fifth out")
+	}
+	equal(t, "tokens blamed once it is on", blamed, 0)
+	templates, text = a.advice()
+	equal(t, "templates still waiting", len(templates), 0)
+	lacks(t, "report once it is on", text, "sluice rules on")
 }

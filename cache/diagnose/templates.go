@@ -35,6 +35,11 @@ func (c *comparison) blameTemplates(turns turnsFinding) {
 	switch {
 	case fc.blame.line != "" && fc.reach > o.anywhere.estimate:
 		o.blame, o.potential = fc.blame, fc.reach
+		if c.Plan.Layout.ToolsFirst && fc.blame.cause == ToolsChanged && fc.find(learned.ToolSet, false) == nil {
+			// The fingerprint has the system text first, but here it stood behind the changed tool and missed too.
+			system := c.f.TokensBefore(c.f.SystemEnd)
+			o.here, o.anywhere = position{estimate: max(o.here.estimate-system, 0)}, position{estimate: max(o.anywhere.estimate-system, 0)}
+		}
 	case fc.onlyMovedValuesDiffer():
 		o.blame, o.potential = blame{}, 0
 	}
