@@ -59,3 +59,15 @@ func TestATextThatNearlyMatchesEverywhereStopsAtItsBudget(t *testing.T) {
 		t.Errorf("matches: %v; budget left: %d, want it just spent", matches, budget)
 	}
 }
+
+func TestAFormStillMatchesTomorrow(t *testing.T) {
+	for today, tomorrow := range map[string]string{"2026-09-30": "2026-10-01", "Wednesday, September 30, 2026": "Thursday, October 1, 2026", "30 Sep 2026": "1 Oct 2026"} {
+		const format = `We have 20 shops.\nToday is %s.\nBe brief, and be kind.\nFolder: %%s\nEnd.`
+		form := formOf(t, fmt.Sprintf(format, today), "/home/ann", "/home/bob", "/home/cy")
+		text := fmt.Appendf(nil, fmt.Sprintf(format, tomorrow), "/home/di")
+		budget := induce.Budget(text)
+		if _, matches := form.Match(nil, text, &budget); !matches || form.Slots[0].Freedom != induce.Stays {
+			t.Errorf("%s: matches: %v; slots: %+v", text, matches, form.Slots)
+		}
+	}
+}

@@ -121,8 +121,7 @@ func Budget(text []byte) int { return 16*len(text) + 4096 }
 // withDates gives each date in the fixed text a slot that stays, so that the Form still matches tomorrow.
 func withDates(text []byte, slots []placedSlot) []placedSlot {
 	all := slices.Clone(slots)
-	for _, found := range datePattern.FindAllIndex(text, mostDates) {
-		date := Span{found[0], found[1]}
+	for _, date := range findDates(text, mostDates) {
 		touches := func(p placedSlot) bool { return p.Cut(p.value).Start <= date.End && date.Start <= p.Cut(p.value).End }
 		if !slices.ContainsFunc(all, touches) && !insideEscape(text, date.Start) {
 			all = append(all, placedSlot{Slot{Shape: InLine, Kind: Date, Freedom: Stays}, date})

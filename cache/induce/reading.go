@@ -1,6 +1,7 @@
 package induce
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +24,23 @@ var (
 	timeWord    = regexp.MustCompile(`^(?:\d[\d/.:+TZ-]*(?:st|nd|rd|th)?|` + weekdays + `|` + months + `|[AaPp]\.?[Mm]|UTC|GMT|[A-Z]{1,3}[SDE]T)$`)
 	path        = regexp.MustCompile(`^(?:~?/|[A-Za-z]:[\\/]|\\\\|\w+://)[^\n]*$`)
 )
+
+// findDates returns the spans of a text's first few dates. It looks only near a year, since the pattern is slow.
+func findDates(text []byte, most int) (dates []Span) {
+	const longestDate = len("Wednesday, September 30, 2026")
+	for at := 0; len(dates) < most; {
+		year := bytes.Index(text[at:], []byte("20"))
+		if year < 0 {
+			break
+		}
+		from, to := max(at, at+year-longestDate), min(len(text), at+year+len("2026-09-30T"))
+		at += year + len("20")
+		if found := datePattern.FindIndex(text[from:to]); found != nil {
+			dates, at = append(dates, Span{from + found[0], from + found[1]}), max(at, from+found[1])
+		}
+	}
+	return dates
+}
 
 func isTimeWord(word string) bool { return timeWord.MatchString(word) }
 

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/sluice-gateway/sluice/cache/induce"
-	"github.com/sluice-gateway/sluice/internal/clock"
+	"github.com/sluice-gateway/sluice/cache/internal/hashing"
 	"github.com/sluice-gateway/sluice/internal/fairmap"
 )
 
@@ -28,8 +30,11 @@ type learner struct {
 	taken                uint64
 }
 
-// Run learns from samples until ctx ends. It rests between them, so it takes a quarter of one core at most.
+// Run learns from samples until ctx ends. It may work for a few seconds without a
+// rest, as after a cold start, but over time it takes a quarter of one core at most.
 func (l *Library) Run(ctx context.Context) {
+	const burst = 5000
+	milliseconds := rate.NewLimiter(250, burst)
 	for {
 		select {
 		case <-ctx.Done():
@@ -37,7 +42,7 @@ func (l *Library) Run(ctx context.Context) {
 		case s := <-l.pending:
 			began := time.Now()
 			l.learner.take(s)
-			clock.Sleep(ctx, 3*time.Since(began))
+			_ = milliseconds.WaitN(ctx, min(int(time.Since(began).Milliseconds())+1, burst)) // it fails only when ctx ends
 		}
 	}
 }
@@ -61,6 +66,9 @@ func (ln *learner) take(s *sample) {
 		ln.reviseLifetimes(s)
 		return
 	}
+	if s.mendedMeanwhile() {
+		return
+	}
 	s.sketch()
 	kept := &ln.samples
 	if s.source == UserMessage {
@@ -81,6 +89,22 @@ func (ln *learner) take(s *sample) {
 			return
 		}
 	}
+}
+
+// mendedMeanwhile reports whether a template that was adopted while the sample waited has made it like an earlier one.
+func (s *sample) mendedMeanwhile() bool {
+	set, seen := s.team.templates.Load(), &s.team.library.seen
+	if s.source == ToolSet {
+		return set.matchToolSet(s.tools) != nil
+	}
+	e, values := set.match(&Text{Source: s.source, Key: s.key, Bytes: s.text}, nil)
+	key := hashing.Mix(s.team.hash, residue(e, s.text, values))
+	if key == s.seenAs {
+		return false
+	}
+	mended := seen.has(key)
+	seen.add(key)
+	return mended
 }
 
 // groupsAround returns the samples to induce from, with s first. The first group is its close relatives. The

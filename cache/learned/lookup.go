@@ -139,7 +139,7 @@ func (t *Team) offer(residue uint64, size int, speculative bool, turn *Turn, cop
 		return
 	}
 	s := copyOut()
-	s.team, s.turn = t, *turn
+	s.team, s.turn, s.seenAs = t, *turn, key
 	if l.submit(s) {
 		l.seen.add(key)
 	}

@@ -17,6 +17,8 @@ type sample struct {
 	turn  Turn
 	text  []byte
 	tools []uint64 // in place of the text, for a ToolSet
+	// seenAs is the key of its residue in the Library's seenTexts, as of when it was offered.
+	seenAs uint64
 	// revise, if set, is the id of a template whose lifetimes are out of date. Then there is no text.
 	revise string
 
