@@ -27,7 +27,7 @@ func TestRulesAndMisses(t *testing.T) {
 
 	g.Records(4)
 	wantText(t, sluice(t, "report", "misses", "--data-dir", g.DataDir, "--format", "csv"),
-		"team,model,cause,requests,lost_tokens,lost_usd,suggestion\ndefault,m,volatile_line,3,", "{match: '^Now: .+$', action: move}")
+		"team,model,cause,requests,lost_tokens,lost_usd,suggestion\ndefault,m,volatile_line,3,", "moves 'Now: {time}': sluice rules on "+id)
 }
 
 func TestCheckWarnsWhereTeamsShareACache(t *testing.T) {
