@@ -243,7 +243,7 @@ func (b ledgerTrial) idleARule() {
 	b.wantText("#misses", "sluice rules on "+b.rule("agents").ID)
 	b.follow("rules", "Switch on")
 	b.setMode("off")
-	b.visit("/cache?team=agents")
+	b.visit("/cache?team=agents&model=big")
 	b.wantText("#rules .pill", "idle")
 	b.wantText("#misses", "Turn standardising on")
 
