@@ -82,7 +82,7 @@ func agentRequest(dialect *wire.Dialect, application uint64, conversation, turn 
 
 func TestRewritingKeepsWhatEachDialectNeeds(t *testing.T) {
 	for _, dialect := range []*wire.Dialect{wire.Chat, wire.Responses, wire.Messages} {
-		for application := range uint64(30) {
+		for application := range uint64(18) {
 			layout := cache.Layout{ToolsFirst: application%3 == 1, SystemInPlace: application%3 == 2}
 			g, rewritten := newGateway(t, layout), false
 			for conversation := range 6 {

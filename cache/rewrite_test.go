@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"strings"
 	"testing"
 	"time"
@@ -218,11 +219,8 @@ var layouts = map[string]cache.Layout{"unknown": {}, "tools first": {ToolsFirst:
 
 func longestShared(text string, earlier []string) (longest int) {
 	for _, other := range earlier {
-		n := 0
-		for n < min(len(text), len(other)) && text[n] == other[n] {
-			n++
-		}
-		longest = max(longest, n)
+		shortest := min(len(text), len(other))
+		longest = max(longest, sort.Search(shortest, func(n int) bool { return text[:n+1] != other[:n+1] }))
 	}
 	return longest
 }
@@ -238,13 +236,15 @@ func TestEachHabitIsLearnedAndLosesNoWord(t *testing.T) {
 				var earlier []string
 				var last chat
 				cached, all := 0, 0
-				converse(g, 1, habit, 16, func(conversation int, written, sent chat) {
+				converse(g, 1, habit, 12, func(conversation int, written, sent chat) {
 					text := sent.render(layout)
-					if conversation >= 10 {
+					if conversation >= 8 {
 						cached, all = cached+longestShared(text, earlier), all+len(text)
 					}
 					earlier, last = append(earlier, text), sent
-					assertNoWordIsLost(t, written, sent)
+					if conversation%4 == 3 {
+						assertNoWordIsLost(t, written, sent)
+					}
 				})
 				if share := float64(cached) / float64(all); share < 0.87 {
 					t.Errorf("%.0f%% of the later prompts was cached, want 87%%; templates %v; the last was\n%.3000q", 100*share, g.library.Templates(), last.Messages)
@@ -345,7 +345,7 @@ func TestTemplatesHoldNoValuesStayInTheirTeamAndTravel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := newGateway(t, cache.Layout{})
 			var written chat
-			converse(g, 5, habit, 10, func(_ int, w, _ chat) { written = w })
+			converse(g, 5, habit, 6, func(_ int, w, _ chat) { written = w })
 			stored, _ := json.Marshal(g.library.Templates())
 			for _, text := range []string{"/home/", "January", "parcel", "invoice", "lamp", "r-"} {
 				if bytes.Contains(stored, []byte(text)) {

@@ -185,7 +185,8 @@ func (fc *forecast) beforeQuestion(end int) int {
 // has put at its end, with nothing behind them that could have hit.
 func (fc *forecast) onlyMovedValuesDiffer() bool {
 	f, m := fc.f, fc.find(learned.System, true)
-	if m == nil || fc.system.known || fc.turns.significant || f.ToolsEnd > f.SystemEnd && !(fc.Plan.Layout.ToolsFirst && fc.tools.known) {
+	toolsAreCached := f.ToolsEnd == f.SystemEnd || fc.Plan.Layout.ToolsFirst && fc.tools.known
+	if m == nil || fc.system.known || fc.turns.significant || !toolsAreCached {
 		return false
 	}
 	// The fingerprint finds a match only to within a block, and labels move with their values.

@@ -157,7 +157,7 @@ func induceFrom(group []*sample) *Template {
 	if t.Source == ToolSet {
 		t.CoreTools = first.tools
 		for _, s := range group[1:] {
-			t.CoreTools = intersect(t.CoreTools, s.tools, nil)
+			t.CoreTools = intersect(t.CoreTools, s.tools)
 		}
 		if len(t.CoreTools) < 2 {
 			return nil
@@ -255,7 +255,7 @@ func residues(set *templateSet, group []*sample) (n int, matchesAny bool) {
 
 func (s *sample) has(t *Template) bool {
 	if t.Source == ToolSet {
-		return len(intersect(t.CoreTools, s.tools, nil)) == len(t.CoreTools)
+		return hasAll(s.tools, t.CoreTools)
 	}
 	budget := induce.Budget(s.text)
 	_, matches := t.Match(nil, s.text, &budget)
@@ -280,7 +280,7 @@ func (ln *learner) adopt(t *Template, group, all []*sample) {
 		if isNew && related && covered {
 			t.ID, isNew = old.ID, false
 		}
-		if resembles := 2*len(intersect(t.Anchors, old.Anchors, nil)) >= max(len(t.Anchors), 1); (related || resembles) && old.State == Off {
+		if resembles := 2*len(intersect(t.Anchors, old.Anchors)) >= max(len(t.Anchors), 1); (related || resembles) && old.State == Off {
 			t.State, t.Since, t.By = old.State, old.Since, old.By
 		}
 	}

@@ -125,7 +125,7 @@ func (t *Team) LookupToolSet(names []uint64, turn *Turn) *Template {
 
 func (s *templateSet) matchToolSet(names []uint64) *entry {
 	for _, e := range s.byPlace[place{source: ToolSet}] {
-		if len(intersect(e.CoreTools, names, nil)) == len(e.CoreTools) {
+		if hasAll(names, e.CoreTools) {
 			return e
 		}
 	}

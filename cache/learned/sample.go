@@ -92,17 +92,16 @@ func anchorsOf(samples []*sample) (anchors []uint64) {
 	return anchors
 }
 
-// intersect appends the numbers that two sorted lists share.
-func intersect(a, b, dst []uint64) []uint64 {
-	for len(a) > 0 && len(b) > 0 {
-		switch {
-		case a[0] < b[0]:
-			a = a[1:]
-		case a[0] > b[0]:
-			b = b[1:]
-		default:
-			dst, a, b = append(dst, a[0]), a[1:], b[1:]
-		}
-	}
-	return dst
+// intersect returns the numbers that two sorted lists share.
+func intersect(a, b []uint64) []uint64 {
+	return slices.DeleteFunc(slices.Clone(a), func(n uint64) bool { return !has(b, n) })
+}
+
+func hasAll(sorted, wanted []uint64) bool {
+	return !slices.ContainsFunc(wanted, func(n uint64) bool { return !has(sorted, n) })
+}
+
+func has(sorted []uint64, n uint64) bool {
+	_, found := slices.BinarySearch(sorted, n)
+	return found
 }

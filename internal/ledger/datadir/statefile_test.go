@@ -18,7 +18,7 @@ func TestAStateFileIsTrustedOnlyWhileTheMarkerIsUnbroken(t *testing.T) {
 		t.Helper()
 		d, err := Lock(path, ledger)
 		check(err)
-		defer d.Unlock()
+		defer func() { check(d.Unlock()) }()
 		if value, trust, err := facts.Load(d); err != nil || value == nil || *value != "saved" || trust != want {
 			t.Errorf("got %v with the trust %d (%v), want the trust %d", value, trust, err, want)
 		}

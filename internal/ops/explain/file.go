@@ -98,8 +98,8 @@ func opensLog(lines *lineReader) (bool, error) {
 func checkOneRequest(text []byte) error {
 	var first, second json.RawMessage
 	values := json.NewDecoder(bytes.NewReader(text))
-	switch {
-	case values.Decode(&first) != nil:
+	switch isJSON := values.Decode(&first) == nil; {
+	case !isJSON:
 		return nil // scanning it will say what is wrong
 	case first[0] == '[':
 		return errors.New("this is a JSON array; put one request on each line, as jq -c '.[]' does")
