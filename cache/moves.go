@@ -28,8 +28,10 @@ const leastGain = 64
 
 // moves gathers the text that leaves its place, by where it is going.
 type moves struct {
-	// systemEnd is the end of the leading system text. The other two are nil if the text can't go there.
-	systemEnd           movedText
+	// systemEnd is for the end of the leading system text, which a request may lack.
+	systemEnd    movedText
+	hasSystemEnd bool
+	// These are nil if the request can't take text there.
 	conversation, late  *movedText
 	earlyText, lateText movedText
 	earlyPlace          wire.Place
@@ -90,6 +92,7 @@ func trimBreaks(text []byte) []byte {
 func (m *moves) choosePlaces(r *wire.Request, plan *Plan, tagsAreOurs bool) {
 	messages, first := r.Prompt.Messages, len(r.Prompt.System())
 	m.toolsFollow = len(r.Prompt.Tools) > 0 && !plan.Layout.ToolsFirst
+	m.hasSystemEnd = first > 0 && !slices.ContainsFunc(messages[:first], func(m wire.Message) bool { return !m.HasParts() })
 	if r.KeepsTurns() {
 		return
 	}
@@ -97,7 +100,7 @@ func (m *moves) choosePlaces(r *wire.Request, plan *Plan, tagsAreOurs bool) {
 	inPlace := plan.Layout.SystemInPlace && r.Dialect == wire.Chat && first > 0
 
 	switch opening := &messages[first]; {
-	case !m.toolsFollow && first > 0:
+	case !m.toolsFollow && m.hasSystemEnd:
 		// The end of the system text is already after all that is fixed.
 	case inPlace:
 		m.conversation, m.earlyPlace = &m.earlyText, wire.Place{Message: first, Where: wire.InSystemMessageBefore}
@@ -151,6 +154,8 @@ func (m *moves) destination(t *learned.Template, slot, following int) *movedText
 		return m.late
 	case allowed(m.conversation, m.earlyPlace):
 		return m.conversation
+	case !m.hasSystemEnd:
+		return nil
 	case t.Source == learned.System && t.FixedAfter(slot) < leastGain && following < leastGain:
 		return nil // it is as good as at the end already
 	}

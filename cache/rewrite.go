@@ -161,7 +161,8 @@ func (w *rewriter) rewriteSystem() {
 func (w *rewriter) hoist(i int) {
 	prompt := &w.r.Prompt
 	m, system := &prompt.Messages[i], len(prompt.System())
-	if !m.Plain() || m.Media > 0 || system == 0 || !prompt.Messages[system-1].HasParts() || slices.Contains(w.removed, system-1) {
+	// A backend that stores the conversation does not carry its leading instructions on to later turns.
+	if w.r.Stored() || w.r.KeepsTurns() || !m.Plain() || m.Media > 0 || system == 0 || !prompt.Messages[system-1].HasParts() || slices.Contains(w.removed, system-1) {
 		return
 	}
 	text := w.readParts(i, i+1)
@@ -211,12 +212,13 @@ func (w *rewriter) rewriteUserMessage(i int) {
 	// What lasts the conversation stays in its message, after the fixed text and before the question.
 	at := len(rest)
 	if end := len(match.Slots) - 1; !match.Moves(end) && match.Slots[end].Kind != induce.Date && match.FixedAfter(end) < shortestUserText {
-		at -= len(text) - lineStart(text, match.Slots[end].Cut(match.Values[end]).Start)
+		// Nothing has moved from the question onwards, so it is as far from the end as it was.
+		at = lineStart(rest, at-(len(text)-match.Values[end].Start))
 	}
 	if kept := w.moves.endUserMessage(i); at == len(rest) && len(kept) > 0 {
 		rest = slices.Concat(rest, paragraphBreak, kept)
 	} else if len(kept) > 0 {
-		rest = slices.Insert(rest, max(at, 0), slices.Concat(kept, paragraphBreak)...)
+		rest = slices.Insert(rest, at, slices.Concat(kept, paragraphBreak)...)
 	}
 	w.writeParts(rest)
 }

@@ -166,3 +166,57 @@ func BenchmarkTemplates(b *testing.B) {
 		}
 	}
 }
+
+func TestOddRequestsAreRewrittenToValidOnes(t *testing.T) {
+	fixed := strings.Repeat("Be kind to each customer. ", 30)
+	search := func(n int) string {
+		return fmt.Sprintf(`"tools":[{"name":"search","description":"Search the orders of customer u-%d00, newest first. %s"}]`, n, fixed)
+	}
+	system := func(n int) string {
+		return fmt.Sprintf(`{"role":"system","content":"Folder: /home/dev%d\n%s"}`, n, fixed)
+	}
+	const question = `{"role":"user","content":"Why?"}`
+	for name, members := range map[string]func(n int) string{
+		"a tool's value and no system message": func(n int) string { return search(n) + `,"messages":[` + question + `]` },
+		"a null system message": func(n int) string {
+			return `"messages":[` + system(n) + `,{"role":"system","content":null},` + question + `]`
+		},
+		"a system message with no content": func(n int) string { return `"messages":[` + system(n) + `,{"role":"system"},` + question + `]` },
+		"a long run of punctuation": func(n int) string {
+			return fmt.Sprintf(`"messages":[{"role":"system","content":"%d %s"},%s]`, n, strings.Repeat("~", 100_000), question)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newGateway(t, cache.Layout{})
+			for n := range 5 {
+				body := `{"model":"m",` + members(n) + "}"
+				sent := string(g.sendBody(wire.Chat, []byte(body))) // which checks that the JSON is valid
+				for _, kept := range []string{"/home/dev", "customer u-", `"content":null`, "~"} {
+					if strings.Count(sent, kept) != strings.Count(body, kept) {
+						t.Fatalf("%q is not kept in\n%.300s\nwhich became\n%.300s", kept, body, sent)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestAValueOnTheQuestionsLineLeavesTheQuestionWhole(t *testing.T) {
+	g, fixed := newGateway(t, cache.Layout{}), strings.Repeat("Be kind to each customer. ", 50)
+	var sent chat
+	for n := range 6 {
+		text := fmt.Sprintf("Folder: /home/dev%d\n%s\nAt 2027-01-13 09:0%d came this. %sAsked: %s", n, fixed, n, fixed, strings.Repeat("é", n+1))
+		sent = g.send(chat{Model: "m", Messages: []message{{"user", text}}})
+	}
+	if text := sent.Messages[0].Content; !strings.HasPrefix(text, fixed) || !strings.Contains(text, "</context>\n\nAt [") || !strings.HasSuffix(text, "Asked: éééééé") {
+		t.Errorf("the message became %q", text)
+	}
+}
+
+func TestANameThatHasNotChangedYetIsNotStored(t *testing.T) {
+	g := newGateway(t, cache.Layout{})
+	converse(g, 7, func(c *call) []message { return c.between("user alice logged in at " + c.clock()) }, 1, func(int, chat, chat) {})
+	if stored, _ := json.Marshal(g.library.Templates()); !bytes.Contains(stored, []byte("logged in at")) || bytes.Contains(stored, []byte("alice")) {
+		t.Errorf("stored %s", stored)
+	}
+}

@@ -230,18 +230,26 @@ func headsRights(heading string) bool {
 
 func statesRights(block string) bool { return rightsRow.MatchString(block) }
 
-// maskedLabel returns the few words that say what a value is. Fixed text can itself hold a value that has
-// not changed yet, so the label starts after any comma, and words that could be names or ids are masked.
+// labelWords are the words that a stored label may have.
+var labelWords = strings.Fields(`a an and are as at below by for from here in is it its my not now of on or the these this to was with you your
+	about account agent answer available balance base based branch cannot caller changes city commits context conversation count current currently customer
+	cwd data date day device devices directory doc document documents email env environment facts file files folder following git has history home id
+	information instructions knowledge language last leave local located location logged memories memory message model name notes number order orders os
+	passages path plan platform primary profile project question recent relevant repository request results retrieved role root search seen session shell
+	snapshot source sources started state states status step summary system table taken tasks temporary tenant tier time timestamp timezone today trace turn
+	use user version work working workspace`)
+
+// maskedLabel returns the few words that say what a value is. Fixed text can itself hold a value that
+// has not changed yet, such as a name, so each word that is not a usual one for a label is masked.
 func maskedLabel(fixed string) string {
-	const mostWords, longestWord = 5, 32
+	const mostWords = 5
 	fixed, _, _ = strings.Cut(fixed, "\n")
 	words := strings.Fields(lastWords(fixed[strings.LastIndexAny(fixed, ",;")+1:], mostWords))
-	opening := slices.IndexFunc(words, hasLetters)
-	isTitle := isHeading(fixed) && len(words) <= 3
 	for i, word := range words {
-		isName := (i > opening || len(strings.Fields(fixed)) > len(words)) && !isTitle && strings.IndexFunc(word, unicode.IsUpper) >= 0
-		if isName || len(word) > longestWord || strings.ContainsAny(word, `0123456789@/\`) {
-			words[i] = "…"
+		for part := range strings.FieldsFuncSeq(strings.ToLower(word), func(r rune) bool { return unicode.IsPunct(r) || strings.ContainsRune("<>=`|", r) }) {
+			if !slices.Contains(labelWords, part) && part != "s" {
+				words[i] = "…"
+			}
 		}
 	}
 	return strings.Join(slices.Compact(words), " ")

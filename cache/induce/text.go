@@ -78,13 +78,14 @@ func wordLength(escaped []byte) int {
 		return size
 	}
 	// Punctuation belongs to a word only if more of the word follows. A path may end in its separator.
+	const longestPunctuation = 16 // or a long run of it would be read again for each character
 	end := size
 	for at := size; at < len(escaped); at += size {
 		r, size = jsonscan.DecodeRune(escaped[at:])
 		switch {
 		case inWord(r) || r == '/':
 			end = at + size
-		case !strings.ContainsRune(`-.:+@\~%`, r):
+		case !strings.ContainsRune(`-.:+@\~%`, r) || at-end > longestPunctuation:
 			return end
 		}
 	}

@@ -59,7 +59,7 @@ func (s *sample) sketch() {
 		s.features = append(s.features, feature{hashing.Mix(xxhash.Sum64(line.In(s.text)), 0), min(line.Len(), 24)})
 	}
 	slices.SortFunc(s.features, func(a, b feature) int { return cmp.Compare(a.hash, b.hash) })
-	s.features = slices.Clip(slices.CompactFunc(s.features, func(a, b feature) bool { return a.hash == b.hash }))
+	s.features = slices.Clone(slices.CompactFunc(s.features, func(a, b feature) bool { return a.hash == b.hash }))
 }
 
 // shared estimates how much two samples have in common: bytes of text, or a number of tools.
