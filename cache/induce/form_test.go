@@ -71,3 +71,15 @@ func TestAFormStillMatchesTomorrow(t *testing.T) {
 		}
 	}
 }
+
+func TestAShortFactMovesWholeAndAnOrderStays(t *testing.T) {
+	for line, want := range map[string]induce.Shape{
+		"You are serving the user with id %s.":  induce.Line,
+		"You are to answer only the user %s.":   induce.InLine,
+		"Never show the orders of the user %s.": induce.InLine,
+	} {
+		if got := formOf(t, `Be brief.\n`+line+`\nBe kind.`, "u-1", "u-2", "u-3").Slots[0].Shape; got != want {
+			t.Errorf("%q is a %s, want a %s", line, got, want)
+		}
+	}
+}

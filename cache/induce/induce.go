@@ -135,7 +135,10 @@ func withDates(text []byte, slots []placedSlot) []placedSlot {
 func (s *sample) standsAlone(c *change) bool {
 	line := s.lines[0].spans[c.lines[0].Start]
 	label, ending := s.label(c), plain(s.texts[0][c.values[len(c.values)-1][0].End:line.End])
-	return s.fixedBytes(c) <= longestLabel && hasLetters(label) && !isInstruction(label+" … "+ending) &&
+	fixed := label + " … " + ending
+	// "You are serving the user u-17." addresses the model, but only tells it a fact.
+	tellsFact := strings.HasPrefix(label, "You are ") && !directive.MatchString(fixed) && kindOf(valuesOf(s.texts, c.values[0])) != Text
+	return s.fixedBytes(c) <= longestLabel && hasLetters(label) && (tellsFact || !isInstruction(fixed)) &&
 		len(sentences(label)) == 1 && len(sentences("… "+ending)) == 1
 }
 
