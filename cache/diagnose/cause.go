@@ -28,9 +28,10 @@ func Causes() []Cause {
 	}
 }
 
-// Each suggestion is for an operator, who may not be able to change the application.
+// The saved reports of format 1 fix the wording for NewPrompt, SystemChanged, TooShort and Unknown.
+// Where a learned template would help, a report names it in place of these.
 var suggestions = map[Cause]string{
-	NewPrompt: "Nothing like it came before, so nothing was lost.",
+	NewPrompt: "Nothing like it came before, so nothing was lost. Put the text that prompts share first.",
 	ToolOrder: "Turn standardising on, which sorts the tools. A list that has cache_control can't be sorted, " +
 		"so there the team's application would have to keep one order.",
 	ToolsChanged: "Sluice learns a template for tools that come and go around a fixed set, or that have a value in a description: see sluice rules. " +
@@ -38,8 +39,7 @@ var suggestions = map[Cause]string{
 	SchemaOrder: "Turn standardising on, which orders each schema's keys. If it is the properties that move, add sort_properties: true.",
 	Volatile: "A value changes ahead of fixed text. Sluice learns a template that moves it from a few such prompts: see sluice rules. " +
 		"If none appears, the team's application would have to put the value last.",
-	SystemChanged: "Where only data changes, Sluice learns a template that moves it: see sluice rules. " +
-		"Changed instructions or chat template arguments are never moved, so only the team's application could avoid those misses.",
+	SystemChanged: "Keep the system prompt and the template's arguments fixed, and put what varies in the last message.",
 	HistoryRewritten: "Where an early message has a changing value, Sluice learns a template that moves it: see sluice rules. " +
 		"Otherwise the team's application would have to trim or summarise less often, unless it is the model's trim setting that cuts the history.",
 	Evicted:       "The replica had dropped the prefix, or restarted. Add replicas or KV memory.",

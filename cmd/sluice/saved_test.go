@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	"github.com/shopspring/decimal"
-
-	"github.com/sluice-gateway/sluice/cache/diagnose"
 )
 
 // values decodes a run of JSON values. Their shapes are open on purpose: today's types would hide a field that they had lost.
@@ -61,21 +59,11 @@ func losses(path string, saved, got any) (lost []string) {
 			return nil
 		}
 	default:
-		if text, isText := saved.(string); isText && strings.HasSuffix(path, ".suggestion") && rewordedAdvice[text] != "" {
-			saved = rewordedAdvice[text].Suggestion()
-		}
 		if saved == got {
 			return nil
 		}
 	}
 	return []string{fmt.Sprintf("%s is %v, and was %v", path, got, saved)}
-}
-
-// rewordedAdvice has the saved suggestions that told an operator to do what only an application's
-// author can. A suggestion is worked out from the stored cause, so the cause's present one must stand there.
-var rewordedAdvice = map[string]diagnose.Cause{
-	"Keep the system prompt and the template's arguments fixed, and put what varies in the last message.": diagnose.SystemChanged,
-	"Nothing like it came before, so nothing was lost. Put the text that prompts share first.":            diagnose.NewPrompt,
 }
 
 func wantKept(t *testing.T, what, saved, got string) {
