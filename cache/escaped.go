@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 
+	"github.com/sluice-gateway/sluice/cache/induce"
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
@@ -28,7 +29,8 @@ func splitLines(escaped []byte) iter.Seq2[[]byte, []byte] {
 
 // firstLine returns the first line of escaped text, and the break that ends it or nil.
 func firstLine(escaped []byte) (line, ending []byte) {
-	end, next := endOfLine(escaped)
+	lineEnd := induce.LineEnd(escaped, 0)
+	end, next := lineEnd.Start, lineEnd.End
 	if end == next {
 		return escaped, nil
 	}
@@ -36,22 +38,6 @@ func firstLine(escaped []byte) (line, ending []byte) {
 		end -= 2
 	}
 	return escaped[:end], escaped[end:next]
-}
-
-// endOfLine returns where the first line of escaped text ends and where the next starts.
-func endOfLine(escaped []byte) (end, next int) {
-	for i := 0; ; i += 2 {
-		n := bytes.IndexByte(escaped[i:], '\\')
-		if n < 0 {
-			return len(escaped), len(escaped)
-		}
-		switch i += n; {
-		case escaped[i+1] == 'n':
-			return i, i + 2
-		case escaped[i+1] == 'u' && bytes.EqualFold(escaped[i+2:i+6], []byte("000a")):
-			return i, i + 6
-		}
-	}
 }
 
 // endsInEscape reports whether the text ends in the escape of a letter, such as \r.

@@ -100,7 +100,7 @@ func checkMessages(t *testing.T, before, after *wire.Request) {
 			t.Fatalf("more than the content of message %d changed: %s", i, edited(after))
 		case i < len(before.Prompt.System()):
 			for line := range strings.SplitSeq(strings.Join(textsOf(was[i:i+1]), "\n"), "\n") {
-				mayGo := strings.HasPrefix(line, "Trace: ") || strings.HasPrefix(line, "At ") || strings.HasPrefix(line, string(billingLine))
+				mayGo := strings.HasPrefix(line, "Trace: ") || strings.HasPrefix(line, "At ") || strings.HasPrefix(line, string(wire.BillingLine))
 				if !mayGo && !strings.Contains(kept, strings.TrimSpace(line)) {
 					t.Fatalf("%q is lost from %s", line, edited(after))
 				}

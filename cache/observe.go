@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gateway/sluice/cache/induce"
 	"github.com/sluice-gateway/sluice/cache/internal/overlap"
 	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -111,7 +112,7 @@ func DiffSystems(first, second []wire.Message) (d SystemDifference) {
 		d.Offset += len(line) + len(ending)
 	}
 	lineOf := func(text []byte) []byte {
-		end, _ := endOfLine(text[d.Offset:])
+		end := induce.LineEnd(text[d.Offset:], 0).Start
 		return unescape(text[d.Offset:][:end])
 	}
 	d.First, d.Second = lineOf(was.escaped), lineOf(now.escaped)

@@ -103,7 +103,7 @@ func (w *rewriter) readParts(from, to int) []byte {
 			if len(w.parts) == mostSystemParts {
 				return nil
 			}
-			if bytes.HasPrefix(part.Escaped(), billingLine) {
+			if bytes.HasPrefix(part.Escaped(), wire.BillingLine) {
 				part.Text = jsonscan.Span{} // it has been kept for a provider, which looks for it in this place
 			}
 			w.parts = append(w.parts, messagePart{part, i})
@@ -261,7 +261,7 @@ func (w *rewriter) split(match learned.Match, text []byte, prefix string) (rest 
 		rest = append(rest, bytes.Repeat([]byte{induce.PartBreak}, breaks)...)
 		to.add(reference, slot.Shape, cut.In(text))
 		if w.plan.Trace != nil {
-			w.plan.Trace(stepTemplate, match.Masked(i))
+			w.plan.Trace(stepLearned, match.Masked(i))
 		}
 	}
 	if rest == nil {

@@ -17,7 +17,6 @@ const (
 	stepSchemaOrder = "schema_order"
 	stepBillingLine = "billing_line"
 	stepLearned     = "auto"
-	stepTemplate    = stepLearned // records name all learned moves alike
 	stepEscapeTags  = "escape_tags"
 )
 
@@ -99,8 +98,8 @@ func (s *Standardizer) Standardize(r *wire.Request, plan *Plan) (steps []string)
 	steps = append(steps, systemSteps...)
 	if plan.Templates != nil {
 		applied, inTools := applyTemplates(r, plan, tagsAreOurs)
-		if applied && !slices.Contains(steps, stepTemplate) {
-			steps = append(steps, stepTemplate)
+		if applied && !slices.Contains(steps, stepLearned) {
+			steps = append(steps, stepLearned)
 		}
 		toolsChanged = toolsChanged || inTools
 	}

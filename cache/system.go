@@ -18,10 +18,6 @@ const (
 	longestRounded = 16 << 10
 )
 
-// billingLine opens a line that some coding agents put first in the system
-// prompt, with a hash that changes on every request.
-var billingLine = []byte(`x-anthropic-billing-header:`)
-
 // systemEditor applies a plan to the lines of the leading system messages.
 type systemEditor struct {
 	plan      *Plan
@@ -79,7 +75,7 @@ func standardizeSystem(r *wire.Request, plan *Plan, canAppend bool) (steps []str
 	}
 	if len(plan.Rules)+len(plan.Learned) == 0 && !plan.Whitespace {
 		const furthest = 256 // the line comes after a part's other members at most
-		if opening := system[0].Content; plan.Hosted || !bytes.Contains(opening[:min(len(opening), furthest)], billingLine) {
+		if opening := system[0].Content; plan.Hosted || !bytes.Contains(opening[:min(len(opening), furthest)], wire.BillingLine) {
 			return nil, nil
 		}
 	}
@@ -154,7 +150,7 @@ func (e *systemEditor) decideFates() {
 	atStart := !e.plan.Hosted
 	for i := range e.lines {
 		line := &e.lines[i]
-		if atStart && bytes.HasPrefix(line.text, billingLine) {
+		if atStart && bytes.HasPrefix(line.text, wire.BillingLine) {
 			line.fate, line.step = dropped, stepBillingLine
 		} else if line.learned > 0 {
 			e.applyLearned(line)

@@ -168,7 +168,7 @@ func drawRequest(t *rapid.T) (r drawnRequest) {
 	line := rapid.OneOf(
 		rapid.SampledFrom([]string{
 			"", " ", "Now: 10:32", "Late: 7", "Trace: 1", "At 10:32:07.5", "User: u-9", "User: u-10 ", `a\n"b"\`, "\r", "é\t",
-			string(billingLine) + " x",
+			string(wire.BillingLine) + " x",
 		}),
 		rapid.StringMatching(`[^\n]{0,12}`),
 	)
@@ -246,7 +246,7 @@ func TestStandardizingLosesNothingAndSettlesAtOnce(t *testing.T) {
 		kept := linesOf(decoded(t, after))
 		for _, line := range r.lines {
 			line = strings.TrimRight(line, " \t\r")
-			if line == "" || strings.HasPrefix(line, "Trace: ") || strings.HasPrefix(line, "At ") || strings.HasPrefix(line, string(billingLine)) {
+			if line == "" || strings.HasPrefix(line, "Trace: ") || strings.HasPrefix(line, "At ") || strings.HasPrefix(line, string(wire.BillingLine)) {
 				continue
 			}
 			i := slices.Index(kept, line)

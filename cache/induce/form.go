@@ -170,7 +170,7 @@ func (f *Form) Match(dst []Span, text []byte, budget *int) ([]Span, bool) {
 			}
 		}
 		value := Span{at, valueEnd}
-		if slot.Shape != Block && lineEnd(value.In(text), 0).Start < value.Len() {
+		if slot.Shape != Block && LineEnd(value.In(text), 0).Start < value.Len() {
 			return dst, false
 		}
 		values, at = append(values, value), valueEnd+next.Len
@@ -196,13 +196,13 @@ func (s *Segment) find(text []byte, from int, afterBlock bool, budget *int) int 
 			if s.opens(text[at:]) && s.begins(text[at:], budget) {
 				return at
 			}
-			next := lineEnd(text, at).End
+			next := LineEnd(text, at).End
 			*budget -= (next-at)/8 + headLength
 			at = next
 		}
 		return -1
 	}
-	limit := min(lineEnd(text, from).Start+1, len(text))
+	limit := min(LineEnd(text, from).Start+1, len(text))
 	*budget -= (limit - from) / 8
 	for at := from; *budget >= 0; at++ {
 		n := bytes.IndexByte(text[at:limit], s.First)

@@ -9,20 +9,30 @@ import (
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
-// lineEnd returns the span of the first line break at or after from. If there is none, the span is empty and at the text's end.
-func lineEnd(text []byte, from int) Span {
+// LineEnd returns the span of the first line break at or after from. If there is none, the span is empty and at the text's end.
+func LineEnd(text []byte, from int) Span {
+	// The search goes a window at a time, or each of many short parts would be searched to the text's end.
+	const window = 512
 	for at := from; at < len(text); {
-		escape := len(text)
-		if n := bytes.IndexByte(text[at:], '\\'); n >= 0 {
-			escape = at + n
+		ahead := text[at:min(at+window, len(text))]
+		escape := bytes.IndexByte(ahead, '\\')
+		if escape >= 0 {
+			ahead = ahead[:escape]
 		}
-		if n := bytes.IndexByte(text[at:escape], PartBreak); n >= 0 {
+		if n := bytes.IndexByte(ahead, PartBreak); n >= 0 {
 			return Span{at + n, at + n + 1}
 		}
-		if escape+1 < len(text) && text[escape+1] == 'n' {
-			return Span{escape, escape + 2}
+		at += len(ahead)
+		if escape < 0 {
+			continue
 		}
-		at = escape + 2
+		switch rest := text[at:]; {
+		case len(rest) >= 2 && rest[1] == 'n':
+			return Span{at, at + len(`\n`)}
+		case len(rest) >= 6 && rest[1] == 'u' && bytes.EqualFold(rest[2:6], []byte("000a")):
+			return Span{at, at + len(`\u000a`)}
+		}
+		at += 2
 	}
 	return Span{len(text), len(text)}
 }
@@ -31,7 +41,7 @@ func lineEnd(text []byte, from int) Span {
 func Lines(text []byte) iter.Seq[Span] {
 	return func(yield func(Span) bool) {
 		for at := 0; at < len(text); {
-			next := lineEnd(text, at).End
+			next := LineEnd(text, at).End
 			if !yield(Span{at, next}) {
 				return
 			}

@@ -51,7 +51,7 @@ func valuesInLine(texts [][]byte, lines []Span) (values [][]Span) {
 	for _, g := range gaps {
 		value := bytesOf(words, g)
 		for i, text := range texts {
-			if lineEnd(value[i].In(text), 0).Len() > 0 {
+			if LineEnd(value[i].In(text), 0).Len() > 0 {
 				return nil // the lines end in different ways
 			}
 		}

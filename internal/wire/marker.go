@@ -7,8 +7,9 @@ import (
 	"github.com/sluice-gateway/sluice/internal/jsonscan"
 )
 
-// billingLine opens a line that a provider looks for at the very start of the system text.
-var billingLine = []byte(`x-anthropic-billing-header:`)
+// BillingLine opens a line that some coding agents put first in the system text, with a hash
+// that changes on every request. A provider looks for it in that place.
+var BillingLine = []byte(`x-anthropic-billing-header:`)
 
 // OpenWith puts escaped text where a chat template will render it first, and
 // reports whether it did. Call it once, before any edit of the prompt's fields.
@@ -121,7 +122,7 @@ func (d *Dialect) opening(content jsonscan.Value, text []byte) (at int, opening 
 
 // withBillingLine returns a string's escaped text if it opens with the billing line, which has to stay first.
 func withBillingLine(text jsonscan.Value) []byte {
-	if escaped := text.Escaped(); bytes.HasPrefix(escaped, billingLine) {
+	if escaped := text.Escaped(); bytes.HasPrefix(escaped, BillingLine) {
 		return escaped
 	}
 	return nil
