@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/shopspring/decimal"
 
+	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/money"
@@ -25,10 +26,14 @@ type logFlags struct {
 	PrefillRate int    `default:"10000" placeholder:"N" help:"Prompt tokens that the engine computes in a second (${default})."`
 	CacheTokens int    `default:"10000000" placeholder:"N" help:"Tokens that all the replicas' prefix caches hold (${default})."`
 	SkipInvalid bool   `help:"Pass over the lines that are not valid requests, and count them."`
+
+	ToolsFirst    bool `help:"The model's chat template puts the tools before the system text."`
+	SystemInPlace bool `help:"The model's chat template keeps a later system message in place."`
 }
 
 func (f *logFlags) options(configFile string) (o explain.LogOptions, err error) {
 	o = explain.LogOptions{CacheTokens: f.CacheTokens, PrefillRate: float64(f.PrefillRate), SkipInvalid: f.SkipInvalid}
+	o.Layout = cache.Layout{ToolsFirst: f.ToolsFirst, SystemInPlace: f.SystemInPlace}
 	switch {
 	case f.PrefillRate < 1 || f.CacheTokens < 1:
 		return o, usageError{errors.New("--prefill-rate and --cache-tokens must be above 0")}
@@ -133,15 +138,23 @@ func printSaving(w io.Writer, s explain.Saving) {
 }
 
 func printAssumptions(w io.Writer, e *explain.Estimate) {
-	a := e.Assumptions
+	a, tools, keeps := e.Assumptions, "after", "does not keep"
+	if a.ToolsFirst {
+		tools = "before"
+	}
+	if a.SystemInPlace {
+		keeps = "keeps"
+	}
 	fmt.Fprintf(w, `
 Assumptions:
   The requests are one team's and come in this order. Nothing is cached or learned at the start.
   They share a cache of %s tokens (--cache-tokens), which keeps prompts but not answers.
-  A token is %.1f bytes, and the chat template puts the tools after the system text.
+  The chat template puts the tools %s the system text (--tools-first).
+  It %s a later system message in place (--system-in-place).
+  A token is %.1f bytes.
   The engine computes %s prompt tokens a second (--prefill-rate), and no request queues.
   Templates that are applied together share their gain over safe, by the fixed text that each frees.
-`, humanize.Comma(int64(a.CacheTokens)), a.BytesPerToken, humanize.Commaf(a.PrefillRate))
+`, humanize.Comma(int64(a.CacheTokens)), tools, keeps, a.BytesPerToken, humanize.Commaf(a.PrefillRate))
 	switch {
 	case a.InputPrice != nil:
 		fmt.Fprintf(w, "  A million prompt tokens cost $%s, or $%s if cached. Writing to the cache costs no more.\n", a.InputPrice, a.CachedPrice)

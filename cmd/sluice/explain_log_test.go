@@ -147,3 +147,15 @@ func TestExplainNamesALogsBadLine(t *testing.T) {
 	}
 	exits(t, exitUsage, "explain", writeRequest(t, good+good), "--input-price", "1", "--cached-price", "2")
 }
+
+func TestExplainGoesByTheChosenChatTemplate(t *testing.T) {
+	// The tools are fixed and are about half of each prompt, so they hit as sent only if they come first.
+	tools := `{"tools":[{"type":"function","function":{"name":"a","description":"` + strings.Repeat("Finds it. ", 520) + `"}}],`
+	log := strings.Join(loggedRequests(tools+loggedChat[1:], false), "\n")
+	last, first := estimateOf(t, log), estimateOf(t, log, "--tools-first")
+	if last.AsSent.HitRate > 0.02 || math.Abs(first.AsSent.HitRate-0.49) > 0.03 || first.Auto.HitRate < 0.9 || first.AsSent.Tokens/100 != last.AsSent.Tokens/100 {
+		t.Errorf("with the tools last %+v, and first %+v", last, first)
+	}
+	wantText(t, sluice(t, "explain", writeRequest(t, log)), "tools after the system text", "does not keep a later system message")
+	wantText(t, sluice(t, "explain", writeRequest(t, log), "--tools-first", "--system-in-place"), "tools before the system text", "It keeps a later")
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/sluice-gateway/sluice/cache"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
 	"github.com/sluice-gateway/sluice/meter"
@@ -15,6 +16,7 @@ import (
 // LogOptions says what an estimate is to assume.
 type LogOptions struct {
 	Options
+	Layout      cache.Layout
 	CacheTokens int
 	PrefillRate float64 // in tokens a second
 	// Price is for every model. If it is nil, each has its own from Prices, or none.
@@ -71,6 +73,8 @@ type Assumptions struct {
 	BytesPerToken float64 `json:"bytes_per_token"`
 	CacheTokens   int     `json:"cache_tokens"`
 	PrefillRate   float64 `json:"prefill_tokens_per_second"`
+	ToolsFirst    bool    `json:"tools_first"`
+	SystemInPlace bool    `json:"system_in_place"`
 	// These are in dollars per million tokens. They are nil unless one price is for every model.
 	InputPrice  *meter.Rate `json:"input_price"`
 	CachedPrice *meter.Rate `json:"cached_price"`
@@ -84,7 +88,7 @@ func Log(ctx context.Context, f *File, o LogOptions) (Estimate, error) {
 	if _, err := o.teamSettings(); err != nil {
 		return e, err
 	}
-	r := newReplay(o.CacheTokens)
+	r := newReplay(o.CacheTokens, o.Layout)
 	for ctx.Err() == nil {
 		line, err := f.log.next()
 		if errors.Is(err, io.EOF) {
@@ -127,6 +131,7 @@ func (o *LogOptions) read(line []byte) (s source, isConversation bool, err error
 
 func (o *LogOptions) assumptions() Assumptions {
 	a := Assumptions{BytesPerToken: 1 / tokenRates.PerByte, CacheTokens: o.CacheTokens, PrefillRate: o.PrefillRate}
+	a.ToolsFirst, a.SystemInPlace = o.Layout.ToolsFirst, o.Layout.SystemInPlace
 	if o.Price != nil {
 		a.InputPrice, a.CachedPrice = &o.Price.Rates.Input, &o.Price.Rates.CachedInput
 	}

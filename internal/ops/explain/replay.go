@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
@@ -14,13 +16,14 @@ import (
 type replay struct {
 	lanes     map[config.StandardizeMode]*lane
 	templates *learned.Team
+	layout    cache.Layout
 	credits   credits
 
 	requests, priced int
 }
 
-func newReplay(cacheTokens int) *replay {
-	r := &replay{lanes: map[config.StandardizeMode]*lane{}, templates: learned.NewOfflineLibrary().Team(""), credits: credits{}}
+func newReplay(cacheTokens int, layout cache.Layout) *replay {
+	r := &replay{lanes: map[config.StandardizeMode]*lane{}, templates: learned.NewOfflineLibrary().Team(""), layout: layout, credits: credits{}}
 	for _, mode := range []config.StandardizeMode{config.StandardizeOff, config.StandardizeSafe, config.StandardizeAuto} {
 		r.lanes[mode] = &lane{cache: cache.NewIndex(cacheTokens)}
 	}
@@ -34,6 +37,7 @@ func (r *replay) send(s source, price *meter.Price) {
 		r.priced++
 	}
 	plan := s.plan
+	plan.Layout = r.layout
 	// Only the order of the requests is known, so they come a second apart.
 	plan.Conversation, plan.Time = cache.ConversationOf(s.scan(), "", ""), time.Unix(int64(r.requests), 0)
 	sendIn := func(mode config.StandardizeMode) usage {
@@ -71,13 +75,36 @@ func (l *lane) send(s source, plan *cache.Plan, price *meter.Price) usage {
 		request = new(wire.Request)
 		_ = request.Scan(s.api, s.body) // it is made from a body that scans
 	}
-	l.fingerprint.Take(request, cache.Scope{Model: s.model}, tokenRates)
-	u := usage{tokens: int64(l.fingerprint.Tokens()), cached: int64(l.cache.Match(l.fingerprint.Blocks))}
-	l.cache.Add(l.fingerprint.Blocks)
+	blocks := l.blocksOf(request, s.model, plan.Layout)
+	u := usage{cached: int64(l.cache.Match(blocks))}
+	if len(blocks) > 0 {
+		u.tokens = int64(blocks[len(blocks)-1].Tokens)
+	}
+	l.cache.Add(blocks)
 	if price != nil {
 		_, cost := price.Charge(meter.Tokens{Prompt: u.tokens, Cached: u.cached})
 		u.cost = cost.Total()
 	}
 	l.total = usage{l.total.tokens + u.tokens, l.total.cached + u.cached, l.total.cost + u.cost}
 	return u
+}
+
+// blocksOf names a prompt's prefixes in the order that the engine renders it. The request is of no use afterwards.
+func (l *lane) blocksOf(request *wire.Request, model string, layout cache.Layout) []cache.Block {
+	f, scope, prompt := &l.fingerprint, cache.Scope{Model: model}, &request.Prompt
+	if !layout.ToolsFirst || len(prompt.Tools) == 0 {
+		f.Take(request, scope, tokenRates)
+		return f.Blocks
+	}
+	// A fingerprint has the system text first. So the tools are taken alone, and the rest in a scope that they name.
+	messages := prompt.Messages
+	prompt.Messages = nil
+	f.Take(request, scope, tokenRates)
+	blocks, tools := slices.Clone(f.Blocks), f.Blocks[len(f.Blocks)-1]
+	prompt.Messages, prompt.Tools, scope.Team = messages, nil, strconv.FormatUint(tools.Hash, 16)
+	f.Take(request, scope, tokenRates)
+	for _, block := range f.Blocks {
+		blocks = append(blocks, cache.Block{Hash: block.Hash, Tokens: tools.Tokens + block.Tokens})
+	}
+	return blocks
 }
