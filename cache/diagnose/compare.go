@@ -16,6 +16,7 @@ type Divergence struct {
 	Where         string // empty if the second only repeats or goes on from the first
 	First, Second string // what each has there
 	Cause         Cause  // empty if what differs is new text, which no cache could hold
+	Finding       string // as in a Miss's Line
 	Lines         []cache.Pattern
 
 	// These count the second prompt's tokens: all, those before the difference, and those that it costs.
@@ -26,7 +27,7 @@ type Divergence struct {
 // and takes them to be related.
 func Compare(first, second *wire.Request, rates cache.TokenRates) Divergence {
 	a, b := newComparedPrompt(first, rates), newComparedPrompt(second, rates)
-	d := Divergence{Tokens: b.Tokens()}
+	d := Divergence{Tokens: b.Tokens(), Finding: NoTemplate}
 	// changedEnd is the end of the items that count as lost though they have changed.
 	var changedEnd int
 	switch at := commonItems(a.Items, b.Items); {
@@ -36,7 +37,7 @@ func Compare(first, second *wire.Request, rates cache.TokenRates) Divergence {
 		d.Where, d.Cause = "cache_salt", NewPrompt
 		return d
 	case a.Settings != b.Settings:
-		d.Where, d.Cause = "the chat template's arguments", SystemChanged
+		d.Where, d.Cause, d.Finding = "the chat template's arguments", SystemChanged, ChatArguments
 	case at < max(a.SystemEnd, b.SystemEnd):
 		d.inSystem(a, b, rates)
 		changedEnd = b.SystemEnd

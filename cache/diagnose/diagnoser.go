@@ -97,6 +97,7 @@ type Observation struct {
 	blame     blame
 	familiar  bool // its system text and tools had been sent before, unchanged
 	continued bool // it continues a stored conversation, so its start can't be seen
+	examined  bool // it was shown to the team's learned templates
 
 	team   teamNumber
 	key    uint64 // the key of the whole prompt's sighting
@@ -117,7 +118,7 @@ func (d *Diagnoser) Observe(sent Sent) Observation {
 		Diagnoser: d, Sent: sent, f: f, now: cache.Sequence(d.latest.Add(1)),
 		scope: hashing.Mix(maphash.String(d.seed, sent.Team), f.Salt),
 	}
-	c.result = Observation{tokens: f.Tokens(), continued: sent.Request.Continues()}
+	c.result = Observation{tokens: f.Tokens(), continued: sent.Request.Continues(), examined: sent.Plan != nil && sent.Plan.Templates != nil}
 	c.describePreamble()
 
 	d.mu.Lock()
@@ -255,6 +256,11 @@ func (c *comparison) findCause() {
 			o.blame.cause, o.potential = HistoryRewritten, turns.rewrittenTo
 		}
 	}
+	if c.Plan != nil && c.Plan.Layout.ToolsFirst && !c.tools.known {
+		// The fingerprint has the system text first, but here it stood behind the changed tools and missed too.
+		system := f.TokensBefore(f.SystemEnd)
+		o.here, o.anywhere = position{estimate: max(o.here.estimate-system, 0)}, position{estimate: max(o.anywhere.estimate-system, 0)}
+	}
 	c.blameTemplates(turns)
 }
 
@@ -265,7 +271,7 @@ func (c *comparison) firstDifference(earlier preamble) blame {
 	case earlier.model != own.model:
 		return blame{cause: ModelSwitched}
 	case earlier.settings != own.settings:
-		return blame{cause: SystemChanged}
+		return blame{cause: SystemChanged, line: ChatArguments}
 	case earlier.system != own.system:
 		if change := c.learner.LastChange(c.Team, own.family); earlier.family == own.family {
 			return blameFor(change)

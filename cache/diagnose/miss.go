@@ -3,7 +3,7 @@ package diagnose
 // blame is a cause, and the line at fault if there is one to name.
 type blame struct {
 	cause Cause
-	line  string // the id of a VolatileLine, or of a learned template
+	line  string // as in a Miss
 	// template is set if a template is at fault, by not being applied.
 	template bool
 }
@@ -11,8 +11,8 @@ type blame struct {
 // Miss is a diagnosis.
 type Miss struct {
 	Cause Cause
-	// Line is the id of a learned template that would have prevented the miss. Failing
-	// that, it is the id of the first line that changed, if that is the cause and it is short.
+	// Line names the learned templates that would have prevented the miss, as [Shares] reads them. Failing that,
+	// it is the id of the first line that changed, if that is the cause and it is short, or a finding such as [NoTemplate].
 	Line string
 	Lost int // the uncached tokens that would have hit but for the cause
 }
@@ -36,6 +36,18 @@ const (
 // Diagnose compares what a prompt had in common with earlier ones against what the engine reported.
 func (d *Diagnoser) Diagnose(o *Observation, report Report) Miss {
 	d.rememberCounts(o, report)
+	miss := o.worstMiss(report)
+	switch {
+	case miss.Line != "" || !miss.Cause.hasFinding():
+	case o.examined:
+		miss.Line = NoTemplate
+	default:
+		miss.Line = NotStandardized
+	}
+	return miss
+}
+
+func (o *Observation) worstMiss(report Report) Miss {
 	switch {
 	case report.Cached == 0 && report.Prompt < max(shortPrompt, report.Block, report.Shortest):
 		return Miss{Cause: TooShort}

@@ -34,6 +34,8 @@ type systemFinding struct {
 type toolsFinding struct {
 	known bool  // they have been sent before, unchanged, or there are none
 	cause Cause // how they differ from a list that is known, if one is like them
+	// familiarLead is how many of the first tools of a new list have each been sent before.
+	familiarLead int
 }
 
 func shortHash(hash uint64) uint32 { return uint32(hash >> 32) }
@@ -102,9 +104,12 @@ func (c *comparison) compareTools() {
 	}
 	sameSet, sameOrder, sameForms := known(keyToolSet, set), known(keyToolSchemas, hashing.Mix(forms, names)), known(keyToolForms, forms)
 	familiar := 0
-	for _, it := range items {
+	for i, it := range items {
 		if known(keyItem, it.Hash) {
 			familiar++
+		}
+		if familiar == i+1 {
+			c.tools.familiarLead = familiar
 		}
 	}
 	switch {

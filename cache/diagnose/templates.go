@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/cache"
@@ -14,8 +15,12 @@ type forecast struct {
 	*comparison
 	turns turnsFinding
 
-	// blame names the first template that would have helped. The whole loss goes to it, so that it is counted once.
-	blame blame
+	// cause is that of the first template that would have helped.
+	cause Cause
+	// shares has all those templates, each with the estimated tokens that it adds to those before it.
+	shares []Share
+	// credited is where the shares begin that are to have what is reached from the position since.
+	credited, since int
 	// reach is the estimated tokens that would have hit.
 	reach int
 	// late is set if a value would go to the end of the conversation, and so spare the history.
@@ -33,13 +38,9 @@ func (c *comparison) blameTemplates(turns turnsFinding) {
 		fc.passTurns()
 	}
 	switch {
-	case fc.blame.line != "" && fc.reach > o.anywhere.estimate:
-		o.blame, o.potential = fc.blame, fc.reach
-		if c.Plan.Layout.ToolsFirst && fc.blame.cause == ToolsChanged && fc.find(learned.ToolSet, false) == nil {
-			// The fingerprint has the system text first, but here it stood behind the changed tool and missed too.
-			system := c.f.TokensBefore(c.f.SystemEnd)
-			o.here, o.anywhere = position{estimate: max(o.here.estimate-system, 0)}, position{estimate: max(o.anywhere.estimate-system, 0)}
-		}
+	case fc.cause != "" && fc.reach > o.anywhere.estimate:
+		fc.credit()
+		o.blame, o.potential = blame{cause: fc.cause, line: lineOf(fc.shares), template: true}, fc.reach
 	case fc.onlyMovedValuesDiffer():
 		o.blame, o.potential = blame{}, 0
 	}
@@ -55,10 +56,31 @@ func (fc *forecast) find(source learned.Source, applied bool) *cache.Matched {
 	return nil
 }
 
+// name says that a template is needed to get any further.
 func (fc *forecast) name(m *cache.Matched, cause Cause) {
-	if fc.blame.line == "" {
-		fc.blame = blame{cause: cause, line: m.ID, template: true}
+	fc.credit()
+	fc.cause, fc.credited = cmp.Or(fc.cause, cause), min(len(fc.shares), mostShares-1)
+	fc.nameToo(m)
+}
+
+// nameToo says that a template is needed for the same stretch as the last that was named.
+func (fc *forecast) nameToo(m *cache.Matched) {
+	if len(fc.shares) < mostShares {
+		fc.shares = append(fc.shares, Share{Template: m.ID})
 	}
+}
+
+// credit shares what has been reached among the last templates to be named, leaving out what hit without them.
+func (fc *forecast) credit() {
+	from := fc.since
+	if !fc.Plan.Layout.ToolsFirst || fc.tools.known {
+		from = max(from, fc.result.anywhere.estimate)
+	}
+	last := fc.shares[fc.credited:]
+	for i := range last {
+		last[i].Weight += max(fc.reach-from, 0) / len(last)
+	}
+	fc.since = fc.reach
 }
 
 // tokens returns the estimated tokens of a run of items.
@@ -96,10 +118,8 @@ func (fc *forecast) passSystem() bool {
 	sameAsLastTurn := fc.turns.matched == 0 || fc.turns.preamble.system == fc.own.system
 	m := fc.find(learned.System, false)
 	switch {
-	case toolsFirst && !fc.tools.known && fc.find(learned.Tool, false) == nil:
-		// The tools come first and have changed, so the system text is out of reach.
-		fc.reach = min(f.TokensBefore(f.SystemEnd), fc.result.anywhere.estimate)
-		return true
+	case toolsFirst && !fc.tools.known && (fc.find(learned.Tool, false) == nil || fc.find(learned.ToolSet, false) != nil):
+		return true // the tools come first and would still differ, so the system text is out of reach
 	case m == nil || fc.system.known && sameAsLastTurn:
 		fc.reach = f.TokensBefore(f.SystemEnd)
 		return fc.system.known || toolsFirst && !fc.tools.known
@@ -117,24 +137,54 @@ func (fc *forecast) passSystem() bool {
 
 // passTools counts the tools, and reports whether what follows them could hit too.
 func (fc *forecast) passTools() bool {
-	f := fc.f
+	f, next := fc.f, fc.f.SystemEnd // next is the first tool that has not been counted
 	sameAsLastTurn := !fc.turns.significant || fc.turns.preamble.tools == fc.own.tools
 	set, m := fc.find(learned.ToolSet, false), fc.find(learned.Tool, false)
 	switch {
 	case fc.tools.known && sameAsLastTurn:
 	case set != nil && !fc.tools.known:
+		lead := fc.tokensIn(f.SystemEnd, f.ToolsEnd, set.Offset)
+		fc.passLead(lead)
 		fc.name(set, ToolsChanged)
-		fc.reach += fc.tokensIn(f.SystemEnd, f.ToolsEnd, set.Offset+set.Stranded)
+		fc.nameDescriptions(nil)
+		fc.reach += fc.tokensIn(f.SystemEnd, f.ToolsEnd, set.Offset+set.Stranded) - lead
 		return false
 	case m != nil:
+		next += fc.tools.familiarLead
+		fc.passLead(fc.tokens(f.SystemEnd, next))
 		fc.name(m, ToolsChanged)
-		_, late := fc.values(m)
+		late := fc.nameDescriptions(m)
 		fc.late, sameAsLastTurn = fc.late || late, sameAsLastTurn || late
 	case !fc.tools.known:
 		return false
 	}
-	fc.reach += fc.tokens(f.SystemEnd, f.ToolsEnd)
+	fc.reach += fc.tokens(next, f.ToolsEnd)
 	return sameAsLastTurn
+}
+
+// passLead counts the tools before the first that differs. If they open the prompt, no template is to thank for them.
+func (fc *forecast) passLead(tokens int) {
+	fc.reach += tokens
+	if fc.Plan.Layout.ToolsFirst {
+		fc.since += tokens
+	}
+}
+
+// nameDescriptions names the templates for tools' descriptions, of which one may have been named
+// already. It reports whether any of their values would go to the conversation's end.
+func (fc *forecast) nameDescriptions(named *cache.Matched) (anyLate bool) {
+	for i := range fc.Plan.Matched {
+		m := &fc.Plan.Matched[i]
+		if m.Source != learned.Tool || m.Applied {
+			continue
+		}
+		if m != named {
+			fc.nameToo(m)
+		}
+		_, late := fc.values(m)
+		anyLate = anyLate || late
+	}
+	return anyLate
 }
 
 // passTurns counts the history, and the fixed text in the first messages that are new.
@@ -144,7 +194,7 @@ func (fc *forecast) passTurns() {
 	switch {
 	case fc.late:
 		fc.reach += fc.tokens(f.ToolsEnd, fc.beforeQuestion(next))
-	case fc.blame.line == "":
+	case fc.cause == "":
 		fc.reach += fc.tokens(f.ToolsEnd, next)
 	case fc.turns.significant:
 		return // a value near the start has changed in mid-conversation
@@ -158,19 +208,35 @@ func (fc *forecast) passTurns() {
 	i := slices.IndexFunc(fc.Plan.Matched, func(m cache.Matched) bool {
 		return m.Source == learned.UserMessage && !m.Applied && int(m.Key) == fc.turns.matched
 	})
-	if i < 0 || next >= len(f.Items) || fc.Request.KeepsTurns() {
+	if i < 0 || next >= len(f.Items) || fc.Request.KeepsTurns() || fc.turns.matched == 0 && fc.valuesOpenConversation() {
 		return
 	}
 	m, cause := &fc.Plan.Matched[i], Volatile
-	fc.reach += fc.tokensIn(next, next+1, m.Offset+m.Stranded)
 	if slices.ContainsFunc(f.Items[next:], func(it cache.Item) bool { return it.Role == wire.RoleAssistant }) {
 		cause = HistoryRewritten
 	}
 	fc.name(m, cause)
+	fc.reach += fc.tokensIn(next, next+1, m.Offset+m.Stranded)
 	end := slices.IndexFunc(f.Items, func(it cache.Item) bool { return it.End >= fc.turns.rewrittenTo }) + 1
 	if _, late := fc.values(m); late && end > next+1 {
 		fc.reach += fc.tokens(next+1, fc.beforeQuestion(end))
 	}
+}
+
+// valuesOpenConversation reports whether a conversation's own values would stand in the system
+// role before its first message. That message's fixed text would then miss wherever it stood.
+func (fc *forecast) valuesOpenConversation() bool {
+	layout, hasTools := fc.Plan.Layout, fc.f.ToolsEnd > fc.f.SystemEnd
+	allKeepRole := !hasTools || layout.ToolsFirst || layout.SystemInPlace && fc.Request.Dialect == wire.Chat
+	for _, m := range fc.Plan.Matched {
+		isNew := m.Applied || slices.ContainsFunc(fc.shares, func(s Share) bool { return s.Template == m.ID })
+		for slot := range m.Slots {
+			if isNew && m.Source != learned.UserMessage && m.Moves(slot) && !m.ChangesPerRequest(slot) && (allKeepRole || m.KeepsRole(slot)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // beforeQuestion returns how many of the last turn's items would hit. Its moved values stood before its question.

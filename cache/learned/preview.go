@@ -18,12 +18,16 @@ func (t *Template) Preview() (before, after string) {
 	}
 	var lasting, passing []string
 	for i := range t.Slots {
+		role := ""
+		if t.Source != UserMessage && t.KeepsRole(i) {
+			role = ", keeps the system role"
+		}
 		switch {
 		case !t.Moves(i):
 		case t.ChangesPerRequest(i):
-			passing = append(passing, t.Masked(i)+" (lasts a request)")
+			passing = append(passing, t.Masked(i)+" (lasts a request"+role+")")
 		default:
-			lasting = append(lasting, t.Masked(i)+" (lasts a conversation)")
+			lasting = append(lasting, t.Masked(i)+" (lasts a conversation"+role+")")
 		}
 	}
 	sent, kept := t.pieces(func(int) bool { return true }), t.pieces(func(slot int) bool { return !t.Moves(slot) })

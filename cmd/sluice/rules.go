@@ -58,16 +58,16 @@ func printRules(w io.Writer, indent string, rules []status.Rule) {
 }
 
 type ruleSwitch struct {
-	ID      string     `arg:"" help:"The rule's id, as sluice rules lists it."`
+	IDs     []string   `arg:"" name:"id" help:"The rules' ids, as sluice rules lists them."`
 	Gateway adminFlags `embed:""`
 }
 
 func (s *ruleSwitch) set(ctx context.Context, env environment, on bool) error {
 	client := s.Gateway.client()
 	defer client.Close()
-	rule, err := client.SwitchRule(ctx, s.ID, on)
-	if err == nil {
-		printRules(env.out, "", []status.Rule{rule})
+	switched, err := client.SwitchRules(ctx, s.IDs, on)
+	if len(switched) > 0 {
+		printRules(env.out, "", switched)
 	}
 	return err
 }

@@ -81,8 +81,12 @@ func (r *missRow) add(more advice) {
 	if more.remedy.gains() {
 		r.gainable.Add(more.Sums)
 	}
-	if i := slices.IndexFunc(r.advice, func(a *advice) bool { return a.remedy == more.remedy && a.rule() == more.rule() }); i >= 0 {
+	same := func(a *advice) bool {
+		return a.remedy == more.remedy && a.rule() == more.rule() && a.finding == more.finding
+	}
+	if i := slices.IndexFunc(r.advice, same); i >= 0 {
 		r.advice[i].Add(more.Sums)
+		r.advice[i].others = union(r.advice[i].others, more.others)
 	} else {
 		r.advice = append(r.advice, &more)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
@@ -23,13 +24,14 @@ const (
 	nothingToGain remedy = iota
 	heldOut
 	alreadyMoved
-	movedIfAuto // a learned rule is on, and the model's settings are not known
+	movedIfAuto   // a learned rule is on, and the model's settings are not known
+	reworded      // the system text changed in a way that no template mends
+	beyondItsRule // a rule is on, and can't reach these prompts
 
-	byCause         // the cause's own suggestion
-	switchRuleOn    // a learned rule or template is waiting
-	addRule         // to the configuration
-	standardizeOn   // no rule can act until then
-	changeThePrompt // a rule is on, and can't reach these prompts
+	byCause       // the cause's own suggestion
+	switchRuleOn  // a learned rule or template is waiting
+	addRule       // to the configuration
+	standardizeOn // no rule can act until then
 )
 
 func (r remedy) gains() bool { return r >= byCause }
@@ -96,20 +98,28 @@ func (a adviser) groups(ctx context.Context, reader *ledger.Reader, by grouping,
 // advise says what would spare some misses now. A template comes before a rule for a line, which would have to be written.
 func (a adviser) advise(g *rollup.Group) advice {
 	found := advice{remedy: a.remedyFor(g), line: a.lines[g.Labels[meter.DimLine]], Sums: g.Sums}
-	switch named := a.templates.named(g); {
+	named := a.templates.named(g)
+	if len(named) == 0 && found.line.ID == "" {
+		found.finding = g.Labels[meter.DimLine]
+	}
+	switch waiting := a.waiting(g); {
 	case found.remedy == nothingToGain || found.remedy == heldOut:
 	case g.Labels[meter.DimHoldout] == "true":
 		// Prompts in the holdout are not shown to the templates.
 		if a.templates.first(g, func(t *learned.Template) bool { return mends(t, g) }) != nil {
 			found.remedy = heldOut
 		}
-	case named != nil:
-		found.template = named
+	case len(waiting) > 0:
+		found.template, found.others = waiting[0].Template, othersThan(waiting[0].Template, waiting)
+	case len(named) > 0:
+		found.template = named[0].Template
 	case found.remedy == byCause || found.remedy == addRule:
 		found.template = a.templates.likely(g, found.line)
 	}
 	if found.template != nil {
 		found.remedy = a.templateRemedy(found.template, g)
+	} else if found.remedy == byCause && found.finding == diagnose.NoTemplate {
+		found.remedy = reworded
 	}
 	return found
 }
@@ -119,7 +129,7 @@ func (a adviser) remedyFor(g *rollup.Group) remedy {
 	cause := diagnose.Cause(g.Labels[meter.DimCause])
 	line, named := a.lines[g.Labels[meter.DimLine]]
 	switch {
-	case g.LostTokens == 0 || cause == diagnose.TooShort:
+	case g.LostTokens == 0 || cause == diagnose.TooShort || g.Labels[meter.DimLine] == diagnose.ChatArguments:
 		return nothingToGain
 	case g.Labels[meter.DimHoldout] == "true" && cause.MendedByStandardizing():
 		return heldOut
@@ -143,7 +153,7 @@ func (a adviser) remedyFor(g *rollup.Group) remedy {
 	case g.Start.Before(settledAfter(line.Since)):
 		return alreadyMoved
 	}
-	return changeThePrompt
+	return beyondItsRule
 }
 
 func (a adviser) settings(team, model string) (settings config.Standardize, known bool) {
@@ -157,7 +167,9 @@ func (a adviser) settings(team, model string) (settings config.Standardize, know
 type advice struct {
 	remedy   remedy
 	line     cache.VolatileLine
+	finding  string // what the records have in place of either
 	template *learned.Template
+	others   []string // the ids of the templates that have to be switched on with it
 	rollup.Sums
 }
 
@@ -177,7 +189,7 @@ func (x *advice) compare(y *advice) int {
 		}
 		return int(a.remedy)
 	}
-	return cmp.Or(rank(y)-rank(x), cmp.Compare(y.Lost, x.Lost), cmp.Compare(y.LostTokens, x.LostTokens), cmp.Compare(x.rule(), y.rule()))
+	return cmp.Or(rank(y)-rank(x), cmp.Compare(y.Lost, x.Lost), cmp.Compare(y.LostTokens, x.LostTokens), cmp.Compare(x.rule(), y.rule()), cmp.Compare(x.finding, y.finding))
 }
 
 // rulesShown is how many volatile lines one row gives a rule for.
@@ -187,7 +199,7 @@ const rulesShown = 3
 func suggestion(cause diagnose.Cause, all []*advice) string {
 	best := all[0]
 	if best.template != nil {
-		return templateSuggestion(best.template, best.remedy)
+		return templateSuggestion(best)
 	}
 	var rules []string
 	for _, a := range all {
@@ -208,23 +220,25 @@ func suggestion(cause diagnose.Cause, all []*advice) string {
 		return diagnose.SuggestRules(rules)
 	case standardizeOn:
 		return "Turn standardising on, as no rule acts while its mode is off. " + diagnose.SuggestRules(rules)
-	case changeThePrompt:
-		return fmt.Sprintf("The team's application would have to put the line '%s' last. Its rule is on, but can't move it in a stored response, "+
+	case beyondItsRule:
+		return fmt.Sprintf("No setting prevents these misses. The rule for the line '%s' is on, but can't move it in a stored response, "+
 			"after a prefill, or where the client turns standardising off.", best.line.Pattern.Regexp())
-	case nothingToGain, byCause:
+	case nothingToGain, reworded, byCause:
 	}
-	return cause.Suggestion()
+	// Misses that were examined say more than those that were not, however few they are.
+	examined := all[max(slices.IndexFunc(all, func(a *advice) bool { return a.finding != "" || a.rule() != "" }), 0)]
+	return diagnose.Miss{Cause: cause, Line: cmp.Or(examined.finding, examined.rule())}.Suggestion()
 }
 
 // gainsAnnex lists the rows that have something left to gain, the most first.
 func gainsAnnex(by grouping, rows []missRow) annex {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(r missRow) bool { return r.gainable.LostTokens == 0 })
 	slices.SortStableFunc(rows, func(a, b missRow) int { return byLoss(a.gainable, b.gainable) })
-	groups, rules := make([]rollup.Group, len(rows)), make([]cell, len(rows))
+	groups, rules, others := make([]rollup.Group, len(rows)), make([]cell, len(rows)), make([]cell, len(rows))
 	for i, row := range rows {
 		groups[i] = row.gainable
 		if row.advice[0].remedy == switchRuleOn {
-			rules[i] = label(row.advice[0].rule())
+			rules[i], others[i] = label(row.advice[0].rule()), label(strings.Join(row.advice[0].others, " "))
 		}
 	}
 	t := tabulate(by, groups, []measure{
@@ -232,6 +246,7 @@ func gainsAnnex(by grouping, rows []missRow) annex {
 		{"gainable_usd", func(s rollup.Sums) cell { return ifPriced(s, s.Lost) }},
 	})
 	t.addNotes("rule", rules)
+	t.addNotes("together_with", others)
 	t.total = nil
 	return annex{"gains", t}
 }

@@ -23,7 +23,7 @@ func TestAMissGetsTheRemedyThatWouldSpareItNow(t *testing.T) {
 	}{
 		"before its rule":             {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: -time.Hour, want: alreadyMoved},
 		"as its rule takes effect":    {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: 5 * time.Minute, want: alreadyMoved},
-		"in spite of its rule":        {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: 2 * time.Hour, want: changeThePrompt},
+		"in spite of its rule":        {mode: config.StandardizeAuto, state: cache.On, cause: diagnose.Volatile, later: 2 * time.Hour, want: beyondItsRule},
 		"in the holdout":              {mode: config.StandardizeAuto, state: cache.Suggested, cause: diagnose.Volatile, holdout: "true", want: heldOut},
 		"evicted, in the holdout":     {mode: config.StandardizeAuto, cause: diagnose.Evicted, holdout: "true", want: byCause},
 		"with a rule that is off":     {mode: config.StandardizeAuto, state: cache.Off, cause: diagnose.Volatile, want: switchRuleOn},

@@ -38,9 +38,53 @@ func (x templateIndex) first(g *rollup.Group, fits func(*learned.Template) bool)
 	return nil
 }
 
-// named returns the template that some misses' records name, or nil.
-func (x templateIndex) named(g *rollup.Group) *learned.Template {
-	return x.first(g, func(t *learned.Template) bool { return t.ID == g.Labels[meter.DimLine] })
+// templateShare is a template, and its part of some misses' loss.
+type templateShare struct {
+	*learned.Template
+	lost   meter.USD
+	tokens int64
+}
+
+// named returns the templates that some misses' records name, in the order of the prompt. It leaves out those that have been forgotten.
+func (x templateIndex) named(g *rollup.Group) (named []templateShare) {
+	shares, left := diagnose.Shares(g.Labels[meter.DimLine]), templateShare{lost: g.Lost, tokens: g.LostTokens}
+	var weightLeft int64
+	for _, s := range shares {
+		weightLeft += int64(s.Weight)
+	}
+	for _, s := range shares {
+		// Each takes its part of what is left, so that rounding loses nothing.
+		weight, whole := int64(s.Weight), max(weightLeft, 1)
+		part := templateShare{
+			x.first(g, func(t *learned.Template) bool { return t.ID == s.Template }),
+			left.lost * meter.USD(weight) / meter.USD(whole), left.tokens * weight / whole,
+		}
+		left.lost, left.tokens, weightLeft = left.lost-part.lost, left.tokens-part.tokens, weightLeft-weight
+		if part.Template != nil {
+			named = append(named, part)
+		}
+	}
+	return named
+}
+
+// waiting returns those of the named templates that have yet to be switched on.
+func (a adviser) waiting(g *rollup.Group) []templateShare {
+	return slices.DeleteFunc(a.templates.named(g), func(s templateShare) bool { return a.templateRemedy(s.Template, g) != switchRuleOn })
+}
+
+// othersThan returns the sorted ids of the templates but for one. One that an operator
+// has switched off is left out, so that it is never switched on along with another.
+func othersThan(t *learned.Template, shares []templateShare) (ids []string) {
+	for _, s := range shares {
+		if s.Template != t && s.State != learned.Off {
+			ids = append(ids, s.ID)
+		}
+	}
+	return union(ids, nil)
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // likely returns the template that some misses are probably of, though they do not name it. A record
@@ -87,16 +131,22 @@ func (a adviser) templateRemedy(t *learned.Template, g *rollup.Group) remedy {
 		return standardizeOn
 	case t.AppliesIn(settings.Mode == config.StandardizeAuto):
 		return alreadyMoved
-	case !known && t.State == learned.Learned && t.ID != g.Labels[meter.DimLine]:
+	case !known && t.State == learned.Learned && !strings.Contains(g.Labels[meter.DimLine], t.ID):
 		return movedIfAuto // only a record that names it shows that it was not applied
 	}
 	return switchRuleOn
 }
 
-func switchOnCommand(t *learned.Template) string { return "sluice rules on " + t.ID }
+func switchOnCommand(t *learned.Template, others ...string) string {
+	return strings.Join(append([]string{"sluice rules on", t.ID}, others...), " ")
+}
 
-func templateSuggestion(t *learned.Template, r remedy) string {
-	switch r {
+func templateSuggestion(best *advice) string {
+	t := best.template
+	if len(best.others) > 0 {
+		return fmt.Sprintf("Switch on the learned template that moves '%s', and the others that these prompts need: %s", t, switchOnCommand(t, best.others...))
+	}
+	switch best.remedy {
 	case alreadyMoved:
 		return fmt.Sprintf("Nothing to do: the template %s now takes care of '%s'.", t.ID, t)
 	case movedIfAuto:
@@ -108,28 +158,32 @@ func templateSuggestion(t *learned.Template, r remedy) string {
 	}
 }
 
+// saving is what a template would have saved. Its sums are of all the requests that it has a part in, but for their loss.
+type saving struct {
+	rollup.Sums
+	others []string // as in an advice
+}
+
 // templatesAnnex lists the templates that wait to be switched on, with what each would have saved, the most first.
 func (a adviser) templatesAnnex(parts []rollup.Group) annex {
-	savings := map[*learned.Template]*rollup.Sums{}
+	savings := map[*learned.Template]*saving{}
 	for i := range parts {
-		part := &parts[i]
-		named := a.templates.named(part)
-		if named == nil || a.templateRemedy(named, part) != switchRuleOn {
-			continue
-		}
-		// A prompt's loss is counted under its first template, so the team's others may be needed too.
-		for _, t := range a.templates[named.Team] {
-			if r := a.templateRemedy(t, part); savings[t] == nil && (r == switchRuleOn || r == movedIfAuto) {
-				savings[t] = new(rollup.Sums)
+		waiting := a.waiting(&parts[i])
+		for _, share := range waiting {
+			if savings[share.Template] == nil {
+				savings[share.Template] = new(saving)
 			}
+			to, sums := savings[share.Template], parts[i].Sums
+			sums.Lost, sums.LostTokens = share.lost, share.tokens
+			to.Add(sums)
+			to.others = union(to.others, othersThan(share.Template, waiting))
 		}
-		savings[named].Add(part.Sums)
 	}
 	t := new(table)
 	for _, template := range slices.SortedFunc(maps.Keys(savings), func(x, y *learned.Template) int {
-		return cmp.Or(byLoss(rollup.Group{Sums: *savings[x]}, rollup.Group{Sums: *savings[y]}), cmp.Compare(x.ID, y.ID))
+		return cmp.Or(byLoss(rollup.Group{Sums: savings[x].Sums}, rollup.Group{Sums: savings[y].Sums}), cmp.Compare(x.ID, y.ID))
 	}) {
-		fields := templateFields(template, *savings[template])
+		fields := templateFields(template, savings[template])
 		if t.columns == nil {
 			for _, f := range fields {
 				t.columns = append(t.columns, f.column)
@@ -141,23 +195,21 @@ func (a adviser) templatesAnnex(parts []rollup.Group) annex {
 	return annex{"templates", t}
 }
 
-func templateFields(t *learned.Template, missed rollup.Sums) []field {
+func templateFields(t *learned.Template, s *saving) []field {
 	before, after := t.Preview()
-	tokens, usd := null, null
-	if missed.Requests > 0 {
-		tokens, usd = count(missed.LostTokens), ifPriced(missed, missed.Lost)
-	}
+	missed := s.Sums
 	return []field{
 		textField("rule", label(t.ID)),
 		textField("team", label(t.Team)),
 		numberField("requests", count(missed.Requests)),
-		numberField("estimated_saving_tokens", tokens),
-		numberField("estimated_saving_usd", usd),
+		numberField("estimated_saving_tokens", count(missed.LostTokens)),
+		numberField("estimated_saving_usd", ifPriced(missed, missed.Lost)),
 		numberField("ttft_mean_ms", meanTTFT.value(missed)),
 		numberField("estimated_ttft_saving_ms", decimal(ttftSaving(missed), 1)),
 		textField("before", label(before)),
 		textField("after", label(after)),
-		textField("switch_on", label(switchOnCommand(t))),
+		textField("together_with", label(strings.Join(s.others, " "))),
+		textField("switch_on", label(switchOnCommand(t, s.others...))),
 	}
 }
 

@@ -2,6 +2,8 @@ package report
 
 import (
 	"bufio"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,9 +88,61 @@ ttft_mean_ms              500
 estimated_ttft_saving_ms  300
 before                    200 B of fixed text → Time: {time} → 3.0 kB of fixed text → tools → history → question
 after                     3.2 kB of fixed text → tools → history → Time: {time} (lasts a request) → question
+together_with             -
 switch_on                 sluice rules on t1
 `
 	if text.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &text, want)
+	}
+}
+
+func TestTemplatesShareASavingAndAreSwitchedOnTogether(t *testing.T) {
+	a := clockAdviser(config.StandardizeSafe, learned.Learned)
+	for id, state := range map[string]learned.State{"t2": learned.Learned, "t3": learned.On, "t4": learned.Off} {
+		other := *a.templates["a"][0]
+		other.ID, other.State = id, state
+		a.templates["a"] = append(a.templates["a"], &other)
+	}
+	miss := func(line string, tokens int64) rollup.Group {
+		return rollup.Group{
+			Labels: meter.Labels{meter.DimTeam: "a", meter.DimModel: "m", meter.DimLine: line},
+			Sums:   rollup.Sums{Requests: 1, LostTokens: tokens, Lost: meter.USD(1000 * tokens)},
+		}
+	}
+	table := a.templatesAnnex([]rollup.Group{miss("t1:7+t2:3", 1001), miss("t1", 50), miss("t3:5+t2:2+tgone:2+t4:1", 100)})
+	var got []string
+	for _, row := range table.rows {
+		got = append(got, fmt.Sprint(row[0], "|", row[2], "|", row[3], "|", row[4], "|", row[len(row)-1]))
+	}
+	want := []string{"t1|2|750|0.0007507|sluice rules on t1 t2", "t2|2|321|0.0003203|sluice rules on t2 t1", "t4|1|10|0.00001|sluice rules on t4 t2"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAdviceGoesByWhatWasFound(t *testing.T) {
+	for _, c := range []struct {
+		cause diagnose.Cause
+		lines []string // of one row, the greatest loss first
+		says  string
+		gains bool
+	}{
+		{diagnose.SystemChanged, []string{diagnose.NoTemplate}, "no setting prevents", false},
+		{diagnose.SystemChanged, []string{diagnose.ChatArguments}, "reasoning_effort", false},
+		{diagnose.SystemChanged, []string{diagnose.NotStandardized}, "Turn standardising on", true},
+		{diagnose.SystemChanged, []string{"tforgotten"}, "see sluice rules", true},
+		{diagnose.SystemChanged, []string{"", diagnose.NoTemplate}, "no setting prevents", true},
+		{diagnose.NewPrompt, []string{"", diagnose.NotStandardized}, "nothing was lost", true},
+	} {
+		var row missRow
+		for i, line := range c.lines {
+			miss := rollup.Group{Labels: meter.Labels{meter.DimCause: string(c.cause), meter.DimLine: line}, Sums: rollup.Sums{LostTokens: int64(9 - i)}}
+			row.add(adviser{}.advise(&miss))
+		}
+		slices.SortFunc(row.advice, (*advice).compare)
+		text := suggestion(c.cause, row.advice)
+		if !strings.Contains(text, c.says) || strings.Contains(text, "Keep the") || strings.Contains(text, "Put the") || (row.gainable.LostTokens > 0) != c.gains {
+			t.Errorf("%s with %q has %d to gain, and says: %s", c.cause, c.lines, row.gainable.LostTokens, text)
+		}
 	}
 }

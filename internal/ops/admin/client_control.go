@@ -61,10 +61,17 @@ func (c *Client) Rules(ctx context.Context) (List[status.Rule], error) {
 	return call[List[status.Rule]](ctx, c, http.MethodGet, "/api/v1/rules", nil)
 }
 
-// SwitchRule turns a rule on or off, and returns its new state.
-func (c *Client) SwitchRule(ctx context.Context, id string, on bool) (status.Rule, error) {
+// SwitchRules turns rules on or off, and returns their new states. It stops at the first that fails.
+func (c *Client) SwitchRules(ctx context.Context, ids []string, on bool) (switched []status.Rule, err error) {
 	body, _ := json.Marshal(ruleSwitch{&on}) // booleans always encode
-	return call[status.Rule](ctx, c, http.MethodPut, "/api/v1/rules/"+url.PathEscape(id), body)
+	for _, id := range ids {
+		rule, err := call[status.Rule](ctx, c, http.MethodPut, "/api/v1/rules/"+url.PathEscape(id), body)
+		if err != nil {
+			return switched, err
+		}
+		switched = append(switched, rule)
+	}
+	return switched, nil
 }
 
 // Keys returns a team's keys, or everyone's.

@@ -110,15 +110,21 @@ func (s *submission) restored(after status.Drained) feedback {
 	return result
 }
 
+// switchRule takes one id, or several with spaces between them.
 func switchRule(s *submission) (feedback, error) {
-	rule, err := s.api.SwitchRule(s.r.Context(), s.posted("id"), s.posted("enabled") == "true")
-	result := feedback{Tone: good, Text: fmt.Sprintf("Team %s's rule for “%s” is %s.", rule.Team, rule.Pattern, rule.State)}
-	switch {
-	case rule.State != string(cache.On):
-	case len(rule.Models) == 0:
-		result.Tone, result.Notes = warn, []string{ruleCannotAct}
-	default:
-		result.Notes = []string{"It acts on " + strings.Join(rule.Models, ", ") + "."}
+	rules, err := s.api.SwitchRules(s.r.Context(), strings.Split(s.posted("id"), " "), s.posted("enabled") == "true")
+	result := feedback{Tone: good}
+	for _, rule := range rules {
+		result.Text = strings.TrimSpace(fmt.Sprintf("%s Team %s's rule for “%s” is %s.", result.Text, rule.Team, rule.Pattern, rule.State))
+		switch {
+		case rule.State != string(cache.On):
+		case len(rule.Models) == 0:
+			result.Tone, result.Notes = warn, []string{ruleCannotAct}
+		case len(rules) > 1: // they are all one team's
+			result.Notes = []string{"They act on " + strings.Join(rule.Models, ", ") + "."}
+		default:
+			result.Notes = []string{"It acts on " + strings.Join(rule.Models, ", ") + "."}
+		}
 	}
 	return result, err
 }

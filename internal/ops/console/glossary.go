@@ -79,7 +79,7 @@ var glossary = map[string]term{
 	"pattern":      {"What moves", prose, "The labels of the values that move, with the values masked."},
 	"prompts":      {"Prompts", word, "A holdout is a share of conversations that is left as it came, so that the gain is measured and not assumed."},
 
-	"estimated_saving_usd":     {"Estimated saving", dollars, "What the template would have saved in this period. A prompt with several counts under its first, and may need them all."},
+	"estimated_saving_usd":     {"Estimated saving", dollars, "What the template would have saved in this period. If a prompt needs several, this is its part of what they save together."},
 	"estimated_ttft_saving_ms": {"Estimated TTFT saving", millis, "How much sooner the first token of those requests would have come, on average. It is known only if some were streamed."},
 	"before":                   {"Before", prose, "The prompt as it is sent. Values are masked, and fixed text is given by its size."},
 	"after":                    {"After", prose, "The prompt in the order that the template gives it."},

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -55,7 +56,8 @@ func (c cachePage) fill(p *page) {
 func (c cachePage) templatesPanel(rows []row) *panel {
 	return c.ui.table(tableSpec{
 		id: "templates", title: "Templates to switch on", rows: rows, button: c.ui.gainButton,
-		lead:    "These have been learned and are not applied. Switching one on changes the order of the text that the model reads.",
+		lead: "These have been learned and are not applied. Switching one on changes the order of the text that the model reads. " +
+			"Where a prompt needs several, each has its part of the saving, and its button switches them on together.",
 		columns: []string{"team", "requests", "estimated_saving_usd", "estimated_ttft_saving_ms", "before", "after"},
 	})
 }
@@ -139,6 +141,7 @@ func byGain(misses report) []row {
 	for _, r := range rows {
 		if gain := gains[key(r)]; gain != nil {
 			r["gainable_usd"], r["gainable_tokens"], r["rule"] = gain["gainable_usd"], gain["gainable_tokens"], gain["rule"]
+			r["together_with"] = gain["together_with"]
 		} else if r["lost_usd"] != "" {
 			r["gainable_usd"] = "0"
 		}
@@ -149,12 +152,16 @@ func byGain(misses report) []row {
 	return rows
 }
 
-// gainButton returns a button that switches on the rule for a row of misses or of templates, or nil if it has no rule.
+// gainButton returns a button that switches on the rule for a row of misses or of templates, and any that it needs. It is nil if the row has no rule.
 func (w widgets) gainButton(miss row) *form {
 	if miss["rule"] == "" || !w.user.mayChange() {
 		return nil
 	}
-	return w.actionForm("rule", "Switch on", hidden("id", miss.text("rule")), hidden("enabled", "true"))
+	ids, label := strings.Fields(miss.text("rule")+" "+miss.text("together_with")), "Switch on"
+	if len(ids) > 1 {
+		label = fmt.Sprintf("Switch on with %d more", len(ids)-1)
+	}
+	return w.actionForm("rule", label, hidden("id", strings.Join(ids, " ")), hidden("enabled", "true"))
 }
 
 func (c cachePage) missesPanel(misses report, empty string) *panel {

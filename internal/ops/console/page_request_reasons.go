@@ -68,12 +68,19 @@ func whyMissed(l links, r *meter.Record) item {
 	case r.Holdout && cause.MendedByStandardizing():
 		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: "There is nothing to do, as the holdout is meant to have such misses."}
 	case r.LostTokens == 0:
-		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: cause.Suggestion()}
+		return item{Text: "Cache: " + strings.ToLower(causeName(value(cause))) + ".", Detail: missRemedy(r)}
 	}
 	return item{
 		Tone: warn, Text: fmt.Sprintf("%s tokens missed the cache: %s.", grouped(float64(r.LostTokens)), strings.ToLower(causeName(value(cause)))),
-		Detail: cause.Suggestion(), Href: l.to("/cache", "team", r.Team), Action: "The team's misses",
+		Detail: missRemedy(r), Href: l.to("/cache", "team", r.Team), Action: "The team's misses",
 	}
+}
+
+func missRemedy(r *meter.Record) string {
+	if len(diagnose.Shares(r.MissLine)) > 0 {
+		return "Sluice had learned how to prevent this, but a template was not switched on. The Cache page lists those that still wait."
+	}
+	return diagnose.Miss{Cause: diagnose.Cause(r.MissCause), Line: r.MissLine}.Suggestion()
 }
 
 func howStandardized(r *meter.Record) item {

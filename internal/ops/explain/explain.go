@@ -98,7 +98,7 @@ var tokenRates = cache.TokenRates{PerByte: new(meter.Estimator).PromptTokensPerB
 func compare(a, b *wire.Request) *Comparison {
 	p := diagnose.Compare(a, b, tokenRates)
 	c := &Comparison{
-		Where: p.Where, First: p.First, Second: p.Second, Cause: string(p.Cause), Suggestion: p.Cause.Suggestion(),
+		Where: p.Where, First: p.First, Second: p.Second, Cause: string(p.Cause), Suggestion: diagnose.Miss{Cause: p.Cause, Line: p.Finding}.Suggestion(),
 		Tokens: p.Tokens, Cached: p.Shared, Lost: p.Lost, lines: p.Lines,
 	}
 	for _, line := range p.Lines {
