@@ -153,7 +153,7 @@ Assumptions:
   It %s a later system message in place (--system-in-place).
   A token is %.1f bytes.
   The engine computes %s prompt tokens a second (--prefill-rate), and no request queues.
-  Templates that are applied together share their gain over safe, by the fixed text that each frees.
+  Templates that are applied together share their gain over safe, by what each adds to the others.
 `, humanize.Comma(int64(a.CacheTokens)), tools, keeps, a.BytesPerToken, humanize.Commaf(a.PrefillRate))
 	switch {
 	case a.InputPrice != nil:

@@ -159,3 +159,26 @@ func TestExplainGoesByTheChosenChatTemplate(t *testing.T) {
 	wantText(t, sluice(t, "explain", writeRequest(t, log)), "tools after the system text", "does not keep a later system message")
 	wantText(t, sluice(t, "explain", writeRequest(t, log), "--tools-first", "--system-in-place"), "tools before the system text", "It keeps a later")
 }
+
+func TestExplainCountsEscapedLettersAsPlainOnes(t *testing.T) {
+	log := strings.Join(loggedRequests(loggedChat, false)[:8], "\n")
+	plain := estimateOf(t, strings.ReplaceAll(log, "parcel", `Яé😀 \"\\u0041/`))
+	if escaped := estimateOf(t, strings.ReplaceAll(log, "parcel", `\u042f\u00E9\ud83d\ude00 \u0022\\u0041\/`)); !reflect.DeepEqual(escaped, plain) {
+		t.Errorf("%+v, want %+v", escaped, plain)
+	}
+}
+
+func TestExplainCreditsEachTemplateWithWhatItAdds(t *testing.T) {
+	var log strings.Builder
+	for i := range 30 {
+		fmt.Fprintln(&log, untidyAgent{inSystem: true, inTool: true, inQuestion: true}.opening(i))
+	}
+	// The system text has 4.8 kB behind its value and the tools 2.2 kB. The folder then stands before the first message.
+	e, share := estimateOf(t, log.String(), "--system-in-place"), map[string]float64{}
+	for _, s := range e.Templates {
+		share[s.Source] += float64(s.Tokens) / float64(e.Safe.Tokens-e.Safe.Cached-e.Auto.Tokens+e.Auto.Cached)
+	}
+	if len(share) != 3 || math.Abs(share["system"]-0.69) > 0.06 || math.Abs(share["tool"]-0.31) > 0.06 {
+		t.Errorf("the shares are %v", share)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/meter"
 )
@@ -28,18 +29,26 @@ type gain struct {
 	cost   meter.USD
 }
 
-// share divides one request's gain among the templates that were applied to it. A hit needs
-// them all at once, so each is credited in proportion to the fixed text that it has freed.
-func (c credits) share(matched []cache.Matched, g gain, priced bool) {
-	weight := func(m cache.Matched) int { return m.Stranded + 1 }
+// share divides one request's gain among the templates that were applied to it, by their
+// shares of its miss in the mode safe. If it had no such miss, they have equal parts.
+func (c credits) share(matched []cache.Matched, shares []diagnose.Share, g gain, priced bool) {
 	applied := slices.DeleteFunc(slices.Clone(matched), func(m cache.Matched) bool { return !m.Applied })
+	weight := func(m cache.Matched) int {
+		if i := slices.IndexFunc(shares, func(s diagnose.Share) bool { return s.Template == m.ID }); i >= 0 {
+			return shares[i].Weight
+		}
+		return 0
+	}
+	if !slices.ContainsFunc(applied, func(m cache.Matched) bool { return weight(m) > 0 }) {
+		weight = func(cache.Matched) int { return 1 }
+	}
 	rest := 0
 	for _, m := range applied {
 		rest += weight(m)
 	}
 	for _, m := range applied {
 		// Each takes its part of what is left, so that rounding loses nothing.
-		fraction := float64(weight(m)) / float64(rest)
+		fraction := float64(weight(m)) / float64(max(rest, 1))
 		part := gain{int64(fraction * float64(g.tokens)), meter.USD(fraction * float64(g.cost))}
 		g, rest = gain{g.tokens - part.tokens, g.cost - part.cost}, rest-weight(m)
 

@@ -59,6 +59,19 @@ func readEntry(line []byte) (entry, error) {
 	return e, errNoRequest
 }
 
+// withoutNeedlessEscapes respells valid JSON. Tokens are estimated from bytes, and
+// Python by default writes six of them for each letter that is not ASCII.
+func withoutNeedlessEscapes(body []byte) []byte {
+	var scratch [96]byte
+	respelt := make([]byte, 0, len(body))
+	for len(body) > 0 {
+		var piece []byte
+		piece, body = jsonscan.NextCanonical(body, scratch[:])
+		respelt = append(respelt, piece...)
+	}
+	return respelt
+}
+
 // asObject returns an object, or nil for any other value. Proxies log a body as a string.
 func asObject(value jsonscan.Value) jsonscan.Value {
 	if value.Kind() == jsonscan.String {

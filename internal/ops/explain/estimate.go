@@ -125,7 +125,7 @@ func (o *LogOptions) read(line []byte) (s source, isConversation bool, err error
 	if !converses(api) {
 		return s, false, nil
 	}
-	s, err = newSource(e.body, api, o.Options)
+	s, err = newSource(withoutNeedlessEscapes(e.body), api, o.Options)
 	return s, true, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-gateway/sluice/cache"
+	"github.com/sluice-gateway/sluice/cache/diagnose"
 	"github.com/sluice-gateway/sluice/cache/learned"
 	"github.com/sluice-gateway/sluice/internal/config"
 	"github.com/sluice-gateway/sluice/internal/wire"
@@ -17,6 +18,7 @@ type replay struct {
 	lanes     map[config.StandardizeMode]*lane
 	templates *learned.Team
 	layout    cache.Layout
+	diagnoser *diagnose.Diagnoser
 	credits   credits
 
 	requests, priced int
@@ -24,6 +26,7 @@ type replay struct {
 
 func newReplay(cacheTokens int, layout cache.Layout) *replay {
 	r := &replay{lanes: map[config.StandardizeMode]*lane{}, templates: learned.NewOfflineLibrary().Team(""), layout: layout, credits: credits{}}
+	r.diagnoser = diagnose.New(new(cache.Learner))
 	for _, mode := range []config.StandardizeMode{config.StandardizeOff, config.StandardizeSafe, config.StandardizeAuto} {
 		r.lanes[mode] = &lane{cache: cache.NewIndex(cacheTokens)}
 	}
@@ -48,7 +51,20 @@ func (r *replay) send(s source, price *meter.Price) {
 	safe := sendIn(config.StandardizeSafe)
 	plan.Templates = r.templates
 	auto := sendIn(config.StandardizeAuto)
-	r.credits.share(plan.Matched, gain{safe.uncached() - auto.uncached(), safe.cost - auto.cost}, price != nil)
+	r.credits.share(plan.Matched, r.sharesOfMiss(s, plan, safe), gain{safe.uncached() - auto.uncached(), safe.cost - auto.cost}, price != nil)
+}
+
+// sharesOfMiss diagnoses a request as a gateway in the mode safe would, given the plan that has found its templates.
+func (r *replay) sharesOfMiss(s source, plan cache.Plan, safe usage) []diagnose.Share {
+	plan.Mode, plan.Templates, plan.Matched = config.StandardizeSafe, nil, slices.Clone(plan.Matched)
+	for i := range plan.Matched {
+		plan.Matched[i].Applied = false
+	}
+	lane, request := r.lanes[config.StandardizeSafe], s.scan()
+	lane.standardizer.Standardize(request, &plan)
+	lane.fingerprint.Take(request, cache.Scope{Model: s.model}, tokenRates)
+	seen := r.diagnoser.Observe(diagnose.Sent{Request: request, Fingerprint: &lane.fingerprint, At: r.diagnoser.Now(), Time: plan.Time, Plan: &plan})
+	return diagnose.Shares(r.diagnoser.Diagnose(&seen, diagnose.Report{Prompt: int(safe.tokens), Cached: int(safe.cached)}).Line)
 }
 
 // lane is a gateway in one mode, in front of one prefix cache.
