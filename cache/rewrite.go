@@ -200,7 +200,11 @@ func (w *rewriter) hoist(i int) {
 func (w *rewriter) rewriteUserMessage(i int) {
 	position, last := i-len(w.r.Prompt.System()), len(w.r.Prompt.Messages)-1
 	text := w.readParts(i, i+1)
-	match, apply := w.lookUp(learned.Text{Source: learned.UserMessage, Key: uint64(position), Bytes: text, Settled: i < last})
+	message := learned.Text{Source: learned.UserMessage, Key: uint64(position), Bytes: text, Settled: i < last}
+	if i < last && w.r.Prompt.Messages[i+1].Role == wire.RoleAssistant {
+		message.Answer = mixMessage(0, &w.r.Prompt.Messages[i+1])
+	}
+	match, apply := w.lookUp(message)
 	if !apply || w.r.KeepsTurns() {
 		return
 	}
@@ -237,12 +241,14 @@ func lineStart(text []byte, at int) (start int) {
 func (w *rewriter) split(match learned.Match, text []byte, prefix string) (rest []byte) {
 	done := 0
 	for i, value := range match.Values {
-		to := w.moves.destination(match.Template, i, len(text)-match.Slots[i].Cut(value).End)
-		if to == nil {
-			continue
-		}
 		slot := &match.Slots[i]
 		cut := slot.Cut(value)
+		to := w.moves.destination(match.Template, i, len(text)-cut.End)
+		// At the end of the system text, a tool's value would come before all the tools, and not only some.
+		strandsTools := match.Source == learned.Tool && to == &w.moves.systemEnd && w.moves.toolsFollow
+		if to == nil || strandsTools || match.Source == learned.System && w.plan.Templates.Pins(text, cut) {
+			continue
+		}
 		if rest == nil {
 			rest = make([]byte, 0, len(text))
 		}

@@ -12,6 +12,8 @@ type sample struct {
 	lines []sequence
 	// repeats counts the first text's short lines, ignoring their digits. It is filled in when it is first needed.
 	repeats map[string]int
+	// foreign is set if the fixed text is not in English.
+	foreign bool
 }
 
 // change is a run of lines that differ between the texts.
@@ -19,6 +21,8 @@ type change struct {
 	lines gap
 	// values is set if the change is one line of each text. It has each value's bytes in each text.
 	values [][]Span
+	// multiline is set if it is one line of the template, but a value has line breaks in it.
+	multiline bool
 }
 
 func (c *change) isBlock() bool { return c.values == nil }
@@ -37,7 +41,30 @@ func (s *sample) changes() (changes []change) {
 		changes = append(changes, s.pairLines(g)...)
 	}
 	changes = s.joinLists(s.joinBlocks(changes))
-	return s.joinBlocks(changes) // a list that has become a block may touch another
+	if len(changes) > 8*MostSlots {
+		return changes // there can be no Form, and growing each would take long
+	}
+	changes = growBlocks(growBlocks(changes, s.wholeRecords), s.wholeStructure)
+	return s.joinPassages(s.joinBlocks(changes)) // a block that has grown may touch another
+}
+
+// fixedText returns the text that is outside the values, as people read it.
+func (s *sample) fixedText(changes []change) string {
+	var fixed []byte
+	from := 0
+	for _, c := range changes {
+		values := []Span{s.lines[0].bytes(c.lines[0])}
+		if !c.isBlock() {
+			values = values[:0]
+			for _, value := range c.values {
+				values = append(values, value[0])
+			}
+		}
+		for _, value := range values {
+			fixed, from = append(fixed, s.texts[0][from:value.Start]...), value.End
+		}
+	}
+	return plain(append(fixed, s.texts[0][from:]...))
 }
 
 // pairLines takes from either end of a gap the lines that are one line of the template. What is left is a block.
@@ -49,8 +76,13 @@ func (s *sample) pairLines(g gap) []change {
 		for _, run := range g {
 			c.lines = append(c.lines, Span{index(run), index(run) + 1})
 		}
-		c.values = valuesInLine(s.texts, bytesOf(s.lines, c.lines))
-		return c, c.values != nil
+		if c.values = valuesInLine(s.texts, bytesOf(s.lines, c.lines)); c.values == nil {
+			return c, false
+		}
+		if line := s.line(c.lines[0].Start); isLiteral(line) && s.fixedBytes(&c) <= 2*longestLabel && !obligation.MatchString(line) {
+			c.values = nil // its members come and go, so it moves whole
+		}
+		return c, true
 	}
 	var top, bottom []change
 	for c, paired := pair(firstOf); paired; c, paired = pair(firstOf) {
@@ -169,20 +201,6 @@ func (s *sample) isWrapper(line string) bool { return !hasLetters(line) || s.isR
 
 // isRepeated reports whether several of the first text's lines start as this text does, up to a colon and ignoring digits.
 func (s *sample) isRepeated(text string) bool {
-	stem := func(line string) string {
-		const longestStem = 24
-		line, _, _ = strings.Cut(line[:min(len(line), 2*longestStem)], ":")
-		line = strings.Map(func(r rune) rune {
-			if unicode.IsDigit(r) || unicode.IsSpace(r) {
-				return -1
-			}
-			return r
-		}, line)
-		if name, _, isTag := strings.Cut(line, "="); isTag {
-			line = name
-		}
-		return line[:min(len(line), longestStem)]
-	}
 	if s.repeats == nil {
 		s.repeats = map[string]int{}
 		for i := range s.lines[0].spans {
@@ -190,4 +208,20 @@ func (s *sample) isRepeated(text string) bool {
 		}
 	}
 	return len(text) <= longestLabel && hasLetters(text) && s.repeats[stem(text)] > 1
+}
+
+// stem returns what the like lines of a collection's items have in common.
+func stem(line string) string {
+	const longestStem = 24
+	line = line[:min(len(line), 2*longestStem)]
+	if end := strings.IndexAny(line, ":=>"); end >= 0 {
+		line = line[:end]
+	}
+	line = strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) || unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, line)
+	return line[:min(len(line), longestStem)]
 }

@@ -9,8 +9,8 @@
 // A text is the inside of a JSON string, with its escapes, so that what is not moved
 // keeps every byte. Several strings can be joined by [PartBreak].
 //
-// The words by which instructions and rights are recognised are English. In another
-// language a value is judged only by its shape and by how it is set off.
+// Instructions are recognised by English words. In another language, only times, paths and
+// text under a label that is known to name data may leave the system role.
 package induce
 
 import (
@@ -97,6 +97,8 @@ type Slot struct {
 	After  int `json:"after,omitempty"`
 	// Referenced is set if the text around the slot speaks of it, so that a reference must take its place.
 	Referenced bool `json:"referenced,omitempty"`
+	// Multiline is set for a span whose value may have line breaks, as passages that are pasted into a sentence do.
+	Multiline bool `json:"multiline,omitempty"`
 	// Label is the last few fixed words before the value, for people to recognise it by. Values in it are masked.
 	Label string `json:"label,omitempty"`
 }
@@ -165,12 +167,12 @@ func (f *Form) Match(dst []Span, text []byte, budget *int) ([]Span, bool) {
 	for i := range f.Slots {
 		slot, next, valueEnd := &f.Slots[i], &f.Segments[i+1], end
 		if next != last {
-			if valueEnd = next.find(text[:end], at, slot.Shape == Block, budget); valueEnd < 0 {
+			if valueEnd = next.find(text[:end], at, slot, budget); valueEnd < 0 {
 				return dst, false
 			}
 		}
 		value := Span{at, valueEnd}
-		if slot.Shape != Block && LineEnd(value.In(text), 0).Start < value.Len() {
+		if slot.Shape != Block && !slot.Multiline && LineEnd(value.In(text), 0).Start < value.Len() {
 			return dst, false
 		}
 		values, at = append(values, value), valueEnd+next.Len
@@ -189,9 +191,9 @@ func (s *Segment) begins(text []byte, budget *int) bool {
 }
 
 // find returns where the segment next stands, or -1. After a block it stands at the start
-// of a line. After any other value it stands in the same line, or at that line's end.
-func (s *Segment) find(text []byte, from int, afterBlock bool, budget *int) int {
-	if afterBlock {
+// of a line. After a value of one line it stands in that line, or at its end.
+func (s *Segment) find(text []byte, from int, after *Slot, budget *int) int {
+	if after.Shape == Block {
 		for at := from; at < len(text) && *budget >= 0; {
 			if s.opens(text[at:]) && s.begins(text[at:], budget) {
 				return at
@@ -202,7 +204,10 @@ func (s *Segment) find(text []byte, from int, afterBlock bool, budget *int) int 
 		}
 		return -1
 	}
-	limit := min(LineEnd(text, from).Start+1, len(text))
+	limit := len(text)
+	if !after.Multiline {
+		limit = min(LineEnd(text, from).Start+1, limit)
+	}
 	*budget -= (limit - from) / 8
 	for at := from; *budget >= 0; at++ {
 		n := bytes.IndexByte(text[at:limit], s.First)

@@ -19,6 +19,8 @@ const (
 type Options struct {
 	// InPlace is set if no line can leave the text whole, as in a tool's description. Only values then move.
 	InPlace bool
+	// OneApplication is set if the texts are known to be of one application, as two turns of a conversation are.
+	OneApplication bool
 }
 
 // From returns the Form of texts that differ. It reports false if they share no fixed
@@ -32,6 +34,7 @@ func From(texts [][]byte, o Options) (Form, bool) {
 	if len(changes) > MostSlots {
 		return Form{}, false
 	}
+	s.foreign = isForeign(s.fixedText(changes))
 	var slots []placedSlot
 	for i := range changes {
 		c, free := &changes[i], Span{End: len(s.lines[0].spans)}
@@ -54,8 +57,11 @@ func From(texts [][]byte, o Options) (Form, bool) {
 	keepSomeText(texts[0], slots)
 	form := formOf(texts[0], slots)
 	for i := range slots {
-		if slots[i].Freedom == Unlabelled && slots[i].Shape == Block && form.FixedAfter(-1) < leastAroundUnlabelled {
-			slots[i].Freedom = Stays // the texts may be different applications that share a greeting
+		switch p := &slots[i]; {
+		case p.unmarked && !o.OneApplication && form.FixedAfter(-1) < leastAroundUnlabelled:
+			p.Freedom = Stays // the texts may be different applications that share a greeting
+		case p.Freedom == Unlabelled && o.InPlace && !s.foreign && !p.orders:
+			p.Freedom = Free // a tool's description has no role to keep
 		}
 	}
 	if !slices.ContainsFunc(slots, func(p placedSlot) bool { return p.Freedom != Stays }) {
@@ -73,6 +79,8 @@ func From(texts [][]byte, o Options) (Form, bool) {
 type placedSlot struct {
 	Slot
 	value Span
+	// unmarked is set for a block that nothing sets off as data, and orders for values that read as instructions.
+	unmarked, orders bool
 }
 
 // keepSomeText leaves the first label or heading in its place if no other fixed text would stay. An empty
@@ -124,7 +132,7 @@ func withDates(text []byte, slots []placedSlot) []placedSlot {
 	for _, date := range findDates(text, mostDates) {
 		touches := func(p placedSlot) bool { return p.Cut(p.value).Start <= date.End && date.Start <= p.Cut(p.value).End }
 		if !slices.ContainsFunc(all, touches) && !insideEscape(text, date.Start) {
-			all = append(all, placedSlot{Slot{Shape: InLine, Kind: Date, Freedom: Stays}, date})
+			all = append(all, placedSlot{Slot: Slot{Shape: InLine, Kind: Date, Freedom: Stays}, value: date})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b placedSlot) int { return a.value.Start - b.value.Start })
@@ -132,14 +140,24 @@ func withDates(text []byte, slots []placedSlot) []placedSlot {
 }
 
 // standsAlone reports whether a line states one fact, which means the same wherever it stands.
+// Any other line keeps its place and its wording, and only its values move.
 func (s *sample) standsAlone(c *change) bool {
-	line := s.lines[0].spans[c.lines[0].Start]
-	label, ending := s.label(c), plain(s.texts[0][c.values[len(c.values)-1][0].End:line.End])
-	fixed := label + " … " + ending
+	if c.multiline || s.fixedBytes(c) > longestLabel {
+		return false
+	}
+	at := c.lines[0].Start
+	label, ending := s.label(c), plain(s.texts[0][c.values[len(c.values)-1][0].End:s.lines[0].spans[at].End])
+	fixed, kind := label+" … "+ending, kindOf(valuesOf(s.texts, c.values[0]))
 	// "You are serving the user u-17." addresses the model, but only tells it a fact.
-	tellsFact := strings.HasPrefix(label, "You are ") && !directive.MatchString(fixed) && kindOf(valuesOf(s.texts, c.values[0])) != Text
-	return s.fixedBytes(c) <= longestLabel && hasLetters(label) && (tellsFact || !isInstruction(fixed)) &&
-		len(sentences(label)) == 1 && len(sentences("… "+ending)) == 1
+	tellsFact := strings.HasPrefix(label, "You are ") && !directive.MatchString(fixed) && kind != Text
+	if !hasLetters(label) || !tellsFact && isInstruction(fixed) || len(sentences(label)) > 1 || len(sentences("… "+strings.TrimRight(ending, "。"))) > 1 {
+		return false
+	}
+	const mostWordsOfAName = 3
+	named := len(strings.Fields(label)) <= mostWordsOfAName && ending == ""
+	isFact := tellsFact || named || isKey(label) || statesValue.MatchString(label) || kind == Time && !s.foreign
+	// A time or a path says what it is. "Name: Ann" does so only under its heading.
+	return isFact && !s.isRepeated(label) && !s.isMember(at) && (kind == Time || kind == Path || !s.isUnderHeading(at))
 }
 
 func (s *sample) lineSlot(c *change) placedSlot {
@@ -151,16 +169,16 @@ func (s *sample) lineSlot(c *change) placedSlot {
 	for _, value := range c.values {
 		label, values := plain(s.texts[0][from:value[0].Start]), valuesOf(s.texts, value)
 		ending := plain(s.texts[0][spans[0].End:line.End])
-		if freedom := freedomOf(label+" "+ending, values, isKey(label)); freedom != Stays && slot.Freedom != KeepsRole && (freedom != Free || slot.Freedom == Stays) {
+		if freedom := s.freedomOfValue(label, ending, values, isKey(label)); freedom != Stays && slot.Freedom != KeepsRole && (freedom != Free || slot.Freedom == Stays) {
 			slot.Freedom = freedom
 		}
 		from = value[0].End
 	}
-	return placedSlot{slot, spans[0]}
+	return placedSlot{Slot: slot, value: spans[0]}
 }
 
 func (s *sample) spanSlots(c *change) (slots []placedSlot) {
-	text, line := s.texts[0], s.lines[0].spans[c.lines[0].Start]
+	text, line := s.texts[0], s.lines[0].bytes(c.lines[0])
 	from := line.Start
 	for i, spans := range c.values {
 		to := line.End
@@ -169,126 +187,17 @@ func (s *sample) spanSlots(c *change) (slots []placedSlot) {
 		}
 		values, before, after := valuesOf(s.texts, spans), sentences(plain(text[from:spans[0].Start])), sentences(plain(text[spans[0].End:to]))
 		label := before[len(before)-1]
-		context := lastWords(label, 8) + " " + firstWords(after[0], 4)
-		slot := Slot{Shape: InLine, Kind: kindOf(values), Freedom: freedomOf(context, values, false), Referenced: true, Label: maskedLabel(label)}
-		if slot.Freedom != Stays && (slot.Kind == Number || slot.Kind == Text) && directive.MatchString(label+" "+after[0]) {
+		slot := Slot{Shape: InLine, Kind: kindOf(values), Referenced: true, Label: maskedLabel(label)}
+		slot.Multiline = c.multiline && arePassages(values)
+		slot.Freedom = s.freedomOfValue(label, firstWords(after[0], 4), values, isKey(label))
+		clause := after[0]
+		if slot.Freedom == Free {
+			clause, _, _ = strings.Cut(clause, ",") // what follows is about the fact, and does not depend on it
+		}
+		if slot.Freedom != Stays && (slot.Kind == Number || slot.Kind == Text) && !arePassages(values) && directive.MatchString(label+" "+clause) {
 			slot.Freedom = KeepsRole // it is part of an order, such as the most that may be refunded
 		}
-		slots, from = append(slots, placedSlot{slot, spans[0]}), spans[0].End
+		slots, from = append(slots, placedSlot{Slot: slot, value: spans[0], orders: areInstructions(values)}), spans[0].End
 	}
 	return slots
-}
-
-// freedomOf judges the values of a span or a line by the fixed words around them.
-func freedomOf(context string, values []string, keyed bool) Freedom {
-	kind := kindOf(values)
-	surelyVariable := kind == Time || kind == Path || kind == ID || keyed
-	switch {
-	case kind == Date, len(values) < fewValues && !surelyVariable, kind == Text && areInstructions(values):
-		return Stays
-	case mentionsRights(context) && kind != Path, mentionsIdentity(context) && kind != Time && kind != Path:
-		return KeepsRole
-	case kind == Time || kind == Path || describesSetting(context):
-		return Free
-	case kind == ID || kind == Number && !slices.ContainsFunc(values, isCount):
-		return KeepsRole // under a label that is not known, perhaps in another language, it may be a customer's number
-	}
-	return Unlabelled
-}
-
-func isCount(number string) bool { return len(number) < len("1000") }
-
-// blockSlot makes a block's slot. Its heading and closing lines are looked for within the free lines.
-func (s *sample) blockSlot(c *change, free Span) placedSlot {
-	spans, lines := bytesOf(s.lines, c.lines), c.lines[0]
-	framed := s.frame(lines, free)
-	cut := s.lines[0].bytes(framed)
-	slot := Slot{Shape: Block, Before: spans[0].Start - cut.Start, After: cut.End - spans[0].End}
-
-	heading := plain(s.texts[0][cut.Start:spans[0].Start])
-	above := framed.Start - 1
-	for above > free.Start && s.line(above) == "" {
-		above--
-	}
-	if above >= free.Start && introduces(s.line(above)) {
-		slot.Referenced = true
-		if !hasLetters(heading) {
-			heading = s.line(above)
-		}
-	}
-	values := valuesOf(s.texts, spans)
-	if heading == "" {
-		heading = sharedHeading(values) // a block that is sometimes absent has its heading inside it
-	}
-	slot.Kind, slot.Label = kindOf(values), maskedLabel(heading)
-
-	labelled, setOff := namesData(heading), heading != "" || s.rowStyleOf(c) != notARow || slot.Kind != Text
-	switch {
-	case slot.Kind == Date, len(values) < fewValues && !labelled && slot.Kind == Text:
-		slot.Freedom = Stays
-	case !labelled && (namesInstructions(heading) || areInstructions(values)):
-		slot.Freedom = Stays
-	case headsRights(heading) || slices.ContainsFunc(values, statesRights):
-		slot.Freedom = KeepsRole
-	case labelled || setOff && heading == "" || strings.HasPrefix(heading, "<"):
-		slot.Freedom = Free
-	default:
-		slot.Freedom = Unlabelled
-	}
-	return placedSlot{slot, spans[0]}
-}
-
-// frame returns a block's lines with those that open and close it: pairs of tags, rules or fences, and then one heading.
-func (s *sample) frame(lines, free Span) Span {
-	// Blank lines count only if something lies beyond them.
-	above := func() int {
-		at := lines.Start - 1
-		for at >= free.Start && s.line(at) == "" {
-			at--
-		}
-		return at
-	}
-	below := func() int {
-		at := lines.End
-		for at < free.End && s.line(at) == "" {
-			at++
-		}
-		return at
-	}
-	for {
-		top, bottom := above(), below()
-		if top < free.Start {
-			return lines
-		}
-		switch opening := s.line(top); {
-		case bottom < free.End && closes(s.line(bottom), opening):
-			lines = Span{top, bottom + 1}
-		case isHeading(opening):
-			lines.Start = top
-			// A heading can stand inside the tags, as well as above them.
-			if outer := above(); outer < free.Start || bottom >= free.End || !closes(s.line(bottom), s.line(outer)) {
-				return lines
-			}
-		default:
-			return lines
-		}
-	}
-}
-
-// sharedHeading returns the first line of the values, if all that are not empty have the same one.
-func sharedHeading(values []string) (heading string) {
-	n := 0
-	for _, value := range values {
-		if line, _, _ := strings.Cut(value, "\n"); line != "" {
-			if n > 0 && line != heading {
-				return ""
-			}
-			heading = line
-			n++
-		}
-	}
-	if n < 2 || len(heading) > longestLabel {
-		return ""
-	}
-	return heading
 }

@@ -8,8 +8,7 @@ import (
 	"unicode"
 )
 
-// This file reads plain text as a person would at a glance: what kind of value this
-// is, how a block is set off, and whether a sentence gives an order or grants a right.
+// This file reads plain text as a person would at a glance: what kind of value this is, and how a block is set off.
 
 const (
 	weekdays = `(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?`
@@ -20,8 +19,8 @@ const (
 var (
 	datePattern = regexp.MustCompile(`\b` + date + `\b`)
 	wholeDate   = regexp.MustCompile(`^(?:` + date + `|` + weekdays + `)$`)
-	clockTime   = regexp.MustCompile(`\d:\d\d`)
-	timeWord    = regexp.MustCompile(`^(?:\d[\d/.:+TZ-]*(?:st|nd|rd|th)?|` + weekdays + `|` + months + `|[AaPp]\.?[Mm]|UTC|GMT|[A-Z]{1,3}[SDE]T)$`)
+	clockTime   = regexp.MustCompile(`\d[:：]\d\d|\d[时時点시] ?\d|\b\d\d? ?h ?\d\d\b`)
+	timeWord    = regexp.MustCompile(`^(?:\d[\d/.:+TZ-]*(?:st|nd|rd|th)?|` + weekdays + `|` + months + `|[AaPp]\.?[Mm]|UTC|GMT|[A-Z]{1,3}[SDE]T|[年月日时時点分秒]|\d+[년월일시분초]|Uhr)$`)
 	path        = regexp.MustCompile(`^(?:~?/|[A-Za-z]:[\\/]|\\\\|\w+://)[^\n]*$`)
 )
 
@@ -93,6 +92,12 @@ func isKey(text string) bool {
 	return hasLetters(text) && (strings.HasSuffix(text, "：") || strings.ContainsAny(text[len(text)-1:], ":=>"))
 }
 
+// isLiteral reports whether a line is a whole object, as JSON or Python writes one.
+func isLiteral(line string) bool {
+	line = strings.Trim(line, "[]")
+	return (strings.HasPrefix(line, `{"`) || strings.HasPrefix(line, `{'`)) && strings.HasSuffix(line, "}")
+}
+
 const notARow = rune(0)
 
 var (
@@ -112,6 +117,8 @@ func rowStyle(line string) rune {
 		return '1'
 	case len(line) <= longestKeyedRow && keyedRow.MatchString(line):
 		return ':'
+	case strings.Count(line, ",")+strings.Count(line, "\t") >= 2 && !strings.Contains(line, ", "):
+		return ','
 	}
 	return notARow
 }
@@ -124,7 +131,8 @@ func closes(line, opening string) bool {
 		return line == "</"+tag[1]+">" || tag[2] != "" && (line == "[/"+tag[2]+"]" || line == "[END "+tag[2]+"]")
 	}
 	isRule := len(line) >= 3 && !hasLetters(line)
-	return isRule && strings.HasPrefix(opening, line) || line == "}" && strings.HasSuffix(opening, "{") && len(opening) <= longestLabel
+	brackets := line == "}" && strings.HasSuffix(opening, "{") || line == "]" && strings.HasSuffix(opening, "[")
+	return isRule && strings.HasPrefix(opening, line) || brackets && len(opening) <= longestLabel
 }
 
 // isHeading reports whether a line only names what follows it.
@@ -132,10 +140,14 @@ func isHeading(line string) bool {
 	const mostWords = 8
 	titled := strings.HasPrefix(line, "#") || strings.HasSuffix(strings.TrimRight(line, "*"), ":") || strings.HasSuffix(line, "：") ||
 		strings.HasPrefix(line, "**") && strings.HasSuffix(line, "**") || line == strings.ToUpper(line) && line != strings.ToLower(line)
-	return titled && len(line) <= longestLabel && len(strings.Fields(line)) <= mostWords && !isInstruction(strings.Trim(line, "#* "))
+	return titled && len(line) <= longestLabel && len(strings.Fields(line)) <= mostWords &&
+		!isInstruction(strings.Trim(line, "#* ")) && len(sentences(strings.TrimLeft(line, "#*0123456789. "))) == 1
 }
 
-var pointsAhead = regexp.MustCompile(`(?i)[:：]$|\b(?:following|below|these|here (?:is|are))\b`)
+var (
+	pointsAhead = regexp.MustCompile(`(?i)[:：]$|\b(?:following|below|these|here (?:is|are))\b`)
+	pointsBack  = regexp.MustCompile(`(?i)\b(?:above|preceding)\b|^(?:these|those)\b`)
+)
 
 // introduces reports whether a line's last sentence speaks of what follows it.
 func introduces(line string) bool {
@@ -143,7 +155,7 @@ func introduces(line string) bool {
 	return pointsAhead.MatchString(all[len(all)-1])
 }
 
-var sentenceBreak = regexp.MustCompile(`[.!?]["')]? +|[。！？]\s*\B|\n+`)
+var sentenceBreak = regexp.MustCompile(`[.!?]["')]? +|[。！？] *|\n+`)
 
 // sentences returns at least one.
 func sentences(text string) []string { return sentenceBreak.Split(text, -1) }
@@ -157,78 +169,6 @@ func lastWords(text string, n int) string {
 	words := strings.Fields(text)
 	return strings.Join(words[max(len(words)-n, 0):], " ")
 }
-
-var (
-	directive  = regexp.MustCompile(`(?i)\b(?:never|always|only|must|shall|should|refuse|deny|forbidden|do not|don't|may not|at (?:most|least))\b`)
-	imperative = regexp.MustCompile(`(?i)^(?:[-*•]|\d+[.)])? *(?:you|your|please|never|always|do|don't|be|use|answer|reply|respond|keep|avoid|prefer|ask|write|` +
-		`follow|make|ensure|give|provide|cite|say|tell|treat|act|help|explain|include|refuse|speak|address|offer|stay|remember|if (?:you|the user|asked)|when (?:you|the user|asked))\b[^:=]`)
-	obligation = regexp.MustCompile(`(?i)\b(?:you (?:must|should|shall|may|can|will|are to)|do not|don't|never|always)\b`)
-)
-
-// isInstruction reports whether a sentence tells the model what to do.
-func isInstruction(sentence string) bool {
-	return imperative.MatchString(sentence) || obligation.MatchString(sentence)
-}
-
-// areInstructions reports whether a slot's values are mostly orders, such as each customer's own rules.
-func areInstructions(values []string) bool {
-	const readFromEach = 2 << 10
-	orders, all := 0, 0
-	for _, value := range values {
-		for _, sentence := range sentences(value[:min(len(value), readFromEach)]) {
-			if hasLetters(sentence) {
-				all++
-			}
-			if isInstruction(sentence) {
-				orders++
-			}
-		}
-	}
-	return orders > 0 && 3*orders >= all
-}
-
-var (
-	dataWords = wordsStarting("context", "document", "doc", "passage", "source", "result", "retriev", "knowledge", "excerpt", "snippet", "memor",
-		"remember", "tasks", "todo", "note", "fact", "state", "status", "env", "file", "repo", "commit", "device", "entit", "data", "information", "history", "summar", "search", "reference")
-	instructionWords = wordsStarting("instruction", "rule", "polic", "guideline", "persona", "directive", "constraint", "behavio")
-	rightsWords      = wordsStarting("authori", "authent", "verif", "permi", "privileg", "access", "allow", "grant", "entitle", "admin", "role", "scope",
-		"clearance", "expir", "valid", "until", "licen", "subscri", "trial", "limit", "quota", "credit", "balance", "signed", "logged", "login", "tier")
-	identityWords = wordsStarting("user", "customer", "client", "account", "tenant", "member", "employee", "patient", "owner", "caller", "org", "team",
-		"group", "email", "mail", "name", "phone", "identi", "session", "key", "plan", "speaking", "talking", "assisting", "serving", "helping", "address")
-	settingWords = wordsStarting("request", "trace", "span", "correlation", "nonce", "message", "turn", "step", "iteration", "attempt", "run", "time", "epoch",
-		"elapsed", "seed", "count", "branch", "directory", "folder", "project", "workspace", "platform", "shell", "version", "model", "location", "city", "weather")
-	profileWords = wordsStarting("profile", "identi", "account", "credential")
-	rightsRow    = regexp.MustCompile(`(?im)^\W{0,8}(?:user[ _]?)?(?:roles?|permissions?|is[ _]?admin|clearance|scopes?|entitlements?|access(?:[ _]level)?)["'*]* *[:=>]`)
-)
-
-// wordsStarting matches any word that starts with one of the stems, also within snake_case and camelCase.
-func wordsStarting(stems ...string) *regexp.Regexp {
-	titled := make([]string, len(stems))
-	for i, stem := range stems {
-		titled[i] = strings.ToUpper(stem[:1]) + stem[1:]
-	}
-	return regexp.MustCompile(`(?:^|[^A-Za-z])(?i:` + strings.Join(stems, "|") + `)|[a-z](?:` + strings.Join(titled, "|") + `)`)
-}
-
-func namesData(heading string) bool {
-	return dataWords.MatchString(heading) && (!isHeading(heading) || !namesInstructions(heading))
-}
-
-func namesInstructions(heading string) bool { return instructionWords.MatchString(heading) }
-func mentionsRights(label string) bool      { return rightsWords.MatchString(label) }
-func mentionsIdentity(label string) bool    { return identityWords.MatchString(label) }
-
-// describesSetting reports whether a label is about the call or its surroundings, and so not about who is asking.
-func describesSetting(label string) bool {
-	return settingWords.MatchString(label) || dataWords.MatchString(label)
-}
-
-func headsRights(heading string) bool {
-	heading = lastWords(heading, 8)
-	return mentionsRights(heading) || profileWords.MatchString(heading)
-}
-
-func statesRights(block string) bool { return rightsRow.MatchString(block) }
 
 // labelWords are the words that a stored label may have.
 var labelWords = strings.Fields(`a an and are as at below by for from here in is it its my not now of on or the these this to was with you your

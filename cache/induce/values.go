@@ -22,6 +22,7 @@ func valuesInLine(texts [][]byte, lines []Span) (values [][]Span) {
 	}
 	first := &words[0]
 	fixedWord := func(i int) string { return plain(first.spans[i].In(texts[0])) }
+	kindOfGap := func(g gap) Kind { return kindOf(valuesOf(texts, bytesOf(words, g))) }
 
 	var gaps []gap
 	aligned := align(words)
@@ -33,10 +34,14 @@ func valuesInLine(texts [][]byte, lines []Span) (values [][]Span) {
 		if i+1 < len(aligned) {
 			ceiling = aligned[i+1][0].Start
 		}
-		if kind := kindOf(valuesOf(texts, bytesOf(words, g))); kind == Time || kind == Date || kind == Number {
+		if kind := kindOfGap(g); kind == Time || kind == Date || kind == Number {
 			g = g.widened(timeWords(fixedWord, g[0].Start-1, floor-1, -1), timeWords(fixedWord, g[0].End, ceiling, 1))
 		}
-		if len(gaps) > 0 && first.bytes(Span{floor, g[0].Start}).Len() < shortestJoint {
+		if g[0].End < ceiling && fixedWord(g[0].End) == "." && arePassages(valuesOf(texts, bytesOf(words, g))) {
+			g = g.widened(0, 1) // the last sentence's full stop is its own
+		}
+		if len(gaps) > 0 && first.bytes(Span{floor, g[0].Start}).Len() < shortestJoint &&
+			!setsOffTime(plain(first.bytes(Span{floor, g[0].Start}).In(texts[0])), kindOfGap(gaps[len(gaps)-1]), kindOfGap(g)) {
 			g, gaps = gaps[len(gaps)-1].join(g), gaps[:len(gaps)-1]
 		}
 		gaps = append(gaps, g)
@@ -68,6 +73,11 @@ func valuesInLine(texts [][]byte, lines []Span) (values [][]Span) {
 		return nil
 	}
 	return values
+}
+
+// setsOffTime reports whether a little fixed text parts a time from another value, as in "Ann. It is 09:30". The two last for different times.
+func setsOffTime(joint string, before, after Kind) bool {
+	return (before == Time) != (after == Time) && before != Date && after != Date && (hasLetters(joint) || strings.ContainsAny(joint, "|;"))
 }
 
 // timeWords counts the fixed words, from one towards a limit, that belong to the same time as a

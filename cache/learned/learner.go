@@ -170,27 +170,22 @@ func induceFrom(group []*sample) *Template {
 		texts[i] = s.text
 	}
 	var found bool
-	if t.Form, found = induce.From(texts, induce.Options{InPlace: t.Source == Tool}); !found {
+	if t.Form, found = induce.From(texts, induce.Options{InPlace: t.Source == Tool, OneApplication: hasSuccessiveTurns(group)}); !found {
 		return nil
 	}
 	t.PerRequest = changedBetweenTurns(t, group)
-	if pinned := first.team.library.Pinned; pinned != nil && t.Source == System {
-		leavePinnedLines(t, first.text, pinned)
+	if t.Source == System {
+		first.team.leavePinnedLines(t, first.text)
 	}
 	return t
 }
 
-// leavePinnedLines makes each slot stay whose move would take all or part of a pinned line with it.
-func leavePinnedLines(t *Template, text []byte, pinned func(team string, line []byte) bool) {
-	budget := induce.Budget(text)
-	values, _ := t.Match(nil, text, &budget) // it was induced from this text
-	for line := range induce.Lines(text) {
-		for i, value := range values {
-			if cut := t.Slots[i].Cut(value); line.Start < cut.End && cut.Start < line.End && pinned(t.Team, line.In(text)) {
-				t.Slots[i].Freedom = induce.Stays
-			}
-		}
-	}
+func (s *sample) follows(earlier *sample) bool {
+	return s.turn.Previous != 0 && s.turn.Previous == earlier.turn.Link
+}
+
+func hasSuccessiveTurns(group []*sample) bool {
+	return slices.ContainsFunc(group, func(s *sample) bool { return slices.ContainsFunc(group, s.follows) })
 }
 
 // changedBetweenTurns makes a first guess at the lifetimes, from the samples that are successive turns.
@@ -202,7 +197,7 @@ func changedBetweenTurns(t *Template, group []*sample) (perRequest uint32) {
 	}
 	for i, later := range group {
 		for j, earlier := range group {
-			if later.turn.Previous != earlier.turn.Link || later.turn.Previous == 0 {
+			if !later.follows(earlier) {
 				continue
 			}
 			for slot := range t.Slots {

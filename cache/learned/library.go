@@ -24,7 +24,7 @@ type Keeper interface {
 // Library has every team's templates. It is safe for concurrent use.
 type Library struct {
 	// Pinned, if set, reports whether a line of a team's system text must stay where it is. The
-	// line is escaped, and has its ending. It is asked only as a template is learned. Set it before Start.
+	// line is escaped, and has its ending. Set it before Start.
 	Pinned func(team string, line []byte) bool
 
 	teams sync.Map // of *Team, by name

@@ -30,7 +30,7 @@ func (tt *turnTable) note(team *Team, text *Text, turn *Turn, e *entry, values [
 		return false
 	}
 	place := hashing.Mix(hashing.Mix(team.hash, xxhash.Sum64String(string(text.Source))), text.Key)
-	now := lastTurn{key: hashing.Mix(place, turn.Link), opening: turn.Opening, residue: residue}
+	now := lastTurn{key: hashing.Mix(place, turn.Link), opening: hashing.Mix(turn.Opening, text.Answer), residue: residue}
 	if e != nil {
 		now.use = e.use
 		for i, value := range values {
@@ -44,7 +44,7 @@ func (tt *turnTable) note(team *Team, text *Text, turn *Turn, e *entry, values [
 	if text.Settled {
 		tt.turns[now.key%uint64(len(tt.turns))] = now
 	}
-	// When old turns are dropped, another message stands in this one's place.
+	// When old turns are dropped, another message stands in this one's place, with another answer.
 	slid := text.Source == UserMessage && before.opening != now.opening
 	follows := turn.Previous != 0 && before.key == previous && !slid
 	revise := follows && e != nil && before.use == e.use && e.use.lifetimes.count(&before.values, &now.values, e.Template)

@@ -24,6 +24,8 @@ type Text struct {
 	// Settled is set if the text should be the same on the conversation's next turn. A
 	// last message is not, since applications add things to it that they later take out.
 	Settled bool
+	// Answer names the answer to a user message, if one follows it.
+	Answer uint64
 }
 
 // Turn places a request in its conversation.

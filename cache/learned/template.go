@@ -86,7 +86,8 @@ func (t *Template) Moves(slot int) bool {
 	case t.Source != UserMessage:
 		return true
 	case slot == 0 && t.Segments[0].Len == 0:
-		return false // with nothing to introduce it, it may be the question itself
+		// With nothing to introduce it, it may be the question itself. A question is not rewritten on later turns.
+		return t.ChangesPerRequest(slot) && t.Slots[slot].Referenced
 	}
 	return t.ChangesPerRequest(slot) || t.FixedAfter(slot) >= leastStranded
 }
