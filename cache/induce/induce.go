@@ -153,8 +153,11 @@ func (s *sample) standsAlone(c *change) bool {
 	if !hasLetters(label) || !tellsFact && isInstruction(fixed) || len(sentences(label)) > 1 || len(sentences("… "+strings.TrimRight(ending, "。"))) > 1 {
 		return false
 	}
-	const mostWordsOfAName = 3
-	named := len(strings.Fields(label)) <= mostWordsOfAName && ending == ""
+	if hasLetters(ending) && (s.foreign || strings.ContainsAny(ending, "，；")) {
+		return false // it may go on with an order that can't be read
+	}
+	const longestName = 24
+	named := len(label) <= longestName && len(strings.Fields(label)) <= 3 && ending == ""
 	isFact := tellsFact || named || isKey(label) || statesValue.MatchString(label) || kind == Time && !s.foreign
 	// A time or a path says what it is. "Name: Ann" does so only under its heading.
 	return isFact && !s.isRepeated(label) && !s.isMember(at) && (kind == Time || kind == Path || !s.isUnderHeading(at))
