@@ -60,6 +60,12 @@ func TestWhatChangesReachesTheLastTurnWhole(t *testing.T) {
 				return fmt.Sprintf("- label: Lamp %d\n  kind: light\n  level: %d\n  room: hall", i, c.now.IntN(9))
 			}), ""
 		},
+		"terse rows under an unknown heading": func(c *call) (string, string, string) {
+			return "", "Gauges:\n" + lines(3+c.now.IntN(3), func(int) string {
+				return fmt.Sprintf("- gauge: north wall %c\n  charge: %d", 'a'+c.now.IntN(26), c.now.IntN(99))
+			}), ""
+		},
+		"a clock in a short order": func(c *call) (string, string, string) { return "Use ", c.clock(), "." },
 		"indented JSON": func(c *call) (string, string, string) {
 			state, _ := json.MarshalIndent(map[string]any{"items": c.now.Perm(9)[:1+c.now.IntN(4)], "page": "basket", "total": c.now.IntN(99)}, "", "  ")
 			return "", "State:\n```json\n" + string(state) + "\n```", ""

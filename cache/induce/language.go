@@ -37,7 +37,7 @@ func isForeign(texts ...string) bool {
 	for _, text := range texts {
 		for line := range strings.Lines(text[:min(len(text), readFromEach)]) {
 			fields := strings.Fields(line)
-			isSentence := len(fields) >= 4 && !strings.ContainsAny(line, "|={")
+			isSentence := len(fields) >= 4 && !strings.ContainsAny(line, "|={") && !isShortPair(line)
 			for _, word := range fields {
 				word = strings.TrimFunc(word, unicode.IsPunct)
 				switch {
@@ -55,4 +55,10 @@ func isForeign(texts ...string) bool {
 		}
 	}
 	return words+accented >= fewestWords && (accented > 2*english || words+accented > 20*english)
+}
+
+// isShortPair reports whether a line is a key and a value that is not a sentence, as in "- name: hall lamp".
+func isShortPair(line string) bool {
+	line = strings.TrimSpace(strings.TrimLeft(line, "-*• \t"))
+	return rowStyle(line) == ':' && !strings.HasSuffix(line, ".")
 }

@@ -68,8 +68,9 @@ func valuesInLine(texts [][]byte, lines []Span) (values [][]Span) {
 		return nil
 	}
 	label := plain(texts[0][lines[0].Start:values[0][0].Start])
-	onlyAPath := len(values) == 1 && strings.Contains(label, "=") && kindOf(valuesOf(texts, values[0])) == Path
-	if longestFixed < sureFixed && 10*fixed < 3*longest && !isKey(label) && !onlyAPath {
+	kind := kindOf(valuesOf(texts, values[0]))
+	plainlyAValue := len(values) == 1 && (kind == Path || kind == Time) && (hasLetters(label) || strings.Contains(label, "="))
+	if longestFixed < sureFixed && 10*fixed < 3*longest && !isKey(label) && !plainlyAValue {
 		return nil
 	}
 	return values
