@@ -29,6 +29,8 @@ func TestASlotTakesAWholeValue(t *testing.T) {
 		unseen string
 	}{
 		{"Be brief. It is now %s, so mind the hours.", []string{"15:09 on 2 March 2026", "15:10 on 2 March 2026", "15:11 on 2 March 2026"}, "08:00 on 14 June 2027"},
+		{"Be brief. It is now %s, so mind the hours.", []string{"2026-03-02 15:09 (Monday)", "2026-03-02 15:10 (Monday)", "2026-03-02 15:11 (Monday)"}, "2026-03-03 08:00 (Tuesday)"},
+		{"Sei kurz. Es ist jetzt %s, also beachte die Zeiten.", []string{"Montag, 2. März 2026 um 15:09", "Montag, 2. März 2026 um 15:10", "Montag, 2. März 2026 um 15:11"}, "Freitag, 1. Mai 2026 um 08:00"},
 		{"Be brief. Your notes are in `%s` and nowhere else.", []string{"/home/ann/notes", "/home/bob/notes", "/home/cy/notes"}, `C:\\Users\\Di Lee\\notes`},
 		{`Be brief.\nBranch: %s\nBe kind.`, []string{"main", "fix-1", "caf\\u00e9"}, "release 2"},
 		{`請簡短回答。現在的使用者來自%s，請用當地的例子來說明每一個步驟。`, []string{"東京", "大阪", "札幌"}, "名古屋"},

@@ -30,15 +30,10 @@ func (s *sample) freedomOfValue(label, ending string, values []string, keyed boo
 		return KeepsRole
 	case kind == Time, describesSetting(context):
 		return Free
-	case kind == ID, kind == Number && !slices.ContainsFunc(values, isQuantity), s.foreign:
+	case kind == ID, s.foreign:
 		return KeepsRole // under a label that is not known, it may be a customer's number or role
 	}
 	return Unlabelled
-}
-
-// isQuantity reports whether a number can't be an id.
-func isQuantity(number string) bool {
-	return len(number) < len("1000") || strings.Count(number, ".") == 1
 }
 
 // freedomOfBlock judges passages or rows by their heading, which may be empty, and by what they say.

@@ -60,7 +60,7 @@ func From(texts [][]byte, o Options) (Form, bool) {
 		switch p := &slots[i]; {
 		case p.unmarked && !o.OneApplication && form.FixedAfter(-1) < leastAroundUnlabelled:
 			p.Freedom = Stays // the texts may be different applications that share a greeting
-		case p.Freedom == Unlabelled && o.InPlace && !s.foreign && !p.orders:
+		case p.Freedom == Unlabelled && o.InPlace && !s.foreign && !p.orders && p.Kind != Number:
 			p.Freedom = Free // a tool's description has no role to keep
 		}
 	}

@@ -27,6 +27,14 @@ func anyOf(words string) *regexp.Regexp {
 	return regexp.MustCompile(`(?i)` + strings.Join(strings.Fields(words), "|"))
 }
 
+var foreignDaysAndMonths = strings.Fields(`montag dienstag mittwoch donnerstag freitag samstag sonntag januar februar märz april mai juni juli august september oktober november dezember
+	lundi mardi mercredi jeudi vendredi samedi dimanche janvier février mars avril juin juillet août septembre octobre novembre décembre
+	lunes martes miércoles jueves viernes sábado domingo enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre`)
+
+func isForeignDayOrMonth(word string) bool {
+	return slices.Contains(foreignDaysAndMonths, strings.ToLower(word))
+}
+
 // englishWords are common in English, and rare in other languages.
 var englishWords = strings.Fields(`the and to you your that with for are this it be not from has have when by at if they their what which each any or after before about`)
 

@@ -58,7 +58,9 @@ func haveOrdersAtOneEnd(values []string) bool {
 		first, _, _ := strings.Cut(value, "\n")
 		firsts, lasts = append(firsts, first), append(lasts, value[strings.LastIndexByte(value, '\n')+1:])
 	}
-	allOrders := func(lines []string) bool { return every(lines, isInstruction) && areInstructions(lines) }
+	allOrders := func(lines []string) bool {
+		return every(lines, func(line string) bool { return every(sentences(line), isInstruction) })
+	}
 	return allOrders(firsts) && !areInstructions(lasts) || allOrders(lasts) && !areInstructions(firsts)
 }
 

@@ -41,7 +41,7 @@ func findDates(text []byte, most int) (dates []Span) {
 	return dates
 }
 
-func isTimeWord(word string) bool { return timeWord.MatchString(word) }
+func isTimeWord(word string) bool { return timeWord.MatchString(word) || isForeignDayOrMonth(word) }
 
 // kindOf returns the kind that all the values have, ignoring empty ones.
 func kindOf(values []string) (kind Kind) {

@@ -84,16 +84,23 @@ func setsOffTime(joint string, before, after Kind) bool {
 // timeWords counts the fixed words, from one towards a limit, that belong to the same time as a
 // value beside them. In "Monday 2 March, 09:30 UTC" only the minutes may have changed so far.
 func timeWords(word func(int) string, from, limit, step int) (n int) {
+	bracketed := false
 	for at := from; at != limit; at += step {
 		switch w := word(at); {
-		case isTimeWord(w):
+		case isTimeWord(w), w == ")" && bracketed:
 			n = (at-from)*step + 1
-		case !slices.Contains([]string{"", ",", "at", "on", "of", "+", "-"}, w):
+		case w == "(" && step > 0 && at+2 < limit && word(at+2) == ")" && isTimeWord(word(at+1)):
+			bracketed = true
+		case w == "." && step < 0 && at+2 <= from && word(at+1) == "" && isForeignDayOrMonth(word(at+2)):
+			// as in "2. März"
+		case !slices.Contains(timeJoints, w):
 			return n
 		}
 	}
 	return n
 }
+
+var timeJoints = []string{"", ",", "at", "on", "of", "+", "-", "de", "um", "à"}
 
 func bytesOf(sequences []sequence, g gap) []Span {
 	spans := make([]Span, len(g))

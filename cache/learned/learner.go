@@ -66,7 +66,7 @@ func (ln *learner) take(s *sample) {
 		ln.reviseLifetimes(s)
 		return
 	}
-	if s.mendedMeanwhile() {
+	if !s.review && s.mendedMeanwhile() {
 		return
 	}
 	s.sketch()
@@ -84,7 +84,7 @@ func (ln *learner) take(s *sample) {
 	kept.Put(s.team.name, ln.taken, s, s.size(), sampleLimits)
 
 	for _, group := range groupsAround(s, peers) {
-		if t := induceFrom(group); t != nil && worthAdopting(t, group) {
+		if t := induceFrom(group); t != nil && (s.review && corrects(t, group) || !s.review && worthAdopting(t, group)) {
 			ln.adopt(t, group, append(peers, s))
 			return
 		}

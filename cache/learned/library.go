@@ -118,6 +118,8 @@ type entry struct {
 type use struct {
 	lastMatched atomic.Int64 // in Unix seconds
 	lifetimes   lifetimes
+	reviewed    atomic.Int32 // how many of its texts have been sampled for review
+	judgedAgain atomic.Bool
 }
 
 // AnySwitchedOn reports whether an operator has switched on one of the team's templates.

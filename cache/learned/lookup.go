@@ -67,6 +67,12 @@ func (t *Team) Lookup(text Text, turn *Turn, scratch []induce.Span) Match {
 	if e == nil {
 		return Match{}
 	}
+	if e.wantsReview(values) {
+		t.offer(xxhash.Sum64(text.Bytes), len(text.Bytes), true, turn, func() *sample {
+			e.use.reviewed.Add(1)
+			return &sample{place: place{text.Source, text.Key}, text: bytes.Clone(text.Bytes), review: true}
+		})
+	}
 	return Match{e.Template, values}
 }
 

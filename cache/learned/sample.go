@@ -19,6 +19,8 @@ type sample struct {
 	tools []uint64 // in place of the text, for a ToolSet
 	// seenAs is the key of its residue in the Library's seenTexts, as of when it was offered.
 	seenAs uint64
+	// review is set if the text has a template, which is under review.
+	review bool
 	// revise, if set, is the id of a template whose lifetimes are out of date. Then there is no text.
 	revise string
 
