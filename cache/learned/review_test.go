@@ -31,8 +31,8 @@ func TestPassagesThatFirstReadAsRightsAreJudgedAgain(t *testing.T) {
 	var freedoms []induce.Freedom
 	for n := range 20 {
 		passages := strings.Repeat(fmt.Sprintf(`Bridge%d spans%d river%d.\n`, n, n, n), 20+n)
-		if n == 1 {
-			passages += `Role: crossing\n`
+		if byChance := []string{"Ferries are allowed", "One pilot was verified", "No barge has access", "Swimming is not permitted"}; n < len(byChance) {
+			passages = byChance[n] + `.\n` + passages
 		}
 		if template := show(team, n, 0, `Context:\n%s\n`+rules, passages); template != nil {
 			freedoms = append(freedoms, template.Slots[0].Freedom)
