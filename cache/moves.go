@@ -45,30 +45,6 @@ type moves struct {
 	userPlace             *wire.Place
 }
 
-// movedText is escaped text, with a line or a paragraph for each value.
-type movedText struct{ text []byte }
-
-// add takes in what a slot has given up. A value with a reference is introduced by it.
-func (m *movedText) add(reference []byte, shape induce.Shape, cut []byte) {
-	if shape != induce.InLine {
-		cut = trimBreaks(cut)
-	}
-	if len(cut) == 0 && reference == nil {
-		return
-	}
-	if len(m.text) > 0 {
-		m.text = append(m.text, lineBreak...)
-	}
-	switch {
-	case reference == nil:
-	case shape == induce.Block:
-		m.text = append(append(m.text, reference...), `:\n`...)
-	default:
-		m.text = append(append(m.text, reference...), " = "...)
-	}
-	m.text = append(m.text, bytes.ReplaceAll(cut, []byte{induce.PartBreak}, paragraphBreak)...)
-}
-
 // trimBreaks cuts the line breaks from both ends of escaped text.
 func trimBreaks(text []byte) []byte {
 	for {
@@ -162,7 +138,7 @@ func (m *moves) destination(t *learned.Template, slot, following int) *movedText
 	return &m.systemEnd
 }
 
-func (m *moves) beginUserMessage(i int) { m.userMessage, m.inUserMessage.text = i, nil }
+func (m *moves) beginUserMessage(i int) { m.userMessage, m.inUserMessage = i, movedText{} }
 
 // endUserMessage returns the text that stays in the message. If the message opens the conversation and has
 // much fixed text, the system's values go there too, since at its start they would strand that text.
@@ -173,7 +149,7 @@ func (m *moves) endUserMessage(i int) (kept []byte) {
 	kept = slices.Concat(openUserContext, m.inUserMessage.text, closeUserContext)
 	if m.earlyPlace.Message == i && m.earlyPlace.Where == wire.AtStart && len(m.earlyText.text) > 0 {
 		kept = slices.Concat(tagged(m.earlyText.text), paragraphBreak, kept)
-		m.earlyText.text = nil
+		m.earlyText = movedText{}
 	}
 	return kept
 }

@@ -3,7 +3,6 @@ package cache
 import (
 	"bytes"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -237,8 +236,8 @@ func lineStart(text []byte, at int) (start int) {
 }
 
 // split gives a text's moving values to their places, and returns the text without them. It
-// returns nil if nothing moves. The prefix keeps its references apart from other texts'.
-func (w *rewriter) split(match learned.Match, text []byte, prefix string) (rest []byte) {
+// returns nil if nothing moves.
+func (w *rewriter) split(match learned.Match, text []byte, origin string) (rest []byte) {
 	done := 0
 	for i, value := range match.Values {
 		slot := &match.Slots[i]
@@ -254,18 +253,13 @@ func (w *rewriter) split(match learned.Match, text []byte, prefix string) (rest 
 		}
 		rest, done = append(rest, text[done:cut.Start]...), cut.End
 
-		var reference []byte
-		if slot.Referenced {
-			reference = []byte("[" + prefix + string(slot.Kind) + " " + strconv.Itoa(i+1) + "]")
-			rest = append(rest, reference...)
-		}
+		rest = append(rest, to.take(match, i, text, origin)...)
 		// A reference for a block is a line of its own. The breaks between parts stay where they are.
 		breaks := bytes.Count(cut.In(text), []byte{induce.PartBreak})
 		if slot.Referenced && slot.Shape == induce.Block && breaks == 0 && cut.End < len(text) {
 			rest = append(rest, lineBreak...)
 		}
 		rest = append(rest, bytes.Repeat([]byte{induce.PartBreak}, breaks)...)
-		to.add(reference, slot.Shape, cut.In(text))
 		if w.plan.Trace != nil {
 			w.plan.Trace(stepLearned, match.Masked(i))
 		}

@@ -208,7 +208,7 @@ func TestAValueOnTheQuestionsLineLeavesTheQuestionWhole(t *testing.T) {
 		text := fmt.Sprintf("Folder: /home/dev%d\n%s\nAt 2027-01-13 09:0%d came this. %sAsked: %s", n, fixed, n, fixed, strings.Repeat("é", n+1))
 		sent = g.send(chat{Model: "m", Messages: []message{{"user", text}}})
 	}
-	if text := sent.Messages[0].Content; !strings.HasPrefix(text, fixed) || !strings.Contains(text, "</context>\n\nAt [") || !strings.HasSuffix(text, "Asked: éééééé") {
+	if text := sent.Messages[0].Content; !strings.HasPrefix(text, fixed) || !strings.Contains(text, "</context>\n\nAt (see below)") || !strings.HasSuffix(text, "Asked: éééééé") {
 		t.Errorf("the message became %q", text)
 	}
 }

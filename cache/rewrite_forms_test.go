@@ -81,7 +81,7 @@ func TestWhatChangesReachesTheLastTurnWhole(t *testing.T) {
 				want = whole
 				return c.between(before + whole + after)
 			})
-			if turn := sent.Messages[len(sent.Messages)-1].Content; !strings.Contains(turn, want+"\n</system_context>") {
+			if turn := sent.Messages[len(sent.Messages)-1].Content; !strings.Contains(turn, want) || strings.Contains(sent.Messages[0].Content, want) {
 				t.Errorf("the last turn is\n%s\nwant it to have\n%s", turn, want)
 			}
 		})
@@ -140,9 +140,9 @@ func TestPassagesUnderAGermanLabelMoveToTheLastTurn(t *testing.T) {
 
 func TestALineThatNeedsItsPlaceKeepsIt(t *testing.T) {
 	for form, want := range map[string]string{
-		"Thank %s for writing.":                            "Thank [path 1] for writing.",
-		"## read\n- file: its path, as seen from %s there": "- file: its path, as seen from [path 1] there",
-		"<home>\nFolder: %s\n</home>":                      "<home>\nFolder: [path 1]\n</home>",
+		"Thank %s for writing.":                            "Thank (see below) for writing.",
+		"## read\n- file: its path, as seen from %s there": "- file: its path, as seen from (see below) there",
+		"<home>\nFolder: %s\n</home>":                      "<home>\nFolder: (see below)\n</home>",
 	} {
 		sent := lastOf(newGateway(t, cache.Layout{}), func(c *call) []message { return c.between(fmt.Sprintf(form, c.folder())) })
 		if !strings.Contains(sent.Messages[0].Content, want) {

@@ -12,6 +12,7 @@ var examples = cli.Examples{
 	{Does: "Time the reports over a million made-up records", Line: `sluice-load large-ledger scratch --records 1000000`},
 	{Does: "Compare two modes, with one seed", Line: `sluice-load messy --modes off,auto --seeds 1`},
 	{Does: "Try every form of each habit, under one chat template", Line: `sluice-load habits --forms 3 --chat-templates tools-first`},
+	{Does: "See what moving passages does to your own model's answers", Line: `sluice-load answers --url http://127.0.0.1:8000 --model big --moves passages`},
 	{Does: "Compare one gateway with three", Line: `sluice-load several conversation.jsonl --gateways 3`},
 	{Does: "See who stays in SLO during a flood", Line: `sluice-load overload --scenarios flood --variants default`},
 	{Does: "Soak for two minutes", Line: `sluice-load soak --duration 2m`},

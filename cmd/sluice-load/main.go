@@ -29,6 +29,7 @@ type commands struct {
 	Replay      replayCommand      `cmd:"" help:"Replay a trace or generated traffic against a server, or compare routing rules in virtual time."`
 	Messy       messyCommand       `cmd:"" help:"Measure the hit rate that standardising wins back for untidy agents."`
 	Habits      habitsCommand      `cmd:"" help:"Measure the hit rate that learned templates win back, for each habit of real applications."`
+	Answers     answersCommand     `cmd:"" help:"Measure how each kind of move changes a real model's answers."`
 
 	Several  severalCommand  `cmd:"" help:"Compare one gateway with several, joined by Redis and apart, on a trace."`
 	Overload overloadCommand `cmd:"" help:"Measure who stays in SLO under floods, surges and failures, with Sluice and without."`

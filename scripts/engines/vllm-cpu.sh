@@ -6,7 +6,8 @@
 # Usage: vllm-cpu.sh [PORT [vllm serve flags...]]
 #        vllm-cpu.sh install
 #        vllm-cpu.sh installed    succeeds if it is, and installs nothing
-# ENGINES_DIR sets the install prefix.
+# ENGINES_DIR sets the install prefix. MODEL names a trained ChatML model on Hugging
+# Face, such as HuggingFaceTB/SmolLM2-1.7B-Instruct, to download and serve in its place.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -57,13 +58,20 @@ if [[ ${1:-} == install ]]; then
   exit 0
 fi
 
+model=("$dir/tiny" --served-model-name tiny --dtype float32)
+if [[ -n ${MODEL:-} ]]; then
+  weights=$("$dir/env/bin/hf" download --quiet "$MODEL" config.json tokenizer.json tokenizer_config.json model.safetensors)
+  # A small model's own chat template may leave the tools out.
+  model=("$weights" --served-model-name "$MODEL" --dtype bfloat16 --chat-template "$here/chatml.jinja")
+fi
+
 export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_OFFLINE=1
 export VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo VLLM_CACHE_ROOT=$dir/cache
 export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-1} VLLM_CPU_OMP_THREADS_BIND=all
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} TORCHDYNAMO_DISABLE=1
 
-exec "$python" -m vllm.entrypoints.cli.main serve "$dir/tiny" --served-model-name tiny \
-  --host 127.0.0.1 --port "$port" --dtype float32 --enforce-eager \
+exec "$python" -m vllm.entrypoints.cli.main serve "${model[@]}" \
+  --host 127.0.0.1 --port "$port" --enforce-eager \
   --distributed-executor-backend uni --max-num-seqs 16 \
   --enable-prefix-caching --enable-prompt-tokens-details \
   --enable-auto-tool-choice --tool-call-parser hermes \

@@ -1,0 +1,84 @@
+package cache
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-gateway/sluice/cache/induce"
+	"github.com/sluice-gateway/sluice/cache/learned"
+)
+
+// A value that leaves a sentence is replaced by a reference, and its sentence is said again with the
+// value in it. A small model does not follow a definition, such as "[path 1] = /srv": it repeats the name.
+
+const (
+	seeBelow = "(see below)"
+	ellipsis = "..."
+)
+
+// movedText is escaped text, with a line or a paragraph for each value.
+type movedText struct {
+	text []byte
+	// stoppedAt is set if the text ends in an unfinished sentence, which the next value may carry on.
+	stoppedAt textOffset
+}
+
+// textOffset is a place in the text that has some template.
+type textOffset struct {
+	template *learned.Template
+	offset   int
+}
+
+// take adds a slot's value, and returns the reference that must stand in its place, if any. The origin
+// names a text other than the system's, and keeps its references apart from theirs.
+func (m *movedText) take(match learned.Match, i int, text []byte, origin string) (reference []byte) {
+	slot := &match.Slots[i]
+	if slot.Shape == induce.InLine {
+		m.restate(match, i, text, origin)
+		return []byte(seeBelow)
+	}
+	cut := trimBreaks(slot.Cut(match.Values[i]).In(text))
+	if slot.Referenced {
+		reference = []byte("[" + origin + string(slot.Kind) + " " + strconv.Itoa(i+1) + "]")
+		m.newLine()
+		m.text = append(append(m.text, reference...), `:\n`...)
+	} else if len(cut) > 0 {
+		m.newLine()
+	}
+	m.text = append(m.text, bytes.ReplaceAll(cut, []byte{induce.PartBreak}, paragraphBreak)...)
+	return reference
+}
+
+// restate adds a value's sentence. It stops short of other values, which may have another lifetime or role.
+func (m *movedText) restate(match learned.Match, i int, text []byte, origin string) {
+	value := match.Values[i]
+	fixed := induce.Span{Start: value.Start - match.Segments[i].Len, End: value.End + match.Segments[i+1].Len}
+	sentence, goesBack, goesOn := induce.SentenceAround(text, value, fixed)
+	if i > 0 && match.Slots[i-1].Shape == induce.Block && sentence.Start == fixed.Start {
+		goesBack = false // a block ends with its line
+	}
+
+	if m.stoppedAt == (textOffset{match.Template, value.Start}) {
+		m.text, sentence.Start = m.text[:len(m.text)-len(ellipsis)], value.Start
+	} else {
+		m.newLine()
+		if match.Source == learned.Tool {
+			m.text = append(m.text, "Tool "+strings.TrimSpace(origin)+": "...)
+		}
+		if goesBack {
+			m.text = append(m.text, ellipsis...)
+		}
+	}
+	m.text, m.stoppedAt = append(m.text, sentence.In(text)...), textOffset{}
+	if goesOn {
+		m.text, m.stoppedAt = append(m.text, ellipsis...), textOffset{match.Template, sentence.End}
+	}
+}
+
+func (m *movedText) newLine() {
+	if len(m.text) > 0 {
+		m.text = append(m.text, lineBreak...)
+	}
+	m.stoppedAt = textOffset{}
+}
