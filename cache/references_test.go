@@ -14,10 +14,10 @@ func TestAValueThatLeavesASentenceTakesACopyOfIt(t *testing.T) {
 		"Be brief. Save files in %[1]s and nowhere else. Be kind.": "Save files in %[1]s and nowhere else.",
 		"Be brief. Copy from %[1]s/a to %[1]s/b when asked.":       "Copy from %[1]s/a to %[1]s/b when asked.",
 		"请简短。把文件放在 %[1]s 里。请礼貌。":                                   "把文件放在 %[1]s 里。",
-		"Go " + long + "into %[1]s " + long + "for ever.":          "...so on " + long[:140] + "into %[1]s " + long[:79] + "...",
+		"Go " + long + "into %[1]s " + long + "for ever.":          "...on " + long[:150] + "into %[1]s " + long[:79] + "...",
 	} {
 		var folder string
-		sent := lastOf(newGateway(t, cache.Layout{}), func(c *call) []message {
+		sent := lastOf(newGateway(t, cache.Layout{ToolsFirst: true}), func(c *call) []message {
 			folder = c.folder()
 			return c.between(fmt.Sprintf(form, folder))
 		})
@@ -30,7 +30,7 @@ func TestAValueThatLeavesASentenceTakesACopyOfIt(t *testing.T) {
 
 func TestACopiedSentenceLeavesOutValuesThatGoElsewhere(t *testing.T) {
 	var clock, folder string
-	sent := lastOf(newGateway(t, cache.Layout{}), func(c *call) []message {
+	sent := lastOf(newGateway(t, cache.Layout{ToolsFirst: true}), func(c *call) []message {
 		clock, folder = c.clock(), c.folder()
 		return c.between("Always work in " + folder + " and stamp each file with " + clock + " when you save it.")
 	})

@@ -39,7 +39,7 @@ func (o Options) rewrite(ctx context.Context, m move, tasks []task, laterSystem 
 	gateway := endpoint{url: started.URL, model: "sim"}
 	converse := func(t task) (rewritten prompt, err error) {
 		var bodies [][]byte
-		for _, turn := range []prompt{t.before, t.sent, t.after} {
+		for _, turn := range append([]prompt{t.before, t.sent}, t.after...) {
 			if _, err := gateway.ask(ctx, turn, 1); err != nil {
 				return prompt{}, err
 			}

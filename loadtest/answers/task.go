@@ -51,9 +51,10 @@ func (q question) isAnsweredBy(answer string) bool {
 
 // task is the second turn of a conversation. The turns on either side show the gateway how long values last.
 type task struct {
-	before, sent, after prompt
-	control             prompt
-	question            question
+	before, sent prompt
+	after        []prompt
+	control      prompt
+	question     question
 }
 
 // turn returns the scene's prompt for a conversation.
@@ -67,16 +68,22 @@ func (m move) tasks(seed uint64, n int) []task {
 	tasks := make([]task, n)
 	for i := range tasks {
 		now := m.draw(r)
-		earlier, later := now, now
-		if m.perRequest {
-			earlier, later = m.draw(r), m.draw(r)
+		another := func() scene {
+			if m.perRequest {
+				return m.draw(r)
+			}
+			return now
 		}
 		greeting := user(prose.Write(r, "Hello from desk «100-999»."))
 		t := &tasks[i]
 		t.question = []question{now.direct, now.instructed}[i%2]
-		t.before = earlier.turn(greeting)
-		t.sent = now.turn(greeting, assistant("Hello!"), user(t.question.text))
-		t.after = later.turn(greeting, assistant("Hello!"), user(t.question.text), assistant("Here it is."), user("Thank you."))
+		t.before = another().turn(greeting)
+		history := []message{assistant("Hello!"), user(t.question.text)}
+		t.sent = now.turn(greeting, history...)
+		for range 2 {
+			history = append(history, assistant(prose.Write(r, "«statement»")), user(prose.Write(r, "«question»")))
+			t.after = append(t.after, another().turn(greeting, history...))
+		}
 		t.control = t.sent.edited(func(text string) string { return strings.ReplaceAll(text, now.value, "") })
 	}
 	return tasks
