@@ -71,39 +71,65 @@ var developers = []developer{
 }
 
 func TestCodingAgents(t *testing.T) {
+	modules := installedAgents(t)
+	for _, agent := range codingAgents {
+		t.Run(agent.name, func(t *testing.T) {
+			agent.compareModes(t, modules, func() string {
+				backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 10, OutputTokens: 16})
+				return backend.URL
+			})
+		})
+	}
+}
+
+// opencode is the agent that speaks chat completions, which every version of vLLM serves.
+func TestCodingAgentsOnVLLM(t *testing.T) {
+	modules := installedAgents(t)
+	opencode := codingAgents[slices.IndexFunc(codingAgents, func(a codingAgent) bool { return a.name == "opencode" })]
+	opencode.compareModes(t, modules, func() string {
+		// The model has random weights, and would never end an answer by itself.
+		return startEngine(t, vllm, "--served-model-name", "sim", "--hf-overrides", `{"max_position_embeddings": 65536}`,
+			"--max-model-len", "65536", "--override-generation-config", `{"max_new_tokens": 8}`).url
+	})
+}
+
+// installedAgents returns the node_modules that has them.
+func installedAgents(t *testing.T) string {
 	installed := os.Getenv("SLUICE_TEST_AGENTS")
 	if installed == "" {
 		t.Skip("scripts/agents/run.sh installs the agents and runs this")
 	}
 	wantOnlyLoopback(t)
-	modules := filepath.Join(installed, "node_modules")
-	for _, agent := range codingAgents {
-		t.Run(agent.name, func(t *testing.T) {
-			title := agent.name + " " + agent.version(t, modules)
-			off, auto := startColdGateway(t, "off"), startColdGateway(t, "auto")
-			address := mirror(t, auto.url, off.url)
-			moments := []time.Time{time.Now()}
-			for _, who := range developers {
-				agent.converse(t, modules, address, who)
-				moments = append(moments, time.Now())
-			}
-			t.Logf("sluice rules list:\n%s", sluice(t, "rules", "list", "--admin", auto.adminURL))
+	return filepath.Join(installed, "node_modules")
+}
 
-			asSent, rewritten := off.firstPrompts(moments), auto.firstPrompts(moments)
-			table := "conversation  tokens     off    auto\n"
-			for i := range developers {
-				table += fmt.Sprintf("%12d  %6d  %5.1f%%  %5.1f%%\n", i+1, asSent[i].Prompt, percentCached(asSent[i]), percentCached(rewritten[i]))
-			}
-			t.Logf("%s, the cached share of each first prompt on the simulated engine:\n%s", title, table)
-			if last := percentCached(rewritten[len(rewritten)-1]); last < 90 {
-				t.Errorf("%.1f%% of the last conversation's first prompt was cached, want 90%% or more", last)
-			}
-		})
+// compareModes sends each developer's conversation through a gateway in the mode off, and through one in auto. Each has an engine to itself.
+func (a *codingAgent) compareModes(t *testing.T, modules string, newEngine func() (url string)) {
+	title := a.name + " " + a.version(t, modules)
+	off, auto := startColdGateway(t, "off", newEngine()), startColdGateway(t, "auto", newEngine())
+	address := mirror(t, auto.url, off.url)
+	moments := []time.Time{time.Now()}
+	for _, who := range developers {
+		a.converse(t, modules, address, who)
+		moments = append(moments, time.Now())
+	}
+	t.Logf("sluice rules list:\n%s", sluice(t, "rules", "list", "--admin", auto.adminURL))
+
+	asSent, rewritten := off.firstPrompts(moments), auto.firstPrompts(moments)
+	table := "conversation  tokens  cached, off     auto  TTFT, off      auto\n"
+	for i := range developers {
+		before, after := &asSent[i], &rewritten[i]
+		table += fmt.Sprintf("%12d  %6d  %10.1f%%  %6.1f%%  %7.2f s  %6.2f s\n", i+1, before.Tokens.Prompt,
+			percentCached(before), percentCached(after), before.TTFT.Value.Seconds(), after.TTFT.Value.Seconds())
+	}
+	t.Logf("%s, each first prompt:\n%s", title, table)
+	if last := percentCached(&rewritten[len(rewritten)-1]); last < 90 {
+		t.Errorf("%.1f%% of the last conversation's first prompt was cached, want 90%% or more", last)
 	}
 }
 
-func percentCached(tokens meter.Tokens) float64 {
-	return 100 * float64(tokens.Cached) / float64(tokens.Prompt)
+func percentCached(r *meter.Record) float64 {
+	return 100 * float64(r.Tokens.Cached) / float64(r.Tokens.Prompt)
 }
 
 // wantOnlyLoopback keeps the agents from calling their makers.
@@ -170,33 +196,32 @@ func (a *codingAgent) converse(t *testing.T, modules, address string, who develo
 	run(env, filepath.Join(modules, a.command[0]), append(slices.Clone(a.command[1:]), who.question)...)
 }
 
-// coldGateway has no rules and has learned nothing, and has a simulated engine to itself.
+// coldGateway has no rules and has learned nothing.
 type coldGateway struct {
 	*gateway
 	dataDir string
 }
 
-func startColdGateway(t *testing.T, mode string) coldGateway {
-	backend, _ := gatewaytest.Simulated(t, engine.Config{Speed: 10, OutputTokens: 16})
+func startColdGateway(t *testing.T, mode, backend string) coldGateway {
 	dataDir := t.TempDir()
-	return coldGateway{serve(t, "--backend", backend.URL, "--standardize", mode, "--data-dir", dataDir), dataDir}
+	return coldGateway{serve(t, "--backend", backend, "--standardize", mode, "--data-dir", dataDir), dataDir}
 }
 
-// firstPrompts stops the gateway, and returns the tokens of the first prompt between each two moments.
+// firstPrompts stops the gateway, and returns the record of the first prompt between each two moments.
 // It passes over an agent's short errands, such as asking for the conversation's title.
-func (g coldGateway) firstPrompts(moments []time.Time) (prompts []meter.Tokens) {
+func (g coldGateway) firstPrompts(moments []time.Time) (prompts []meter.Record) {
 	g.stop()
 	all := records(g.t, "--data-dir", g.dataDir)
 	slices.SortFunc(all, func(a, b meter.Record) int { return a.Time.Compare(b.Time) })
 	for i, end := range moments[1:] {
-		var calls []meter.Tokens
+		var calls []meter.Record
 		var longest int64
 		for _, r := range all {
 			if r.Time.Before(moments[i]) || !r.Time.Before(end) {
 				continue
 			}
 			if r.Result == meter.Answered && r.UsageSource == meter.Reported {
-				calls, longest = append(calls, r.Tokens), max(longest, r.Tokens.Prompt)
+				calls, longest = append(calls, r), max(longest, r.Tokens.Prompt)
 			} else if r.Status >= http.StatusBadRequest {
 				g.t.Errorf("a call of conversation %d failed: %s", i+1, r.AppendJSON(nil))
 			}
@@ -204,7 +229,7 @@ func (g coldGateway) firstPrompts(moments []time.Time) (prompts []meter.Tokens) 
 		if longest == 0 {
 			g.t.Fatalf("conversation %d has no record of an answer", i+1)
 		}
-		prompts = append(prompts, calls[slices.IndexFunc(calls, func(c meter.Tokens) bool { return 2*c.Prompt >= longest })])
+		prompts = append(prompts, calls[slices.IndexFunc(calls, func(r meter.Record) bool { return 2*r.Tokens.Prompt >= longest })])
 	}
 	return prompts
 }

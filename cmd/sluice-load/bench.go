@@ -11,7 +11,7 @@ import (
 type benchCommand struct {
 	Sluice   string        `placeholder:"PATH" help:"The sluice program (default: beside this one, else on PATH)."`
 	Nginx    string        `placeholder:"PATH" help:"The nginx program (default: on PATH, else in /usr/sbin)."`
-	Only     []string      `placeholder:"SCENARIO" help:"Scenarios to run: small, large, stream, memory, latency; and for growth prompt, replicas, teams, queue (default: all)."`
+	Only     []string      `placeholder:"SCENARIO" help:"Scenarios to run: small, large, stream, memory, latency; and for growth prompt, replicas, teams, queue, template (default: all)."`
 	Proxy    string        `default:"both" enum:"both,nginx,sluice" help:"Proxies to measure: ${enum}."`
 	Rounds   int           `default:"5" help:"Rounds for each proxy and scenario, after one to warm up."`
 	Duration time.Duration `default:"3s" help:"Length of a round."`

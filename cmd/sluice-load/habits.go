@@ -10,7 +10,7 @@ import (
 
 type habitsCommand struct {
 	Sluice        string                `default:"sluice" placeholder:"PATH" help:"The sluice program (default: beside this one, else on PATH)."`
-	ChatTemplates []habits.ChatTemplate `default:"tools-last,tools-first" enum:"tools-last,tools-first" help:"The engines' chat templates to try: ${enum}."`
+	ChatTemplates []habits.ChatTemplate `default:"tools-last,tools-first" enum:"tools-last,tools-first,hoisting" help:"The engines' chat templates to try: ${enum}."`
 	Forms         int                   `default:"2" help:"Forms of each habit, which the seed chooses. Each is one application."`
 	Conversations int                   `default:"60" help:"Conversations with each application."`
 	Replicas      int                   `default:"4" help:"Simulated engines."`
@@ -24,7 +24,7 @@ func (c *habitsCommand) Validate() error {
 		return fmt.Errorf("--forms must be from 1 to %d", habits.MostForms)
 	}
 	if len(c.ChatTemplates) == 0 {
-		return errors.New("--chat-templates must name tools-last, tools-first or both")
+		return errors.New("--chat-templates must name at least one of tools-last, tools-first and hoisting")
 	}
 	if min(c.Conversations, c.Replicas) < 1 || !isFactor(c.Speed) {
 		return errors.New("--conversations, --replicas and --speed must be positive, and --speed at most 10000")

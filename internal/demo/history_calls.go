@@ -98,6 +98,7 @@ func (h *history) useCache(r *meter.Record, t *team, known int64) {
 		miss(diagnose.Evicted, system/2)
 	case t.past.user > t.past.system:
 		miss(diagnose.NewPrompt, 1)
+		r.MissLine = diagnose.NoTemplate
 	default:
 		miss("", 1)
 	}

@@ -99,7 +99,7 @@ func pathInSentence(r *rand.Rand) scene {
 			" and nowhere else. Always name a file by its full path. Answer in a few words, without code.")},
 		tools:      shell,
 		value:      path,
-		direct:     asks(oneOf(r, "In which folder do you save new files?", "Where do new files go?"), path),
+		direct:     asks(oneOf(r, "In which folder do you save new files?", "Where do new files go?", "Name the folder for new files.", "Which directory is for new files?"), path),
 		instructed: asks(oneOf(r, "What full path will the new file "+file+" have?", "I need a new file, "+file+". Say where it will be."), path+"/"+file),
 	}
 }
@@ -147,7 +147,7 @@ func pathInTool(r *rand.Rand) scene {
 		tools: []tool{newTool("shell", "Runs a command. Put temporary files directly in "+path+
 			" and nowhere else, because that folder is emptied afterwards. Name files by their full paths.")},
 		value:      path,
-		direct:     asks(oneOf(r, "In which folder do temporary files go?", "Where does the shell tool put temporary files?"), path),
+		direct:     asks(oneOf(r, "In which folder do temporary files go?", "Where does the shell tool put temporary files?", "Name the folder for temporary files."), path),
 		instructed: asks(oneOf(r, "What full path will the temporary file "+file+" have?", "I need a temporary file, "+file+". Say where it will be."), path+"/"+file),
 	}
 }

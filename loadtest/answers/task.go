@@ -74,11 +74,15 @@ func (m move) tasks(seed uint64, n int) []task {
 			}
 			return now
 		}
-		greeting := user(prose.Write(r, "Hello from desk «100-999»."))
+		greeting := user(oneOf(r, "Hello from desk «100-999».", "Good morning. This is room «100-999».", "Hi, line «100-999» here.", "Are you there? Seat «100-999»."))
 		t := &tasks[i]
 		t.question = []question{now.direct, now.instructed}[i%2]
 		t.before = another().turn(greeting)
-		history := []message{assistant("Hello!"), user(t.question.text)}
+		// A small model is swayed by wording, so tasks that differed only in their values would all go the same way.
+		history := []message{
+			assistant(oneOf(r, "Hello!", "Hello. How can I help?", "Hi there.", "Yes, go ahead.", "Welcome. What do you need?")),
+			user(oneOf(r, "", "", "Quick question. ", "Thanks. ", "One thing. ", "Right. ", "Sorry to bother you. ", "OK. ") + t.question.text),
+		}
 		t.sent = now.turn(greeting, history...)
 		for range 2 {
 			history = append(history, assistant(prose.Write(r, "«statement»")), user(prose.Write(r, "«question»")))

@@ -94,7 +94,7 @@ func TestTable(t *testing.T) {
 1 KB request, 32 connections               40.0 µs   100.0 µs   2.50×   2.5× met
 64 KB request with tools, 32 connections   80.0 µs   -          -       2.5×
 Memory per open stream, at 5,000           20.0 KB   53.0 KB    2.65×   2.5× missed
-CPU time, as the work grows                1×        10×        Ratio   Target
+CPU time, as the work grows                Less      More       Ratio   Target
 A queue of 1,000 requests, and of 10,000   50.0 ms   490.0 ms   9.80×   10× met
 `
 	var got strings.Builder

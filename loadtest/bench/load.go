@@ -108,10 +108,14 @@ func newCaller(client *fasthttp.HostClient) *caller {
 // call sends a prompt that was never sent before, and checks the reply.
 func (w *workload) call(c *caller) error {
 	serial := w.sent.Add(1)
-	head, tail, _ := bytes.Cut(w.bodies[serial%applications], []byte(serialMark))
-	c.request.SetBody(head)
-	c.request.AppendBodyString(fmt.Sprintf("%0*d", len(serialMark), serial))
-	c.request.AppendBody(tail)
+	c.request.ResetBody()
+	for piece := range bytes.SplitAfterSeq(w.bodies[serial%applications], []byte(serialMark)) {
+		piece, marked := bytes.CutSuffix(piece, []byte(serialMark))
+		c.request.AppendBody(piece)
+		if marked {
+			c.request.AppendBodyString(fmt.Sprintf("%0*d", len(serialMark), serial))
+		}
+	}
 	c.request.Header.Set(fasthttp.HeaderAuthorization, w.credentials[int(serial)%len(w.credentials)])
 
 	start := time.Now()

@@ -14,6 +14,7 @@ type proxySetup struct {
 	backends []string
 
 	teams, concurrency int
+	applyTemplates     bool
 }
 
 // proxy is a running child process that leads a process group of its own.

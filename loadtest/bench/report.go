@@ -17,7 +17,7 @@ type row struct {
 	Description string   `json:"description"`
 	Unit        string   `json:"unit"`
 	Growth      bool     `json:"growth"`
-	Baseline    *figure  `json:"baseline"` // nginx; for growth, Sluice with a tenth of the work
+	Baseline    *figure  `json:"baseline"` // nginx; for growth, Sluice with less work
 	Sluice      *figure  `json:"sluice"`
 	Ratio       *float64 `json:"ratio"`
 	Target      float64  `json:"target"`
@@ -56,7 +56,7 @@ func (r Report) WriteTable(w io.Writer) error {
 		case i == 0 && !row.Growth:
 			fmt.Fprintln(table, "Beside nginx\tnginx\tSluice\tRatio\tTarget")
 		case row.Growth && (i == 0 || !r.rows[i-1].Growth):
-			fmt.Fprintln(table, "CPU time, as the work grows\t1×\t10×\tRatio\tTarget")
+			fmt.Fprintln(table, "CPU time, as the work grows\tLess\tMore\tRatio\tTarget")
 		}
 		ratio, verdict := "-", ""
 		if row.Ratio != nil {

@@ -28,7 +28,7 @@ func (r run) startRig(ctx context.Context, s side) (_ *rig, err error) {
 	if g.backends, err = startBackends(ctx, cmp.Or(s.replicas, r.Replicas, usualReplicas), g.load); err != nil {
 		return nil, err
 	}
-	at := proxySetup{dir: g.dir, core: r.core, backends: g.backends.addresses, teams: s.teams, concurrency: s.concurrency}
+	at := proxySetup{dir: g.dir, core: r.core, backends: g.backends.addresses, teams: s.teams, concurrency: s.concurrency, applyTemplates: s.templated}
 	if s.nginx {
 		g.proxy, err = startNginx(ctx, r.Nginx, at)
 	} else {

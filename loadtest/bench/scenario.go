@@ -13,7 +13,7 @@ type side struct {
 	traffic
 }
 
-// growth reports whether both sides are Sluice, the second with ten times the work.
+// growth reports whether both sides are Sluice, the second with more work.
 func (s scenario) growth() bool { return !s.sides[0].nginx }
 
 var scenarios = []scenario{
@@ -27,6 +27,7 @@ var scenarios = []scenario{
 	{"replicas", "A request with 20 replicas, and with 200", cpuPerUnit, 10, tenfold(func(t *traffic, n int) { t.replicas = 20 * n })},
 	{"teams", "A request with 100 teams, and with 1,000", cpuPerUnit, 10, tenfold(func(t *traffic, n int) { t.teams = 100 * n })},
 	{"queue", "A queue of 1,000 requests, and of 10,000", cpuPerQueue, 10, tenfold(func(t *traffic, n int) { t.connections, t.concurrency, t.teams = 1000*n, 2, 10 })},
+	{"template", "A 64 KB request, and one that a learned template rewrites", cpuPerUnit, 1.15, withAndWithoutTemplate()},
 }
 
 var small = traffic{connections: 32, bodyBytes: 1 << 10, turns: 1}
@@ -38,6 +39,14 @@ func tenfold(scale func(t *traffic, n int)) [2]side {
 	scale(&sides[0].traffic, 1)
 	scale(&sides[1].traffic, 10)
 	return sides
+}
+
+// withAndWithoutTemplate has a system prompt that is a third of the request.
+func withAndWithoutTemplate() [2]side {
+	plain := traffic{connections: 32, bodyBytes: 64 << 10, tools: 32, turns: 1}
+	templated := plain
+	templated.templated = true
+	return [2]side{{traffic: plain}, {traffic: templated}}
 }
 
 // scenarioNames lists the scenarios, in the order in which they run.

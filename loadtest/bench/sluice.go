@@ -37,6 +37,7 @@ teams:
 models:
   ` + model + `:
     price: {input: 0.27, cached_input: 0.07, output: 1.10}
+    {{if .ApplyTemplates}}standardize: auto{{end}}
     backends:
 {{- range .Backends}}
       - url: http://{{.}}
@@ -56,7 +57,8 @@ func startSluice(ctx context.Context, o Options, at proxySetup) (*proxy, error) 
 		Listen, Admin, DataDir, Redis, Ledger string
 		Keys, Backends                        []string
 		Concurrency                           int
-	}{p.address, addresses[1], filepath.Join(at.dir, "sluice-data"), o.Redis, o.Ledger, nil, at.backends, at.concurrency}
+		ApplyTemplates                        bool
+	}{p.address, addresses[1], filepath.Join(at.dir, "sluice-data"), o.Redis, o.Ledger, nil, at.backends, at.concurrency, at.applyTemplates}
 	for team := range max(at.teams, 1) {
 		settings.Keys = append(settings.Keys, apiKey(team))
 	}

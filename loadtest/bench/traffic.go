@@ -26,6 +26,7 @@ type traffic struct {
 	turns       int // the user's messages, of which the last is unanswered
 	stream      bool
 	held        bool // the streams stay open until they have been measured
+	templated   bool // the system prompt opens with a value that is always new, and Sluice is in the mode auto
 
 	replicas, teams int
 	concurrency     int // each replica's max_concurrency; 0 leaves Sluice to learn it
@@ -64,8 +65,12 @@ func (s traffic) body(application uint64, options string) []byte {
 	}
 	render := func(textBytes int) []byte {
 		text := func(turn int) string { return prose(application<<8|uint64(turn), textBytes) }
+		system, question := text(0), serialMark+" "+text(1)
+		if s.templated {
+			system = "This call has the trace number " + serialMark + ", which you may quote.\n" + system
+		}
 		body := fmt.Appendf(nil, `{"model":%q,"messages":[{"role":"system","content":%q},{"role":"user","content":%q}`,
-			model, text(0), serialMark+" "+text(1))
+			model, system, question)
 		for turn := 1; turn < s.turns; turn++ {
 			body = fmt.Appendf(body, `,{"role":"assistant","content":%q},{"role":"user","content":%q}`, text(2*turn), text(2*turn+1))
 		}

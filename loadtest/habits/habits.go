@@ -31,13 +31,15 @@ models:
     backends: [%s]
 `
 
-// ChatTemplate says where the engines render the tools.
+// ChatTemplate says where the engines render the tools, and a later system message.
 type ChatTemplate string
 
-// The tools come after the system text, or before it.
+// The tools come after the system text, or before it. Hoisting has them last, and moves
+// a later system message to the top, so that only a user's turn can take moved text.
 const (
 	ToolsLast  ChatTemplate = "tools-last"
 	ToolsFirst ChatTemplate = "tools-first"
+	Hoisting   ChatTemplate = "hoisting"
 )
 
 // Options describe the benchmark.
@@ -106,8 +108,11 @@ func (o Options) run(ctx context.Context, chats [][]*chat, template ChatTemplate
 	var servers rig.Rig
 	defer servers.Close()
 	checker := newChecker(chats)
-	engines, err := servers.Engines(ctx, o.Replicas,
-		engine.Config{Model: model, Speed: o.Speed, ToolsFirst: template == ToolsFirst}, rig.WatchChats(checker.watch))
+	replica := engine.Config{Model: model, Speed: o.Speed, ToolsFirst: template == ToolsFirst}
+	if template == Hoisting {
+		replica.LaterSystem = engine.SystemHoisted
+	}
+	engines, err := servers.Engines(ctx, o.Replicas, replica, rig.WatchChats(checker.watch))
 	if err != nil {
 		return outcome{}, err
 	}
