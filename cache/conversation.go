@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -74,6 +75,27 @@ func turnOf(r *wire.Request, plan *Plan) learned.Turn {
 	first := slices.IndexFunc(messages, func(m wire.Message) bool { return m.Role == wire.RoleAssistant })
 	turn.Opening = mixMessage(0, &messages[first])
 	return turn
+}
+
+// exchanges yields each of the first user messages that follows an answer, with a name for the conversation before it.
+func exchanges(prompt *wire.Prompt) iter.Seq2[int, uint64] {
+	return func(yield func(int, uint64) bool) {
+		const worthCaching, mostMessages = 512, 32
+		var name uint64
+		first, size := len(prompt.System()), 0
+		for i := first; i < min(len(prompt.Messages)-1, first+mostMessages); i++ {
+			m, next := &prompt.Messages[i], &prompt.Messages[i+1]
+			name, size = mixMessage(name, m), size+len(m.Content)
+			if size >= worthCaching && m.Role == wire.RoleAssistant && opensTurn(next) && !yield(i+1, name) {
+				return
+			}
+		}
+	}
+}
+
+// opensTurn reports whether text can be put at the start of a message as the user's.
+func opensTurn(m *wire.Message) bool {
+	return m.Role == wire.RoleUser && m.HasParts() && !m.HasToolResult()
 }
 
 // mixMessage takes in what a message says. It leaves out cache_control, which clients move from turn to turn.

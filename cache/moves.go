@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/sluice-gateway/sluice/cache/induce"
@@ -38,6 +39,10 @@ type moves struct {
 	latePlace           wire.Place
 	// toolsFollow is set if there are tools that the engine may render after the system text.
 	toolsFollow bool
+	// These are set if the system's text can go in a later system message, and in a user's turn.
+	inPlace, inUserTurn bool
+	// opening is the first message that is the conversation's own.
+	opening int
 
 	// These are for text from user messages, which either stays in its message or goes to the last.
 	userMessage           int
@@ -73,15 +78,9 @@ func (m *moves) choosePlaces(r *wire.Request, plan *Plan, tagsAreOurs bool) {
 		return
 	}
 	// Only chat completions have been probed, and a system message needs another before it to be a later one.
-	inPlace := plan.Layout.SystemInPlace && r.Dialect == wire.Chat && first > 0
-
-	switch opening := &messages[first]; {
-	case !m.toolsFollow && m.hasSystemEnd:
-		// The end of the system text is already after all that is fixed.
-	case inPlace:
-		m.conversation, m.earlyPlace = &m.earlyText, wire.Place{Message: first, Where: wire.InSystemMessageBefore}
-	case tagsAreOurs && opening.Role == wire.RoleUser && opening.HasParts() && !opening.HasToolResult():
-		m.conversation, m.earlyPlace = &m.earlyText, wire.Place{Message: first, Where: wire.AtStart}
+	m.inPlace, m.inUserTurn = plan.Layout.SystemInPlace && r.Dialect == wire.Chat && first > 0, tagsAreOurs
+	if m.opening = first; m.toolsFollow || !m.hasSystemEnd { // or else the end of the system text is after all that is fixed
+		m.chooseEarlyPlace(r)
 	}
 
 	// An answer that the model is to continue, or a system message, may follow the last question.
@@ -99,11 +98,31 @@ func (m *moves) choosePlaces(r *wire.Request, plan *Plan, tagsAreOurs bool) {
 	}
 	m.userPlace = &m.latePlace
 	switch m.latePlace = inTurn; {
-	case inPlace && inTurn.Where == wire.AtStart:
+	case m.inPlace && inTurn.Where == wire.AtStart:
 		m.late = &m.lateText
 		m.userPlace, m.latePlace.Where = new(inTurn), wire.InSystemMessageBefore
-	case tagsAreOurs:
+	case m.inUserTurn:
 		m.late = &m.lateText
+	}
+}
+
+func (m *moves) chooseEarlyPlace(r *wire.Request) {
+	switch {
+	case m.inPlace:
+		m.conversation, m.earlyPlace = &m.earlyText, wire.Place{Message: m.opening, Where: wire.InSystemMessageBefore}
+	case m.inUserTurn && opensTurn(&r.Prompt.Messages[m.opening]):
+		m.conversation, m.earlyPlace = &m.earlyText, wire.Place{Message: m.opening, Where: wire.AtStart}
+	}
+}
+
+// passExamples puts the early place after the fixed exchanges that have some name, if the request has them.
+func (m *moves) passExamples(r *wire.Request, examples uint64) {
+	for next, name := range exchanges(&r.Prompt) {
+		if name == examples {
+			m.opening = next
+			m.chooseEarlyPlace(r)
+			return
+		}
 	}
 }
 
@@ -141,15 +160,16 @@ func (m *moves) destination(t *learned.Template, slot, following int) *movedText
 func (m *moves) beginUserMessage(i int) { m.userMessage, m.inUserMessage = i, movedText{} }
 
 // endUserMessage returns the text that stays in the message. If the message opens the conversation and has
-// much fixed text, the system's values go there too, since at its start they would strand that text.
+// much fixed text, the system's values go there too if they may, since before it they would strand that text.
 func (m *moves) endUserMessage(i int) (kept []byte) {
 	if len(m.inUserMessage.text) == 0 {
 		return nil
 	}
 	kept = slices.Concat(openUserContext, m.inUserMessage.text, closeUserContext)
-	if m.earlyPlace.Message == i && m.earlyPlace.Where == wire.AtStart && len(m.earlyText.text) > 0 {
-		kept = slices.Concat(tagged(m.earlyText.text), paragraphBreak, kept)
-		m.earlyText = movedText{}
+	ours := cmp.Or(m.conversation, &m.systemEnd)
+	if i == m.opening && m.inUserTurn && len(ours.text) > 0 && !ours.keepsRole {
+		kept = slices.Concat(tagged(ours.text), paragraphBreak, kept)
+		*ours = movedText{}
 	}
 	return kept
 }

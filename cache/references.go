@@ -20,6 +20,8 @@ const (
 // movedText is escaped text, with a line or a paragraph for each value.
 type movedText struct {
 	text []byte
+	// keepsRole is set if any of it may not be put in a user's turn.
+	keepsRole bool
 	// stoppedAt is set if the text ends in an unfinished sentence, which the next value may carry on.
 	stoppedAt textOffset
 }
@@ -34,6 +36,7 @@ type textOffset struct {
 // names a text other than the system's, and keeps its references apart from theirs.
 func (m *movedText) take(match learned.Match, i int, text []byte, origin string) (reference []byte) {
 	slot := &match.Slots[i]
+	m.keepsRole = m.keepsRole || match.KeepsRole(i)
 	if slot.Shape == induce.InLine {
 		m.restate(match, i, text, origin)
 		return []byte(seeBelow)

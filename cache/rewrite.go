@@ -148,11 +148,24 @@ func (w *rewriter) lookUp(text learned.Text) (learned.Match, bool) {
 
 func (w *rewriter) rewriteSystem() {
 	text := w.readParts(0, len(w.r.Prompt.System()))
-	if match, apply := w.lookUp(learned.Text{Source: learned.System, Bytes: text, Settled: true}); apply {
-		if rest := w.split(match, text, ""); rest != nil {
-			w.writeParts(rest)
-		}
+	match, apply := w.lookUp(learned.Text{Source: learned.System, Bytes: text, Settled: true, Conversation: w})
+	if !apply {
+		return
 	}
+	if match.Examples != 0 {
+		w.moves.passExamples(w.r, match.Examples)
+	}
+	if rest := w.split(match, text, ""); rest != nil {
+		w.writeParts(rest)
+	}
+}
+
+// Exchanges implements learned.Conversation.
+func (w *rewriter) Exchanges() (names []uint64) {
+	for _, name := range exchanges(&w.r.Prompt) {
+		names = append(names, name)
+	}
+	return names
 }
 
 // hoist moves a system message that follows the first question to the end of the leading

@@ -226,12 +226,10 @@ func (fc *forecast) passTurns() {
 // valuesOpenConversation reports whether a conversation's own values would stand in the system
 // role before its first message. That message's fixed text would then miss wherever it stood.
 func (fc *forecast) valuesOpenConversation() bool {
-	layout, hasTools := fc.Plan.Layout, fc.f.ToolsEnd > fc.f.SystemEnd
-	allKeepRole := !hasTools || layout.ToolsFirst || layout.SystemInPlace && fc.Request.Dialect == wire.Chat
 	for _, m := range fc.Plan.Matched {
 		isNew := m.Applied || slices.ContainsFunc(fc.shares, func(s Share) bool { return s.Template == m.ID })
 		for slot := range m.Slots {
-			if isNew && m.Source != learned.UserMessage && m.Moves(slot) && !m.ChangesPerRequest(slot) && (allKeepRole || m.KeepsRole(slot)) {
+			if isNew && m.Source != learned.UserMessage && m.Moves(slot) && !m.ChangesPerRequest(slot) && m.KeepsRole(slot) {
 				return true
 			}
 		}

@@ -176,6 +176,9 @@ func induceFrom(group []*sample) *Template {
 	t.PerRequest = changedBetweenTurns(t, group)
 	if t.Source == System {
 		first.team.leavePinnedLines(t, first.text)
+		if t.hasLastingValue() { // so the samples are of several conversations, and share no history of their own
+			t.Examples = examplesOf(group)
+		}
 	}
 	return t
 }

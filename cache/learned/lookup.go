@@ -26,6 +26,22 @@ type Text struct {
 	Settled bool
 	// Answer names the answer to a user message, if one follows it.
 	Answer uint64
+	// Conversation is what follows the system text. It is nil for other texts.
+	Conversation Conversation
+}
+
+// Conversation is read only when a text is sampled.
+type Conversation interface {
+	// Exchanges names the conversation up to each of its first few answers, once it is long enough to be worth caching.
+	Exchanges() []uint64
+}
+
+func (t *Text) sample() *sample {
+	s := &sample{place: place{t.Source, t.Key}, text: bytes.Clone(t.Bytes)}
+	if t.Conversation != nil {
+		s.exchanges = t.Conversation.Exchanges()
+	}
+	return s
 }
 
 // Turn places a request in its conversation.
@@ -60,9 +76,7 @@ func (t *Team) Lookup(text Text, turn *Turn, scratch []induce.Span) Match {
 	// the application has rewritten it, or it is long enough to have much fixed text.
 	const longOpening = 2 * leastStranded
 	if text.Source != UserMessage || rewritten || e == nil && text.Key < 2 && len(text.Bytes) >= longOpening {
-		t.offer(rest, len(text.Bytes), text.Source == UserMessage && !rewritten, turn, func() *sample {
-			return &sample{place: place{text.Source, text.Key}, text: bytes.Clone(text.Bytes)}
-		})
+		t.offer(rest, len(text.Bytes), text.Source == UserMessage && !rewritten, turn, text.sample)
 	}
 	if e == nil {
 		return Match{}
@@ -70,7 +84,9 @@ func (t *Team) Lookup(text Text, turn *Turn, scratch []induce.Span) Match {
 	if e.wantsReview(values) {
 		t.offer(xxhash.Sum64(text.Bytes), len(text.Bytes), true, turn, func() *sample {
 			e.use.reviewed.Add(1)
-			return &sample{place: place{text.Source, text.Key}, text: bytes.Clone(text.Bytes), review: true}
+			s := text.sample()
+			s.review = true
+			return s
 		})
 	}
 	return Match{e.Template, values}

@@ -17,6 +17,8 @@ type sample struct {
 	turn  Turn
 	text  []byte
 	tools []uint64 // in place of the text, for a ToolSet
+	// exchanges is from the Conversation that followed the text.
+	exchanges []uint64
 	// seenAs is the key of its residue in the Library's seenTexts, as of when it was offered.
 	seenAs uint64
 	// review is set if the text has a template, which is under review.
@@ -92,6 +94,16 @@ func anchorsOf(samples []*sample) (anchors []uint64) {
 		}
 	}
 	return anchors
+}
+
+// examplesOf returns the last exchange that all the samples have, or 0.
+func examplesOf(samples []*sample) uint64 {
+	for _, exchange := range slices.Backward(samples[0].exchanges) {
+		if !slices.ContainsFunc(samples, func(s *sample) bool { return !slices.Contains(s.exchanges, exchange) }) {
+			return exchange
+		}
+	}
+	return 0
 }
 
 // intersect returns the numbers that two sorted lists share.

@@ -61,6 +61,8 @@ type Template struct {
 	induce.Form
 	// PerRequest has bit i set if slot i's value changes from turn to turn. Other values last a conversation.
 	PerRequest uint32 `json:"per_request,omitempty"`
+	// Examples names the fixed exchanges that follow a system text, such as a few worked examples. It is 0 if there are none.
+	Examples uint64 `json:"examples,string,omitempty"`
 	// CoreTools is set in place of the Form for a ToolSet. It has the sorted hashes of the names that every request has.
 	CoreTools []uint64 `json:"core_tools,omitempty"`
 	// Anchors is a few hashes of the fixed text, by which a later version of it is recognised.
@@ -94,6 +96,15 @@ func (t *Template) Moves(slot int) bool {
 
 // ChangesPerRequest reports whether a slot's value is new on most turns of a conversation.
 func (t *Template) ChangesPerRequest(slot int) bool { return t.PerRequest&(1<<slot) != 0 }
+
+func (t *Template) hasLastingValue() bool {
+	for i := range t.Slots {
+		if t.Moves(i) && !t.ChangesPerRequest(i) {
+			return true
+		}
+	}
+	return false
+}
 
 // KeepsRole reports whether a slot's value may not be put in a user's turn.
 func (t *Template) KeepsRole(slot int) bool {
@@ -135,7 +146,7 @@ func (t *Template) valid() bool {
 
 // digest names all that decides how the template rewrites a text.
 func (t *Template) digest() uint64 {
-	hash := hashing.Mix(hashing.Mix(t.Digest(), uint64(t.PerRequest)), t.Key)
+	hash := hashing.Mix(hashing.Mix(t.Digest(), uint64(t.PerRequest)), t.Key^t.Examples)
 	for _, name := range t.CoreTools {
 		hash = hashing.Mix(hash, name)
 	}
