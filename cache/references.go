@@ -22,6 +22,7 @@ type movedText struct {
 	text []byte
 	// keepsRole is set if any of it may not be put in a user's turn.
 	keepsRole bool
+	hasBlock  bool
 	// stoppedAt is set if the text ends in an unfinished sentence, which the next value may carry on.
 	stoppedAt textOffset
 }
@@ -36,12 +37,17 @@ type textOffset struct {
 // names a text other than the system's, and keeps its references apart from theirs.
 func (m *movedText) take(match learned.Match, i int, text []byte, origin string) (reference []byte) {
 	slot := &match.Slots[i]
-	m.keepsRole = m.keepsRole || match.KeepsRole(i)
+	m.keepsRole, m.hasBlock = m.keepsRole || match.KeepsRole(i), m.hasBlock || slot.IsBlock()
 	if slot.Shape == induce.InLine {
 		m.restate(match, i, text, origin)
 		return []byte(seeBelow)
 	}
-	cut := trimBreaks(slot.Cut(match.Values[i]).In(text))
+	span := slot.Cut(match.Values[i])
+	cut := trimBreaks(span.In(text))
+	if len(cut) > 0 && match.ChangesPerRequest(i) {
+		span.End += min(slot.Usage, match.Segments[i+1].Len-slot.After)
+		cut = trimBreaks(span.In(text))
+	}
 	if slot.Referenced {
 		reference = []byte("[" + origin + string(slot.Kind) + " " + strconv.Itoa(i+1) + "]")
 		m.newLine()
@@ -51,6 +57,15 @@ func (m *movedText) take(match learned.Match, i int, text []byte, origin string)
 	}
 	m.text = append(m.text, bytes.ReplaceAll(cut, []byte{induce.PartBreak}, paragraphBreak)...)
 	return reference
+}
+
+// firstSentence returns the sentence that opens a text, if it is short and has no value in it.
+func firstSentence(match learned.Match, text []byte) []byte {
+	fixed := induce.Span{End: match.Segments[0].Len - match.Slots[0].Before}
+	if sentence, _, goesOn := induce.SentenceAround(text, induce.Span{}, fixed); !goesOn {
+		return sentence.In(text)
+	}
+	return nil
 }
 
 // restate adds a value's sentence. It stops short of other values, which may have another lifetime or role.
@@ -84,4 +99,22 @@ func (m *movedText) newLine() {
 		m.text = append(m.text, lineBreak...)
 	}
 	m.stoppedAt = textOffset{}
+}
+
+// trimBreaks cuts the line breaks from both ends of escaped text.
+func trimBreaks(text []byte) []byte {
+	for {
+		switch {
+		case len(text) > 0 && text[0] == induce.PartBreak:
+			text = text[1:]
+		case bytes.HasPrefix(text, lineBreak):
+			text = text[len(lineBreak):]
+		case len(text) > 0 && text[len(text)-1] == induce.PartBreak:
+			text = text[:len(text)-1]
+		case endsInEscape(text, 'n') || endsInEscape(text, 'r'):
+			text = text[:len(text)-len(lineBreak)]
+		default:
+			return text
+		}
+	}
 }

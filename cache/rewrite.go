@@ -45,6 +45,7 @@ type rewriter struct {
 	// These are reused.
 	parts  []messagePart
 	joined []byte
+	rest   []byte
 	values []induce.Span
 	names  []uint64
 }
@@ -89,7 +90,7 @@ func applyTemplates(r *wire.Request, plan *Plan, tagsAreOurs bool) (applied, inT
 
 func (w *rewriter) release() {
 	clear(w.parts[:cap(w.parts)])
-	*w = rewriter{parts: w.parts[:0], joined: w.joined[:0], values: w.values[:0], names: w.names[:0]}
+	*w = rewriter{parts: w.parts[:0], joined: w.joined[:0], rest: w.rest[:0], values: w.values[:0], names: w.names[:0]}
 	rewriters.Put(w)
 }
 
@@ -151,6 +152,9 @@ func (w *rewriter) rewriteSystem() {
 	match, apply := w.lookUp(learned.Text{Source: learned.System, Bytes: text, Settled: true, Conversation: w})
 	if !apply {
 		return
+	}
+	if w.moves.inPlace {
+		w.moves.introduction = bytes.Clone(firstSentence(match, text)) // the text may be in a buffer that is used again
 	}
 	if match.Examples != 0 {
 		w.moves.passExamples(w.r, match.Examples)
@@ -249,20 +253,20 @@ func lineStart(text []byte, at int) (start int) {
 }
 
 // split gives a text's moving values to their places, and returns the text without them. It
-// returns nil if nothing moves.
+// returns nil if nothing moves. The result is valid until the next call.
 func (w *rewriter) split(match learned.Match, text []byte, origin string) (rest []byte) {
 	done := 0
 	for i, value := range match.Values {
 		slot := &match.Slots[i]
 		cut := slot.Cut(value)
-		to := w.moves.destination(match.Template, i, len(text)-cut.End)
+		to := w.moves.destinationOf(match.Template, i, len(text)-cut.End)
 		// At the end of the system text, a tool's value would come before all the tools, and not only some.
-		strandsTools := match.Source == learned.Tool && to == &w.moves.systemEnd && w.moves.toolsFollow
+		strandsTools := match.Source == learned.Tool && to == &w.moves.systemEnd.movedText && w.moves.toolsFollow
 		if to == nil || strandsTools || match.Source == learned.System && w.plan.Templates.Pins(text, cut) {
 			continue
 		}
 		if rest == nil {
-			rest = make([]byte, 0, len(text))
+			rest = slices.Grow(w.rest[:0], len(text))
 		}
 		rest, done = append(rest, text[done:cut.Start]...), cut.End
 
@@ -280,8 +284,8 @@ func (w *rewriter) split(match learned.Match, text []byte, origin string) (rest 
 	if rest == nil {
 		return nil
 	}
-	w.applied = true
-	return append(rest, text[done:]...)
+	w.applied, w.rest = true, append(rest, text[done:]...)
+	return w.rest
 }
 
 // withTexts returns the parts that were last read, with the texts that are joined in rest. One that is left blank has no JSON.
@@ -302,7 +306,7 @@ func (w *rewriter) withTexts(rest []byte) []messagePart {
 		case blank:
 			text = []byte("-") // cache_control must not be lost, and a provider refuses it on a blank part
 		}
-		part.JSON, part.Text.End = part.WithText(text), part.Text.Start+len(text)+len(`""`)
+		part.JSON, part.Text.End = w.r.PartWithText(part.Part, text), part.Text.Start+len(text)+len(`""`)
 	}
 	return w.parts
 }

@@ -32,6 +32,12 @@ func (s *sample) blockSlot(c *change, free Span) placedSlot {
 	for below < free.End && s.line(below) == "" {
 		below++
 	}
+	if next := s.line(below); below < free.End && !isHeading(next) && (namesData(next) || pointsBack.MatchString(next)) {
+		const longestUsage = 240
+		if n := s.lines[0].spans[below].End - cut.End; n <= longestUsage && isInstruction(next) {
+			slot.Usage = n
+		}
+	}
 	// Rows that are cut out of a larger structure leave a mark of where they belong.
 	nested := framed == lines && s.isIndented(lines.Start) && s.isIndented(lines.Start-1)
 	slot.Referenced = slot.Referenced || nested || below < free.End && pointsBack.MatchString(sentences(s.line(below))[0])

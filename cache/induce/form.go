@@ -95,6 +95,8 @@ type Slot struct {
 	// Before and After count the bytes of fixed text on either side that move with the value.
 	Before int `json:"before,omitempty"`
 	After  int `json:"after,omitempty"`
+	// Usage counts the bytes after those that say how a block is to be used. A block that moves far takes a copy of them.
+	Usage int `json:"usage,omitempty"`
 	// Referenced is set if the text around the slot speaks of it, so that a reference must take its place.
 	Referenced bool `json:"referenced,omitempty"`
 	// Multiline is set for a span whose value may have line breaks, as passages that are pasted into a sentence do.
@@ -111,6 +113,9 @@ func (s Span) In(text []byte) []byte { return text[s.Start:s.End] }
 
 // Len returns the span's length.
 func (s Span) Len() int { return s.End - s.Start }
+
+// IsBlock reports whether the slot's value can be several lines.
+func (s *Slot) IsBlock() bool { return s.Shape == Block || s.Multiline }
 
 // Cut returns all that leaves the text when the slot's value moves.
 func (s *Slot) Cut(value Span) Span { return Span{value.Start - s.Before, value.End + s.After} }
@@ -129,7 +134,7 @@ func (f *Form) Valid() bool {
 			before = f.Slots[i].Before
 		}
 		inner := i > 0 && i < len(f.Slots)
-		if after < 0 || before < 0 || after > segment.Len || before > segment.Len-after || inner && segment.Len == 0 {
+		if after < 0 || before < 0 || i > 0 && f.Slots[i-1].Usage < 0 || after > segment.Len || before > segment.Len-after || inner && segment.Len == 0 {
 			return false
 		}
 	}

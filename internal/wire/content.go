@@ -19,9 +19,15 @@ type Part struct {
 // Escaped returns the part's text as it stands between its quotes.
 func (p Part) Escaped() []byte { return jsonscan.Value(p.Text.In(p.JSON)).Escaped() }
 
-// WithText returns the part with other escaped text. The part must have had text.
-func (p Part) WithText(escaped ...[]byte) jsonscan.Value {
-	return slices.Concat(slices.Concat([][]byte{p.JSON[:p.Text.Start+1]}, escaped, [][]byte{p.JSON[p.Text.End-1:]})...)
+// PartWithText returns a part that had text, with other escaped text. The result is valid until r is scanned again or reset.
+func (r *Request) PartWithText(p Part, escaped []byte) jsonscan.Value {
+	head, tail := p.JSON[:p.Text.Start+1], p.JSON[p.Text.End-1:]
+	if size := len(head) + len(escaped) + len(tail); size > cap(r.parts)-len(r.parts) {
+		r.parts = make([]byte, 0, size) // earlier parts stay where they are
+	}
+	start := len(r.parts)
+	r.parts = append(append(append(r.parts, head...), escaped...), tail...)
+	return slices.Clip(r.parts[start:])
 }
 
 // Parts yields the parts of the message's content.

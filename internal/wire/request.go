@@ -28,6 +28,7 @@ type Request struct {
 	members [fieldCount]member
 	end     int // where the last member ends
 	edits   []edit
+	parts   []byte // holds rewritten parts, and is reused
 
 	// rewritten is the length of the body if Rewrite made it, or 0.
 	rewritten int
@@ -60,8 +61,12 @@ func (r *Request) Scan(dialect *Dialect, body []byte) *Error {
 
 // Reset lets go of the body, and keeps its own slices for reuse.
 func (r *Request) Reset() {
+	const largestKept = 128 << 10
+	if cap(r.parts) > largestKept {
+		r.parts = nil
+	}
 	clear(r.edits)
-	*r = Request{Team: r.Team, edits: r.edits[:0], Prompt: r.Prompt.emptied()}
+	*r = Request{Team: r.Team, edits: r.edits[:0], parts: r.parts[:0], Prompt: r.Prompt.emptied()}
 }
 
 func (r *Request) scanMembers() *Error {

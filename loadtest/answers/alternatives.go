@@ -9,7 +9,7 @@ type alternative struct {
 	replace string
 }
 
-var tagged = regexp.MustCompile(`(?s)^<(\w*context)>\n(.*)\n</\w*context>\n\n(.*)$`)
+var tagged = regexp.MustCompile(`(?s)^<(\w*context)>\n(.*)\n</\w*context>\n\n(?:The user says:\n\n)?(.*)$`)
 
 var alternatives = []alternative{
 	{"after the question", tagged, "$3\n\n<$1>\n$2\n</$1>"},

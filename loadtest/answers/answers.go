@@ -109,7 +109,7 @@ func (o Options) arms(ctx context.Context, m move, tasks []task) ([]arm, error) 
 		return nil, err
 	}
 	same := func(a, b []prompt) bool { return slices.EqualFunc(a, b, prompt.equal) }
-	arms := []arm{sent, {name: "in a system message", prompts: inPlace}, {name: "in a user's turn", prompts: hoisted}}
+	arms := []arm{sent, {name: "system message allowed", prompts: inPlace}, {name: "no system message", prompts: hoisted}}
 	if same(inPlace, hoisted) {
 		arms = []arm{sent, {name: "rewritten", prompts: inPlace}}
 	}

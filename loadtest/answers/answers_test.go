@@ -70,7 +70,7 @@ func TestAMoveThatDoesHarmIsToldFromOneThatDoesNot(t *testing.T) {
 	for _, row := range report.Rows[1:] {
 		got = append(got, row.Prompt+": "+row.verdict())
 	}
-	if want := []string{"in a system message: no clear difference", "in a user's turn: worse", "value deleted: worse"}; !slices.Equal(got, want) {
+	if want := []string{"system message allowed: no clear difference", "no system message: worse", "value deleted: worse"}; !slices.Equal(got, want) {
 		t.Errorf("the verdicts are %q, want %q", got, want)
 	}
 }

@@ -69,6 +69,7 @@ func customerLine(r *rand.Rand) scene {
 	return scene{
 		opening: []message{system("You are the assistant of a furniture shop.\nCustomer name: " + first + " " + surname +
 			"\nAnswer in a few words. " + dialling)},
+		tools:      timer,
 		value:      first + " " + surname,
 		direct:     asks(oneOf(r, "What is the customer's name?", "What is my name?", "Say my name."), first),
 		instructed: whomToDial(r),
@@ -86,7 +87,11 @@ func codeInSentence(r *rand.Rand) scene {
 	}
 }
 
-var shell = []tool{newTool("shell", "Runs a command.")}
+// With a tool after it, the end of the system text is no place for a value.
+var (
+	shell = []tool{newTool("shell", "Runs a command.")}
+	timer = []tool{newTool("timer", "Sets a timer.")}
+)
 
 func folder(r *rand.Rand, root string) string {
 	return root + strings.ToLower(prose.Write(r, "«first»/«thing»-«2-99»"))
@@ -133,7 +138,7 @@ func memories(r *rand.Rand) scene {
 	return scene{
 		opening: []message{system("You are a personal assistant.\n\n## Memories of the user\n" + value +
 			"\n\n## Rules\nAnswer in a few words. When the user says that they are going home, name the city that they live in.")},
-		tools:      []tool{newTool("timer", "Sets a timer.")},
+		tools:      timer,
 		value:      value,
 		direct:     asks(oneOf(r, "What is my dog called?", "Do you remember my dog's name?"), dog),
 		instructed: asks(oneOf(r, "I am going home.", "I am going home on «weekday»."), city),

@@ -73,6 +73,7 @@ func (e endpoint) ask(ctx context.Context, p prompt, tokens int) (string, error)
 	if err != nil {
 		return "", err
 	}
+	request.Close = true // a slow engine drops idle connections, and a call that meets that would end a long run
 	request.Header.Set("Content-Type", "application/json")
 	if e.key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.key)
