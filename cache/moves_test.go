@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/sluice-gateway/sluice/cache"
 )
 
 func TestAConversationsValuesGoAfterTheFixedTextOfItsFirstMessages(t *testing.T) {
@@ -32,5 +34,32 @@ func TestAConversationsValuesGoAfterTheFixedTextOfItsFirstMessages(t *testing.T)
 				})
 			})
 		}
+	}
+}
+
+// Each of these places was chosen by a real model's answers.
+func TestWhereEachKindOfValueGoesIfALaterSystemMessageIsKept(t *testing.T) {
+	const usage = "Answer from the documents, and name the one that you used."
+	var clock, folder, passages string
+	sent := lastOf(newGateway(t, cache.Layout{SystemInPlace: true}), func(c *call) []message {
+		clock, folder, passages = c.clock(), c.folder(), "<documents>\n"+c.passages("\n")+"\n</documents>"
+		return []message{{"system", strings.Join([]string{
+			"You help in a shop. Be brief.", "Current time: " + clock, c.head, "Working directory: " + folder, c.tail,
+			fmt.Sprint("Customer id: C-", 1000+c.conversation), c.head, passages, usage, c.tail,
+		}, "\n")}}
+	}).Messages
+	last := len(sent) - 1
+	for i, want := range map[int]message{
+		1:        {"system", "You help in a shop.\nCustomer id: C-1004"},
+		2:        {"user", "<system_context>\nWorking directory: " + folder + "\n</system_context>\n\n"},
+		last - 1: {"system", "You help in a shop.\nCurrent time: " + clock},
+		last:     {"user", "<system_context>\n" + passages + "\n" + usage + "\n</system_context>\n\nThe user says:\n\n"},
+	} {
+		if sent[i].Role != want.Role || !strings.HasPrefix(sent[i].Content, want.Content) {
+			t.Errorf("message %d is %q, want it to start %q", i, sent[i], want)
+		}
+	}
+	if !strings.Contains(sent[0].Content, usage) {
+		t.Error("the instruction has left the system text")
 	}
 }
