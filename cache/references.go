@@ -2,15 +2,14 @@ package cache
 
 import (
 	"bytes"
-	"strconv"
-	"strings"
 
 	"github.com/sluice-gateway/sluice/cache/induce"
 	"github.com/sluice-gateway/sluice/cache/learned"
 )
 
 // A value that leaves a sentence is replaced by a reference, and its sentence is said again with the
-// value in it. A small model does not follow a definition, such as "[path 1] = /srv": it repeats the name.
+// value in it. A block takes the sentence that introduces it. A small model does not follow a
+// definition, such as "[path 1] = /srv": it repeats the name.
 
 const (
 	seeBelow = "(see below)"
@@ -33,13 +32,12 @@ type textOffset struct {
 	offset   int
 }
 
-// take adds a slot's value, and returns the reference that must stand in its place, if any. The origin
-// names a text other than the system's, and keeps its references apart from theirs.
-func (m *movedText) take(match learned.Match, i int, text []byte, origin string) (reference []byte) {
+// take adds a slot's value, and returns the reference that must stand in its place, if any. If the text is a tool's, tool is its name.
+func (m *movedText) take(match learned.Match, i int, text []byte, tool string) (reference []byte) {
 	slot := &match.Slots[i]
 	m.keepsRole, m.hasBlock = m.keepsRole || match.KeepsRole(i), m.hasBlock || slot.IsBlock()
 	if slot.Shape == induce.InLine {
-		m.restate(match, i, text, origin)
+		m.restate(match, i, text, tool)
 		return []byte(seeBelow)
 	}
 	span := slot.Cut(match.Values[i])
@@ -49,14 +47,25 @@ func (m *movedText) take(match learned.Match, i int, text []byte, origin string)
 		cut = trimBreaks(span.In(text))
 	}
 	if slot.Referenced {
-		reference = []byte("[" + origin + string(slot.Kind) + " " + strconv.Itoa(i+1) + "]")
-		m.newLine()
-		m.text = append(append(m.text, reference...), `:\n`...)
-	} else if len(cut) > 0 {
+		reference = []byte(seeBelow)
+		m.introduce(match, i, text)
+	}
+	if len(cut) > 0 {
 		m.newLine()
 	}
 	m.text = append(m.text, bytes.ReplaceAll(cut, []byte{induce.PartBreak}, paragraphBreak)...)
 	return reference
+}
+
+// introduce adds the sentence that stands before a block.
+func (m *movedText) introduce(match learned.Match, i int, text []byte) {
+	value := match.Values[i]
+	fixed := induce.Span{Start: value.Start - match.Segments[i].Len, End: match.Slots[i].Cut(value).Start}
+	fixed.End = fixed.Start + len(trimLastBreaks(fixed.In(text)))
+	if sentence, _, _ := induce.SentenceAround(text, induce.Span{Start: fixed.End, End: fixed.End}, fixed); sentence.Len() > 0 {
+		m.newLine()
+		m.text = append(m.text, sentence.In(text)...)
+	}
 }
 
 // firstSentence returns the sentence that opens a text, if it is short and has no value in it.
@@ -69,7 +78,7 @@ func firstSentence(match learned.Match, text []byte) []byte {
 }
 
 // restate adds a value's sentence. It stops short of other values, which may have another lifetime or role.
-func (m *movedText) restate(match learned.Match, i int, text []byte, origin string) {
+func (m *movedText) restate(match learned.Match, i int, text []byte, tool string) {
 	value := match.Values[i]
 	fixed := induce.Span{Start: value.Start - match.Segments[i].Len, End: value.End + match.Segments[i+1].Len}
 	sentence, goesBack, goesOn := induce.SentenceAround(text, value, fixed)
@@ -81,8 +90,8 @@ func (m *movedText) restate(match learned.Match, i int, text []byte, origin stri
 		m.text, sentence.Start = m.text[:len(m.text)-len(ellipsis)], value.Start
 	} else {
 		m.newLine()
-		if match.Source == learned.Tool {
-			m.text = append(m.text, "Tool "+strings.TrimSpace(origin)+": "...)
+		if tool != "" {
+			m.text = append(m.text, "Tool "+tool+": "...)
 		}
 		if goesBack {
 			m.text = append(m.text, ellipsis...)
@@ -109,6 +118,15 @@ func trimBreaks(text []byte) []byte {
 			text = text[1:]
 		case bytes.HasPrefix(text, lineBreak):
 			text = text[len(lineBreak):]
+		default:
+			return trimLastBreaks(text)
+		}
+	}
+}
+
+func trimLastBreaks(text []byte) []byte {
+	for {
+		switch {
 		case len(text) > 0 && text[len(text)-1] == induce.PartBreak:
 			text = text[:len(text)-1]
 		case endsInEscape(text, 'n') || endsInEscape(text, 'r'):

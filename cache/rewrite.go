@@ -186,7 +186,7 @@ func (w *rewriter) hoist(i int) {
 	if !apply {
 		return
 	}
-	rest := w.split(match, text, "system ")
+	rest := w.split(match, text, "")
 	if rest == nil {
 		rest = text
 	}
@@ -225,7 +225,7 @@ func (w *rewriter) rewriteUserMessage(i int) {
 		return
 	}
 	w.moves.beginUserMessage(i)
-	rest := w.split(match, text, "message ")
+	rest := w.split(match, text, "")
 	if rest == nil {
 		return
 	}
@@ -254,7 +254,7 @@ func lineStart(text []byte, at int) (start int) {
 
 // split gives a text's moving values to their places, and returns the text without them. It
 // returns nil if nothing moves. The result is valid until the next call.
-func (w *rewriter) split(match learned.Match, text []byte, origin string) (rest []byte) {
+func (w *rewriter) split(match learned.Match, text []byte, tool string) (rest []byte) {
 	done := 0
 	for i, value := range match.Values {
 		slot := &match.Slots[i]
@@ -270,7 +270,7 @@ func (w *rewriter) split(match learned.Match, text []byte, origin string) (rest 
 		}
 		rest, done = append(rest, text[done:cut.Start]...), cut.End
 
-		rest = append(rest, to.take(match, i, text, origin)...)
+		rest = append(rest, to.take(match, i, text, tool)...)
 		// A reference for a block is a line of its own. The breaks between parts stay where they are.
 		breaks := bytes.Count(cut.In(text), []byte{induce.PartBreak})
 		if slot.Referenced && slot.Shape == induce.Block && breaks == 0 && cut.End < len(text) {
@@ -393,7 +393,7 @@ func (w *rewriter) rewriteTool(tool *wire.Tool, name uint64) {
 	if !apply {
 		return
 	}
-	rest := w.split(match, w.joined, string(jsonscan.Value(tool.Name.In(tool.Text)).Escaped())+" ")
+	rest := w.split(match, w.joined, string(jsonscan.Value(tool.Name.In(tool.Text)).Escaped()))
 	if rest == nil {
 		return
 	}
