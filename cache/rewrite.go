@@ -284,8 +284,9 @@ func (w *rewriter) split(match learned.Match, text []byte, tool string) (rest []
 	if rest == nil {
 		return nil
 	}
-	w.applied, w.rest = true, append(rest, text[done:]...)
-	return w.rest
+	rest = append(rest, text[done:]...)
+	w.applied, w.rest = true, rest
+	return rest
 }
 
 // withTexts returns the parts that were last read, with the texts that are joined in rest. One that is left blank has no JSON.

@@ -42,7 +42,8 @@ func TestFormat3OpensWholeAndRewritesAsItDid(t *testing.T) {
 		}
 		seen := slices.DeleteFunc(backend.Requests(), func(r gatewaytest.Seen) bool { return r.Path != "/v1/chat/completions" })
 		prompt := withToolsLast(t, seen[len(seen)-1].Body)
-		rest, found := prompt, false
+		rest := prompt
+		var found bool
 		for _, phrase := range saved.Order {
 			if _, rest, found = strings.Cut(rest, phrase); !found {
 				t.Fatalf("with a template that is %s, %q is not where %q has it:\n%s", saved.Template, phrase, saved.Order, prompt)
