@@ -52,7 +52,7 @@ func TestTheAdvisedCommandSavesWhatTheReportSays(t *testing.T) {
 	}{
 		"system text and a tool":              {untidyAgent{inSystem: true, inTool: true}, false, 2, 2},
 		"system text behind a tool":           {untidyAgent{inSystem: true, inTool: true}, true, 2, 2},
-		"system text and the first message":   {untidyAgent{inSystem: true, inQuestion: true}, true, 2, 1},
+		"system text and the first message":   {untidyAgent{inSystem: true, inQuestion: true}, true, 2, 2},
 		"a tool of its own before the system": {untidyAgent{ownTool: true}, true, 1, 1},
 	} {
 		t.Run(name, func(t *testing.T) {

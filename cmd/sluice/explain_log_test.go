@@ -173,12 +173,12 @@ func TestExplainCreditsEachTemplateWithWhatItAdds(t *testing.T) {
 	for i := range 30 {
 		fmt.Fprintln(&log, untidyAgent{inSystem: true, inTool: true, inQuestion: true}.opening(i))
 	}
-	// The system text has 4.8 kB behind its value and the tools 2.2 kB. The folder then stands before the first message.
+	// The system text has 4.8 kB behind its value, the tools 2.2 kB and the first message 3.4 kB.
 	e, share := estimateOf(t, log.String(), "--system-in-place"), map[string]float64{}
 	for _, s := range e.Templates {
 		share[s.Source] += float64(s.Tokens) / float64(e.Safe.Tokens-e.Safe.Cached-e.Auto.Tokens+e.Auto.Cached)
 	}
-	if len(share) != 3 || math.Abs(share["system"]-0.69) > 0.06 || math.Abs(share["tool"]-0.31) > 0.06 {
+	if len(share) != 3 || math.Abs(share["system"]-0.46) > 0.06 || math.Abs(share["tool"]-0.21) > 0.06 {
 		t.Errorf("the shares are %v", share)
 	}
 }
